@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(lamina VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Trains neural nets from job files")
+
+# Raise it whenever a change to include/ means that plugins must be built again.
+set(LAMINA_ABI_VERSION 1)
+
+set(LAMINA_CUDA AUTO CACHE STRING "Build the CUDA modules: ON, OFF, or AUTO where nvcc is found")
+option(LAMINA_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(LAMINA_WERROR "Treat the compiler's warnings as errors" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(src)
+if(LAMINA_TESTS)
+  enable_testing()
+  add_subdirectory(examples/mlp)
+  add_subdirectory(test)
+endif()

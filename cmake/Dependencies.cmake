@@ -1,0 +1,25 @@
+# All from the distribution's packages or NVIDIA's; scripts/install-deps.sh names them.
+
+find_package(PkgConfig REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(LAMINA_LIBS REQUIRED IMPORTED_TARGET libglog libhwy libdeflate libxxhash)
+find_path(LAMINA_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
+find_path(LAMINA_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)
+
+# Debian has several builds of OpenBLAS side by side. The OpenMP one starts no threads of its own.
+find_library(LAMINA_OPENBLAS openblas PATH_SUFFIXES openblas-openmp REQUIRED)
+find_path(LAMINA_OPENBLAS_INCLUDE openblas_config.h PATH_SUFFIXES openblas-openmp openblas REQUIRED)
+
+if(LAMINA_HAS_CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  find_library(LAMINA_CUDNN cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} ENV CUDNN_HOME PATH_SUFFIXES lib)
+  find_path(LAMINA_CUDNN_INCLUDE cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV CUDNN_HOME
+            PATH_SUFFIXES include)
+  if(NOT LAMINA_CUDNN OR NOT LAMINA_CUDNN_INCLUDE)
+    message(STATUS "cuDNN 9 was not found, so the kCudnn layer types will run on the host")
+  endif()
+endif()

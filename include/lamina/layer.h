@@ -1,0 +1,138 @@
+// What a layer's author needs. A layer declares its blobs in Setup and computes on the views that a
+// Pass hands it. The planner owns all memory, and adds up gradients where the net fans out.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "lamina/blob.h"
+#include "lamina/random.h"
+#include "lamina/registry.h"
+#include "lamina/step.h"
+
+namespace lamina {
+
+class LayerProto;  // In lamina/job.pb.h.
+struct Bindings;
+struct Declaration;
+
+enum class Phase { kTrain, kVal, kTest };
+
+// How a param starts when the job gives it no `init`: uniform in [low, high].
+struct DefaultInit {
+  double low = 1;
+  double high = 1;
+
+  static DefaultInit Constant(double value) { return {value, value}; }
+  static DefaultInit Uniform(double bound) { return {-bound, bound}; }
+};
+
+// Which of the forward pass's blobs ComputeGradient reads. The memory of the rest is reused.
+enum class Reads { kNothing, kSources, kOutputs, kSourcesAndOutputs };
+
+// What Setup may ask, and what it may declare. Each Add returns the index to give to the Pass.
+class SetupContext {
+ public:
+  explicit SetupContext(Declaration& declaration) : declaration_(&declaration) {}
+
+  Phase phase() const;
+  Device& device() const;
+  DType dtype() const;       // Of the floating-point blobs that this layer sees and makes.
+  bool allows_tf32() const;  // Whether fp32 matrix products may round their operands to TF32.
+  Random random() const;     // This layer's own stream. Fork it by the step.
+  int num_sources() const;
+  const BlobSpec& source(int index) const;
+
+  // Throws Error unless there are `count` sources.
+  void ExpectSources(int count) const;
+  // Throws Error unless that source holds one class label for each row. The engine then checks
+  // that every label in the data lies in [0, classes).
+  void ExpectClassLabels(int source, int64_t classes);
+
+  int AddOutput(const Shape& shape);
+  int AddOutput(const BlobSpec& spec);
+  // An output that is a source's memory under another shape. There is nothing to compute for it.
+  int AddView(int source, const Shape& shape);
+  int AddParam(const std::string& name, const Shape& shape, DefaultInit init = {});
+  // Buffers. Scratch lasts for one call; a saved one from ComputeFeature to ComputeGradient.
+  int AddScratch(const BlobSpec& spec);
+  int AddSaved(const BlobSpec& spec);
+  // A mean to report. Those named "loss" add up to what training minimises.
+  int AddMetric(const std::string& name);
+  void GradientReads(Reads reads);  // The default is kSourcesAndOutputs.
+
+ private:
+  Declaration* declaration_;
+};
+
+// The blobs of one call, on the layer's device.
+class Pass {
+ public:
+  Pass(const Bindings& bindings, const StepInfo* step) : bindings_(&bindings), step_(step) {}
+
+  int num_sources() const;
+  const Blob& source(int index) const;
+  const Blob& output(int index) const;
+  const Blob& param(int index) const;
+  const Blob& buffer(int index) const;
+  Metric* metric(int index) const;
+  const StepInfo* step() const { return step_; }
+  Device& device() const;
+
+  // In ComputeGradient. Overwrite the gradients; never add to them.
+  const Blob& output_grad(int index) const;
+  const Blob& source_grad(int index) const;
+  const Blob& param_grad(int index) const;
+  // False where nothing will read that gradient. Writing it anyway is harmless.
+  bool wants_source_grad(int index) const;
+  bool wants_param_grad(int index) const;
+
+ private:
+  const Bindings* bindings_;
+  const StepInfo* step_;
+};
+
+class Layer : public Component {
+ public:
+  static constexpr std::string_view kFamily = "layer type";
+
+  // Checks the settings and the sources' shapes, throwing Error, and declares the layer's blobs.
+  virtual void Setup(const LayerProto& conf, SetupContext& net) = 0;
+  // The two compute verbs only enqueue work: on a GPU they are captured, and then replayed.
+  virtual void ComputeFeature(Phase phase, const Pass& pass) = 0;
+  virtual void ComputeGradient(const Pass& pass) = 0;
+
+  // Whether the layer can compute in this floating-point type.
+  virtual bool Supports(DType dtype) const { return dtype == DType::kFloat32; }
+};
+
+// Makes a batch. Its sources are the whole data set: the features, then the labels if there are
+// any.
+class InputLayer : public Layer {
+ public:
+  void ComputeGradient(const Pass&) final {}
+};
+
+// Transforms features.
+class NeuronLayer : public Layer {};
+
+// Joins, splits or reshapes features.
+class ConnectionLayer : public Layer {};
+
+// Compares source 0 with the labels or targets in source 1. It adds to a metric named "loss", and
+// its gradient is that of the batch's mean loss. No gradient comes back through its outputs.
+class LossLayer : public Layer {
+ public:
+  // What source 0 holds, which tells `predict` what to make of it.
+  enum class Scores { kValues, kLogits, kLogProbabilities };
+  virtual Scores scores() const { return Scores::kValues; }
+};
+
+// Reports on features, and takes no part in learning.
+class OutputLayer : public Layer {
+ public:
+  void ComputeGradient(const Pass&) final {}
+};
+
+}  // namespace lamina

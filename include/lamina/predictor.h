@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lamina/blob.h"
+
+namespace lamina {
+
+struct PredictOptions {
+  std::string device = "cpu";  // As for OpenDevice.
+  std::string layer{};         // Gives this layer's output in place of the prediction.
+};
+
+// Runs a model file on raw, unscaled rows. Calls from several threads take turns.
+class Predictor {
+ public:
+  explicit Predictor(const std::filesystem::path& model, const PredictOptions& options = {});
+  Predictor(Predictor&&) noexcept;
+  Predictor& operator=(Predictor&&) noexcept;
+  ~Predictor();
+
+  // Takes any number of rows, of any element type, along axis 0. Returns as many rows of fp32, on
+  // the CPU: probabilities after a softmax loss, else what feeds the loss.
+  Blob Predict(const Blob& rows) const;
+  // For a net with several input layers: one blob for each, in the job's order.
+  Blob Predict(const std::vector<Blob>& inputs) const;
+
+  // The shape of one row of each input.
+  std::vector<Shape> input_shapes() const;
+  // The type in which the model computes.
+  DType dtype() const;
+  // One name for each output column if the model is a classifier, else none.
+  const std::vector<std::string>& class_names() const;
+  // Whether those columns hold the logarithms of probabilities.
+  bool gives_log_probabilities() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace lamina

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "lamina/device.h"
+
+namespace lamina {
+
+// Anything that a job can name: a layer, a schedule, an initialiser, a data reader. The base class
+// of each family has a `kFamily`, which is its name in the registry and in messages.
+class Component {
+ public:
+  Component() = default;
+  Component(const Component&) = delete;
+  Component& operator=(const Component&) = delete;
+  virtual ~Component() = default;
+};
+
+struct About {
+  DeviceKind device = DeviceKind::kCpu;
+  std::string summary{};                // One line for `lamina layers`.
+  std::vector<std::string> settings{};  // The blocks that it reads: "relu_conf", "[my.conf]".
+};
+
+// Components by (family, name, device).
+class Registry {
+ public:
+  struct Entry {
+    About about;
+    std::string class_name;
+    std::string origin;  // The plugin that added it; empty for the rest.
+    std::function<std::unique_ptr<Component>()> create;
+  };
+
+  // The registry that jobs use. It starts with the built-in components. Add to it before any
+  // other thread uses Lamina.
+  static Registry& Global();
+
+  // Throws Error if the name is taken on that device.
+  template <class T>
+  void Add(const std::string& name, About about = {}) {
+    Insert(T::kFamily, name, std::move(about), typeid(T), [] { return std::make_unique<T>(); });
+  }
+
+  // Null if there is none.
+  template <class Family>
+  const Entry* Find(const std::string& name, DeviceKind device = DeviceKind::kCpu) const {
+    const auto found = entries_.find({std::string(Family::kFamily), name, device});
+    return found == entries_.end() ? nullptr : &found->second;
+  }
+
+  // Throws Error, with the nearest name, if there is none.
+  template <class Family>
+  std::unique_ptr<Family> Create(const std::string& name,
+                                 DeviceKind device = DeviceKind::kCpu) const {
+    const Entry* entry = Find<Family>(name, device);
+    if (entry == nullptr) ThrowUnknown(Family::kFamily, name, device);
+    return std::unique_ptr<Family>(static_cast<Family*>(entry->create().release()));
+  }
+
+  template <class Family>
+  std::vector<std::string> Names(DeviceKind device = DeviceKind::kCpu) const {
+    return NamesIn(Family::kFamily, device);
+  }
+
+  // Takes over all that `other` holds, or, if any name is taken, nothing.
+  void Merge(Registry other, const std::string& origin);
+
+ private:
+  using Key = std::tuple<std::string, std::string, DeviceKind>;
+
+  void Insert(std::string_view family, const std::string& name, About about,
+              const std::type_info& type, std::function<std::unique_ptr<Component>()> create);
+  void RequireFree(const Key& key) const;
+  std::vector<std::string> NamesIn(std::string_view family, DeviceKind device) const;
+  [[noreturn]] void ThrowUnknown(std::string_view family, const std::string& name,
+                                 DeviceKind device) const;
+
+  std::map<Key, Entry> entries_;
+};
+
+// Hidden, so that each shared library and each program keeps a list of its own.
+#pragma GCC visibility push(hidden)
+namespace internal {
+inline std::vector<void (*)(Registry&)>& RegisterBlocks() {
+  static std::vector<void (*)(Registry&)> blocks;
+  return blocks;
+}
+}  // namespace internal
+
+// Runs every LAMINA_REGISTER block of the calling program or library.
+inline void RegisterLinked(Registry& registry) {
+  for (const auto block : internal::RegisterBlocks()) block(registry);
+}
+#pragma GCC visibility pop
+
+}  // namespace lamina
+
+// Opens a block that adds components, once in a source file:
+//
+//   LAMINA_REGISTER(registry) { registry.Add<ScaleLayer>("scale"); }
+#define LAMINA_REGISTER(registry)                                             \
+  static void LaminaRegisterBlock(::lamina::Registry&);                       \
+  [[maybe_unused]] static const auto kLaminaRegistered =                      \
+      ::lamina::internal::RegisterBlocks().emplace_back(LaminaRegisterBlock); \
+  static void LaminaRegisterBlock(::lamina::Registry& registry)  // NOLINT(*-macro-parentheses)

@@ -1,0 +1,51 @@
+# Every source file of a folder is built, so a new layer or command is one new file.
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+configure_file(${PROJECT_SOURCE_DIR}/cmake/version.h.in ${generated}/lamina/version.h)
+add_custom_command(
+  OUTPUT ${generated}/lamina/job.pb.cc ${generated}/lamina/job.pb.h ${generated}/job_descriptor.inc
+  COMMAND protobuf::protoc --proto_path=lamina=${CMAKE_CURRENT_SOURCE_DIR}/proto
+          --proto_path=${Protobuf_INCLUDE_DIR} --cpp_out=${generated} --include_source_info
+          --descriptor_set_out=${generated}/job.descriptor lamina/job.proto
+  COMMAND ${CMAKE_COMMAND} -DINPUT=${generated}/job.descriptor
+          -DOUTPUT=${generated}/job_descriptor.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFile.cmake
+  DEPENDS proto/job.proto
+  VERBATIM)
+
+file(GLOB_RECURSE engine CONFIGURE_DEPENDS
+     core/*.cc cpu/*.cc data/*.cc job/*.cc layers/*.cc model/*.cc net/*.cc report/*.cc train/*.cc)
+add_library(lamina SHARED ${engine} ${generated}/lamina/job.pb.cc)
+add_library(lamina::lamina ALIAS lamina)
+set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${LAMINA_ABI_VERSION})
+target_compile_features(lamina PUBLIC cxx_std_20)
+target_include_directories(lamina PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(lamina SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>
+                           PRIVATE ${LAMINA_OPENBLAS_INCLUDE} ${LAMINA_FAST_FLOAT_INCLUDE})
+target_compile_options(lamina PRIVATE -fno-semantic-interposition)
+
+# What the engine's own parts need beyond include/: the command line, the modules and the tests.
+add_library(lamina_internal INTERFACE)
+target_include_directories(lamina_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lamina_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
+
+target_link_libraries(lamina PUBLIC protobuf::libprotobuf
+                      PRIVATE lamina_internal OpenMP::OpenMP_CXX PkgConfig::LAMINA_LIBS ZLIB::ZLIB
+                              ${LAMINA_OPENBLAS} ${CMAKE_DL_LIBS})
+
+# The vector kernels are built for AVX-512, AVX2, and the baseline. Scalable vectors cannot be kept
+# in arrays, so Arm uses NEON.
+file(GLOB kernels CONFIGURE_DEPENDS cpu/*.cc)
+set_source_files_properties(${kernels} PROPERTIES
+  COMPILE_OPTIONS "-O2;-fno-math-errno;-fno-trapping-math"
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+
+file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
+add_executable(lamina_cli ${commands})
+add_executable(lamina::cli ALIAS lamina_cli)
+set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina)
+target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_CLI11_INCLUDE})
+target_link_libraries(lamina_cli PRIVATE lamina lamina_internal)
+
+if(LAMINA_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

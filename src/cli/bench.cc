@@ -1,0 +1,89 @@
+#include "train/bench.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/flags.h"
+#include "core/machine.h"
+#include "core/text.h"
+#include "train/synthetic.h"
+
+namespace lamina::cli {
+namespace {
+
+double RowsPerSecond(const PlannedJob& planned, const StepTimes& times) {
+  return 1e6 * static_cast<double>(planned.train_net().batches().At(0).rows) / times.median_us;
+}
+
+Json ToJson(const PlannedJob& planned, const StepTimes& times) {
+  Json json{{"step_us", times.median_us},
+            {"min_us", times.least_us},
+            {"max_us", times.most_us},
+            {"rows_per_second", RowsPerSecond(planned, times)},
+            {"device", planned.device().name()},
+            {"hardware", planned.device().description()},
+            {"params", planned.params().count()},
+            {"bytes", planned.memory().total()},
+            {"peak_rss_bytes", PeakResidentBytes()}};
+  for (const auto& [name, us] : times.ops_us)
+    json["layers"].push_back({{"name", name}, {"us", us}});
+  return json;
+}
+
+std::string ToText(const PlannedJob& planned, const StepTimes& times) {
+  std::vector<std::vector<std::string>> table;
+  for (const auto& [name, us] : times.ops_us)
+    table.push_back({name, fmt::format("{:10.1f} us", us)});
+  return FormatTable(table) +
+         fmt::format("{:.1f} us a step ({:.1f} to {:.1f}), {} rows/s, on {} ({})\n",
+                     times.median_us, times.least_us, times.most_us,
+                     FormatCount(static_cast<int64_t>(RowsPerSecond(planned, times))),
+                     planned.device().name(), planned.device().description());
+}
+
+class BenchCommand : public Command {
+ public:
+  std::string Examples() const override {
+    return "  lamina bench conf/mlp.conf --layers\n"
+           "  lamina bench bench/jobs/mlp-deep.conf --synthetic --json\n"
+           "  lamina bench conf/mlp.conf --set disable_pass=fuse";
+  }
+
+  void Declare(Arguments& arguments) override {
+    flags_.Declare(arguments);
+    arguments.Flag("--layers", layers_, "Also time each layer on its own");
+    arguments.Flag("--synthetic", synthetic_, "Make up data of the job's shape");
+  }
+
+  int Run() override {
+    Job job = flags_.Load();
+    JobProto& conf = job.proto();
+    conf.set_test_steps(0);  // Only the train net runs.
+    conf.set_validate_steps(0);
+    conf.clear_test_freq();
+    conf.clear_validate_freq();
+    conf.clear_early_stopping();
+    PlanRequest request{flags_.device};
+    if (synthetic_) request.data[Phase::kTrain] = SyntheticData(job);
+    PlannedJob planned(job, request);
+    planned.ReadData();
+    planned.Allocate();
+    const StepTimes times = TimeSteps(planned, layers_);
+    flags_.json ? PrintJson(ToJson(planned, times)) : Print(ToText(planned, times));
+    return 0;
+  }
+
+ private:
+  JobFlags flags_;
+  bool layers_ = false;
+  bool synthetic_ = false;
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  registry.Add<BenchCommand>("bench", {.summary = "Time the step that train runs"});
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,142 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/flags.h"
+#include "core/text.h"
+#include "train/load_weights.h"
+#include "train/planned_job.h"
+#include "train/workspace.h"
+
+namespace lamina::cli {
+namespace {
+
+struct LayerRow {
+  std::string name, type, variant;
+  std::vector<Shape> shapes;
+  int64_t params;
+};
+
+std::vector<LayerRow> RowsOf(const Plan& plan) {
+  std::vector<LayerRow> rows;
+  for (size_t i = 0; i < plan.summaries.size(); ++i) {
+    const LayerSummary& summary = plan.summaries[i];
+    const Node& node = plan.nodes[summary.node];
+    std::string variant = node.variant;
+    if (node.on_host) variant += ", on the host";
+    if (node.name != plan.spec.layers[i].name()) variant += ", as " + node.name;
+    if (!node.computes()) variant = "a view";
+    if (node.state == Node::State::kUnused) variant = "not run: no score depends on it";
+    rows.push_back({plan.spec.layers[i].name(), plan.spec.layers[i].type, variant, summary.shapes,
+                    summary.params});
+  }
+  return rows;
+}
+
+// What each rule made, by the name that disable_pass takes.
+std::map<std::string, std::vector<std::string>> FusionsOf(const Plan& plan) {
+  std::map<std::string, std::vector<std::string>> fusions;
+  for (const Node& node : plan.nodes) {
+    if (!node.live()) continue;
+    if (!node.fusion.empty()) fusions[node.fusion].push_back(node.name);
+    for (const Param* param : node.params) {
+      if (plan.options.learns && param->update == Param::Update::kInProduct) {
+        fusions[kFuseUpdatePass].push_back(param->name);
+      }
+    }
+  }
+  return fusions;
+}
+
+std::string ToText(const NeuralNet& net) {
+  std::vector<std::vector<std::string>> table{{"  layer", "type", "output", "params", "variant"}};
+  for (const LayerRow& row : RowsOf(net.plan())) {
+    std::string shapes;
+    for (const Shape& shape : row.shapes) shapes += (shapes.empty() ? "" : " ") + shape.ToString();
+    table.push_back({"  " + row.name, row.type, shapes,
+                     row.params > 0 ? FormatCount(row.params) : "", row.variant});
+  }
+  std::string text = fmt::format("{} net: {} in batches of {}\n{}", NameOf(net.plan().spec.phase),
+                                 Plural(net.batches().rows, "row"),
+                                 FormatCount(net.batches().batch_size), FormatTable(table));
+  for (const auto& [rule, made] : FusionsOf(net.plan())) {
+    text += fmt::format("  {}: {}\n", rule, fmt::join(made, ", "));
+  }
+  return text + '\n';
+}
+
+std::string ToText(const PlannedJob& planned) {
+  std::string text;
+  for (const Phase phase : kPhases) {
+    if (const NeuralNet* net = planned.net(phase)) text += ToText(*net);
+  }
+  const MemoryNeeds& memory = planned.memory();
+  return text +
+         FormatTable(
+             {{"device",
+               fmt::format("{} ({})", planned.device().name(), planned.device().description())},
+              {"steps", FormatCount(planned.total_steps())},
+              {"params", FormatCount(planned.params().count())},
+              {"memory",
+               fmt::format("{}: params {}, gradients and updater {}, activations {}, data {}{}",
+                           FormatBytes(memory.total()), FormatBytes(memory.params),
+                           FormatBytes(memory.training), FormatBytes(memory.activations),
+                           FormatBytes(memory.data),
+                           planned.data_is_resident() ? "" : " (on the host)")}});
+}
+
+Json ToJson(const PlannedJob& planned) {
+  Json json{{"device", planned.device().name()},
+            {"params", planned.params().count()},
+            {"bytes", planned.memory().total()},
+            {"steps", planned.total_steps()},
+            {"rows", planned.train_net().batches().rows}};
+  for (const Phase phase : kPhases) {
+    const NeuralNet* net = planned.net(phase);
+    if (net == nullptr) continue;
+    Json& entry = json["nets"][std::string(NameOf(phase))];
+    entry = {{"rows", net->batches().rows}, {"fusions", FusionsOf(net->plan())}};
+    for (const LayerRow& row : RowsOf(net->plan())) {
+      Json outputs = Json::array();
+      for (const Shape& shape : row.shapes) outputs.push_back(shape.dims());
+      entry["layers"].push_back({{"name", row.name},
+                                 {"type", row.type},
+                                 {"outputs", outputs},
+                                 {"params", row.params},
+                                 {"variant", row.variant}});
+    }
+  }
+  return json;
+}
+
+class CheckCommand : public Command {
+ public:
+  std::string Examples() const override {
+    return "  lamina check conf/mlp.conf\n"
+           "  lamina check conf/mlp.conf --set layer.data.store_conf.batchsize=4096 --json";
+  }
+
+  void Declare(Arguments& arguments) override { flags_.Declare(arguments); }
+
+  int Run() override {
+    PlannedJob planned(flags_.Load(), {flags_.device});
+    Workspace::Locate(planned.job());
+    CheckWeights(planned.job(), planned.params());
+    planned.ReadData();
+    flags_.json ? PrintJson(ToJson(planned)) : Print(ToText(planned));
+    return 0;
+  }
+
+ private:
+  JobFlags flags_;
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  registry.Add<CheckCommand>(
+      "check", {.summary = "Check a job and its data, and show its shapes, fusions and memory"});
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,56 @@
+// What a command's file needs. Each registers one Command.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lamina/registry.h"
+
+namespace CLI {
+class App;
+}
+
+namespace lamina::cli {
+
+// Declares a command's arguments. It stands in front of CLI11, which is slow to compile. A name
+// without dashes is positional.
+class Arguments {
+ public:
+  explicit Arguments(CLI::App& app) : app_(&app) {}
+
+  void Required(const std::string& name, std::string& value, const std::string& help);
+  void Required(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  void Optional(const std::string& name, const std::string& placeholder, std::string& value,
+                const std::string& help);
+  // May be given several times.
+  void Repeated(const std::string& name, const std::string& placeholder,
+                std::vector<std::string>& values, const std::string& help);
+  void Flag(const std::string& name, bool& value, const std::string& help);
+
+ private:
+  CLI::App* app_;
+};
+
+class Command : public Component {
+ public:
+  static constexpr std::string_view kFamily = "command";
+
+  // Shown below the flags in --help.
+  virtual std::string Examples() const = 0;
+  virtual void Declare(Arguments& arguments) = 0;
+  // Returns the exit status.
+  virtual int Run() = 0;
+};
+
+using Json = nlohmann::ordered_json;
+
+// To standard output. Throws RunError if it cannot be written.
+void Print(std::string_view text);
+void PrintJson(const Json& json);
+
+}  // namespace lamina::cli

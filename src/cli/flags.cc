@@ -1,0 +1,62 @@
+#include "cli/flags.h"
+
+#include <unistd.h>
+
+#include <charconv>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "core/fail.h"
+#include "core/file.h"
+
+namespace lamina::cli {
+namespace {
+
+uint64_t WholeNumber(const char* flag, const std::string& text, uint64_t least, uint64_t most) {
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || number < least || number > most) {
+    Fail("{} is \"{}\", and must be a whole number in [{}, {}]", flag, text, least, most);
+  }
+  return number;
+}
+
+}  // namespace
+
+void RunFlags::Declare(Arguments& arguments) {
+  arguments.Optional("--device", "D", device,
+                     "auto (a usable GPU, else the CPU), cpu, gpu or gpu:N");
+  arguments.Optional("--threads", "N", threads, "CPU threads; the default is every usable core");
+  arguments.Flag("--json", json, "Print the result as one JSON object");
+}
+
+void RunFlags::Apply() const {
+  if (!threads.empty()) SetThreads(static_cast<int>(WholeNumber("--threads", threads, 1, 1024)));
+}
+
+void JobFlags::Declare(Arguments& arguments) {
+  arguments.Required("JOB", path, "The job file");
+  arguments.Repeated("--set", "FIELD=VALUE", overrides, "Override a field of the job");
+  arguments.Optional("--seed", "N", seed, "Override the job's seed");
+  arguments.Optional("--workspace", "DIR", workspace, "Override the job's workspace");
+  RunFlags::Declare(arguments);
+}
+
+Job JobFlags::Load() const {
+  Apply();
+  Job job = Job::FromFile(path);
+  for (const std::string& assignment : overrides) job.Set(assignment);
+  if (!seed.empty()) {
+    job.proto().set_seed(WholeNumber("--seed", seed, 0, std::numeric_limits<uint64_t>::max()));
+  }
+  if (!workspace.empty()) job.proto().mutable_cluster()->set_workspace(workspace);
+  return job;
+}
+
+void Print(std::string_view text) { WriteAll(STDOUT_FILENO, text, "standard output"); }
+
+void PrintJson(const Json& json) {
+  Print(json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,125 @@
+// Finds the command, and turns what it throws into an exit status.
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <map>
+#include <new>
+
+#include "cli/command.h"
+#include "cli/version.h"
+#include "core/fail.h"
+#include "core/log.h"
+#include "core/text.h"
+
+namespace lamina::cli {
+
+void Arguments::Required(const std::string& name, std::string& value, const std::string& help) {
+  app_->add_option(name, value, help)->required()->type_name("");
+}
+void Arguments::Required(const std::string& name, std::vector<std::string>& values,
+                         const std::string& help) {
+  app_->add_option(name, values, help)->required()->type_name("");
+}
+void Arguments::Optional(const std::string& name, const std::string& placeholder,
+                         std::string& value, const std::string& help) {
+  app_->add_option(name, value, help)
+      ->type_name(placeholder)
+      ->multi_option_policy(name.starts_with('-') ? CLI::MultiOptionPolicy::TakeLast
+                                                  : CLI::MultiOptionPolicy::Throw)
+      ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; });
+}
+void Arguments::Repeated(const std::string& name, const std::string& placeholder,
+                         std::vector<std::string>& values, const std::string& help) {
+  app_->add_option(name, values, help)->type_name(placeholder)->allow_extra_args(false);
+}
+void Arguments::Flag(const std::string& name, bool& value, const std::string& help) {
+  app_->add_flag(name, value, help);
+}
+
+namespace {
+
+constexpr int kRunFailed = 1;
+constexpr int kBadInput = 2;
+
+// CLI11 would only list the words that it could not place.
+void RefuseLeftovers(const CLI::App& command) {
+  const std::vector<std::string> leftovers = command.remaining();
+  if (leftovers.empty()) return;
+  const std::string word = leftovers[0].substr(0, leftovers[0].find('='));
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  if (word.starts_with('-'))
+    Fail("{} has no flag {}{}", command.get_name(), word, Suggest(word, flags));
+  Fail("{} does not take the argument \"{}\"; see lamina {} --help", command.get_name(),
+       leftovers[0], command.get_name());
+}
+
+int Run(int argc, char** argv) {
+  CLI::App app("Lamina trains neural nets from job files.", "lamina");
+  app.footer(
+      "Examples:\n"
+      "  lamina train conf/mlp.conf\n"
+      "  lamina predict runs/mlp/model.safetensors images.npy -o predictions.csv\n"
+      "  lamina train --help");
+  app.set_version_flag("--version", VersionText, "Print the version, and the libraries found");
+  app.require_subcommand(0, 1);
+
+  Registry registry;
+  RegisterLinked(registry);
+  const std::vector<std::string> names = registry.Names<Command>();
+  std::map<std::string, std::unique_ptr<Command>> commands;
+  for (const std::string& name : names) {
+    Command& command = *(commands[name] = registry.Create<Command>(name));
+    CLI::App& parser = *app.add_subcommand(name, registry.Find<Command>(name)->about.summary);
+    parser.group("Commands")->allow_extras()->footer("Examples:\n" + command.Examples());
+    Arguments arguments(parser);
+    command.Declare(arguments);
+  }
+  if (argc > 1 && argv[1][0] != '-' && !commands.contains(argv[1])) {
+    Fail("unknown command \"{}\"{}", argv[1], Suggest(argv[1], names));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
+  } catch (const CLI::ParseError& error) {
+    Fail("{}; see lamina {}{}--help", error.what(), commands.contains(argv[1]) ? argv[1] : "",
+         commands.contains(argv[1]) ? " " : "");
+  }
+  if (app.get_subcommands().empty()) {
+    LogLine(false, app.help());
+    return kBadInput;
+  }
+  const CLI::App& chosen = *app.get_subcommands().front();
+  RefuseLeftovers(chosen);
+  return commands[chosen.get_name()]->Run();
+}
+
+int Complain(const char* message, int status) {
+  Note("error: {}", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace lamina::cli
+
+int main(int argc, char** argv) {
+  using namespace lamina::cli;
+  // Both would end the process in place of a failed write, which has a message.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return Run(argc, argv);
+  } catch (const lamina::RunError& error) {
+    return Complain(error.what(), kRunFailed);
+  } catch (const lamina::Error& error) {
+    return Complain(error.what(), kBadInput);
+  } catch (const std::bad_alloc&) {
+    return Complain("out of memory", kRunFailed);
+  } catch (const std::exception& error) {
+    return Complain(error.what(), kRunFailed);
+  }
+}

@@ -1,0 +1,50 @@
+#include <fmt/core.h>
+
+#include "cli/flags.h"
+#include "core/text.h"
+#include "report/progress.h"
+#include "report/scores_json.h"
+
+namespace lamina::cli {
+namespace {
+
+class TestCommand : public Command {
+ public:
+  std::string Examples() const override {
+    return "  lamina test runs/mlp/model.safetensors\n"
+           "  lamina test runs/mlp/model.safetensors images.npy --labels labels.npy --json";
+  }
+
+  void Declare(Arguments& arguments) override {
+    arguments.Required("MODEL", model_, "A model or a checkpoint");
+    arguments.Optional("DATA", "", data_, "Raw rows; the default is the job's test data");
+    arguments.Optional("--labels", "FILE", labels_, "Their labels");
+    flags_.Declare(arguments);
+  }
+
+  int Run() override {
+    flags_.Apply();
+    const std::string device = flags_.OpenedDevice();
+    const Scores scores = Test(model_, {device, data_, labels_});
+    if (flags_.json) {
+      Json json = ToJson(scores);
+      json["device"] = device;
+      PrintJson(json);
+    } else {
+      Print(fmt::format("{}  ({})\n", FormatScores(scores), Plural(scores.rows, "row")));
+    }
+    return 0;
+  }
+
+ private:
+  RunFlags flags_;
+  std::string model_, data_, labels_;
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  registry.Add<TestCommand>("test", {.summary = "Score a model on labelled data"});
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,58 @@
+// How layers offer the planner faster forms of themselves.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "lamina/layer.h"
+
+namespace lamina {
+
+// Layers, already set up, of which each is the only reader of the one before, as its first source.
+// An explicit kCudnn* type is never in one.
+struct Chain {
+  static constexpr int kLongest = 32;
+
+  struct Entry {
+    const Layer* layer;
+    const LayerProto* conf;
+    bool output_is_read;
+  };
+  std::vector<Entry> entries;
+  // This is a train net, and the first layer's first source depends on a param that may change.
+  bool source_is_trainable = false;
+
+  // Null unless the chain has an L at that position.
+  template <class L>
+  const L* At(size_t position) const {
+    return position < entries.size() ? dynamic_cast<const L*>(entries[position].layer) : nullptr;
+  }
+};
+
+// A rule that swaps the head of a chain for one ordinary layer. That layer is set up with the first
+// one's settings. It has the sources that the chain does not make itself, all its params in order,
+// and the outputs and metrics of the last layer that it replaces.
+class Fusion : public Component {
+ public:
+  static constexpr std::string_view kFamily = "fusion";
+
+  struct Replacement {
+    int count = 0;  // Of the layers that it replaces; 0 if the rule does not apply.
+    std::unique_ptr<Layer> layer{};
+  };
+  virtual Replacement Match(const Chain& chain) const = 0;
+};
+
+// A layer that can take a step of plain SGD inside the product that makes a param's gradient.
+class DescendingLayer {
+ public:
+  // If it agrees, param_grad(param) is the param itself from then on, and the layer adds
+  // StepRecord::minus_rate times the gradient to it, after its last read of the param.
+  virtual bool DescendInPlace(int param) = 0;
+
+ protected:
+  ~DescendingLayer() = default;
+};
+
+}  // namespace lamina

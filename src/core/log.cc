@@ -1,0 +1,64 @@
+#include "core/log.h"
+
+#include <glog/logging.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+#include <string_view>
+
+namespace lamina {
+namespace {
+
+struct LogState {
+  std::mutex mutex;
+  std::set<std::string> warned;
+  bool status_shown = false;
+};
+
+LogState& State() {
+  static LogState state;
+  return state;
+}
+
+void ReplaceStatus(LogState& state, const std::string& line) {
+  if (state.status_shown || !line.empty()) std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
+  state.status_shown = !line.empty();
+}
+
+}  // namespace
+
+void LogLine(bool warning, const std::string& line) {
+  LogState& state = State();
+  const std::lock_guard lock(state.mutex);
+  if (warning && !state.warned.insert(line).second) return;
+  if (!google::IsGoogleLoggingInitialized()) {
+    FLAGS_logtostderr = true;
+    FLAGS_log_prefix = false;
+    google::InitGoogleLogging("lamina");
+  }
+  ReplaceStatus(state, "");
+  if (warning) {
+    LOG(WARNING) << "warning: " << line;
+  } else {
+    LOG(INFO) << line;
+  }
+}
+
+void ShowStatus(const std::string& line) {
+  LogState& state = State();
+  const std::lock_guard lock(state.mutex);
+  ReplaceStatus(state, line);
+}
+
+int TerminalWidth() {
+  const char* term = std::getenv("TERM");
+  if (isatty(STDERR_FILENO) == 0 || (term != nullptr && std::string_view(term) == "dumb")) return 0;
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace lamina

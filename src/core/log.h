@@ -1,0 +1,30 @@
+// The log, on standard error. glog carries it, so a program that sets glog up gets it too.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <utility>
+
+namespace lamina {
+
+void LogLine(bool warning, const std::string& line);
+
+template <class... Args>
+void Note(fmt::format_string<Args...> format, Args&&... args) {
+  LogLine(false, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// The same warning is given once, however many of a job's nets have the cause.
+template <class... Args>
+void Warn(fmt::format_string<Args...> format, Args&&... args) {
+  LogLine(true, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// On a terminal, keeps `line` below the log until the next call or log line. An empty one clears
+// it.
+void ShowStatus(const std::string& line);
+// The columns of the terminal that standard error is, or 0 if it is none.
+int TerminalWidth();
+
+}  // namespace lamina

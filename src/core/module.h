@@ -1,0 +1,28 @@
+// Loading shared libraries that add to the registry: plugins, and Lamina's own back ends.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "lamina/device.h"
+#include "lamina/registry.h"
+
+namespace lamina {
+
+// What a GPU module registers under the name "gpu".
+class Backend : public Component {
+ public:
+  static constexpr std::string_view kFamily = "back end";
+
+  // Throws Error, with the reason, if that device cannot be used.
+  virtual Device& Open(int index) = 0;
+};
+
+// Loading the same file again does nothing.
+void LoadModule(const std::filesystem::path& path);
+
+// Loads one of the modules that were built with this library: "cuda", "cudnn".
+void LoadOwnModule(const std::string& name);
+
+}  // namespace lamina

@@ -1,0 +1,27 @@
+// Words and numbers for messages.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lamina {
+
+// The end of a message about an unknown `word`: `; did you mean "relu"?` if one of `known` is near
+// it, else a list of the nearest few.
+std::string Suggest(std::string_view word, const std::vector<std::string>& known);
+
+std::string FormatCount(int64_t count);  // "1,234,567"
+std::string FormatBytes(int64_t bytes);  // "47.0 MB"
+std::string FormatSeconds(double seconds);
+// "1 row", "60,000 rows"
+std::string Plural(int64_t count, std::string_view noun);
+
+// Lines up the cells in columns, two spaces apart.
+std::string FormatTable(const std::vector<std::vector<std::string>>& rows);
+
+// A hash that is the same on every machine and in every version.
+uint64_t StableHash(std::string_view text);
+
+}  // namespace lamina

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace lamina {
+
+// A text file's bytes as an editor shows them: UTF-16 becomes UTF-8, a byte-order mark is dropped,
+// and every line ends in a line feed.
+std::string NormalizeText(std::string_view bytes);
+
+bool IsUtf8(std::string_view text);
+
+}  // namespace lamina

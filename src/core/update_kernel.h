@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "core/update_rule.h"
+#include "lamina/blob.h"
+#include "lamina/registry.h"
+
+namespace lamina {
+
+// One update of every param. All blobs are on the device.
+struct UpdateTask {
+  static constexpr int kNormParts = 256;
+
+  UpdateRule rule;
+  Blob chunks;  // UpdateChunks, as bytes.
+  Blob values;  // These are flat, and laid out alike.
+  Blob grads;
+  std::array<Blob, 2> histories;
+  Blob norm_parts;  // Scratch: kNormParts of fp64.
+  Blob metrics;     // The train net's.
+  // One int64, which stays at -1 until a step leaves a weight, a history or a metric not finite.
+  Blob first_bad_step;
+
+  int64_t num_chunks() const { return chunks.bytes() / static_cast<int64_t>(sizeof(UpdateChunk)); }
+};
+
+class UpdateKernel : public Component {
+ public:
+  static constexpr std::string_view kFamily = "update kernel";
+
+  virtual void Run(const UpdateTask& task, const StepRecord* step) = 0;
+};
+
+}  // namespace lamina

@@ -1,0 +1,29 @@
+#include "cpu/kernels.h"
+
+namespace lamina {
+namespace {
+
+class CpuOperators : public Operators {
+ public:
+  void Add(const Blob& a, const Blob& b, const Blob& sum) const override { cpu::Add(a, b, sum); }
+  void Activate(const Activation& f, const Blob& x, const Blob& y) const override {
+    cpu::Activate(f, x, y);
+  }
+  void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy,
+                          const Blob& dx) const override {
+    cpu::ActivationGradient(f, kept, dy, dx);
+  }
+  void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y) const override {
+    cpu::Softmax(task, x, y);
+  }
+  void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy,
+                       const Blob& dx) const override {
+    cpu::SoftmaxGradient(task, y, dy, dx);
+  }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) { registry.Add<CpuOperators>("built-in"); }
+
+}  // namespace lamina

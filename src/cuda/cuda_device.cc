@@ -1,0 +1,142 @@
+#include "cuda/cuda_device.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/module.h"
+#include "core/text.h"
+#include "cuda/kernels/kernels.h"
+#include "lamina/plugin.h"
+
+namespace lamina::cuda {
+namespace {
+
+cudaMemoryType TypeOf(const void* memory) {
+  cudaPointerAttributes attributes{};
+  Check(cudaPointerGetAttributes(&attributes, memory), "cudaPointerGetAttributes");
+  return attributes.type;
+}
+
+class CudaBackend : public Backend {
+ public:
+  Device& Open(int index) override {
+    static std::mutex mutex;
+    static std::map<int, CudaDevice*>
+        devices;  // Never destroyed, as the CUDA runtime may go first.
+    const std::lock_guard lock(mutex);
+    if (devices.contains(index)) return *devices[index];
+    int count = 0;
+    if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+      Fail("CUDA says: {}", cudaGetErrorString(status));
+    }
+    if (index >= count) Fail("this machine has {}, counted from 0", Plural(count, "GPU"));
+    auto device = std::make_unique<CudaDevice>(index);
+    if (!HasKernelsForCurrentDevice()) {
+      const cudaDeviceProp& card = device->properties();
+      Fail("this build has no kernels for the {0}; build with -DCMAKE_CUDA_ARCHITECTURES={1}{2}",
+           card.name, card.major, card.minor);
+    }
+    return *(devices[index] = device.release());
+  }
+};
+
+}  // namespace
+
+CudaDevice::CudaDevice(int index) : index_(index) {
+  Check(cudaSetDevice(index), "cudaSetDevice");
+  Check(cudaGetDeviceProperties(&properties_, index), "cudaGetDeviceProperties");
+  cudaStream_t stream = nullptr;
+  Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
+  stream_.reset(stream);
+}
+
+void* CudaDevice::stream() {
+  Check(cudaSetDevice(index_), "cudaSetDevice");
+  return stream_.get();
+}
+
+void* CudaDevice::workspace() {
+  if (!workspace_) workspace_ = Allocate(kWorkspaceBytes);
+  return workspace_.get();
+}
+
+int64_t CudaDevice::AvailableBytes() {
+  stream();
+  size_t available = 0;
+  size_t total = 0;
+  Check(cudaMemGetInfo(&available, &total), "cudaMemGetInfo");
+  return static_cast<int64_t>(available);
+}
+
+std::shared_ptr<void> CudaDevice::Allocate(int64_t bytes) {
+  stream();
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, std::max<int64_t>(bytes, 1));
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    FailRun("{} is out of memory: {} more was needed, and {} is free", name(), FormatBytes(bytes),
+            FormatBytes(AvailableBytes()));
+  }
+  Check(status, "cudaMalloc");
+  std::shared_ptr<void> owned(memory, Destroyer<cudaFree>());
+  Zero(memory, bytes);
+  return owned;
+}
+
+std::shared_ptr<void> CudaDevice::Map(std::shared_ptr<void> host, int64_t bytes) {
+  stream();
+  Check(cudaHostRegister(host.get(), bytes, cudaHostRegisterMapped), "cudaHostRegister");
+  const std::shared_ptr<void> registered(host.get(), [host](void* memory) {
+    cudaDeviceSynchronize();
+    cudaHostUnregister(memory);
+  });
+  void* mapped = nullptr;
+  Check(cudaHostGetDevicePointer(&mapped, host.get(), 0), "cudaHostGetDevicePointer");
+  return {registered, mapped};
+}
+
+void CudaDevice::Copy(void* to, const void* from, int64_t bytes) {
+  if (bytes == 0) return;
+  Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, StreamOf(*this)), "cudaMemcpyAsync");
+  // The driver has taken its own copy of a pageable source by now, but not of a pinned one.
+  if (TypeOf(to) != cudaMemoryTypeDevice || TypeOf(from) == cudaMemoryTypeHost) Synchronize();
+}
+
+void CudaDevice::Zero(void* memory, int64_t bytes) {
+  if (bytes > 0) Check(cudaMemsetAsync(memory, 0, bytes, StreamOf(*this)), "cudaMemsetAsync");
+}
+
+void CudaDevice::Synchronize() { Check(cudaStreamSynchronize(StreamOf(*this)), "a kernel"); }
+
+std::function<void()> CudaDevice::Record(std::function<void()> enqueue) {
+  Check(cudaStreamBeginCapture(StreamOf(*this), cudaStreamCaptureModeThreadLocal),
+        "cudaStreamBeginCapture");
+  std::exception_ptr failure;
+  try {
+    enqueue();
+  } catch (...) {
+    failure = std::current_exception();  // The capture must end either way.
+  }
+  cudaGraph_t captured = nullptr;
+  const cudaError_t status = cudaStreamEndCapture(stream_.get(), &captured);
+  const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  if (failure) {
+    cudaGetLastError();
+    std::rethrow_exception(failure);
+  }
+  Check(status,
+        "capturing the step (a layer may only enqueue work; disable_pass: \"capture\" lifts that)");
+  cudaGraphExec_t made = nullptr;
+  Check(cudaGraphInstantiate(&made, graph.get(), 0), "cudaGraphInstantiate");
+  const std::shared_ptr<CUgraphExec_st> executable(made, Destroyer<cudaGraphExecDestroy>());
+  return [this, executable] {
+    Check(cudaGraphLaunch(executable.get(), StreamOf(*this)), "cudaGraphLaunch");
+  };
+}
+
+LAMINA_REGISTER(registry) { registry.Add<CudaBackend>("gpu", {.device = DeviceKind::kGpu}); }
+
+}  // namespace lamina::cuda

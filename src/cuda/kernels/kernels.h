@@ -1,0 +1,63 @@
+// Lamina's own GPU kernels. Each function enqueues on its blobs' device. Pointers are the device's.
+#pragma once
+
+#include <cstdint>
+
+#include "core/operators.h"
+#include "core/update_kernel.h"
+#include "layers/input/row_order.h"
+
+namespace lamina::cuda {
+
+bool HasKernelsForCurrentDevice();
+
+// As in Operators.
+void Add(const Blob& a, const Blob& b, const Blob& sum);
+void Activate(const Activation& f, const Blob& x, const Blob& y);
+void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx);
+void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y);
+void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx);
+
+// Each row of y becomes f(y + bias).
+void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y);
+// dz = dy f'(y), and sums = the sum of dz's rows. For the identity, y and dz are not touched.
+void ActivationAndBiasGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob& dz,
+                               const Blob& sums);
+
+// As cpu::Drop, with `random` forked by the step.
+void Drop(Random random, const StepInfo* step, double ratio, const Blob& x, const Blob& y);
+
+struct GatherTask {
+  RowOrder order;
+  double mean;
+  double scale;
+  const Blob* features;
+  const Blob* batch;
+  const Blob* labels = nullptr;
+  const Blob* batch_labels = nullptr;
+};
+void Gather(const GatherTask& task, const StepInfo* step);
+
+// One pass over rows of class scores. What is null is not computed.
+struct ClassScoresTask {
+  const Blob* scores;
+  const Blob* labels;
+  int top_k = 1;
+  double scale = 1;
+  Metric* loss = nullptr;
+  Metric* accuracy = nullptr;
+  const Blob* probabilities = nullptr;
+  const Blob* gradient = nullptr;
+};
+void ScoreClasses(const ClassScoresTask& task, const StepInfo* step);
+
+// Adds the real rows' (x - t)^2 to `squares`, and `scale` times that to `loss`.
+void SumSquaredError(const Blob& x, const Blob& t, double scale, const StepInfo* step, Metric* loss,
+                     Metric* squares);
+// As MseLossLayer::ScaledDifference.
+void ScaledDifference(const Blob& x, const Blob& t, double factor, const StepInfo* step,
+                      const Blob& into);
+
+void Update(const UpdateTask& task, const StepRecord* step);
+
+}  // namespace lamina::cuda

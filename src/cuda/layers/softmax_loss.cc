@@ -1,0 +1,30 @@
+#include "layers/loss/softmax_loss.h"
+
+#include "cuda/kernels/kernels.h"
+
+namespace lamina::cuda {
+namespace {
+
+class CudaSoftmaxLossLayer : public SoftmaxLossLayer {
+  void Compute(const Pass& pass, const Wanted& wanted) override {
+    ScoreClasses({.scores = &pass.source(0),
+                  .labels = &pass.source(1),
+                  .top_k = top_k_,
+                  .scale = scale_,
+                  .loss = wanted.metrics ? pass.metric(kLoss) : nullptr,
+                  .accuracy = wanted.metrics ? pass.metric(kAccuracy) : nullptr,
+                  .probabilities = wanted.probabilities,
+                  .gradient = wanted.gradient},
+                 pass.step());
+  }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  const About gpu{.device = DeviceKind::kGpu};
+  registry.Add<CudaSoftmaxLossLayer>("kSoftmaxLoss", gpu);
+  registry.Add<SoftmaxLossFusion<CudaSoftmaxLossLayer>>("fuse_loss", gpu);
+}
+
+}  // namespace lamina::cuda

@@ -1,0 +1,125 @@
+// cuBLASLt is column-major, where a row-major matrix is its own transpose. So C = A B is asked for
+// as C' = B' A', which also makes the bias one value for each row of C', as the epilogues want.
+#include "cuda/matmul.h"
+
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "core/dispatch.h"
+#include "core/fail.h"
+
+namespace lamina::cuda {
+namespace {
+
+void Check(cublasStatus_t status, const char* doing) {
+  if (status != CUBLAS_STATUS_SUCCESS) {
+    FailRun("cuBLASLt failed in {}: {}", doing, cublasLtGetStatusString(status));
+  }
+}
+
+// A handle belongs to the device that was current when it was made, and lasts as long.
+cublasLtHandle_t HandleOf(Device& device) {
+  static std::mutex mutex;
+  static std::map<Device*, cublasLtHandle_t> handles;
+  const std::lock_guard lock(mutex);
+  device.stream();
+  cublasLtHandle_t& handle = handles[&device];
+  if (handle == nullptr) Check(cublasLtCreate(&handle), "cublasLtCreate");
+  return handle;
+}
+
+template <class T>
+void Set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, T value) {
+  Check(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof value),
+        "cublasLtMatmulDescSetAttribute");
+}
+
+// Of a row-major [rows, columns].
+cublasLtMatrixLayout_t NewLayout(cudaDataType type, int64_t rows, int64_t columns) {
+  cublasLtMatrixLayout_t layout = nullptr;
+  Check(cublasLtMatrixLayoutCreate(&layout, type, columns, rows, columns),
+        "cublasLtMatrixLayoutCreate");
+  return layout;
+}
+
+void Describe(cublasLtMatmulDesc_t operation, const Product& product,
+              const Matmul::Options& options) {
+  Set(operation, CUBLASLT_MATMUL_DESC_TRANSA, product.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
+  Set(operation, CUBLASLT_MATMUL_DESC_TRANSB, product.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (options.scalars_on_device) {
+    Set(operation, CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
+  }
+  if (options.bias != nullptr) {
+    Set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, options.bias->raw());
+    Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
+        options.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+  } else if (options.relu) {
+    Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+  }
+}
+
+}  // namespace
+
+std::optional<Matmul> Matmul::Find(Device& device, const Product& product, DType dtype,
+                                   const Options& options) {
+  const bool wide = dtype == DType::kFloat64;
+  const cudaDataType type = wide ? CUDA_R_64F : CUDA_R_32F;
+  const bool tf32 = options.tf32 && CudaDevice::Of(device).properties().major >= 8;
+  const cublasComputeType_t narrow = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  Matmul matmul;
+  cublasLtMatmulDesc_t operation = nullptr;
+  Check(cublasLtMatmulDescCreate(&operation, wide ? CUBLAS_COMPUTE_64F : narrow, type),
+        "cublasLtMatmulDescCreate");
+  matmul.operation_.reset(operation);
+  Describe(operation, product, options);
+  matmul.a_.reset(NewLayout(type, product.transpose_a ? product.k : product.m, product.a_stride()));
+  matmul.b_.reset(NewLayout(type, product.transpose_b ? product.n : product.k, product.b_stride()));
+  matmul.c_.reset(NewLayout(type, product.m, product.n));
+
+  cublasLtMatmulPreference_t preference = nullptr;
+  Check(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
+  const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(preference);
+  const uint64_t workspace = CudaDevice::kWorkspaceBytes;
+  Check(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                             &workspace, sizeof workspace),
+        "cublasLtMatmulPreferenceSetAttribute");
+  cublasLtMatmulHeuristicResult_t best{};
+  int found = 0;
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+      HandleOf(device), operation, matmul.b_.get(), matmul.a_.get(), matmul.c_.get(),
+      matmul.c_.get(), preference, 1, &best, &found);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return std::nullopt;
+  Check(status, "cublasLtMatmulAlgoGetHeuristic");
+  if (found == 0) return std::nullopt;
+  matmul.algorithm_ = best.algo;
+  return matmul;
+}
+
+Matmul Matmul::Make(Device& device, const Product& product, DType dtype, const Options& options) {
+  std::optional<Matmul> matmul = Find(device, product, dtype, options);
+  if (!matmul) {
+    FailRun("cuBLASLt has no algorithm for [{0}, {1}] times [{1}, {2}] in {3}", product.m,
+            product.k, product.n, NameOf(dtype));
+  }
+  return std::move(*matmul);
+}
+
+void Matmul::Run(const Blob& a, const Blob& b, const Blob& c) const {
+  DispatchReal(c.dtype(), [&]<class T>() {
+    const T one = 1;
+    const T zero = 0;
+    Run(a, b, c, &one, &zero);
+  });
+}
+
+void Matmul::Run(const Blob& a, const Blob& b, const Blob& c, const void* alpha,
+                 const void* beta) const {
+  CudaDevice& device = CudaDevice::Of(c.device());
+  Check(cublasLtMatmul(HandleOf(device), operation_.get(), alpha, b.raw(), b_.get(), a.raw(),
+                       a_.get(), beta, c.raw(), c_.get(), c.raw(), c_.get(), &algorithm_,
+                       device.workspace(), CudaDevice::kWorkspaceBytes, StreamOf(device)),
+        "cublasLtMatmul");
+}
+
+}  // namespace lamina::cuda

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include <optional>
+
+#include "core/product.h"
+#include "cuda/cuda_device.h"
+#include "lamina/blob.h"
+
+namespace lamina::cuda {
+
+// One matrix product by cuBLASLt, with the algorithm that its heuristic ranks first. Nothing is
+// chosen by timing, so a card always gives the same bits.
+class Matmul {
+ public:
+  struct Options {
+    bool tf32 = false;
+    const Blob* bias = nullptr;  // Added to each row of the result.
+    bool relu = false;           // After the bias.
+    bool scalars_on_device = false;
+  };
+
+  // Nothing if cuBLASLt has no algorithm for these options. The blobs must be aligned to 256 bytes.
+  static std::optional<Matmul> Find(Device& device, const Product& product, DType dtype,
+                                    const Options& options);
+  // The same, but throws RunError.
+  static Matmul Make(Device& device, const Product& product, DType dtype, const Options& options);
+
+  // c = a b
+  void Run(const Blob& a, const Blob& b, const Blob& c) const;
+  // c = alpha a b + beta c, with the scalars of the blobs' type.
+  void Run(const Blob& a, const Blob& b, const Blob& c, const void* alpha, const void* beta) const;
+
+ private:
+  using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+  Matmul() = default;
+
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
+  Layout a_, b_, c_;
+  cublasLtMatmulAlgo_t algorithm_{};
+};
+
+}  // namespace lamina::cuda

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+
+#include "data/array_header.h"
+#include "data/byte_source.h"
+
+namespace lamina {
+
+// An IDX or .npy file, gzipped or not, of any byte order, element order and numeric type.
+class ArrayFile {
+ public:
+  // Reads the header only. Every error names the path.
+  explicit ArrayFile(const std::filesystem::path& path);
+
+  const Shape& shape() const { return header_.shape; }
+  bool holds_floats() const { return header_.kind == 'f'; }
+  bool holds_bytes() const { return header_.kind == 'u' && header_.element_bytes == 1; }
+
+  // Throws Error, naming the row and the column, at a finite value that `dtype` cannot hold.
+  Blob Read(DType dtype) const;
+
+ private:
+  std::filesystem::path path_;
+  ByteSource source_;
+  ArrayHeader header_;
+};
+
+void WriteNpy(const std::filesystem::path& path, const Blob& blob);
+
+// "row 3 (index 2)", with the column if a row has several.
+std::string DescribeCell(const Shape& shape, int64_t index);
+
+}  // namespace lamina

@@ -1,0 +1,69 @@
+#include "lamina/job.h"
+
+#include <system_error>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/file.h"
+#include "core/unicode.h"
+#include "job/override.h"
+#include "job/parse.h"
+
+namespace lamina {
+
+namespace fs = std::filesystem;
+
+Job::Job(JobProto proto, std::string origin)
+    : proto_(std::move(proto)), origin_(std::move(origin)) {}
+
+Job Job::FromFile(const fs::path& path) {
+  constexpr int64_t kLargestJobFile = 64'000'000;
+  Job job = FromText(ReadText(path, kLargestJobFile), path.string());
+  job.folder_ = fs::absolute(path).parent_path();
+  if (!job.proto_.has_name()) job.proto_.set_name(path.stem().string());
+  return job;
+}
+
+Job Job::FromText(const std::string& text, const std::string& origin) {
+  const std::string plain = At(origin, [&] { return NormalizeText(text); });
+  if (plain.find('\0') != std::string::npos) {
+    Fail("{}: this is a binary file, and a job file is protobuf text", origin);
+  }
+  Job job({}, origin);
+  FieldLines lines;
+  if (const auto mistake = ParseText(plain, job.proto_, &lines)) {
+    Fail("{}:{}:{}: {}", origin, mistake->line, mistake->column, mistake->message);
+  }
+  for (const auto& [field, line] : lines) job.places_[field] = fmt::format("{}:{}", origin, line);
+  return job;
+}
+
+void Job::Set(const std::string& assignment) {
+  const std::string place = "--set " + assignment;
+  for (const std::string& field : At(place, [&] { return Override(proto_, assignment); })) {
+    std::erase_if(places_, [&](const auto& entry) {
+      return entry.first.starts_with(field + ".") || entry.first.starts_with(field + "[");
+    });
+    places_[field] = place;
+  }
+}
+
+std::string Job::Where(std::string field) const {
+  while (!places_.contains(field)) {
+    const size_t cut = field.find_last_of(".[");
+    if (cut == std::string::npos) return origin_;
+    field.resize(cut);
+  }
+  return places_.at(field);
+}
+
+fs::path Job::Locate(const std::string& path) const {
+  std::error_code ignored;
+  const bool beside_job = !fs::exists(path, ignored) && fs::exists(folder_ / path, ignored);
+  const fs::path found = fs::absolute(beside_job ? folder_ / path : fs::path(path));
+  // "a/../b" is not "b" where a is a link.
+  const fs::path tidy = found.lexically_normal();
+  return fs::equivalent(tidy, found, ignored) ? tidy : found;
+}
+
+}  // namespace lamina

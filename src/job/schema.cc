@@ -1,0 +1,53 @@
+#include "job/schema.h"
+
+#include <fmt/core.h>
+
+#include "core/text.h"
+
+namespace lamina {
+
+std::string Spelling(const pb::FieldDescriptor& field) {
+  return field.is_extension() ? "[" + field.full_name() + "]" : field.name();
+}
+
+std::vector<const pb::FieldDescriptor*> FieldsOf(const pb::Descriptor& message) {
+  std::vector<const pb::FieldDescriptor*> fields(message.field_count());
+  for (int i = 0; i < message.field_count(); ++i) fields[i] = message.field(i);
+  message.file()->pool()->FindAllExtensions(&message, &fields);
+  return fields;
+}
+
+const pb::FieldDescriptor* FindField(const pb::Descriptor& message, const std::string& spelling) {
+  if (!spelling.starts_with('[') || !spelling.ends_with(']')) {
+    return message.FindFieldByName(spelling);
+  }
+  const auto* field =
+      message.file()->pool()->FindExtensionByName(spelling.substr(1, spelling.size() - 2));
+  return field != nullptr && field->containing_type() == &message ? field : nullptr;
+}
+
+std::string UnknownField(const pb::Descriptor& message, const std::string& word) {
+  std::vector<std::string> known;
+  for (const pb::FieldDescriptor* field : FieldsOf(message)) {
+    known.push_back(Spelling(*field));
+    if (field->message_type() != nullptr && FindField(*field->message_type(), word) != nullptr) {
+      return fmt::format(R"(unknown field "{}" here; it belongs inside {} {{ }})", word,
+                         Spelling(*field));
+    }
+  }
+  return fmt::format(R"(unknown field "{}"{})", word, Suggest(word, known));
+}
+
+std::string UnknownValue(const pb::FieldDescriptor& field, const std::string& word) {
+  std::vector<std::string> known(field.enum_type()->value_count());
+  for (int i = 0; i < std::ssize(known); ++i) known[i] = field.enum_type()->value(i)->name();
+  return fmt::format(R"(unknown {} "{}"{})", field.name(), word, Suggest(word, known));
+}
+
+std::vector<const pb::FieldDescriptor*> SetFields(const pb::Message& message) {
+  std::vector<const pb::FieldDescriptor*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  return fields;
+}
+
+}  // namespace lamina

@@ -1,0 +1,165 @@
+#include "job/wiring.h"
+
+#include <algorithm>
+#include <charconv>
+#include <functional>
+#include <map>
+#include <queue>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/text.h"
+
+namespace lamina {
+namespace {
+
+class Wirer {
+ public:
+  Wirer(const Job& job, Phase phase, std::vector<LayerSpec> layers)
+      : job_(job), phase_(phase), layers_(std::move(layers)) {}
+
+  NetSpec Run() && {
+    for (int i = 0; i < size(); ++i) Index(i);
+    for (int i = 0; i < size(); ++i) Connect(i);
+    const std::vector<int> order = Order();
+    std::vector<int> position(size());
+    for (int i = 0; i < size(); ++i) position[order[i]] = i;
+    NetSpec net{phase_, {}};
+    for (const int i : order) {
+      for (Link& source : layers_[i].sources) source.layer = position[source.layer];
+      net.layers.push_back(std::move(layers_[i]));
+    }
+    return net;
+  }
+
+ private:
+  int size() const { return static_cast<int>(layers_.size()); }
+
+  void Index(int i) {
+    const LayerSpec& layer = layers_[i];
+    if (const auto [first, fresh] = by_name_.emplace(layer.name(), i); !fresh) {
+      Fail("{}: the {} net has a layer of this name already, at {}; rename one, or use include",
+           layer.place, NameOf(phase_), job_.Where(LayerPath(layers_[first->second].index)));
+    }
+    if (layer.role == Role::kInput) inputs_.push_back(i);
+  }
+
+  void Connect(int i) {
+    LayerSpec& layer = layers_[i];
+    if (layer.role == Role::kInput) {
+      if (layer.conf.srclayers_size() > 0) Fail("{}: an input layer has no sources", layer.place);
+      return;
+    }
+    for (int s = 0; s < layer.conf.srclayers_size(); ++s)
+      layer.sources.push_back(Resolve(layer, s));
+    if (layer.sources.empty()) {
+      if (i == 0) Fail("{}: it has no srclayers, and no layer stands above it", layer.place);
+      layer.sources.push_back({i - 1});
+    }
+    if (TakesLabels(layer) && layer.sources.size() == 1) {
+      layer.sources.push_back({LabelledInput(layer), Link::kLabels});
+    }
+  }
+
+  static bool TakesLabels(const LayerSpec& layer) {
+    return layer.role == Role::kLoss || layer.conf.type() == kAccuracy;
+  }
+
+  Link Resolve(const LayerSpec& layer, int s) const {
+    const std::string& name = layer.conf.srclayers(s);
+    if (const auto found = by_name_.find(name); found != by_name_.end()) {
+      const bool labels =
+          s == 1 && TakesLabels(layer) && layers_[found->second].role == Role::kInput;
+      return {found->second, labels ? Link::kLabelsIfAny : 0};
+    }
+    if (const size_t colon = name.rfind(':'); colon != std::string::npos) {
+      const auto found = by_name_.find(name.substr(0, colon));
+      int output = -1;
+      const char* end = name.data() + name.size();
+      const bool numbered = std::from_chars(name.data() + colon + 1, end, output).ptr == end;
+      if (found != by_name_.end() && numbered && output >= 0) return {found->second, output};
+    }
+    std::vector<std::string> known;
+    for (const LayerSpec& other : layers_) {
+      if (&other != &layer) known.push_back(other.name());
+    }
+    const auto& all = job_.proto().neuralnet().layer();
+    const bool elsewhere = std::any_of(all.begin(), all.end(),
+                                       [&](const LayerProto& conf) { return conf.name() == name; });
+    Fail(R"({}: layer "{}": its source "{}" is not a layer of the {} net{})",
+         job_.Where(fmt::format("{}.srclayers[{}]", LayerPath(layer.index), s)), layer.name(), name,
+         NameOf(phase_),
+         elsewhere ? "; see that layer's include or exclude" : Suggest(name, known));
+  }
+
+  int LabelledInput(const LayerSpec& layer) const {
+    if (inputs_.size() == 1) return inputs_[0];
+    std::vector<int> labelled;
+    std::copy_if(inputs_.begin(), inputs_.end(), std::back_inserter(labelled),
+                 [&](int i) { return layers_[i].conf.store_conf().has_label_path(); });
+    if (labelled.size() != 1) {
+      Fail("{}: {} have labels; name the one that is meant as its second source", layer.place,
+           Plural(std::ssize(labelled), "input layer"));
+    }
+    return labelled[0];
+  }
+
+  // Kahn's algorithm, taking the earliest layer that is ready.
+  std::vector<int> Order() const {
+    std::vector<size_t> waiting(size());
+    std::vector<std::vector<int>> consumers(size());
+    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+    for (int i = 0; i < size(); ++i) {
+      waiting[i] = layers_[i].sources.size();
+      for (const Link& source : layers_[i].sources) consumers[source.layer].push_back(i);
+      if (waiting[i] == 0) ready.push(i);
+    }
+    std::vector<int> order;
+    while (!ready.empty()) {
+      order.push_back(ready.top());
+      ready.pop();
+      for (const int consumer : consumers[order.back()]) {
+        if (--waiting[consumer] == 0) ready.push(consumer);
+      }
+    }
+    if (std::ssize(order) < size()) RefuseCycle(waiting);
+    return order;
+  }
+
+  // Every layer that still waits has a source that still waits, so following those comes round.
+  [[noreturn]] void RefuseCycle(const std::vector<size_t>& waiting) const {
+    const auto stuck_source = [&](int i) {
+      const std::vector<Link>& sources = layers_[i].sources;
+      return std::find_if(sources.begin(), sources.end(),
+                          [&](const Link& source) { return waiting[source.layer] > 0; })
+          ->layer;
+    };
+    int start = 0;
+    while (waiting[start] == 0) ++start;
+    for (std::vector<bool> seen(size()); !seen[start]; start = stuck_source(start)) {
+      seen[start] = true;
+    }
+    std::string cycle = layers_[start].name();
+    for (int i = stuck_source(start);; i = stuck_source(i)) {
+      cycle += " <- " + layers_[i].name();
+      if (i == start) break;
+    }
+    Fail("{}: its sources form a cycle: {}", layers_[start].place, cycle);
+  }
+
+  const Job& job_;
+  Phase phase_;
+  std::vector<LayerSpec> layers_;
+  std::map<std::string, int> by_name_;
+  std::vector<int> inputs_;
+};
+
+}  // namespace
+
+NetSpec Wire(const Job& job, Phase phase, std::vector<LayerSpec> layers) {
+  return Wirer(job, phase, std::move(layers)).Run();
+}
+
+std::string LayerPath(int index) { return fmt::format("neuralnet.layer[{}]", index); }
+
+}  // namespace lamina

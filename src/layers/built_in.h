@@ -1,0 +1,29 @@
+// What the built-in layers share.
+#pragma once
+
+#include <string>
+
+#include "core/dispatch.h"
+#include "lamina/layer.h"
+
+namespace lamina {
+
+// A layer that computes in fp32 and in fp64.
+template <class Base>
+class Real : public Base {
+ public:
+  bool Supports(DType dtype) const override { return IsReal(dtype); }
+};
+
+// The shape of a source. Throws Error unless it holds features, as opposed to class labels.
+const Shape& FeatureShape(const SetupContext& net, int source);
+
+// For a layer that only calls Operators or declares views, and so is its own GPU variant.
+template <class L>
+void AddForEveryDevice(Registry& registry, const std::string& type, About about) {
+  registry.Add<L>(type, about);
+  about.device = DeviceKind::kGpu;
+  registry.Add<L>(type, about);
+}
+
+}  // namespace lamina

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "data/shuffle.h"
+
+namespace lamina {
+
+// Which row of the data set each row of a batch is.
+struct RowOrder {
+  int64_t data_rows = 0;
+  bool shuffle = false;
+  Random random{0};
+
+  // Padding repeats real rows, so that no layer meets a value that the data could not give it.
+  LAMINA_HOST_DEVICE int64_t RowOf(const StepInfo& step, int64_t batch_row) const {
+    const int64_t position =
+        step.position + (batch_row < step.rows ? batch_row : batch_row % step.rows);
+    return shuffle ? Permutation(random.Fork(step.epoch), data_rows)[position] : position;
+  }
+};
+
+}  // namespace lamina

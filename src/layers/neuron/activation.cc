@@ -1,0 +1,49 @@
+#include "layers/neuron/activation.h"
+
+#include "job/schema.h"
+#include "lamina/job.pb.h"
+
+namespace lamina {
+namespace {
+
+Activation ActivationOf(const LayerProto& conf) {
+  using Kind = Activation::Kind;
+  const std::string type = TypeOf(conf);
+  if (type == "kSigmoid") return {Kind::kSigmoid};
+  if (type == "kTanh") return {Kind::kTanh};
+  if (type == "kSTanh") return {Kind::kScaledTanh};
+  if (type == "kGELU") return {Kind::kGelu};
+  const double slope = conf.relu_conf().negative_slope();
+  return {slope == 0 ? Kind::kRelu : Kind::kLeakyRelu, slope};
+}
+
+}  // namespace
+
+void ActivationLayer::Setup(const LayerProto& conf, SetupContext& net) {
+  net.ExpectSources(1);
+  activation_ = ActivationOf(conf);
+  net.AddOutput(FeatureShape(net, 0));
+  net.GradientReads(activation_.gradient_reads_input() ? Reads::kSources : Reads::kOutputs);
+}
+
+void ActivationLayer::ComputeFeature(Phase, const Pass& pass) {
+  OperatorsOf(pass.device()).Activate(activation_, pass.source(0), pass.output(0));
+}
+
+void ActivationLayer::ComputeGradient(const Pass& pass) {
+  const Blob& kept = activation_.gradient_reads_input() ? pass.source(0) : pass.output(0);
+  OperatorsOf(pass.device())
+      .ActivationGradient(activation_, kept, pass.output_grad(0), pass.source_grad(0));
+}
+
+LAMINA_REGISTER(registry) {
+  const auto add = AddForEveryDevice<ActivationLayer>;
+  add(registry, "kReLU",
+      {.summary = "x, or negative_slope * x below zero", .settings = {"relu_conf"}});
+  add(registry, "kSigmoid", {.summary = "1 / (1 + exp(-x))"});
+  add(registry, "kTanh", {.summary = "tanh(x)"});
+  add(registry, "kSTanh", {.summary = "1.7159047 * tanh(0.66666667 * x)"});
+  add(registry, "kGELU", {.summary = "x times the normal distribution function of x"});
+}
+
+}  // namespace lamina

@@ -1,0 +1,26 @@
+// The element-wise layers:
+//   kReLU     y = x, or negative_slope * x below 0
+//   kSigmoid  y = 1 / (1 + exp(-x))
+//   kTanh     y = tanh(x)
+//   kSTanh    y = 1.7159047 tanh(0.66666667 x)
+//   kGELU     y = x Phi(x), with the exact normal distribution function
+#pragma once
+
+#include "core/operators.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+
+class ActivationLayer : public Real<NeuronLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override;
+  void ComputeFeature(Phase phase, const Pass& pass) override;
+  void ComputeGradient(const Pass& pass) override;
+
+  const Activation& activation() const { return activation_; }
+
+ private:
+  Activation activation_;
+};
+
+}  // namespace lamina

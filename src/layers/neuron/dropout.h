@@ -1,0 +1,24 @@
+// In training, y = 0 with the chance dropout_ratio, else x / (1 - dropout_ratio). Otherwise y = x.
+// No mask is stored: the gradient draws the same random numbers again.
+#pragma once
+
+#include "layers/built_in.h"
+
+namespace lamina {
+
+class DropoutLayer : public Real<NeuronLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override;
+  void ComputeFeature(Phase, const Pass& pass) final { Drop(pass, pass.source(0), pass.output(0)); }
+  void ComputeGradient(const Pass& pass) final {
+    Drop(pass, pass.output_grad(0), pass.source_grad(0));
+  }
+
+ protected:
+  virtual void Drop(const Pass& pass, const Blob& from, const Blob& to);
+
+  double ratio_ = 0;
+  Random random_{0};
+};
+
+}  // namespace lamina

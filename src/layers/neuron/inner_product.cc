@@ -1,0 +1,78 @@
+#include "layers/neuron/inner_product.h"
+
+#include <cmath>
+#include <limits>
+
+#include "core/fail.h"
+#include "core/step_record.h"
+#include "cpu/kernels.h"
+#include "lamina/job.pb.h"
+#include "layers/neuron/activation.h"
+
+namespace lamina {
+
+void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
+  net.ExpectSources(1);
+  const Shape& x = FeatureShape(net, 0);
+  if (!conf.has_innerproduct_conf()) Fail("it needs innerproduct_conf {{ num_output: N }}");
+  const int64_t rows = x[0];
+  const int64_t in = x.row_size();
+  const int64_t out = conf.innerproduct_conf().num_output();
+  if (out < 1) {
+    Fail("num_output is {}, so the output would be [{}, {}]; it must be at least 1", out, rows,
+         out);
+  }
+  if (in > std::numeric_limits<int32_t>::max()) Fail("a row may have at most 2^31 - 1 values");
+  transpose_ = conf.innerproduct_conf().transpose();
+  has_bias_ = conf.innerproduct_conf().bias_term();
+  output_product_ = {rows, out, in, false, !transpose_};
+  source_product_ = {rows, in, out, false, transpose_};
+  weight_product_ = {transpose_ ? in : out, transpose_ ? out : in, rows, true, false};
+
+  const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(in)));
+  net.AddParam("weight", {weight_product_.m, weight_product_.n}, init);
+  if (has_bias_) net.AddParam("bias", {out}, init);
+  net.AddOutput({rows, out});
+  if (activates() && net.phase() == Phase::kTrain) net.AddScratch({{rows, out}, net.dtype()});
+  net.GradientReads(activates() ? Reads::kSourcesAndOutputs : Reads::kSources);
+}
+
+void InnerProductLayer::ComputeFeature(Phase, const Pass& pass) {
+  const Blob& y = pass.output(0);
+  cpu::Multiply(output_product_, pass.source(0), pass.param(0), y);
+  if (has_bias_) {
+    cpu::AddBiasAndActivate(activation_, pass.param(1), y);
+  } else if (activates()) {
+    cpu::Activate(activation_, y, y);
+  }
+}
+
+void InnerProductLayer::ComputeGradient(const Pass& pass) {
+  if (activates())
+    cpu::ActivationGradient(activation_, pass.output(0), pass.output_grad(0), dz(pass));
+  if (has_bias_ && pass.wants_param_grad(1)) cpu::SumRows(dz(pass), pass.param_grad(1));
+  if (pass.wants_source_grad(0)) {
+    cpu::Multiply(source_product_, dz(pass), pass.param(0), pass.source_grad(0));
+  }
+  if (pass.wants_param_grad(0)) {
+    const double alpha = descends_ ? static_cast<const StepRecord*>(pass.step())->minus_rate : 1;
+    cpu::Multiply(weight_product_, weight_left(pass), weight_right(pass), pass.param_grad(0), alpha,
+                  descends_ ? 1 : 0);
+  }
+}
+
+const Activation* AbsorbableActivation(const Chain& chain) {
+  const auto* next = chain.At<ActivationLayer>(1);
+  if (chain.At<InnerProductLayer>(0) == nullptr || next == nullptr) return nullptr;
+  return next->activation().gradient_reads_input() ? nullptr : &next->activation();
+}
+
+LAMINA_REGISTER(registry) {
+  registry.Add<InnerProductLayer>(
+      "kInnerProduct", {.summary = "A fully connected layer: each row, flattened, times a weight, "
+                                   "plus a bias",
+                        .settings = {"innerproduct_conf"}});
+  registry.Add<InnerProductActivationFusion<InnerProductLayer>>("fuse_activation");
+}
+
+}  // namespace lamina

@@ -1,0 +1,62 @@
+// y = f(x W' + b), with each row of x flattened. W is [out, in], or [in, out] with `transpose`.
+// f is the identity, unless the planner fuses the next layer's activation in.
+//   dz = dy f'    dx = dz W    dW = dz' x    db = the sum of dz's rows
+#pragma once
+
+#include "core/fusion.h"
+#include "core/operators.h"
+#include "core/product.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+
+class InnerProductLayer : public Real<NeuronLayer>, public DescendingLayer {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override;
+  void ComputeFeature(Phase phase, const Pass& pass) override;
+  void ComputeGradient(const Pass& pass) override;
+
+  bool DescendInPlace(int param) override { return param == 0 && (descends_ = true); }
+  // Before Setup. Its gradient must be a function of its output.
+  void Absorb(const Activation& activation) { activation_ = activation; }
+
+ protected:
+  bool activates() const { return activation_.kind != Activation::Kind::kIdentity; }
+  const Blob& dz(const Pass& pass) const {
+    return activates() ? pass.buffer(0) : pass.output_grad(0);
+  }
+  // The operands of weight_product_.
+  const Blob& weight_left(const Pass& pass) const { return transpose_ ? pass.source(0) : dz(pass); }
+  const Blob& weight_right(const Pass& pass) const {
+    return transpose_ ? dz(pass) : pass.source(0);
+  }
+
+  Product output_product_;  // x and W
+  Product source_product_;  // dz and W
+  Product weight_product_;
+  Activation activation_;
+  bool transpose_ = false;
+  bool has_bias_ = true;
+  bool descends_ = false;
+};
+
+// An inner product and the activation after it become one `Variant`.
+template <class Variant>
+class InnerProductActivationFusion : public Fusion {
+ public:
+  Replacement Match(const Chain& chain) const override;
+};
+
+// The activation that the inner product at the head of `chain` can absorb, or null.
+const Activation* AbsorbableActivation(const Chain& chain);
+
+template <class Variant>
+Fusion::Replacement InnerProductActivationFusion<Variant>::Match(const Chain& chain) const {
+  const Activation* activation = AbsorbableActivation(chain);
+  if (activation == nullptr) return {};
+  auto fused = std::make_unique<Variant>();
+  fused->Absorb(*activation);
+  return {2, std::move(fused)};
+}
+
+}  // namespace lamina

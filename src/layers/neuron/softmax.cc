@@ -1,0 +1,37 @@
+#include "layers/neuron/softmax.h"
+
+#include "lamina/job.pb.h"
+
+namespace lamina {
+
+void SoftmaxLayer::Setup(const LayerProto& conf, SetupContext& net) {
+  net.ExpectSources(1);
+  const Shape& x = FeatureShape(net, 0);
+  const bool along_axis = conf.softmax_conf().has_axis();
+  const Shape y = along_axis ? x : Shape{x[0], x.row_size()};
+  task_ = SoftmaxAlong(y, along_axis ? ResolveRowAxis(y, conf.softmax_conf().axis(), "axis") : 1,
+                       false);
+  net.AddOutput(y);
+  net.GradientReads(Reads::kOutputs);
+}
+
+void SoftmaxLayer::ComputeFeature(Phase, const Pass& pass) {
+  OperatorsOf(pass.device()).Softmax(task_, pass.source(0), pass.output(0));
+}
+
+void SoftmaxLayer::ComputeGradient(const Pass& pass) {
+  OperatorsOf(pass.device())
+      .SoftmaxGradient(task_, pass.output(0), pass.output_grad(0), pass.source_grad(0));
+}
+
+LAMINA_REGISTER(registry) {
+  AddForEveryDevice<SoftmaxLayer>(
+      registry, "kSoftmax",
+      {.summary = "Turns scores into probabilities, over a whole row or along an axis",
+       .settings = {"softmax_conf"}});
+  registry.Add<SoftmaxLayer>(
+      "kCudnnSoftmax",
+      {.summary = "The same as kSoftmax; on a GPU, always by cuDNN", .settings = {"softmax_conf"}});
+}
+
+}  // namespace lamina

@@ -1,0 +1,111 @@
+#include "model/model_file.h"
+
+#include <xxhash.h>
+
+#include <charconv>
+#include <memory>
+#include <utility>
+
+#include "core/fail.h"
+#include "job/parse.h"
+
+namespace lamina {
+namespace {
+
+constexpr const char* kFormatKey = "lamina.format";
+constexpr const char* kChecksumKey = "lamina.checksum";
+constexpr const char* kJobKey = "lamina.job";
+constexpr const char* kStepKey = "lamina.step";
+
+// Over what the file means and not over its bytes, so that another tool may save it again.
+std::string Checksum(const TensorFile& file) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                       XXH3_freeState);
+  if (!state) throw std::bad_alloc();
+  XXH3_64bits_reset(state.get());
+  const auto add = [&](std::string_view bytes) {
+    const uint64_t size = bytes.size();
+    XXH3_64bits_update(state.get(), &size, sizeof size);
+    XXH3_64bits_update(state.get(), bytes.data(), size);
+  };
+  for (const auto& [key, value] : file.metadata) {
+    if (key == kChecksumKey || !key.starts_with("lamina.")) continue;
+    add(key);
+    add(value);
+  }
+  for (const auto& [name, blob] : file.tensors) {
+    add(name);
+    add(NameOf(blob.dtype()));
+    add(blob.shape().ToString());
+    add({static_cast<const char*>(blob.raw()), static_cast<size_t>(blob.bytes())});
+  }
+  return fmt::format("{:016x}", XXH3_64bits_digest(state.get()));
+}
+
+int64_t NumberAt(TensorFile& file, const char* key) {
+  const std::string& text = file.metadata[key];
+  int64_t number = -1;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+bool IsOurs(const TensorFile& file) {
+  return file.metadata.contains(kFormatKey) || file.metadata.contains(kChecksumKey);
+}
+
+}  // namespace
+
+void WriteModel(const std::filesystem::path& path, const ModelFile& model) {
+  TensorFile file{model.tensors, model.notes};
+  file.metadata[kFormatKey] = std::to_string(kFormatVersion);
+  file.metadata[kJobKey] = PrintText(model.job.proto());
+  file.metadata[kStepKey] = std::to_string(model.step);
+  file.metadata[kChecksumKey] = Checksum(file);
+  WriteSafetensors(path, file);
+}
+
+TensorFile ReadTensors(const std::filesystem::path& path) {
+  TensorFile file = ReadSafetensors(path);
+  if (!IsOurs(file)) return file;
+  const std::string checksum = file.metadata[kChecksumKey];
+  if (checksum == Checksum(file) && NumberAt(file, kFormatKey) <= kFormatVersion) return file;
+  // A newer format may have another checksum, but it does not have that of this format's number.
+  const int64_t version = NumberAt(file, kFormatKey);
+  file.metadata[kFormatKey] = std::to_string(kFormatVersion);
+  if (version > kFormatVersion && checksum != Checksum(file)) {
+    throw NewerFormat(
+        fmt::format("{}: it has format version {}, and this Lamina reads up to {}; use a newer one",
+                    path.string(), version, kFormatVersion));
+  }
+  Fail("{}: the file is damaged: its checksum does not match", path.string());
+}
+
+ModelFile ReadModel(const std::filesystem::path& path) {
+  TensorFile file = ReadTensors(path);
+  if (!IsOurs(file)) {
+    Fail(
+        "{}: it holds tensors and no net, so it is not a Lamina model; a job's checkpoint_path "
+        "can load it",
+        path.string());
+  }
+  Job job = Job::FromText(file.metadata[kJobKey], path.string() + " (its job)");
+  const int64_t step = NumberAt(file, kStepKey);
+  return {std::move(job), step, std::move(file.tensors), std::move(file.metadata)};
+}
+
+void FillFrom(const NamedBlobs& tensors, const std::string& name, const Blob& into) {
+  const auto found = tensors.find(name);
+  if (found == tensors.end()) Fail("it has no tensor \"{}\"", name);
+  const Blob& stored = found->second;
+  if (stored.size() != into.size()) {
+    Fail("its tensor \"{}\" is {}, and the net needs {}", name, stored.shape().ToString(),
+         into.shape().ToString());
+  }
+  into.CopyFrom(stored.dtype() == into.dtype() ? stored : stored.As(into.dtype()));
+}
+
+void FillParams(const ParamStore& params, const NamedBlobs& tensors) {
+  for (const auto& [name, blob] : params.Named(params.values())) FillFrom(tensors, name, blob);
+}
+
+}  // namespace lamina

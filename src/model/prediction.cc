@@ -1,0 +1,59 @@
+#include "model/prediction.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text.h"
+
+namespace lamina {
+namespace {
+
+int FindTarget(const NetSpec& net, const std::string& name) {
+  const std::vector<LayerSpec>& layers = net.layers;
+  auto found = std::find_if(layers.begin(), layers.end(), [&](const LayerSpec& layer) {
+    return name.empty() ? layer.role == Role::kLoss : layer.name() == name;
+  });
+  if (found == layers.end() && !name.empty()) {
+    std::vector<std::string> known;
+    known.reserve(layers.size());
+    for (const LayerSpec& layer : layers) known.push_back(layer.name());
+    Fail("the model has no layer \"{}\"{}", name, Suggest(name, known));
+  }
+  if (found == layers.end()) {
+    while ((--found)->role == Role::kOutput) {  // The first layer is an input, so this ends.
+    }
+  }
+  return static_cast<int>(found - layers.begin());
+}
+
+Prediction UpTo(const NetSpec& net, Link link, Prediction::Kind kind) {
+  NetSpec part = Ancestry(net, link.layer);
+  const int last = static_cast<int>(part.layers.size()) - 1;
+  return {std::move(part), {last, link.output}, kind};
+}
+
+}  // namespace
+
+Prediction PredictionOf(NetSpec net, const std::string& layer) {
+  using Kind = Prediction::Kind;
+  const int index = FindTarget(net, layer);
+  LayerSpec& target = net.layers[index];
+  if (target.role != Role::kLoss) {
+    const bool softmax = (target.type == "kSoftmax" || target.type == "kCudnnSoftmax") &&
+                         !target.conf.softmax_conf().has_axis();
+    return UpTo(net, {index}, softmax && layer.empty() ? Kind::kProbabilities : Kind::kValues);
+  }
+  const auto loss = Registry::Global().Create<Layer>(target.type);
+  const LossLayer::Scores scores = dynamic_cast<LossLayer&>(*loss).scores();
+  if (scores != LossLayer::Scores::kLogits) {
+    return UpTo(net, target.sources[0],
+                scores == LossLayer::Scores::kValues ? Kind::kValues : Kind::kLogProbabilities);
+  }
+  LayerProto softmax;
+  softmax.set_name(target.name());
+  softmax.set_type(kSoftmax);
+  target = {softmax, target.index, "kSoftmax", Role::kOther, target.place, {target.sources[0]}};
+  return UpTo(net, {index}, Kind::kProbabilities);
+}
+
+}  // namespace lamina

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "job/net_spec.h"
+
+namespace lamina {
+
+// The part of a net that makes a prediction, with no labels needed.
+struct Prediction {
+  enum class Kind { kValues, kProbabilities, kLogProbabilities };
+
+  NetSpec net;
+  Link result;
+  Kind kind = Kind::kValues;
+};
+
+// Up to `layer` if that is given, else up to the first loss, else up to the last layer.
+Prediction PredictionOf(NetSpec net, const std::string& layer);
+
+}  // namespace lamina

@@ -1,0 +1,124 @@
+#include "model/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <string_view>
+#include <vector>
+
+#include "core/align.h"
+#include "core/fail.h"
+#include "core/file.h"
+#include "core/text.h"
+
+namespace lamina {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::array<std::string_view, 7> kTypeNames{"F32", "F64", "F16", "BF16",
+                                                     "I32", "I64", "U8"};
+constexpr int64_t kLengthBytes = 8;
+
+Json ReadHeader(const InputFile& file, int64_t& data_offset) {
+  constexpr uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
+  constexpr int kDeepest = 3;
+  if (file.size() == 0) Fail("the file is empty");
+  uint64_t length = 0;
+  if (file.size() > kLengthBytes) file.ReadAt(0, &length, kLengthBytes);
+  if (length == 0 || length > kLongestHeader)
+    Fail("this is not a safetensors file, or it is damaged");
+  data_offset = kLengthBytes + static_cast<int64_t>(length);
+  if (data_offset > file.size()) Fail("the file is damaged, or cut short inside its header");
+  const auto shallow = [](int depth, Json::parse_event_t, const Json&) {
+    if (depth > kDeepest) Fail("its header is damaged: it is nested too deeply");
+    return true;
+  };
+  const std::string text = file.Text(kLengthBytes, data_offset - kLengthBytes);
+  Json header = Json::parse(text, shallow, false);
+  // The parser takes a zero byte for the end of the text.
+  if (!header.is_object() || text.find('\0') != std::string::npos) {
+    Fail("its header is damaged: it is not a JSON object");
+  }
+  return header;
+}
+
+TensorFile Read(const InputFile& file) {
+  int64_t data_offset = 0;
+  const Json header = ReadHeader(file, data_offset);
+  const int64_t data_bytes = file.size() - data_offset;
+  int64_t claimed = 0;
+  TensorFile result;
+  for (const auto& [name, entry] : header.items()) {
+    if (name == "__metadata__") {
+      if (!entry.is_null()) entry.get_to(result.metadata);
+      continue;
+    }
+    const auto [begin, end] = entry.at("data_offsets").get<std::array<int64_t, 2>>();
+    if (begin < 0 || end < begin) Fail("its header is damaged at tensor \"{}\"", name);
+    // Adding the sizes up keeps tensors that overlap from taking more memory than the file has
+    // bytes.
+    if (end > data_bytes || (claimed += end - begin) > data_bytes) {
+      Fail("the file is cut short or damaged: its {} bytes do not hold tensor \"{}\"",
+           FormatCount(file.size()), name);
+    }
+    const auto* type =
+        std::find(kTypeNames.begin(), kTypeNames.end(), entry.at("dtype").get<std::string>());
+    if (type == kTypeNames.end()) continue;
+    const BlobSpec spec{Shape(entry.at("shape").get<std::vector<int64_t>>()),
+                        static_cast<DType>(type - kTypeNames.begin())};
+    if (spec.bytes() != end - begin) {
+      Fail("its header is damaged: tensor \"{}\" is {} {}, and has {} bytes", name,
+           NameOf(spec.dtype), spec.shape.ToString(), end - begin);
+    }
+    const Blob& blob = result.tensors[name] = Blob(spec);
+    file.ReadAt(data_offset + begin, blob.raw(), blob.bytes());
+  }
+  if (claimed != data_bytes) Fail("the file is damaged: it has bytes that belong to no tensor");
+  return result;
+}
+
+}  // namespace
+
+TensorFile ReadSafetensors(const std::filesystem::path& path) {
+  return At(path.string(), [&] {
+    try {
+      return Read(InputFile(path));
+    } catch (const Json::exception& error) {
+      Fail("its header is damaged ({})", error.what());
+    }
+  });
+}
+
+void WriteSafetensors(const std::filesystem::path& path, const TensorFile& file) {
+  // The widest types go first, so that every tensor is aligned for readers that map the file.
+  std::vector<const NamedBlobs::value_type*> order;
+  for (const auto& tensor : file.tensors) order.push_back(&tensor);
+  std::stable_sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
+    return SizeOf(a->second.dtype()) > SizeOf(b->second.dtype());
+  });
+  Json header = Json::object();
+  if (!file.metadata.empty()) header["__metadata__"] = file.metadata;
+  int64_t offset = 0;
+  for (const auto* tensor : order) {
+    const Blob& blob = tensor->second;
+    header[tensor->first] = {{"dtype", kTypeNames.at(static_cast<size_t>(blob.dtype()))},
+                             {"shape", blob.shape().dims()},
+                             {"data_offsets", {offset, offset + blob.bytes()}}};
+    offset += blob.bytes();
+  }
+  std::string text = header.dump();
+  text.resize(RoundUp(std::ssize(text), kLengthBytes), ' ');
+  const uint64_t length = text.size();
+
+  AtomicFile out(path);
+  out.Write({reinterpret_cast<const char*>(&length), sizeof length});
+  out.Write(text);
+  for (const auto* tensor : order) {
+    const Blob& blob = tensor->second;
+    out.Write({static_cast<const char*>(blob.raw()), static_cast<size_t>(blob.bytes())});
+  }
+  out.Commit();
+}
+
+}  // namespace lamina

@@ -1,0 +1,21 @@
+// The safetensors format: the length of a JSON header, the header, then each tensor's bytes.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "net/params.h"
+
+namespace lamina {
+
+struct TensorFile {
+  NamedBlobs tensors;  // On the CPU.
+  std::map<std::string, std::string> metadata;
+};
+
+// Skips tensors of a type that Lamina lacks. Every error names the path.
+TensorFile ReadSafetensors(const std::filesystem::path& path);
+void WriteSafetensors(const std::filesystem::path& path, const TensorFile& file);
+
+}  // namespace lamina

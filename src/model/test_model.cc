@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <deque>
+
+#include "core/fail.h"
+#include "lamina/driver.h"
+#include "model/loaded_net.h"
+#include "net/evaluator.h"
+#include "net/resources.h"
+
+namespace lamina {
+namespace {
+
+bool HasTestData(const NetSpec& spec) {
+  const std::vector<const LayerSpec*> inputs = spec.Inputs();
+  return std::all_of(inputs.begin(), inputs.end(),
+                     [](const LayerSpec* input) { return InNet(input->conf, Phase::kTest); });
+}
+
+void PointAt(NetSpec& spec, const TestOptions& options) {
+  if (spec.Inputs().size() > 1) {
+    Fail("the net has {} input layers, so it can be tested only on its job's test data",
+         spec.Inputs().size());
+  }
+  for (LayerSpec& layer : spec.layers) {
+    if (layer.role != Role::kInput) continue;
+    StoreProto& store = *layer.conf.mutable_store_conf();
+    if (store.has_label_path() && options.labels.empty()) {
+      Fail("{} needs its labels: add --labels FILE", options.data.string());
+    }
+    if (!options.data.empty()) store.set_path(options.data);
+    if (!options.labels.empty()) store.set_label_path(options.labels);
+    layer.place = fmt::format("input layer \"{}\"", layer.name());
+  }
+}
+
+}  // namespace
+
+Scores Test(const std::filesystem::path& model, const TestOptions& options) {
+  LoadedNet loaded(model, options.device);
+  NetSpec spec = SelectInferenceNet(loaded.job());
+  if (options.data.empty() && !HasTestData(spec)) {
+    Fail("{}: its job has no test data; name some: lamina test MODEL DATA --labels FILE",
+         model.string());
+  }
+  if (!options.data.empty() || !options.labels.empty()) PointAt(spec, options);
+
+  std::deque<Feed> feeds;
+  std::vector<Feed*> in_order;
+  std::vector<DataSpec> inputs;
+  for (const LayerSpec* layer : spec.Inputs()) {
+    in_order.push_back(&feeds.emplace_back(*layer, loaded.dtype()));
+    inputs.push_back(feeds.back().spec());
+  }
+  const NeuralNet& net = loaded.Plan(std::move(spec), std::move(inputs), std::nullopt);
+  if (net.plan().num_metrics == 0) {
+    Fail("{}: its test net has no loss or accuracy layer, so there is nothing to score",
+         model.string());
+  }
+  RequireLabelRanges(net, in_order);
+  std::vector<Dataset> data;
+  data.reserve(feeds.size());
+  for (const Feed& feed : feeds) data.push_back(feed.Load());
+  loaded.Bind(data);
+  return Evaluator(net, 0).Run();
+}
+
+}  // namespace lamina

@@ -1,0 +1,101 @@
+#include "net/lone_layer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/step_record.h"
+#include "job/parse.h"
+
+namespace lamina {
+namespace {
+
+void Poison(const std::optional<Blob>& blob) {
+  if (!blob || !IsFloating(blob->dtype())) return;
+  blob->CopyFrom(
+      Blob::From(blob->shape(), std::vector<float>(blob->size(), NAN)).As(blob->dtype()));
+}
+
+}  // namespace
+
+LoneLayer::LoneLayer(const LayerProto& conf, std::vector<BlobSpec> sources, const Setting& setting)
+    : variant_(MakeVariant(TypeOf(conf), setting)),
+      declared_{setting, conf.name(), std::move(sources)} {
+  if (variant_.on_host) declared_.setting.device = &Cpu();
+  for (BlobSpec& source : declared_.sources) {
+    if (IsFloating(source.dtype)) source.dtype = setting.dtype;
+  }
+  SetupContext context(declared_);
+  variant_.layer->Setup(conf, context);
+
+  Device& device = *(blobs_.device = declared_.setting.device);
+  const auto gradient = [&](const BlobSpec& spec, bool has_one) {
+    return has_one && IsFloating(spec.dtype) ? std::optional(Blob(spec, device)) : std::nullopt;
+  };
+  for (const BlobSpec& source : declared_.sources) {
+    blobs_.sources.emplace_back(Blob(source, device));
+    blobs_.source_grads.push_back(gradient(source, true));
+    blobs_.wants_source_grads.push_back(IsFloating(source.dtype));
+  }
+  const bool is_loss = dynamic_cast<const LossLayer*>(variant_.layer.get()) != nullptr;
+  for (const auto& [spec, view_of] : declared_.outputs) {
+    blobs_.outputs.emplace_back(view_of ? blobs_.sources[*view_of]->Reshaped(spec.shape)
+                                        : Blob(spec, device));
+    blobs_.output_grads.push_back(gradient(spec, !view_of && !is_loss));
+  }
+  for (const Declaration::Param& param : declared_.params) {
+    blobs_.params.emplace_back(Blob(param.shape, setting.dtype, device));
+    blobs_.param_grads.emplace_back(Blob(param.shape, setting.dtype, device));
+    blobs_.wants_param_grads.push_back(true);
+  }
+  for (const auto& buffer : declared_.buffers)
+    blobs_.buffers.emplace_back(Blob(buffer.spec, device));
+  blobs_.metrics = Blob(MetricsSpec(std::ssize(declared_.metrics)), device);
+  step_ = Blob({sizeof(StepRecord)}, DType::kUInt8, device);
+  SetRealRows(context.source(0).shape[0]);
+}
+
+void LoneLayer::SetRealRows(int64_t rows) const {
+  const StepRecord record{{.step = 3, .epoch = 0, .position = 0, .rows = rows}};
+  step_.device().Copy(step_.raw(), &record, sizeof record);
+}
+
+void LoneLayer::Forward() const {
+  for (size_t i = 0; i < blobs_.outputs.size(); ++i) {
+    if (!declared_.outputs[i].view_of) Poison(blobs_.outputs[i]);
+  }
+  blobs_.metrics.Zero();
+  variant_.layer->ComputeFeature(declared_.setting.phase,
+                                 Pass(blobs_, static_cast<const StepRecord*>(step_.raw())));
+}
+
+void LoneLayer::Backward() const {
+  Bindings kept = blobs_;
+  if (!declared_.reads_sources()) std::fill(kept.sources.begin(), kept.sources.end(), std::nullopt);
+  if (!declared_.reads_outputs()) std::fill(kept.outputs.begin(), kept.outputs.end(), std::nullopt);
+  for (size_t i = 0; i < kept.buffers.size(); ++i) {
+    if (!declared_.buffers[i].saved) Poison(kept.buffers[i]);
+  }
+  std::for_each(kept.source_grads.begin(), kept.source_grads.end(), Poison);
+  std::for_each(kept.param_grads.begin(), kept.param_grads.end(), Poison);
+  variant_.layer->ComputeGradient(Pass(kept, static_cast<const StepRecord*>(step_.raw())));
+}
+
+std::optional<double> LoneLayer::Mean(const std::string& metric) const {
+  const auto& names = declared_.metrics;
+  const auto found = std::find(names.begin(), names.end(), metric);
+  if (found == names.end()) return std::nullopt;
+  return MeanOf(metric, blobs_.metrics.Rows(found - names.begin(), 1).To(Cpu()));
+}
+
+LayerProto ParseLayer(const std::string& text) {
+  LayerProto conf;
+  if (const auto mistake = ParseText(text, conf)) {
+    Fail("the layer's text, {}:{}: {}", mistake->line, mistake->column, mistake->message);
+  }
+  if (!conf.has_name()) conf.set_name("layer");
+  return conf;
+}
+
+}  // namespace lamina

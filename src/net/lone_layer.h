@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/declaration.h"
+#include "lamina/job.pb.h"
+#include "net/variant.h"
+
+namespace lamina {
+
+// One layer outside any net, with memory of its own for every blob: for checking it.
+class LoneLayer {
+ public:
+  // Floating-point sources take the setting's type. A layer with no GPU variant runs on the CPU.
+  LoneLayer(const LayerProto& conf, std::vector<BlobSpec> sources, const Setting& setting);
+
+  const Layer& layer() const { return *variant_.layer; }
+  const std::string& class_name() const { return variant_.class_name; }
+  const Declaration& declared() const { return declared_; }
+  // All are there, but for the gradients of integers, of views and of a loss's outputs.
+  const Bindings& blobs() const { return blobs_; }
+
+  // The default is the whole batch.
+  void SetRealRows(int64_t rows) const;
+  // Each first fills what the layer must write with NaN.
+  void Forward() const;
+  void Backward() const;
+  // Of the last Forward. Nothing if the layer has no such metric.
+  std::optional<double> Mean(const std::string& metric) const;
+
+ private:
+  Variant variant_;
+  Declaration declared_;
+  Bindings blobs_;
+  Blob step_;
+};
+
+// A layer as a job file has it. It needs no name.
+LayerProto ParseLayer(const std::string& text);
+
+}  // namespace lamina

@@ -1,0 +1,145 @@
+#include "net/neural_net.h"
+
+#include <map>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/operators.h"
+#include "core/text.h"
+#include "net/host_adapter.h"
+
+namespace lamina {
+namespace {
+
+Op MakeOp(const Call& call, const Bindings& blobs, Phase phase) {
+  const Node& node = *call.node;
+  if (call.kind == Call::Kind::kZero) {
+    return {node.name + " zero", [&blobs](const StepRecord*) { blobs.outputs[0]->Zero(); }};
+  }
+  if (call.kind == Call::Kind::kAccumulate) {
+    return {
+        node.name + " accumulate", [&blobs](const StepRecord*) {
+          OperatorsOf(*blobs.device).Add(*blobs.outputs[0], *blobs.sources[0], *blobs.outputs[0]);
+        }};
+  }
+  const bool gradient = call.kind == Call::Kind::kGradient;
+  const auto verb = [&node, gradient, phase](const Pass& pass) {
+    At(node.spec->place, [&] {
+      gradient ? node.layer->ComputeGradient(pass) : node.layer->ComputeFeature(phase, pass);
+    });
+  };
+  const std::string name = node.name + (gradient ? " backward" : " forward");
+  if (node.on_host) return {name, AdaptToHost(blobs, node.declared, gradient, verb), true};
+  return {name, [&blobs, verb](const StepRecord* step) { verb(Pass(blobs, step)); }};
+}
+
+// Named as the comment on Scores says.
+std::map<std::string, double> Means(const Plan& plan, const Blob& sums) {
+  std::map<std::string, std::vector<std::pair<std::string, double>>> by_name;
+  for (const Node& node : plan.nodes) {
+    for (int i = 0; node.live() && i < std::ssize(node.declared.metrics); ++i) {
+      const std::string& name = node.declared.metrics[i];
+      by_name[name].emplace_back(node.spec->name(),
+                                 MeanOf(name, sums.Rows(node.first_metric + i, 1)));
+    }
+  }
+  std::map<std::string, double> values;
+  for (const auto& [name, means] : by_name) {
+    for (const auto& [layer, mean] : means) {
+      if (name == "loss" || layer == means[0].first) values[name] += mean;
+      if (means.size() > 1) values[fmt::format("{}.{}", layer, name)] = mean;
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions options,
+                     ParamStore& params)
+    : plan_{std::move(spec), std::move(inputs), std::move(options)}, params_(&params) {
+  plan_.options.setting.phase = plan_.spec.phase;
+  FindBatches();
+  SetUpLayers(plan_, params);
+  DropUnused(plan_);
+  Fuse(plan_);
+  ListCalls(plan_);
+  FuseUpdates(plan_);
+  PlaceTensors(plan_);
+}
+
+void NeuralNet::FindBatches() {
+  const std::vector<const LayerSpec*> layers = plan_.spec.Inputs();
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const StoreProto& store = layers[i]->conf.store_conf();
+    if (store.batchsize_size() != 1) {
+      Fail("{}: it needs one store_conf {{ batchsize: N }}, and has {}", layers[i]->place,
+           store.batchsize_size());
+    }
+    const Batches own{plan_.inputs[i].features.shape[0], store.batchsize(0)};
+    if (i == 0) batches_ = own;
+    if (own.rows != batches_.rows || own.batch_size != batches_.batch_size) {
+      Fail("{}: it has {} in batches of {}, and input layer \"{}\" has {} in batches of {}",
+           layers[i]->place, Plural(own.rows, "row"), own.batch_size, layers[0]->name(),
+           FormatCount(batches_.rows), batches_.batch_size);
+    }
+    if (plan_.options.learns && store.shuffle() != layers[0]->conf.store_conf().shuffle()) {
+      Fail(
+          "{}: it and input layer \"{}\" must both shuffle or both not, to keep their rows "
+          "together",
+          layers[i]->place, layers[0]->name());
+    }
+  }
+}
+
+void NeuralNet::Bind(std::vector<Dataset> data, const Blob& arena) {
+  data_ = std::move(data);
+  arena_ = arena;
+  metrics_ = Blob(MetricsSpec(plan_.num_metrics), device());
+  for (const Call& call : plan_.calls) bindings_.push_back(BindCall(call));
+  for (size_t i = 0; i < bindings_.size(); ++i) {
+    ops_.push_back(MakeOp(plan_.calls[i], bindings_[i], plan_.spec.phase));
+  }
+}
+
+std::optional<Blob> NeuralNet::BlobOf(int id) const {
+  if (id == kNoTensor) return std::nullopt;
+  const Tensor& tensor = plan_.tensors[id];
+  if (tensor.home == Tensor::Home::kArena) {
+    return arena_.View(tensor.spec, plan_.tensors[tensor.root].offset);
+  }
+  if (tensor.home == Tensor::Home::kData) {
+    return tensor.labels ? data_[tensor.input].labels : data_[tensor.input].features;
+  }
+  const Blob& flat = tensor.home == Tensor::Home::kParam ? params_->values() : params_->grads();
+  return ParamStore::Slice(flat, *tensor.param).Reshaped(tensor.spec.shape);
+}
+
+Bindings NeuralNet::BindCall(const Call& call) const {
+  Bindings bindings;
+  ForEachRole(
+      [&](const std::vector<int>& tensors, std::vector<std::optional<Blob>>& blobs) {
+        for (const int tensor : tensors) blobs.push_back(BlobOf(tensor));
+      },
+      call.operands, bindings);
+  bindings.device = &device();
+  bindings.metrics =
+      metrics_.Rows(call.node->first_metric, std::ssize(call.node->declared.metrics));
+  bindings.wants_source_grads = call.wants_source_grads;
+  bindings.wants_param_grads = call.wants_param_grads;
+  return bindings;
+}
+
+Scores NeuralNet::ReadScores(int64_t rows) const {
+  return {rows, Means(plan_, metrics_.To(Cpu()))};
+}
+
+std::vector<std::string> NeuralNet::ScoreNames() const {
+  std::vector<std::string> names;
+  for (const auto& [name, mean] : Means(plan_, Blob(MetricsSpec(plan_.num_metrics)))) {
+    names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace lamina

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/batches.h"
+#include "lamina/driver.h"
+#include "net/op.h"
+#include "net/plan.h"
+
+namespace lamina {
+
+// One of a job's nets, planned in full when it is made, and given its memory afterwards.
+class NeuralNet {
+ public:
+  // Allocates nothing. Throws Error if the layers do not fit together.
+  NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions options, ParamStore& params);
+  NeuralNet(const NeuralNet&) = delete;
+  NeuralNet& operator=(const NeuralNet&) = delete;
+
+  const Plan& plan() const { return plan_; }
+  Device& device() const { return *plan_.options.setting.device; }
+  const Batches& batches() const { return batches_; }
+
+  // The params must be allocated, and `data`, one for each input layer, readable by the device.
+  // Nets that take turns can share an `arena`: nothing in it lasts from one step to the next.
+  void Bind(std::vector<Dataset> data, const Blob& arena);
+
+  const std::vector<Dataset>& data() const { return data_; }
+  // One op, and its blobs, for each of the plan's calls.
+  const std::vector<Op>& ops() const { return ops_; }
+  const std::vector<Bindings>& bindings() const { return bindings_; }
+  Blob result() const { return *BlobOf(plan_.result); }
+
+  // The running sums of all metrics, and the means that they stand for. Reading waits for the
+  // device.
+  const Blob& metrics() const { return metrics_; }
+  Scores ReadScores(int64_t rows) const;
+  std::vector<std::string> ScoreNames() const;
+
+ private:
+  void FindBatches();
+  std::optional<Blob> BlobOf(int id) const;
+  Bindings BindCall(const Call& call) const;
+
+  Plan plan_;
+  const ParamStore* params_;
+  Batches batches_;
+  std::vector<Dataset> data_;
+  Blob arena_;
+  Blob metrics_;
+  std::vector<Bindings> bindings_;
+  std::vector<Op> ops_;
+};
+
+}  // namespace lamina

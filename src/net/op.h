@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "core/step_record.h"
+
+namespace lamina {
+
+// One part of a step, bound to its memory.
+struct Op {
+  std::string name;  // "fc1+relu1 backward"
+  // Enqueues the work. The record is in the device's memory.
+  std::function<void(const StepRecord*)> run;
+  bool on_host = false;  // It waits for the device, so it cannot be captured.
+};
+
+}  // namespace lamina

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/declaration.h"
+#include "job/net_spec.h"
+
+namespace lamina {
+
+struct Param {
+  enum class Update {
+    kNone,       // Frozen, or no loss depends on it.
+    kByUpdater,  // It has a slice of the gradient buffer.
+    kInProduct,  // Its layer descends in place; see DescendingLayer.
+  };
+
+  std::string name;
+  Shape shape;
+  DefaultInit default_init;
+  ParamProto conf;
+  std::string place;  // Of the layer that owns it.
+  int users = 0;      // The layers of the train net that have it.
+  Update update = Update::kNone;
+  int64_t offset = 0;  // In the flat buffers, in elements.
+};
+
+using NamedBlobs = std::map<std::string, Blob>;
+
+// The params of all of a job's nets. Their values are one flat buffer, and their gradients another.
+class ParamStore {
+ public:
+  ParamStore(DType dtype, uint64_t seed) : dtype_(dtype), seed_(seed) {}
+  ParamStore(const ParamStore&) = delete;
+  ParamStore& operator=(const ParamStore&) = delete;
+
+  struct Request {
+    const LayerSpec* layer;
+    int position;
+    const Declaration::Param* declared;
+  };
+  // The param for each request of one net. The train net `owns` its params; another net finds them
+  // by name, and any that it does not find is added, to be filled from a file.
+  std::vector<Param*> Resolve(const std::vector<Request>& requests, bool owns);
+
+  const std::deque<Param>& params() const { return params_; }
+  DType dtype() const { return dtype_; }
+  int64_t count() const;  // Of the numbers in all params.
+
+  // The flat buffers, once the nets are planned. Updated params come first, so that gradients and
+  // the updater's histories have the same offsets as values, and end sooner.
+  void LayOut();
+  BlobSpec values_spec() const { return {{values_size_}, dtype_}; }
+  BlobSpec grads_spec() const { return {{grads_size_}, dtype_}; }
+  void Allocate(Device& device);
+  const Blob& values() const { return values_; }
+  const Blob& grads() const { return grads_; }
+  static Blob Slice(const Blob& flat, const Param& param);
+  // A view of each param in a copy of `values`.
+  NamedBlobs Named(const Blob& flat) const;
+
+  // Draws each param's first values, from the seed and its name.
+  void Initialize() const;
+
+ private:
+  Param* Add(const Request& request, const std::string& name);
+  Param* Share(const Request& request, const std::string& name, bool owns);
+
+  DType dtype_;
+  uint64_t seed_;
+  std::deque<Param> params_;
+  std::map<std::string, Param*> by_name_;
+  int64_t values_size_ = 0;
+  int64_t grads_size_ = 0;
+  Blob values_;
+  Blob grads_;
+};
+
+}  // namespace lamina

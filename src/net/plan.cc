@@ -1,0 +1,58 @@
+#include "net/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/fusion.h"
+#include "core/text.h"
+
+namespace lamina {
+
+PlanOptions OptionsFor(const Job& job, Device& device) {
+  const JobProto& conf = job.proto();
+  PlanOptions options{{.device = &device,
+                       .dtype = conf.precision() == kFP64 ? DType::kFloat64 : DType::kFloat32,
+                       .allows_tf32 = conf.precision() == kTF32,
+                       .seed = conf.seed()}};
+  // A job that names a GPU's fusion must also run where the GPU module is not loaded.
+  std::vector<std::string> known{kFusePass, kFuseUpdatePass, kReuseMemoryPass, kCapturePass};
+  for (const std::string& name : Registry::Global().Names<Fusion>()) known.push_back(name);
+  for (int i = 0; i < conf.disable_pass_size(); ++i) {
+    const std::string& pass = conf.disable_pass(i);
+    if (std::count(known.begin(), known.end(), pass) == 0) {
+      Fail("{}: unknown pass \"{}\"{}", job.Where(fmt::format("disable_pass[{}]", i)), pass,
+           Suggest(pass, known));
+    }
+    options.disabled.insert(pass);
+  }
+  if (conf.precision() == kFP64) options.disabled.insert(kFusePass);
+  return options;
+}
+
+bool Node::computes() const {
+  const auto& all = declared.outputs;
+  return all.empty() || !declared.metrics.empty() ||
+         std::any_of(all.begin(), all.end(), [](const auto& output) { return !output.view_of; });
+}
+
+bool Node::starts_gradient() const {
+  return spec->role == Role::kLoss ||
+         (spec->role == Role::kOther &&
+          std::count(declared.metrics.begin(), declared.metrics.end(), "loss") > 0);
+}
+
+int Plan::Add(Tensor tensor) {
+  const int id = static_cast<int>(tensors.size());
+  if (tensor.root == kNoTensor) tensor.root = id;
+  tensors.push_back(std::move(tensor));
+  return id;
+}
+
+int Plan::AddView(int of, const Shape& shape) {
+  Tensor view = tensors[of];
+  view.spec.shape = shape;
+  return Add(std::move(view));
+}
+
+}  // namespace lamina

@@ -1,0 +1,134 @@
+// What the planning passes work on. Each pass has a file, and they run in the order of this one.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/declaration.h"
+#include "job/net_spec.h"
+#include "lamina/data_reader.h"
+#include "net/params.h"
+
+namespace lamina {
+
+// The optimising passes. Fusions go by the names under which they are registered.
+inline constexpr const char* kFusePass = "fuse";  // Every fusion, fuse_update too.
+inline constexpr const char* kFuseUpdatePass = "fuse_update";
+inline constexpr const char* kReuseMemoryPass = "reuse_memory";
+inline constexpr const char* kCapturePass = "capture";
+
+struct PlanOptions {
+  Setting setting;
+  std::set<std::string> disabled{};
+  // This is the train net: it owns the params, and its gradients go to the updater.
+  bool learns = false;
+  // Set if the updater is plain SGD, to its weight decay.
+  std::optional<double> descent_weight_decay{};
+  // An output that the caller reads when the net has run.
+  std::optional<Link> result{};
+
+  bool Enabled(const std::string& pass) const { return !disabled.contains(pass); }
+};
+
+// The options that a job asks for on `device`. Throws Error if it names an unknown pass.
+PlanOptions OptionsFor(const Job& job, Device& device);
+
+inline constexpr int kNoTensor = -1;
+
+struct Tensor {
+  enum class Home { kArena, kData, kParam, kParamGrad };
+
+  BlobSpec spec;
+  Home home = Home::kArena;
+  int root = kNoTensor;  // The tensor whose memory this is: itself, unless it is a view.
+  const Param* param = nullptr;
+  // For kData, and for the labels that an input layer puts out: which input, and which of its
+  // arrays.
+  int input = -1;
+  bool labels = false;
+  int64_t offset = 0;  // In the arena.
+};
+
+struct Node {
+  enum class State { kLive, kUnused, kAbsorbed };
+
+  const LayerSpec* spec = nullptr;
+  std::string name;     // With those of the layers that it absorbed: "fc1+relu1".
+  std::string variant;  // Its class.
+  std::string fusion;   // The rule that made it, if one did.
+  State state = State::kLive;
+  bool on_host = false;  // It has no variant for the net's GPU.
+  std::unique_ptr<Layer> layer;
+  Declaration declared;
+  std::vector<int> sources, outputs;  // Tensors.
+  std::vector<Param*> params;
+  int first_metric = 0;
+
+  bool live() const { return state == State::kLive; }
+  bool computes() const;  // False if it only declares views.
+  bool starts_gradient() const;
+};
+
+// One thing that a step does.
+struct Call {
+  enum class Kind {
+    kFeature,
+    kGradient,
+    kZero,        // Of outputs[0].
+    kAccumulate,  // outputs[0] += sources[0]
+  };
+
+  Kind kind;
+  const Node* node;  // On whose behalf.
+  Operands<int> operands{};
+  std::vector<bool> wants_source_grads{}, wants_param_grads{};
+};
+
+// What `check` shows of a layer: how it was before any fusion.
+struct LayerSummary {
+  std::vector<Shape> shapes;
+  int64_t params = 0;  // Those that it owns.
+  int node = 0;        // The node that does its work.
+};
+
+struct Plan {
+  NetSpec spec;
+  std::vector<DataSpec> inputs;  // Of each input layer, in order.
+  PlanOptions options;
+
+  std::vector<Tensor> tensors{};
+  std::deque<Node> nodes{};  // One for each layer of `spec`.
+  std::vector<LayerSummary> summaries{};
+  std::vector<Call> calls{};
+  int result = kNoTensor;
+  int num_metrics = 0;
+  int64_t arena_bytes = 0;
+
+  int Add(Tensor tensor);
+  int AddView(int of, const Shape& shape);
+  int Root(int tensor) const { return tensors[tensor].root; }
+};
+
+// Makes each layer's variant for the device, and runs its Setup. Finds the params.
+void SetUpLayers(Plan& plan, ParamStore& params);
+// Marks the layers on which no metric, output layer or result depends.
+void DropUnused(Plan& plan);
+// Applies the registered fusions.
+void Fuse(Plan& plan);
+// Lists the calls: forward, and for a train net backward, with gradients added up where they meet.
+void ListCalls(Plan& plan);
+// Lets layers take plain SGD steps without storing the gradient.
+void FuseUpdates(Plan& plan);
+// Gives each tensor of the arena its offset, reusing the memory of those that are no longer needed.
+void PlaceTensors(Plan& plan);
+
+// Which tensors, by root, depend on a param that may change.
+std::vector<bool> FindTrainable(const Plan& plan);
+// Runs `node.layer`'s Setup on `node.sources`.
+void Declare(const Plan& plan, Node& node, const LayerSpec& spec);
+
+}  // namespace lamina

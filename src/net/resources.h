@@ -1,0 +1,35 @@
+// Fitting nets and their data into a device's memory.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "data/feed.h"
+#include "net/neural_net.h"
+
+namespace lamina {
+
+struct MemoryNeeds {
+  int64_t params = 0;
+  int64_t training = 0;  // Gradients and the updater's histories.
+  int64_t activations = 0;
+  int64_t data = 0;
+  int64_t host_copies = 0;  // Of the training state, for checkpoints.
+
+  int64_t total() const { return params + training + activations + data; }
+};
+
+// Throws Error, naming the largest layer of `nets`, unless all that must fit does. Returns whether
+// the data fits on the device too; if not, it stays in the host's memory.
+bool RequireMemory(const MemoryNeeds& needs, const std::vector<const NeuralNet*>& nets);
+
+// The same data where `device` can read it: a copy if `resident`, else mapped in place.
+Blob PlaceData(const Blob& data, Device& device, bool resident);
+
+// Tells each feed the range of labels that the layers of `net` accept.
+void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds);
+
+// Says which layers run on the host in a GPU net, and what they cost.
+void WarnOfHostLayers(const NeuralNet& net);
+
+}  // namespace lamina

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "core/file.h"
+#include "lamina/driver.h"
+
+namespace lamina {
+
+// metrics.jsonl: a JSON object on a line for each report.
+class MetricsFile {
+ public:
+  // Keeps the first `lines` whole lines: those that the checkpoint being resumed knows of.
+  MetricsFile(std::filesystem::path path, int64_t lines);
+
+  void Append(Phase phase, int64_t step, const Scores& scores, std::optional<double> learning_rate);
+  // Puts the file on the disk, and returns its number of lines.
+  int64_t Sync() const;
+
+ private:
+  std::filesystem::path path_;
+  FileDescriptor fd_;
+  int64_t lines_ = 0;
+};
+
+}  // namespace lamina

@@ -1,0 +1,119 @@
+#include "train/checkpoint.h"
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/log.h"
+#include "job/schema.h"
+#include "model/model_file.h"
+
+namespace lamina {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kStateKey = "lamina.resume";
+constexpr std::string_view kBestPrefix = "lamina/best/";
+
+Checkpoint Unpack(ModelFile& file) {
+  const Json state = Json::parse(file.notes[kStateKey], nullptr, false);
+  if (!state.is_object()) Fail("it is a model, without what resuming needs");
+  Checkpoint checkpoint{{file.step, {}}, {}, state.at("reported_step"), state.at("metric_lines")};
+  if (state.contains("best_step")) {
+    checkpoint.best = {state.at("best_step").get<int64_t>(),
+                       state.at("best_score"),
+                       state.at("validations_since"),
+                       {}};
+  }
+  for (auto& [name, blob] : file.tensors) {
+    if (name.starts_with(kBestPrefix)) {
+      checkpoint.best.params[name.substr(kBestPrefix.size())] = std::move(blob);
+    } else {
+      checkpoint.snapshot.tensors[name] = std::move(blob);
+    }
+  }
+  return checkpoint;
+}
+
+// The parts of a job that decide what its next step does.
+JobProto Essentials(const JobProto& job) {
+  JobProto essentials;
+  *essentials.mutable_neuralnet() = job.neuralnet();
+  *essentials.mutable_updater() = job.updater();
+  essentials.set_seed(job.seed());
+  essentials.set_precision(job.precision());
+  essentials.set_validation_split(job.validation_split());
+  return essentials;
+}
+
+void CompareJobs(const JobProto& then, const PlannedJob& planned, const NamedBlobs& tensors) {
+  const Job now = planned.ModelJob();
+  if (then.has_updater() && then.updater().type() != now.proto().updater().type()) {
+    Fail("it was trained by {}, and the job's updater is {}",
+         UpdaterType_Name(then.updater().type()), UpdaterType_Name(now.proto().updater().type()));
+  }
+  for (const Param& param : planned.params().params()) {
+    const auto stored = tensors.find(param.name);
+    if (stored == tensors.end() || stored->second.shape() == param.shape) continue;
+    Fail("its tensor \"{}\" is {}, and the net's is {}", param.name,
+         stored->second.shape().ToString(), param.shape.ToString());
+  }
+  std::string changes;
+  {
+    pb::util::MessageDifferencer differ;
+    differ.ReportDifferencesToString(&changes);
+    differ.set_message_field_comparison(pb::util::MessageDifferencer::EQUIVALENT);
+    differ.Compare(Essentials(then), Essentials(now.proto()));
+  }
+  if (changes.empty()) return;
+  changes.pop_back();
+  Warn("the job differs from the one that wrote the checkpoint:\n{}", changes);
+}
+
+}  // namespace
+
+void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
+                     const Checkpoint& checkpoint) {
+  ModelFile file{model_job, checkpoint.snapshot.step, checkpoint.snapshot.tensors};
+  Json state{{"reported_step", checkpoint.reported_step},
+             {"metric_lines", checkpoint.metric_lines}};
+  if (const BestSoFar& best = checkpoint.best; best.step) {
+    state["best_step"] = *best.step;
+    state["best_score"] = best.score;
+    state["validations_since"] = best.validations_since;
+    for (const auto& [name, blob] : best.params)
+      file.tensors[std::string(kBestPrefix) + name] = blob;
+  }
+  file.notes[kStateKey] = state.dump();
+  WriteModel(path, file);
+}
+
+std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const PlannedJob& planned,
+                                       const Worker& worker) {
+  for (const std::filesystem::path& path : workspace.CheckpointsNewestFirst()) {
+    std::optional<ModelFile> file;
+    try {
+      file = ReadModel(path);
+    } catch (const NewerFormat&) {
+      throw;
+    } catch (const Error& error) {
+      Warn("{}; trying the checkpoint before it", error.what());
+      continue;
+    }
+    return At("cannot resume from " + path.string(), [&] {
+      Checkpoint checkpoint = Unpack(*file);
+      CompareJobs(file->job.proto(), planned, checkpoint.snapshot.tensors);
+      worker.Restore(checkpoint.snapshot.tensors);
+      Note("resuming from {}", path.string());
+      return checkpoint;
+    });
+  }
+  Note("{} has no whole checkpoint, so the run starts afresh", workspace.path().string());
+  return std::nullopt;
+}
+
+}  // namespace lamina

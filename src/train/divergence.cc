@@ -1,0 +1,106 @@
+#include "train/divergence.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "core/fail.h"
+#include "core/finite.h"
+
+namespace lamina {
+namespace {
+
+[[noreturn]] void Report(int64_t step, const std::optional<std::string>& cause) {
+  FailRun(
+      "training diverged at step {}: {}. Try a lower base_lr, warmup_steps or clip_norm, or "
+      "scale the data",
+      step, cause.value_or("a value is not finite"));
+}
+
+bool AnyNonFinite(const std::vector<std::optional<Blob>>& blobs,
+                  const std::vector<bool>& wanted = {}) {
+  for (size_t i = 0; i < blobs.size(); ++i) {
+    if (blobs[i] && (wanted.empty() || wanted[i]) && FirstNonFinite(*blobs[i])) return true;
+  }
+  return false;
+}
+
+// What of the things that a call has just written is not finite.
+std::optional<std::string> Fault(const Call& call, const Bindings& blobs) {
+  if (call.kind == Call::Kind::kGradient) {
+    if (AnyNonFinite(blobs.source_grads, blobs.wants_source_grads) ||
+        AnyNonFinite(blobs.param_grads, blobs.wants_param_grads)) {
+      return "gradient";
+    }
+    return std::nullopt;
+  }
+  if (call.kind != Call::Kind::kFeature) {
+    return AnyNonFinite(blobs.outputs) ? std::optional("gradient") : std::nullopt;
+  }
+  if (AnyNonFinite(blobs.params)) return "params";
+  if (AnyNonFinite(blobs.outputs)) return "output";
+  return FirstNonFinite(blobs.metrics) ? std::optional("loss") : std::nullopt;
+}
+
+// Runs a plain twin of a net on the steps [begin, end), and checks after every call.
+std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, int64_t begin,
+                                 int64_t end) {
+  PlanOptions options = net.plan().options;
+  options.learns = false;
+  options.disabled.insert(kFusePass);
+  NeuralNet plain(net.plan().spec, net.plan().inputs, options, params);
+  if (plain.plan().arena_bytes > net.device().AvailableBytes()) return std::nullopt;
+  plain.Bind(net.data(), Blob({plain.plan().arena_bytes}, DType::kUInt8, net.device()));
+  const Replayer replayer(plain.ops(), net.device(), false);
+  for (int64_t step = begin; step < end; ++step) {
+    const StepRecord* record = replayer.Upload({net.batches().At(step)});
+    for (size_t i = 0; i < plain.ops().size(); ++i) {
+      plain.ops()[i].run(record);
+      const Call& call = plain.plan().calls[i];
+      if (const auto fault = Fault(call, plain.bindings()[i])) {
+        return fmt::format("the first value that is not finite is in the {} of {}", *fault,
+                           call.node->spec->place);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> BadParam(const PlannedJob& planned, const Snapshot& snapshot) {
+  for (const Param& param : planned.params().params()) {
+    for (const char* prefix : {"", "lamina/history0/", "lamina/history1/"}) {
+      const auto found = snapshot.tensors.find(prefix + param.name);
+      if (found == snapshot.tensors.end() || !FirstNonFinite(found->second)) continue;
+      return fmt::format("the update of param \"{}\" is not finite, in {}", param.name,
+                         param.place);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void ExplainBadStep(PlannedJob& planned, Worker& worker, const Snapshot& last_good,
+                    int64_t bad_step) {
+  worker.Restore(last_good.tensors);
+  worker.Train(last_good.step, bad_step);
+  std::optional<std::string> cause =
+      Probe(planned.train_net(), planned.params(), bad_step, bad_step + 1);
+  if (!cause) {
+    worker.Train(bad_step, bad_step + 1);
+    cause = BadParam(planned, worker.Save(bad_step + 1));
+  }
+  Report(bad_step + 1, cause);
+}
+
+void ExplainBadScores(PlannedJob& planned, Phase phase, const Evaluator& evaluator, int64_t step) {
+  const auto cause = Probe(*planned.net(phase), planned.params(), 0, evaluator.batches());
+  Report(step,
+         fmt::format("on the {} data, {}", NameOf(phase), cause.value_or("a score is not finite")));
+}
+
+void RequireFinite(const PlannedJob& planned, const Snapshot& snapshot) {
+  if (const auto cause = BadParam(planned, snapshot)) Report(snapshot.step, cause);
+}
+
+}  // namespace lamina

@@ -1,0 +1,22 @@
+// Finding out where a run's numbers stopped being finite. Each of these throws RunError.
+#pragma once
+
+#include <cstdint>
+
+#include "net/evaluator.h"
+#include "train/worker.h"
+
+namespace lamina {
+
+// Replays from `last_good` to `bad_step`, and then that step without fusions, a layer at a time.
+[[noreturn]] void ExplainBadStep(PlannedJob& planned, Worker& worker, const Snapshot& last_good,
+                                 int64_t bad_step);
+
+// The same for a validation or a test, after `step` updates.
+[[noreturn]] void ExplainBadScores(PlannedJob& planned, Phase phase, const Evaluator& evaluator,
+                                   int64_t step);
+
+// Returns if every param and history in the snapshot is finite.
+void RequireFinite(const PlannedJob& planned, const Snapshot& snapshot);
+
+}  // namespace lamina

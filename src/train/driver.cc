@@ -1,0 +1,275 @@
+#include "lamina/driver.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/log.h"
+#include "core/stopwatch.h"
+#include "core/text.h"
+#include "model/model_file.h"
+#include "net/evaluator.h"
+#include "report/metrics_file.h"
+#include "report/progress.h"
+#include "train/cadence.h"
+#include "train/checkpoint.h"
+#include "train/divergence.h"
+#include "train/load_weights.h"
+
+namespace lamina {
+namespace {
+
+// Each epoch, or for very many each tenth, each hundredth and so on.
+int64_t UsualInterval(const PlannedJob& planned) {
+  constexpr int64_t kMostReports = 500;
+  int64_t steps = planned.train_net().batches().per_epoch();
+  while (planned.total_steps() / steps > kMostReports) steps *= 10;
+  return steps;
+}
+
+// One run, from the first step to the model file.
+class Driver {
+ public:
+  Driver(PlannedJob& planned, const Workspace& workspace, const TrainOptions& options)
+      : planned_(planned),
+        conf_(planned.job().proto()),
+        model_job_(planned.ModelJob()),
+        workspace_(workspace),
+        options_(options),
+        worker_(planned),
+        progress_(planned.train_net().batches(), planned.total_steps()),
+        reports_{conf_.has_disp_freq() ? conf_.disp_freq() : UsualInterval(planned),
+                 conf_.disp_after()},
+        checkpoints_{conf_.checkpoint_freq(), conf_.checkpoint_after()} {
+    const int64_t usual =
+        conf_.has_early_stopping() ? batches().per_epoch() : UsualInterval(planned);
+    AddEvaluation(Phase::kVal, conf_.validate_steps(),
+                  conf_.has_validate_freq()
+                      ? Cadence{conf_.validate_freq(), conf_.validate_after()}
+                      : Cadence{usual, std::max(usual, conf_.validate_after())});
+    AddEvaluation(Phase::kTest, conf_.test_steps(), {conf_.test_freq(), conf_.test_after()});
+  }
+
+  TrainResult Run() {
+    Start();
+    const int64_t first_step = step_;
+    while (!Finished() && !StopAsked()) {
+      Advance();
+      DoWhatIsDue();
+    }
+    SaveCheckpoint();
+    if (Finished()) Finish();
+    ShowStatus("");
+    result_.workspace = workspace_.path();
+    result_.device = planned_.device().name();
+    result_.params = planned_.params().count();
+    result_.step = step_;
+    result_.step_us =
+        1e6 * training_seconds_ / static_cast<double>(std::max<int64_t>(step_ - first_step, 1));
+    return result_;
+  }
+
+ private:
+  struct Evaluation {
+    Evaluation(const NeuralNet& net, int64_t most_batches, Cadence when)
+        : evaluator(net, most_batches), cadence(when) {}
+
+    Evaluator evaluator;
+    Cadence cadence;
+    std::optional<int64_t> scored_step;  // Whose params the result's scores are for.
+  };
+
+  const Batches& batches() const { return planned_.train_net().batches(); }
+  bool StopAsked() const { return options_.stop != nullptr && *options_.stop; }
+  bool StopsEarly() const {
+    return conf_.has_early_stopping() && state_.best.OutOfPatience(conf_.early_stopping());
+  }
+  bool Finished() const { return step_ >= planned_.total_steps() || StopsEarly(); }
+
+  void AddEvaluation(Phase phase, int64_t most_batches, Cadence cadence) {
+    const NeuralNet* net = planned_.net(phase);
+    if (net != nullptr && net->plan().num_metrics > 0) {
+      evaluations_.try_emplace(phase, *net, most_batches, cadence);
+    }
+  }
+
+  // Nothing in the workspace changes until all that can be refused has been read.
+  void Start() {
+    std::optional<Checkpoint> resumed;
+    if (options_.resume) resumed = ResumeNewest(workspace_, planned_, worker_);
+    if (resumed) {
+      state_ = std::move(*resumed);
+      checkpointed_step_ = state_.snapshot.step;
+    } else {
+      planned_.params().Initialize();
+      LoadWeights(planned_.job(), planned_.params());
+      workspace_.SetAsideEarlierRun();
+      state_ = {worker_.Save(conf_.step()), {}, conf_.step()};
+    }
+    step_ = state_.snapshot.step;
+    workspace_.WriteJob(planned_.job());
+    metrics_.emplace(workspace_.metrics(), state_.metric_lines);
+    Note("training {} on {} ({}): {}, {}, {}", conf_.has_name() ? conf_.name() : "the job",
+         planned_.device().name(), planned_.device().description(),
+         Plural(planned_.params().count(), "param"), Plural(batches().rows, "row"),
+         Plural(planned_.total_steps(), "step"));
+    if (!resumed) DoWhatIsDue();
+  }
+
+  // Trains until something is due, or for long enough that the progress bar and signals need a
+  // turn.
+  void Advance() {
+    constexpr double kSecondsBetweenLooks = 0.25;
+    int64_t steps = std::min({steps_per_look_, planned_.total_steps() - step_,
+                              reports_.StepsToNext(step_), checkpoints_.StepsToNext(step_)});
+    for (const auto& [phase, evaluation] : evaluations_) {
+      steps = std::min(steps, evaluation.cadence.StepsToNext(step_));
+    }
+    const Stopwatch watch;
+    worker_.Train(step_, step_ + steps);
+    const std::optional<int64_t> bad_step = planned_.updater().FirstBadStep();
+    const double seconds = std::max(watch.seconds(), 1e-6);
+    if (bad_step) ExplainBadStep(planned_, worker_, state_.snapshot, *bad_step);
+    training_seconds_ += seconds;
+    steps_per_look_ =
+        1 + static_cast<int64_t>(kSecondsBetweenLooks / seconds * static_cast<double>(steps));
+    step_ += steps;
+    progress_.Advance(step_ - steps, step_, seconds);
+    if (progress_.WantsBar()) progress_.DrawBar(step_, TrainScores());
+    // A divergence is replayed from the last snapshot, so take one now and then.
+    if (since_snapshot_.seconds() > std::max(30.0, 200 * snapshot_seconds_)) TakeSnapshot();
+  }
+
+  void DoWhatIsDue() {
+    if (reports_.Due(step_)) ReportTraining();
+    for (auto& [phase, evaluation] : evaluations_) {
+      if (DueBeforeTheEnd(phase)) Record(phase);
+    }
+    if (checkpoints_.Due(step_)) SaveCheckpoint();
+  }
+
+  // With early stopping, the last step's test waits for the best params.
+  bool DueBeforeTheEnd(Phase phase) const {
+    const bool waits = phase == Phase::kTest && conf_.has_early_stopping() && Finished();
+    return evaluations_.at(phase).cadence.Due(step_) && !waits;
+  }
+
+  Scores TrainScores() const {
+    return planned_.train_net().ReadScores(batches().RowsBefore(step_) -
+                                           batches().RowsBefore(state_.reported_step));
+  }
+
+  void ReportTraining() {
+    if (state_.reported_step == step_) return;
+    Report(Phase::kTrain, result_.scores[Phase::kTrain] = TrainScores());
+    planned_.train_net().metrics().Zero();
+    state_.reported_step = step_;
+  }
+
+  const Scores& Evaluate(Phase phase, int64_t params_step) {
+    Evaluation& evaluation = evaluations_.at(phase);
+    Scores& scores = result_.scores[phase];
+    if (std::exchange(evaluation.scored_step, params_step) == params_step) return scores;
+    scores = evaluation.evaluator.Run();
+    for (const auto& [name, value] : scores.values) {
+      if (!std::isfinite(value))
+        ExplainBadScores(planned_, phase, evaluation.evaluator, params_step);
+    }
+    return scores;
+  }
+
+  void Record(Phase phase) {
+    const Scores& scores = Evaluate(phase, step_);
+    Report(phase, scores);
+    if (phase == Phase::kVal && conf_.has_early_stopping()) {
+      state_.best.Consider(conf_.early_stopping(), step_, scores, planned_.params());
+    }
+  }
+
+  void Report(Phase phase, const Scores& scores) {
+    const bool trains = phase == Phase::kTrain;
+    metrics_->Append(phase, step_, scores,
+                     trains ? std::optional(planned_.learning_rate().At(step_ - 1)) : std::nullopt);
+    progress_.Report(phase, step_, scores);
+  }
+
+  void TakeSnapshot() {
+    const Stopwatch watch;
+    state_.snapshot = {};  // Frees the old one first.
+    state_.snapshot = worker_.Save(step_);
+    RequireFinite(planned_, state_.snapshot);
+    snapshot_seconds_ = watch.seconds();
+    since_snapshot_ = {};
+  }
+
+  void SaveCheckpoint() {
+    if (std::exchange(checkpointed_step_, step_) == step_) return;
+    TakeSnapshot();
+    state_.metric_lines = metrics_->Sync();
+    WriteCheckpoint(workspace_.checkpoint(step_), model_job_, state_);
+  }
+
+  // What happens only because the run ends here. It comes after the last checkpoint, so a run that
+  // is resumed with more steps is the same as one that never stopped.
+  void Finish() {
+    const bool tests = evaluations_.contains(Phase::kTest);
+    const bool tested = tests && DueBeforeTheEnd(Phase::kTest);
+    if (StopsEarly()) {
+      Note("stopping early: the validation {} has not improved for {}",
+           conf_.early_stopping().metric(), Plural(state_.best.validations_since, "validation"));
+    }
+    ReportTraining();
+    if (evaluations_.contains(Phase::kVal) && !DueBeforeTheEnd(Phase::kVal)) Record(Phase::kVal);
+
+    ModelFile model{model_job_, step_, std::move(state_.snapshot.tensors)};
+    std::erase_if(model.tensors,
+                  [](const auto& tensor) { return tensor.first.starts_with("lamina/"); });
+    if (conf_.has_early_stopping() && state_.best.step) {
+      model.step = *(result_.best_step = state_.best.step);
+      model.tensors = state_.best.params;
+      FillParams(planned_.params(), model.tensors);
+      Note("keeping the params of step {}, whose validation was the best", FormatCount(model.step));
+    }
+    for (auto& [phase, evaluation] : evaluations_) Evaluate(phase, model.step);
+    WriteModel(result_.model = workspace_.model(), model);
+    if (tests && !tested) Report(Phase::kTest, result_.scores[Phase::kTest]);
+    metrics_->Sync();
+  }
+
+  PlannedJob& planned_;
+  const JobProto& conf_;
+  const Job model_job_;
+  const Workspace& workspace_;
+  const TrainOptions& options_;
+  Worker worker_;
+  Progress progress_;
+  std::optional<MetricsFile> metrics_;
+  Cadence reports_;
+  Cadence checkpoints_;
+  std::map<Phase, Evaluation> evaluations_;
+
+  int64_t step_ = 0;
+  Checkpoint state_;  // Its snapshot is the last state that is known to be finite.
+  std::optional<int64_t> checkpointed_step_;
+  TrainResult result_;
+
+  int64_t steps_per_look_ = 1;
+  double training_seconds_ = 0;
+  double snapshot_seconds_ = 0;
+  Stopwatch since_snapshot_;
+};
+
+}  // namespace
+
+TrainResult Train(const Job& job, const TrainOptions& options) {
+  PlanRequest request{options.device};
+  for (const auto& [phase, data] : options.data) request.data[phase] = {data};
+  PlannedJob planned(job, request);
+  const std::filesystem::path folder = Workspace::Locate(planned.job());
+  planned.ReadData();
+  planned.Allocate();
+  const Workspace workspace(folder);
+  return Driver(planned, workspace, options).Run();
+}
+
+}  // namespace lamina

@@ -1,0 +1,201 @@
+#include "train/planned_job.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "job/validate.h"
+#include "train/job_checks.h"
+
+namespace lamina {
+namespace {
+
+// Also records the choice in the job, since a flag beats what the job says.
+Device& ChooseDevice(Job& job, const std::string& asked) {
+  JobProto& conf = job.proto();
+  if (asked.empty() && conf.gpu_size() > 0) {
+    return At(job.Where("gpu"),
+              [&]() -> Device& { return OpenDevice(fmt::format("gpu:{}", conf.gpu(0))); });
+  }
+  Device& device = OpenDevice(asked.empty() ? "auto" : asked);
+  conf.clear_gpu();
+  if (asked.starts_with("gpu")) conf.add_gpu(std::stoi(device.name().substr(4)));
+  return device;
+}
+
+}  // namespace
+
+PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
+    : job_(Validated(job)),
+      device_(&ChooseDevice(job_, request.device)),
+      options_(OptionsFor(job_, *device_)),
+      params_(options_.setting.dtype, options_.setting.seed),
+      updater_(job_) {
+  for (const Phase phase : kPhases) {
+    if (std::optional<NetSpec> spec = SelectNet(job_, phase)) {
+      PlanNet(std::move(*spec), request);
+    } else if (request.data.contains(phase)) {
+      Fail("data was given for the {} net, and the job has no input layer in it", NameOf(phase));
+    }
+  }
+  const JobProto& conf = job_.proto();
+  total_steps_ =
+      conf.has_epochs() ? conf.epochs() * train_net().batches().per_epoch() : conf.train_steps();
+  learning_rate_.emplace(job_, total_steps_);
+  params_.LayOut();
+  CheckNetsSuitJob(*this);
+  CheckMemory();
+}
+
+const NeuralNet* PlannedJob::net(Phase phase) const {
+  const auto found = parts_.find(phase);
+  return found == parts_.end() ? nullptr : found->second.net.get();
+}
+
+void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
+  const Phase phase = spec.phase;
+  const bool split = phase != Phase::kTest && job_.proto().validation_split() > 0;
+  Part part;
+  part.feeds =
+      split && phase == Phase::kVal ? parts_[Phase::kTrain].feeds : OpenFeeds(spec, request);
+  std::vector<DataSpec> inputs;
+  for (const Feed* feed : part.feeds) {
+    const int64_t held = split ? HeldOutRows(feed->rows()) : 0;
+    inputs.push_back(
+        WithRows(feed->spec(), split && phase == Phase::kVal ? held : feed->rows() - held));
+  }
+  PlanOptions options = options_;
+  options.learns = phase == Phase::kTrain;
+  options.descent_weight_decay = updater_.descent_weight_decay();
+  part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
+  RequireLabelRanges(*part.net, part.feeds);
+  WarnOfHostLayers(*part.net);
+  parts_[phase] = std::move(part);
+}
+
+std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest& request) {
+  const std::vector<const LayerSpec*> layers = spec.Inputs();
+  const auto given = request.data.find(spec.phase);
+  if (given != request.data.end() && given->second.size() != layers.size()) {
+    Fail("the {} net has {}, and data was given for {}", NameOf(spec.phase),
+         Plural(std::ssize(layers), "input layer"), given->second.size());
+  }
+  std::vector<Feed*> feeds;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    // A layer that is also in the train net has the same data there, unless this phase is given
+    // some.
+    const std::vector<const LayerSpec*> trained = spec.phase == Phase::kTrain
+                                                      ? std::vector<const LayerSpec*>()
+                                                      : train_net().plan().spec.Inputs();
+    const auto same = std::find_if(trained.begin(), trained.end(), [&](const LayerSpec* layer) {
+      return layer->index == layers[i]->index;
+    });
+    if (given != request.data.end()) {
+      feeds.push_back(
+          &feeds_.emplace_back(*layers[i], params_.dtype(), MemoryReader(given->second[i])));
+    } else if (same == trained.end()) {
+      feeds.push_back(&feeds_.emplace_back(*layers[i], params_.dtype()));
+    } else {
+      feeds.push_back(parts_[Phase::kTrain].feeds[same - trained.begin()]);
+      Warn("{}: it is in the train net and the {} net, so those scores are on training data",
+           layers[i]->place, NameOf(spec.phase));
+    }
+  }
+  return feeds;
+}
+
+int64_t PlannedJob::HeldOutRows(int64_t rows) const {
+  const double share = job_.proto().validation_split();
+  const int64_t held = std::llround(share * static_cast<double>(rows));
+  if (held < 1 || held >= rows) {
+    Fail("{}: validation_split is {}, which of {} leaves none for {}",
+         job_.Where("validation_split"), share, Plural(rows, "row"),
+         held < 1 ? "validation" : "training");
+  }
+  return held;
+}
+
+void PlannedJob::CheckMemory() {
+  std::vector<const NeuralNet*> nets;
+  for (const auto& [phase, part] : parts_) {
+    nets.push_back(part.net.get());
+    memory_.activations = std::max(memory_.activations, part.net->plan().arena_bytes);
+  }
+  for (const Feed& feed : feeds_) memory_.data += BytesOf(feed.spec());
+  const int64_t grads = params_.grads_spec().bytes();
+  memory_.params = params_.values_spec().bytes();
+  memory_.training = grads * (1 + updater_.num_histories());
+  memory_.host_copies =
+      memory_.params * (job_.proto().has_early_stopping() ? 2 : 1) + memory_.training - grads;
+  data_is_resident_ = RequireMemory(memory_, nets);
+}
+
+void PlannedJob::ReadData() {
+  std::map<const Feed*, Dataset> loaded;
+  for (const Feed& feed : feeds_) loaded[&feed] = feed.Load();
+  const bool split = job_.proto().validation_split() > 0;
+  for (auto& [phase, part] : parts_) {
+    if (split && phase == Phase::kVal) continue;
+    for (const Feed* feed : part.feeds) part.data.push_back(loaded[feed]);
+  }
+  loaded.clear();
+  for (size_t i = 0; split && i < parts_[Phase::kTrain].data.size(); ++i) {
+    Dataset& data = parts_[Phase::kTrain].data[i];
+    Dataset held = HoldOut(data, HeldOutRows(data.features.shape()[0]),
+                           Random(job_.proto().seed()).Fork(StableHash("validation split")));
+    if (parts_.contains(Phase::kVal)) parts_[Phase::kVal].data.push_back(std::move(held));
+  }
+}
+
+void PlannedJob::Allocate() {
+  if (!data_is_resident_)
+    Note("the data does not fit {}, and is read from the host", device_->name());
+  params_.Allocate(*device_);
+  const Blob arena({memory_.activations}, DType::kUInt8, *device_);
+  std::map<const void*, Blob> placed;  // Nets that have the same data share one copy.
+  const auto place = [&](const Blob& host) {
+    Blob& blob = placed[host.raw()];
+    if (blob.spec() != host.spec()) blob = PlaceData(host, *device_, data_is_resident_);
+    return blob;
+  };
+  for (auto& [phase, part] : parts_) {
+    std::vector<Dataset> data;
+    for (const Dataset& host : part.data)
+      data.push_back({place(host.features), place(host.labels)});
+    part.net->Bind(std::move(data), arena);
+  }
+  for (auto& [phase, part] : parts_) part.data.clear();
+  updater_.Allocate(params_, train_net().metrics());
+}
+
+Job PlannedJob::ModelJob() const {
+  JobProto conf = job_.proto();
+  conf.clear_cluster();
+  conf.clear_gpu();
+  const Plan& trained = train_net().plan();
+  std::map<int, Shape> shapes;  // By the layer's position in the job.
+  for (const auto& [phase, part] : parts_) {
+    const std::vector<const LayerSpec*> inputs = part.net->plan().spec.Inputs();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      shapes[inputs[i]->index] = part.feeds[i]->spec().features.shape.Row();
+    }
+  }
+  // A test input that was never opened takes the shape of the train input that it stands for.
+  const NetSpec inference = SelectInferenceNet(job_);
+  const std::vector<const LayerSpec*> inputs = inference.Inputs();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    shapes.emplace(inputs[i]->index,
+                   trained.inputs[std::min(i, trained.inputs.size() - 1)].features.shape.Row());
+  }
+  for (const auto& [index, shape] : shapes) {
+    StoreProto& store = *conf.mutable_neuralnet()->mutable_layer(index)->mutable_store_conf();
+    if (store.shape_size() == 0)
+      store.mutable_shape()->Add(shape.dims().begin(), shape.dims().end());
+  }
+  return Job(std::move(conf));
+}
+
+}  // namespace lamina

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/feed.h"
+#include "net/neural_net.h"
+#include "net/resources.h"
+#include "train/learning_rate.h"
+#include "train/updater.h"
+
+namespace lamina {
+
+struct PlanRequest {
+  std::string device{};  // As in TrainOptions.
+  // Data in memory for each input layer of a phase, in place of their files.
+  std::map<Phase, std::vector<Dataset>> data{};
+};
+
+// A job that has been checked in full: its nets are planned, and they fit the device.
+class PlannedJob {
+ public:
+  // Reads only the headers of the data, and allocates nothing large. Throws Error if the job is
+  // wrong.
+  PlannedJob(const Job& job, const PlanRequest& request);
+
+  // Reads and checks the data.
+  void ReadData();
+  // After that: takes the device's memory, moves the data there, and binds the nets.
+  void Allocate();
+
+  const Job& job() const { return job_; }
+  Device& device() const { return *device_; }
+  // Null if the job has no such net.
+  const NeuralNet* net(Phase phase) const;
+  const NeuralNet& train_net() const { return *net(Phase::kTrain); }
+  ParamStore& params() { return params_; }
+  const ParamStore& params() const { return params_; }
+  const ParamUpdater& updater() const { return updater_; }
+  const LearningRate& learning_rate() const { return *learning_rate_; }
+  int64_t total_steps() const { return total_steps_; }
+  const MemoryNeeds& memory() const { return memory_; }
+  bool data_is_resident() const { return data_is_resident_; }
+
+  // The job as a model file holds it: with each input's shape, and without what is of this machine.
+  Job ModelJob() const;
+
+ private:
+  struct Part {
+    std::vector<Feed*> feeds;
+    std::unique_ptr<NeuralNet> net;
+    std::vector<Dataset> data;
+  };
+
+  void PlanNet(NetSpec spec, const PlanRequest& request);
+  std::vector<Feed*> OpenFeeds(const NetSpec& spec, const PlanRequest& request);
+  int64_t HeldOutRows(int64_t rows) const;
+  void CheckMemory();
+
+  Job job_;
+  Device* device_;
+  PlanOptions options_;
+  ParamStore params_;
+  ParamUpdater updater_;
+  std::deque<Feed> feeds_;
+  std::map<Phase, Part> parts_;
+  int64_t total_steps_ = 0;
+  std::optional<LearningRate> learning_rate_;
+  MemoryNeeds memory_;
+  bool data_is_resident_ = true;
+};
+
+}  // namespace lamina

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "lamina/data_reader.h"
+#include "lamina/job.h"
+
+namespace lamina {
+
+// Random rows, and labels that suit the losses, for each input layer of the job's train net. A
+// layer's shape is its file's if that can be opened, and else its store_conf's.
+std::vector<Dataset> SyntheticData(const Job& job);
+
+}  // namespace lamina

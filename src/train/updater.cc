@@ -1,0 +1,126 @@
+#include "train/updater.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/fail.h"
+#include "core/log.h"
+#include "job/settings.h"
+
+namespace lamina {
+namespace {
+
+// The rule, and which block of settings it reads.
+std::pair<UpdateRule, std::string> RuleOf(const UpdaterProto& conf) {
+  using R = UpdateRule;
+  const AdamProto& adam = conf.type() == kAdamMax ? conf.adammax_conf() : conf.adam_conf();
+  switch (conf.type()) {
+    case kSGD:
+      return {{conf.momentum() == 0 ? R::kDescent : R::kMomentum, conf.momentum()}, ""};
+    case kNesterov:
+      return {{R::kNesterov, conf.momentum()}, ""};
+    case kAdaGrad:
+      return {{R::kAdaGrad}, ""};
+    case kRMSProp:
+      return {{R::kRmsProp, conf.rmsprop_conf().rho()}, "rmsprop_conf"};
+    case kAdaDelta:
+      return {{R::kAdaDelta, conf.adadelta_conf().rho()}, "adadelta_conf"};
+    case kAdam:
+      return {{R::kAdam, adam.beta1(), adam.beta2()}, "adam_conf"};
+    case kAdamW:
+      return {{R::kAdamW, adam.beta1(), adam.beta2()}, "adam_conf"};
+    case kAdamMax:
+      return {{R::kAdaMax, adam.beta1(), adam.beta2()}, "adammax_conf"};
+    case kUserUpdater:
+      break;
+  }
+  Fail("the job needs an updater with a type, such as updater {{ type: kAdam }}");
+}
+
+Blob ChunksOf(const ParamStore& params, double weight_decay) {
+  std::vector<UpdateChunk> chunks;
+  for (const Param& param : params.params()) {
+    if (param.update != Param::Update::kByUpdater) continue;
+    for (int64_t at = 0; at < param.shape.size(); at += UpdateChunk::kLength) {
+      chunks.push_back(
+          {param.offset + at, std::min<int64_t>(UpdateChunk::kLength, param.shape.size() - at),
+           param.conf.lr_scale(), weight_decay * param.conf.wd_scale(), 1.0 / param.users});
+    }
+  }
+  Blob blob({std::ssize(chunks), sizeof(UpdateChunk)}, DType::kUInt8, params.values().device());
+  blob.device().Copy(blob.raw(), chunks.data(), blob.bytes());
+  return blob;
+}
+
+}  // namespace
+
+ParamUpdater::ParamUpdater(const Job& job) : weight_decay_(job.proto().updater().weight_decay()) {
+  const JobProto& whole = job.proto();
+  if (!whole.has_updater() && whole.train_steps() == 0 && whole.epochs() == 0) return;
+  const UpdaterProto& conf = whole.updater();
+  const auto [rule, block] = At(job.Where("updater"), [&] { return RuleOf(conf); });
+  const std::string place =
+      fmt::format("{}: updater ({})", job.Where("updater"), UpdaterType_Name(conf.type()));
+  WarnOfUnreadBlocks(conf, {.settings = {block}}, place);
+  const bool adaptive = conf.type() != kSGD && conf.type() != kNesterov;
+  if (adaptive ? conf.momentum() != 0 : conf.has_delta()) {
+    Warn("{}: {} has no effect on this type", place, adaptive ? "momentum" : "delta");
+  }
+  task_.rule = rule;
+  task_.rule.epsilon = conf.delta();
+  task_.rule.clip_norm = conf.clip_norm();
+  if (conf.clip_high() > conf.clip_low()) {
+    task_.rule.clip_low = conf.clip_low();
+    task_.rule.clip_high = conf.clip_high();
+    if (!conf.has_clip_low() || !conf.has_clip_high()) {
+      Warn("{}: the missing one of clip_low and clip_high is 0, so gradients keep one sign only",
+           place);
+    }
+  } else if (conf.clip_low() != 0 || conf.clip_high() != 0) {
+    Warn("{}: clip_high is not above clip_low, so they have no effect", place);
+  }
+}
+
+std::optional<double> ParamUpdater::descent_weight_decay() const {
+  const UpdateRule& rule = task_.rule;
+  const bool clips = rule.clip_norm > 0 || std::isfinite(rule.clip_high);
+  return rule.kind == UpdateRule::kDescent && !clips ? std::optional(weight_decay_) : std::nullopt;
+}
+
+void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
+  Device& device = params.values().device();
+  task_.chunks = ChunksOf(params, weight_decay_);
+  task_.values = params.values();
+  task_.grads = params.grads();
+  for (int i = 0; i < num_histories(); ++i)
+    task_.histories.at(i) = Blob(params.grads_spec(), device);
+  task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);
+  task_.metrics = metrics;
+  task_.first_bad_step = Blob({1}, DType::kInt64, device);
+  ForgetBadStep();
+  kernel_ = Registry::Global().Create<UpdateKernel>("built-in", device.kind());
+}
+
+Op ParamUpdater::op() const {
+  return {"update", [this](const StepRecord* step) { kernel_->Run(task_, step); }};
+}
+
+StepRecord ParamUpdater::Describe(const StepInfo& step, int64_t count, double learning_rate) const {
+  const auto t = static_cast<double>(count);
+  return {step, learning_rate, 1 / (1 - std::pow(task_.rule.first_decay, t)),
+          1 / std::sqrt(1 - std::pow(task_.rule.second_decay, t)),
+          static_cast<float>(-learning_rate)};
+}
+
+std::optional<int64_t> ParamUpdater::FirstBadStep() const {
+  int64_t step = -1;
+  task_.first_bad_step.device().Copy(&step, task_.first_bad_step.raw(), sizeof step);
+  return step < 0 ? std::nullopt : std::optional(step);
+}
+
+void ParamUpdater::ForgetBadStep() const {
+  task_.first_bad_step.CopyFrom(Blob::From<int64_t>({1}, {-1}));
+}
+
+}  // namespace lamina

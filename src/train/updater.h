@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "core/update_kernel.h"
+#include "lamina/job.h"
+#include "net/op.h"
+#include "net/params.h"
+
+namespace lamina {
+
+// The last op of a training step: it updates all params from their gradients, in one kernel.
+class ParamUpdater {
+ public:
+  // Allocates nothing. Throws Error if the settings are wrong.
+  explicit ParamUpdater(const Job& job);
+
+  // Set if the rule is plain SGD, which a layer may do in place: its weight decay.
+  std::optional<double> descent_weight_decay() const;
+  // The buffers, each as large as the gradients, that the rule keeps from step to step.
+  int num_histories() const { return UpdateRule::Histories(task_.rule.kind); }
+  const Blob& history(int index) const { return task_.histories.at(index); }
+
+  // `metrics` are the train net's, which the update watches along with the params.
+  void Allocate(const ParamStore& params, const Blob& metrics);
+  Op op() const;
+  // The record of a step that is update number `count` of this run, from 1.
+  StepRecord Describe(const StepInfo& step, int64_t count, double learning_rate) const;
+
+  // The first step after which something was not finite. Reading it waits for the device.
+  std::optional<int64_t> FirstBadStep() const;
+  void ForgetBadStep() const;
+
+ private:
+  UpdateTask task_;
+  double weight_decay_;
+  std::unique_ptr<UpdateKernel> kernel_;
+};
+
+}  // namespace lamina

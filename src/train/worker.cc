@@ -1,0 +1,67 @@
+#include "train/worker.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "model/model_file.h"
+
+namespace lamina {
+namespace {
+
+constexpr const char* kMetricsTensor = "lamina/metrics";
+
+std::vector<Op> StepOps(const PlannedJob& planned) {
+  std::vector<Op> ops = planned.train_net().ops();
+  ops.push_back(planned.updater().op());
+  return ops;
+}
+
+}  // namespace
+
+Worker::Worker(const PlannedJob& planned)
+    : planned_(&planned),
+      replayer_(StepOps(planned), planned.device(),
+                planned.train_net().plan().options.Enabled(kCapturePass)) {}
+
+void Worker::Train(int64_t begin, int64_t end) {
+  replayer_.Run(begin, end, [&](int64_t step) { return Describe(step); });
+}
+
+StepRecord Worker::Describe(int64_t step) const {
+  // Only a benchmark runs past the end, where the rate could be 0 and the update skipped.
+  const int64_t in_schedule = step % std::max<int64_t>(planned_->total_steps(), 1);
+  const int64_t count = std::max<int64_t>(step - planned_->job().proto().step(), 0) + 1;
+  return planned_->updater().Describe(planned_->train_net().batches().At(step), count,
+                                      planned_->learning_rate().At(in_schedule));
+}
+
+NamedBlobs Worker::NameHistory(int index, const Blob& flat) const {
+  NamedBlobs named;
+  for (const Param& param : planned_->params().params()) {
+    if (param.update != Param::Update::kByUpdater) continue;
+    named[fmt::format("lamina/history{}/{}", index, param.name)] = ParamStore::Slice(flat, param);
+  }
+  return named;
+}
+
+Snapshot Worker::Save(int64_t step) const {
+  const ParamStore& params = planned_->params();
+  Snapshot snapshot{step, params.Named(params.values().To(Cpu()))};
+  for (int i = 0; i < planned_->updater().num_histories(); ++i) {
+    snapshot.tensors.merge(NameHistory(i, planned_->updater().history(i).To(Cpu())));
+  }
+  snapshot.tensors[kMetricsTensor] = planned_->train_net().metrics().To(Cpu());
+  return snapshot;
+}
+
+void Worker::Restore(const NamedBlobs& tensors) const {
+  FillParams(planned_->params(), tensors);
+  NamedBlobs rest{{kMetricsTensor, planned_->train_net().metrics()}};
+  for (int i = 0; i < planned_->updater().num_histories(); ++i) {
+    rest.merge(NameHistory(i, planned_->updater().history(i)));
+  }
+  for (const auto& [name, blob] : rest) FillFrom(tensors, name, blob);
+  planned_->updater().ForgetBadStep();
+}
+
+}  // namespace lamina

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+
+#include "net/replayer.h"
+#include "train/planned_job.h"
+
+namespace lamina {
+
+// A copy, on the host, of all that the next step depends on.
+struct Snapshot {
+  int64_t step = 0;
+  NamedBlobs tensors;  // The params by their names, and the rest under "lamina/".
+};
+
+// Trains by back-propagation: the train net's ops and then the update, step after step.
+class Worker {
+ public:
+  // The job must be allocated.
+  explicit Worker(const PlannedJob& planned);
+
+  // Enqueues the steps [begin, end), and does not wait for them.
+  void Train(int64_t begin, int64_t end);
+  StepRecord Describe(int64_t step) const;
+  const Replayer& replayer() const { return replayer_; }
+
+  Snapshot Save(int64_t step) const;
+  // Throws Error if the tensors do not fit the job.
+  void Restore(const NamedBlobs& tensors) const;
+
+ private:
+  NamedBlobs NameHistory(int index, const Blob& flat) const;
+
+  const PlannedJob* planned_;
+  Replayer replayer_;
+};
+
+}  // namespace lamina

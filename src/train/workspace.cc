@@ -1,0 +1,120 @@
+#include "train/workspace.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/log.h"
+#include "job/parse.h"
+
+namespace lamina {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kJobHeading = "# The job as Lamina ran it.";
+
+bool Present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+void MakeFolder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) Fail("cannot make the folder {}: {}", path.string(), error.message());
+}
+
+}  // namespace
+
+fs::path Workspace::Locate(const Job& job) {
+  const JobProto& conf = job.proto();
+  fs::path path = conf.cluster().has_workspace()
+                      ? fs::path(conf.cluster().workspace())
+                      : "runs" / fs::path(conf.has_name() ? conf.name() : "job").relative_path();
+  fs::path existing = fs::absolute(path / "checkpoint");
+  while (!Present(existing)) existing = existing.parent_path();
+  std::error_code ignored;
+  if (!fs::is_directory(existing, ignored)) {
+    Fail("the workspace cannot be {}: {} is not a folder", path.string(), existing.string());
+  }
+  if (access(existing.c_str(), W_OK | X_OK) != 0) {
+    Fail("the workspace cannot be {}: {}: {}", path.string(), existing.string(), SystemMessage());
+  }
+  return path;
+}
+
+Workspace::Workspace(fs::path path) : path_(std::move(path)) {
+  MakeFolder(path_ / "checkpoint");
+  lock_ = FileDescriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Any other failure is a file system without locks.
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    Fail("another run is using the workspace {}; wait for it, or give this one --workspace",
+         path_.string());
+  }
+}
+
+fs::path Workspace::checkpoint(int64_t step) const {
+  return path_ / "checkpoint" / fmt::format("step{}.safetensors", step);
+}
+
+std::vector<fs::path> Workspace::CheckpointsNewestFirst() const {
+  std::map<int64_t, fs::path, std::greater<>> by_step;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_ / "checkpoint")) {
+    const std::string name = entry.path().filename();
+    int64_t step = -1;
+    if (name.starts_with("step")) std::from_chars(name.data() + 4, name.data() + name.size(), step);
+    if (step >= 0 && entry.path() == checkpoint(step)) by_step[step] = entry.path();
+  }
+  std::vector<fs::path> paths;
+  paths.reserve(by_step.size());
+  for (const auto& [step, path] : by_step) paths.push_back(path);
+  return paths;
+}
+
+fs::path Workspace::job_file() const {
+  const fs::path usual = path_ / "job.conf";
+  std::string heading;
+  std::getline(std::ifstream(usual), heading);
+  return !Present(usual) || heading == kJobHeading ? usual : path_ / "job.lamina.conf";
+}
+
+void Workspace::SetAsideEarlierRun() const {
+  std::vector<fs::path> files = CheckpointsNewestFirst();
+  for (const fs::path& file : {model(), metrics(), job_file()}) {
+    if (Present(file)) files.push_back(file);
+  }
+  if (files.empty()) return;
+  fs::path aside;
+  for (int n = 1; aside.empty() || Present(aside); ++n)
+    aside = path_ / "previous" / std::to_string(n);
+  for (const fs::path& file : files) {
+    const fs::path to = aside / file.lexically_relative(path_);
+    MakeFolder(to.parent_path());
+    std::error_code error;
+    fs::rename(file, to, error);
+    if (error) FailRun("cannot move {} to {}: {}", file.string(), to.string(), error.message());
+  }
+  Note("moved the earlier run's files to {}", aside.string());
+}
+
+void Workspace::WriteJob(const Job& job) const {
+  const fs::path path = job_file();
+  if (path.filename() != "job.conf") {
+    Note("the job.conf in the workspace is yours, so the job as it ran is in {}", path.string());
+  }
+  WriteFile(path, fmt::format("{}\n{}", kJobHeading, PrintText(job.proto())));
+}
+
+}  // namespace lamina

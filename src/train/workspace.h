@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "core/file.h"
+#include "lamina/job.h"
+
+namespace lamina {
+
+// The folder of a run. One run has it at a time; the lock goes with the process.
+class Workspace {
+ public:
+  // The job's workspace. Throws Error if no folder can be written there. It makes nothing.
+  static std::filesystem::path Locate(const Job& job);
+
+  explicit Workspace(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path model() const { return path_ / "model.safetensors"; }
+  std::filesystem::path metrics() const { return path_ / "metrics.jsonl"; }
+  std::filesystem::path checkpoint(int64_t step) const;
+  std::vector<std::filesystem::path> CheckpointsNewestFirst() const;
+
+  // Moves the files of an earlier run, and no others, to previous/<n>/.
+  void SetAsideEarlierRun() const;
+  void WriteJob(const Job& job) const;
+
+ private:
+  // job.conf, unless a file of that name is the user's own.
+  std::filesystem::path job_file() const;
+
+  std::filesystem::path path_;
+  FileDescriptor lock_;
+};
+
+}  // namespace lamina

@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cc support/*.cc)
+add_executable(lamina_tests ${tests})
+target_include_directories(lamina_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lamina_tests PRIVATE lamina lamina_internal GTest::gmock GTest::gtest_main
+                                           PkgConfig::LAMINA_LIBS ZLIB::ZLIB)
+# The tests' own code is not what takes their time, and this halves their build.
+target_compile_options(lamina_tests PRIVATE -O0)
+set_source_files_properties(support/files.cc PROPERTIES
+                            COMPILE_DEFINITIONS LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_dependencies(lamina_tests lamina_cli mlp_example)
+
+# Suites whose names start with Slow run under `scripts/test.sh --full`.
+gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)

@@ -1,0 +1,63 @@
+// The jobs in conf/, on Fashion-MNIST.
+#include <nlohmann/json.hpp>
+
+#include "support/fixtures.h"
+
+namespace lamina::test {
+namespace {
+
+class ReadyJobs : public DeviceTest {
+ protected:
+  void SetUp() override {
+    DeviceTest::SetUp();
+    // A bundle may bring the data with it.
+    if (fs::exists(BuildFolder() / "fashion-mnist")) data_ = BuildFolder() / "fashion-mnist";
+    if (!fs::exists(data_))
+      SkipUnlessRequired("LAMINA_REQUIRE_DATA", "Fashion-MNIST is not installed");
+  }
+
+  nlohmann::json Run(const std::string& name, const std::string& flags = "") const {
+    std::string text = ReadBytes(SourceFolder() / "conf" / name);
+    for (size_t at = 0; (at = text.find(kInstalled, at)) != std::string::npos;
+         at += data_.string().size()) {
+      text.replace(at, kInstalled.size(), data_);
+    }
+    WriteBytes(name, text);
+    const Outcome outcome = Lamina("train " + name + " --json " + flags);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return nlohmann::json::parse(outcome.out);
+  }
+
+ private:
+  static constexpr std::string_view kInstalled = "/usr/share/datasets/fashion-mnist";
+  fs::path data_ = kInstalled;
+};
+LAMINA_ON_EACH_DEVICE(ReadyJobs);
+
+TEST_P(ReadyJobs, ThePlainMlpReachesItsAccuracyInLittleMemory) {
+  const nlohmann::json result = Run("mlp.conf");
+  EXPECT_GE(result["accuracy"], 0.88);
+  EXPECT_EQ(result["rows"], 10000);
+  if (GetParam() == "cpu") {
+    EXPECT_LT(result["peak_rss_bytes"], 150e6);
+  }
+}
+
+TEST_P(ReadyJobs, CudnnsSoftmaxRanksAsTheLossDoes) {
+  const nlohmann::json result = Run("mlp_cudnn_softmax.conf", "--set epochs=1");
+  EXPECT_GE(result["top1.accuracy"], 0.8);
+  EXPECT_NEAR(result["top1.accuracy"], result["loss.accuracy"], 2e-4);
+}
+
+using SlowReadyJobs = ReadyJobs;
+LAMINA_ON_EACH_DEVICE(SlowReadyJobs);
+
+TEST_P(SlowReadyJobs, TheMlpWithDropoutStopsEarly) {
+  const nlohmann::json result = Run("mlp_dropout.conf");
+  EXPECT_GE(result["accuracy"], 0.89);
+  EXPECT_LT(result["step"], 50 * 422);
+  EXPECT_EQ(result["val"]["rows"], 6000);
+}
+
+}  // namespace
+}  // namespace lamina::test

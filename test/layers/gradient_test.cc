@@ -1,0 +1,130 @@
+#include <fmt/core.h>
+
+#include <set>
+
+#include "job/layer_types.h"
+#include "job/schema.h"
+#include "lamina/gradient_check.h"
+#include "net/lone_layer.h"
+#include "support/fixtures.h"
+
+namespace lamina::test {
+namespace {
+
+struct Case {
+  std::string text;
+  std::vector<BlobSpec> sources;
+};
+
+// Every layer type, on a shape drawn from the seed.
+std::vector<Case> CasesFor(uint64_t seed) {
+  auto draw = [seed, draws = 0](int64_t least, int64_t most) mutable {
+    return least + static_cast<int64_t>(Random(seed).Bits(draws++) % (most - least + 1));
+  };
+  const BlobSpec x{{draw(1, 6), draw(2, 5), draw(2, 37)}};
+  const BlobSpec labels{{x.shape[0]}, DType::kInt32};
+  const auto product = [&](const std::string& more) {
+    return fmt::format("type: kInnerProduct innerproduct_conf {{ num_output: {} {} }}", draw(1, 40),
+                       more);
+  };
+  return {{"type: kReLU", {x}},
+          {"type: kReLU relu_conf { negative_slope: 0.2 }", {x}},
+          {"type: kReLU relu_conf { negative_slope: -0.5 }", {x}},
+          {"type: kSigmoid", {x}},
+          {"type: kTanh", {x}},
+          {"type: kSTanh", {x}},
+          {"type: kGELU", {x}},
+          {"type: kDropout dropout_conf { dropout_ratio: 0.3 }", {x}},
+          {"type: kAdd", {x, x, x}},
+          {"type: kReshape reshape_conf { shape: -1 }", {x}},
+          {"type: kSoftmax", {x}},
+          {"type: kSoftmax softmax_conf { axis: 1 }", {x}},
+          {"type: kCudnnSoftmax", {x}},
+          {"type: kCudnnSoftmax softmax_conf { axis: 1 }", {x}},
+          {"type: kCudnnSoftmax softmax_conf { axis: -1 }", {x}},
+          {product(""), {x}},
+          {product("transpose: true"), {x}},
+          {product("bias_term: false"), {x}},
+          {"type: kSoftmaxLoss softmaxloss_conf { scale: 2 topk: 2 }", {x, labels}},
+          {"type: kMSELoss mseloss_conf { scale: 0.5 }", {x, x}},
+          {"type: kAccuracy argsort_conf { topk: 3 }", {x, labels}}};
+}
+
+TEST(GradientCases, CoverEveryBuiltInType) {
+  std::set<std::string> covered;
+  for (const Case& each : CasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
+  for (const LayerTypeInfo& type : LayerTypes()) {
+    const bool built_in = LayerType_descriptor()->FindValueByName(type.name) != nullptr;
+    EXPECT_TRUE(!built_in || type.kind == "input" || covered.contains(type.name)) << type.name;
+  }
+}
+
+using Gradients = DeviceTest;
+LAMINA_ON_EACH_DEVICE(Gradients);
+
+TEST_P(Gradients, EveryLayerPassesOnRandomShapes) {
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    for (const Case& each : CasesFor(seed)) {
+      const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
+      EXPECT_TRUE(report) << each.text << " on " << each.sources[0].shape.ToString() << ": "
+                          << report.message;
+      EXPECT_THAT(report.message, Not(HasSubstr("no GPU variant"))) << each.text;
+    }
+  }
+}
+
+TEST_P(Gradients, HoldOnShapesThatTakeOtherKernels) {
+  const auto labelled = [](int64_t rows, int64_t classes) {
+    return std::vector<BlobSpec>{{{rows, classes}}, {{rows}, DType::kInt32}};
+  };
+  for (const Case& each : std::vector<Case>{
+           {"type: kSoftmaxLoss softmaxloss_conf { topk: 900 }", labelled(3, 2500)},
+           {"type: kSoftmaxLoss", labelled(4200, 3)},
+           {"type: kMSELoss", {{{40, 700}}, {{40, 700}}}},
+           {"type: kDropout", {{{9, 1001}}}},
+           {"type: kInnerProduct innerproduct_conf { num_output: 4100 }", {{{3, 5}}}},
+           {"type: kInnerProduct innerproduct_conf { num_output: 9 }", {{{700, 33}}}}}) {
+    const GradientReport report = CheckGradients(each.text, each.sources, device());
+    EXPECT_TRUE(report) << each.text << ": " << report.message;
+  }
+}
+
+// y = x^2, in fp32 only, with the mistake that its settings name.
+class SquareLayer : public NeuronLayer {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    mistake_ = conf.name();
+    net.AddOutput(net.source(0).shape);
+    if (mistake_ == "forgets") net.GradientReads(Reads::kNothing);
+  }
+  void ComputeFeature(Phase, const Pass& pass) override {
+    const auto x = pass.source(0).span<float>();
+    for (size_t i = 0; i < x.size(); ++i) pass.output(0).data<float>()[i] = x[i] * x[i];
+  }
+  void ComputeGradient(const Pass& pass) override {
+    const auto dx = pass.source_grad(0).span<float>();
+    for (size_t i = 0; i < dx.size(); ++i) {
+      const float right =
+          2 * pass.source(0).data<float>()[i] * pass.output_grad(0).data<float>()[i];
+      dx[i] = mistake_ == "scales" ? 1.03F * right : mistake_ == "adds" ? dx[i] + right : right;
+    }
+  }
+
+ private:
+  std::string mistake_;
+};
+
+TEST(GradientChecker, FindsTheUsualMistakes) {
+  Registry::Global().Add<SquareLayer>("test_square");
+  const auto check = [](const std::string& name) {
+    return CheckGradients(R"(user_type: "test_square" name: ")" + name + '"', {{{4, 50}}});
+  };
+  EXPECT_TRUE(check("right")) << check("right").message;
+  EXPECT_FALSE(check("scales"));
+  EXPECT_THAT(check("scales").message, Mentions("SquareLayer", "source 0", "finite differences"));
+  EXPECT_THAT(check("adds").message, HasSubstr("must be overwritten"));
+  EXPECT_THAT(ErrorOf([&] { check("forgets"); }), HasSubstr("GradientReads"));
+}
+
+}  // namespace
+}  // namespace lamina::test

@@ -1,0 +1,189 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "core/stopwatch.h"
+#include "support/fixtures.h"
+#include "train/planned_job.h"
+
+namespace lamina::test {
+namespace {
+
+// A DAG with fan-out, shared and frozen params, views, dead ends and two losses. Each layer's
+// output has 6 values in a row, as the data does, so any can feed any other.
+std::string RandomLayers(uint64_t seed) {
+  auto draw = [seed, draws = 0](size_t count) mutable {
+    return Random(seed).Bits(draws++) % count;
+  };
+  const std::vector<std::string> plain{"kReLU",
+                                       "kSigmoid",
+                                       "kTanh",
+                                       "kSTanh",
+                                       "kGELU",
+                                       "kDropout",
+                                       "kSoftmax",
+                                       "kCudnnSoftmax",
+                                       "kReLU relu_conf { negative_slope: 0.1 }",
+                                       "kReshape reshape_conf { shape: 6 }"};
+  std::vector<std::string> names{"data"};
+  std::vector<std::string> weights;
+  std::string text;
+  const auto add = [&](const std::string& settings, bool from_last) {
+    const std::string source = from_last ? names.back() : names[draw(names.size())];
+    names.push_back(fmt::format("l{}", names.size()));
+    text += fmt::format("layer {{ name: \"{}\" srclayers: \"{}\" type: {} }}\n", names.back(),
+                        source, settings);
+  };
+  for (int block = 0; block < 6; ++block) {
+    const size_t use = weights.empty() ? 2 : draw(6);
+    const std::string param = use == 0
+                                  ? fmt::format("share_from: \"{}\"", weights[draw(weights.size())])
+                              : use == 1 ? "lr_scale: 0"
+                                         : "";
+    add(fmt::format("kInnerProduct param {{ {} }} innerproduct_conf {{ num_output: 6 transpose: {} "
+                    "bias_term: {} }}",
+                    param, draw(3) == 0, draw(4) > 0),
+        draw(3) > 0);
+    if (use != 0) weights.push_back(names.back() + ".weight");
+    add(plain[draw(plain.size())], true);
+    if (draw(2) == 0) add(fmt::format("kAdd srclayers: \"{}\"", names[draw(names.size())]), true);
+  }
+  return text + fmt::format(R"(layer {{ name: "loss" type: kSoftmaxLoss }}
+      layer {{ name: "error" type: kMSELoss srclayers: ["{}", "{}:0"] }})",
+                            names[draw(names.size())], names[draw(names.size())]);
+}
+
+using Planning = DeviceTest;
+LAMINA_ON_EACH_DEVICE(Planning);
+
+TEST_P(Planning, EachPassGivesTheSameResultOnAndOff) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    const std::string layers = RandomLayers(seed);
+    const auto train = [&](const std::string& disabled) {
+      return TrainHere(ToyJob({seed % 2 == 0 ? "updater.type=kSGD" : "updater.delta=1e-4",
+                               "train_steps=40", "disp_freq=0", "disable_pass=" + disabled},
+                              layers));
+    };
+    const TrainResult plain = train("fuse,reuse_memory,capture");
+    const NamedBlobs expected = WeightsOf(plain.model);
+    for (const char* pass :
+         {"", "fuse", "fuse_activation", "fuse_loss", "fuse_update", "reuse_memory", "capture"}) {
+      const TrainResult planned = train(pass);
+      EXPECT_TRUE(Near(WeightsOf(planned.model), expected, 1e-5)) << "without " << pass << "\n"
+                                                                  << layers;
+      for (const Phase phase : {Phase::kTrain, Phase::kTest}) {
+        EXPECT_NEAR(planned.scores.at(phase).values.at("loss"),
+                    plain.scores.at(phase).values.at("loss"), 1e-5);
+      }
+    }
+  }
+}
+
+std::vector<std::string> OpsOf(const Job& job, const std::string& device) {
+  PlannedJob planned(job, {device});
+  planned.ReadData();
+  planned.Allocate();
+  std::vector<std::string> names;
+  for (const Op& op : planned.train_net().ops()) names.push_back(op.name);
+  return names;
+}
+
+TEST_P(Planning, FusesByDefaultAndNotWhenSwitchedOff) {
+  EXPECT_THAT(OpsOf(ToyJob(), GetParam()),
+              ElementsAre("data forward", "fc1+relu forward", "fc2 forward", "loss forward",
+                          "loss backward", "fc2 backward", "fc1+relu backward"));
+  EXPECT_THAT(OpsOf(ToyJob({"disable_pass=fuse_activation"}), GetParam()),
+              testing::Contains("relu backward"));
+}
+
+TEST_P(Planning, FrozenLayersCostNoGradientAndDoNotChange) {
+  const std::vector<std::string> frozen{"layer.fc1.param.0.lr_scale=0",
+                                        "layer.fc1.param.1.lr_scale=0", "updater.weight_decay=0.1"};
+  EXPECT_THAT(OpsOf(ToyJob(frozen), GetParam()), Not(testing::Contains("fc1+relu backward")));
+  const NamedBlobs first = WeightsOf(TrainHere(ToyJob({"train_steps=0"})).model);
+  const NamedBlobs last = WeightsOf(TrainHere(ToyJob(frozen)).model);
+  EXPECT_TRUE(Near(last.at("fc1.weight"), first.at("fc1.weight"), 0));
+  EXPECT_FALSE(Near(last.at("fc2.weight"), first.at("fc2.weight"), 0.01));
+}
+
+TEST_P(Planning, AnUpdateIsFusedOnlyWhereItIsPlainSgd) {
+  const auto fused = [&](std::vector<std::string> overrides) {
+    overrides.insert(overrides.begin(), "updater.type=kSGD");
+    return PlannedJob(ToyJob(overrides), {GetParam()}).params().params().front().update ==
+           Param::Update::kInProduct;
+  };
+  EXPECT_TRUE(fused({}));
+  for (const char* obstacle :
+       {"updater.momentum=0.9", "updater.clip_norm=1", "updater.weight_decay=0.1",
+        "layer.fc1.param.0.lr_scale=2", "disable_pass=fuse_update"}) {
+    EXPECT_FALSE(fused({obstacle})) << obstacle;
+  }
+}
+
+class LongNet : public FolderTest {
+ protected:
+  static std::string Chain(int length) {
+    std::string layers;
+    for (int i = 0; i < length / 2; ++i) {
+      layers += fmt::format(
+          R"(layer {{ name: "fc{0}" type: kInnerProduct innerproduct_conf {{ num_output: 64 }} }}
+                               layer {{ name: "gelu{0}" type: kGELU }})",
+          i);
+    }
+    return layers + R"(layer { name: "loss" type: kSoftmaxLoss })";
+  }
+};
+
+TEST_F(LongNet, ReusesMemory) {
+  const PlannedJob planned(ToyJob({}, Chain(100)), {"cpu"});
+  const PlannedJob plain(ToyJob({"disable_pass=reuse_memory"}, Chain(100)), {"cpu"});
+  EXPECT_LT(planned.net(Phase::kTest)->plan().arena_bytes, 3 * 16 * 64 * 4);
+  EXPECT_LT(planned.train_net().plan().arena_bytes, plain.train_net().plan().arena_bytes * 6 / 10);
+}
+
+TEST_F(LongNet, OfTenThousandLayersPlansInSeconds) {
+  const Stopwatch watch;
+  const PlannedJob planned(ToyJob({}, Chain(10000)), {"cpu"});
+  EXPECT_EQ(planned.params().params().size(), 10000);
+  EXPECT_LT(watch.seconds(), 10);
+}
+
+using Wiring = FolderTest;
+
+TEST_F(Wiring, LayersMayBeWrittenInAnyOrder) {
+  const NamedBlobs usual = WeightsOf(Train(ToyJob(), {.device = "cpu"}).model);
+  const Job reversed = ToyJob({}, R"(
+    layer { name: "loss" type: kSoftmaxLoss srclayers: ["fc2", "data"] }
+    layer { name: "fc2" type: kInnerProduct srclayers: "relu" innerproduct_conf { num_output: 3 } }
+    layer { name: "relu" type: kReLU srclayers: "fc1" }
+    layer { name: "fc1" type: kInnerProduct srclayers: "data" innerproduct_conf { num_output: 12 } })");
+  EXPECT_TRUE(Near(WeightsOf(Train(reversed, {.device = "cpu"}).model), usual, 0));
+}
+
+TEST_F(Wiring, SeveralLossesAreReportedApartAndSummed) {
+  const Scores scores = Train(ToyJob({}, R"(
+    layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 6 } }
+    layer { name: "a" type: kSoftmaxLoss }
+    layer { name: "b" type: kMSELoss srclayers: ["fc", "data:0"] mseloss_conf { scale: 2 } })"),
+                              {.device = "cpu"})
+                            .scores.at(Phase::kTest);
+  EXPECT_DOUBLE_EQ(scores.values.at("loss"),
+                   scores.values.at("a.loss") + scores.values.at("b.loss"));
+  EXPECT_NEAR(scores.values.at("rmse"), std::sqrt(scores.values.at("b.loss") / 2), 1e-9);
+}
+
+TEST_F(Wiring, ATestLayerHasTheParamsOfItsTwinInTraining) {
+  const auto test_loss = [](const std::string& layers) {
+    return Train(ToyJob({}, layers + R"(layer { name: "loss" type: kSoftmaxLoss })"),
+                 {.device = "cpu"})
+        .scores.at(Phase::kTest)
+        .values.at("loss");
+  };
+  const std::string fc =
+      R"(layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } )";
+  EXPECT_EQ(test_loss(fc + R"(include: kTrain param { name: "w" } })" + fc + "exclude: kTrain }"),
+            test_loss(fc + R"(param { name: "w" } })"));
+}
+
+}  // namespace
+}  // namespace lamina::test

@@ -1,0 +1,275 @@
+#!/usr/bin/env python3
+"""Write PyTorch's numbers for the tests, so that they need no PyTorch.
+
+    scripts/python.sh test/reference/make_references.py
+
+In each file, the metadata maps a case's name to its layer or job text, and the case's tensors are
+named "<case>/<what>".
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, optim
+from torch.nn import functional as F
+
+HERE = Path(__file__).parent
+STEPS, ROWS, BATCH, FEATURES = 20, 50, 8, 12
+
+Tensors = dict[str, Tensor]
+
+
+def stanh(x: Tensor) -> Tensor:
+    return 1.7159047 * torch.tanh(0.66666667 * x)
+
+
+def normal(*shape: int) -> Tensor:
+    return 2 * torch.randn(shape)
+
+
+@dataclass
+class LayerCase:
+    text: str
+    function: Callable[..., Tensor]  # Of the sources, then the params.
+    sources: list[Tensor]
+    params: tuple[Tensor, ...] = ()
+
+
+def layer_cases() -> dict[str, LayerCase]:
+    x, labels = normal(5, 3, 7), torch.randint(0, 21, (5,))
+    product = "type: kInnerProduct innerproduct_conf { num_output: 4 %s }"
+    return {
+        "relu": LayerCase("type: kReLU", F.relu, [x]),
+        "leaky_relu": LayerCase(
+            "type: kReLU relu_conf { negative_slope: 0.1 }", lambda x: F.leaky_relu(x, 0.1), [x]
+        ),
+        "sigmoid": LayerCase("type: kSigmoid", torch.sigmoid, [x]),
+        "tanh": LayerCase("type: kTanh", torch.tanh, [x]),
+        "stanh": LayerCase("type: kSTanh", stanh, [x]),
+        "gelu": LayerCase("type: kGELU", F.gelu, [x]),
+        "add": LayerCase("type: kAdd", lambda a, b, c: a + b + c, [x, x.flip(0), x.flip(1)]),
+        "softmax": LayerCase("type: kSoftmax", lambda x: x.flatten(1).softmax(1), [x]),
+        "cudnn_softmax": LayerCase("type: kCudnnSoftmax", lambda x: x.flatten(1).softmax(1), [x]),
+        "softmax_axis": LayerCase(
+            "type: kSoftmax softmax_conf { axis: 1 }", lambda x: x.softmax(1), [x]
+        ),
+        "cudnn_softmax_axis": LayerCase(
+            "type: kCudnnSoftmax softmax_conf { axis: 1 }", lambda x: x.softmax(1), [x]
+        ),
+        "inner_product": LayerCase(
+            product % "",
+            lambda x, w, b: F.linear(x.flatten(1), w, b),
+            [x],
+            (normal(4, 21) / 8, normal(4)),
+        ),
+        "inner_product_transposed": LayerCase(
+            product % "transpose: true bias_term: false",
+            lambda x, w: x.flatten(1) @ w,
+            [x],
+            (normal(21, 4) / 8,),
+        ),
+        "softmax_loss": LayerCase(
+            "type: kSoftmaxLoss softmaxloss_conf { scale: 0.5 }",
+            lambda x, y: 0.5 * F.cross_entropy(x.flatten(1), y),
+            [x, labels],
+        ),
+        "mse_loss": LayerCase("type: kMSELoss", F.mse_loss, [x, normal(5, 3, 7)]),
+    }
+
+
+def run_layer(case: LayerCase) -> Tensors:
+    inputs = {f"source{i}": x for i, x in enumerate(case.sources)}
+    inputs |= {f"param{i}": p for i, p in enumerate(case.params)}
+    leaves = {
+        name: x.clone().requires_grad_() if x.is_floating_point() else x
+        for name, x in inputs.items()
+    }
+    y = case.function(*leaves.values())
+    dy = torch.randn_like(y) if y.dim() > 0 else torch.ones(())
+    y.backward(dy)
+    results = {"output": y, "output_grad": dy} if y.dim() > 0 else {"loss": y}
+    grads = {f"{name}_grad": x.grad for name, x in leaves.items() if x.grad is not None}
+    return inputs | results | grads
+
+
+@dataclass
+class Net:
+    text: str
+    shapes: dict[str, tuple[int, ...]]
+    loss: Callable[[Tensors, Tensor, Tensor], Tensor]
+
+
+def dense(p: Tensors, name: str, x: Tensor) -> Tensor:
+    return F.linear(x, p[f"{name}.weight"], p[f"{name}.bias"])
+
+
+def dense_shapes(**layers: tuple[int, int]) -> dict[str, tuple[int, ...]]:
+    return {f"{name}.weight": shape for name, shape in layers.items()} | {
+        f"{name}.bias": shape[:1] for name, shape in layers.items()
+    }
+
+
+MLP = Net(
+    """layer { name: "fc1" type: kInnerProduct innerproduct_conf { num_output: 16 } }
+    layer { name: "relu1" type: kReLU }
+    layer { name: "fc2" type: kInnerProduct innerproduct_conf { num_output: 8 } }
+    layer { name: "relu2" type: kReLU }
+    layer { name: "fc3" type: kInnerProduct innerproduct_conf { num_output: 4 } }
+    layer { name: "loss" type: kSoftmaxLoss }""",
+    dense_shapes(fc1=(16, FEATURES), fc2=(8, 16), fc3=(4, 8)),
+    lambda p, x, y: F.cross_entropy(
+        dense(p, "fc3", dense(p, "fc2", dense(p, "fc1", x).relu()).relu()), y
+    ),
+)
+
+
+def dag_loss(p: Tensors, x: Tensor, y: Tensor) -> Tensor:
+    # Two layers share fc1's weight, and the update takes the mean of their gradients.
+    shared = p["fc1.weight"] / 2 + p["fc1.weight"].detach() / 2
+    hidden = stanh(F.linear(x, shared, p["fc1.bias"]))
+    joined = hidden + F.gelu(dense(p, "fc2", hidden)) + hidden.sigmoid()
+    decoded = joined @ shared + p["decode.bias"]
+    return F.cross_entropy(dense(p, "head", joined), y) + 0.3 * F.mse_loss(decoded, x)
+
+
+DAG = Net(
+    """layer { name: "fc1" type: kInnerProduct innerproduct_conf { num_output: 10 } }
+    layer { name: "hidden" type: kSTanh }
+    layer { name: "fc2" type: kInnerProduct innerproduct_conf { num_output: 10 } }
+    layer { name: "gelu" type: kGELU }
+    layer { name: "gate" type: kSigmoid srclayers: "hidden" }
+    layer { name: "joined" type: kAdd srclayers: ["hidden", "gelu", "gate"] }
+    layer { name: "grid" type: kReshape reshape_conf { shape: [2, -1] } }
+    layer { name: "head" type: kInnerProduct innerproduct_conf { num_output: 4 } }
+    layer { name: "loss" type: kSoftmaxLoss }
+    layer { name: "decode" type: kInnerProduct srclayers: "joined"
+            innerproduct_conf { num_output: 12 transpose: true }
+            param { share_from: "fc1.weight" } }
+    layer { name: "error" type: kMSELoss srclayers: ["decode", "data:0"]
+            mseloss_conf { scale: 0.3 } }""",
+    dense_shapes(fc1=(10, FEATURES), fc2=(10, 10), head=(4, 10)) | {"decode.bias": (FEATURES,)},
+    dag_loss,
+)
+
+
+@dataclass
+class TrainingCase:
+    net: Net
+    text: str
+    updater: Callable[[Iterable[Tensor]], optim.Optimizer]
+    warmup: int | None = None  # If it is set, the schedule is a cosine after so many steps.
+    clip_norm: float | None = None
+
+
+def training_cases() -> dict[str, TrainingCase]:
+    def adam(net: Net) -> TrainingCase:
+        text = "type: kAdam learning_rate { type: kCosine base_lr: 0.01 }"
+        return TrainingCase(net, text, lambda p: optim.Adam(p, 0.01), warmup=0)
+
+    def sgd(net: Net) -> TrainingCase:
+        text = "type: kSGD learning_rate { base_lr: 0.1 }"
+        return TrainingCase(net, text, lambda p: optim.SGD(p, 0.1))
+
+    return {
+        "adam": adam(MLP),
+        "dag_adam": adam(DAG),
+        "sgd": sgd(MLP),
+        "dag_sgd": sgd(DAG),
+        "adamw": TrainingCase(
+            DAG,
+            "type: kAdamW weight_decay: 0.1 clip_norm: 0.5 delta: 1e-6 adam_conf { beta1: 0.8 } "
+            "learning_rate { type: kCosine base_lr: 0.02 warmup_steps: 5 }",
+            lambda p: optim.AdamW(p, 0.02, (0.8, 0.999), 1e-6, 0.1),
+            warmup=5,
+            clip_norm=0.5,
+        ),
+        "momentum": TrainingCase(
+            MLP,
+            "type: kSGD momentum: 0.9 weight_decay: 0.01 learning_rate { base_lr: 0.05 }",
+            lambda p: optim.SGD(p, 0.05, 0.9, weight_decay=0.01),
+        ),
+        "nesterov": TrainingCase(
+            MLP,
+            "type: kNesterov momentum: 0.9 learning_rate { base_lr: 0.05 }",
+            lambda p: optim.SGD(p, 0.05, 0.9, nesterov=True),
+        ),
+        "adamax": TrainingCase(
+            MLP,
+            "type: kAdamMax weight_decay: 0.01 learning_rate { base_lr: 0.01 }",
+            lambda p: optim.Adamax(p, 0.01, weight_decay=0.01),
+        ),
+        "adadelta": TrainingCase(
+            MLP,
+            "type: kAdaDelta delta: 1e-4 learning_rate { base_lr: 1 }",
+            lambda p: optim.Adadelta(p, 1, eps=1e-4),
+        ),
+    }
+
+
+def train(case: TrainingCase, x: Tensor, y: Tensor) -> Tensors:
+    start = {name: normal(*shape) / 6 for name, shape in case.net.shapes.items()}
+    params = {name: value.clone().requires_grad_() for name, value in start.items()}
+    updater = case.updater(params.values())
+
+    def factor(step: int) -> float:
+        if case.warmup is None:
+            return 1
+        if step < case.warmup:
+            return (step + 1) / case.warmup
+        return (1 + math.cos(math.pi * (step - case.warmup) / (STEPS - case.warmup))) / 2
+
+    schedule = optim.lr_scheduler.LambdaLR(updater, factor)
+    batches = torch.arange(ROWS).split(BATCH)  # The last is short.
+    for step in range(STEPS):
+        rows = batches[step % len(batches)]
+        updater.zero_grad()
+        case.net.loss(params, (x[rows] - 100.0) / 60, y[rows]).backward()
+        if case.clip_norm is not None:
+            torch.nn.utils.clip_grad_norm_(params.values(), case.clip_norm)
+        updater.step()
+        schedule.step()
+    return {f"start/{n}": v for n, v in start.items()} | {f"end/{n}": v for n, v in params.items()}
+
+
+def job_text(case: TrainingCase) -> str:
+    return f"""train_steps: {STEPS} precision: kFP32 checkpoint_path: "start.safetensors"
+    updater {{ {case.text} }}
+    neuralnet {{
+    layer {{ name: "data" type: kArrayInput include: kTrain store_conf {{ path: "x.npy"
+             label_path: "y.npy" batchsize: {BATCH} mean_value: 100 std_value: 60 shuffle: false }} }}
+    {case.net.text} }}"""
+
+
+def save(name: str, cases: dict[str, Tensors], texts: dict[str, str]) -> None:
+    tensors = {
+        f"{case}/{what}": value.detach().contiguous().clone()
+        for case, values in cases.items()
+        for what, value in values.items()
+    }
+    save_file(tensors, HERE / f"{name}.safetensors", texts)
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    x = torch.randint(0, 256, (ROWS, FEATURES), dtype=torch.uint8)
+    y = x[:, :4].argmax(1)
+    runs = training_cases()
+    save(
+        "training",
+        {name: train(case, x, y) for name, case in runs.items()} | {"data": {"x": x, "y": y}},
+        {name: job_text(case) for name, case in runs.items()},
+    )
+    layers = layer_cases()
+    save(
+        "layers",
+        {name: run_layer(case) for name, case in layers.items()},
+        {name: case.text for name, case in layers.items()},
+    )
+
+
+if __name__ == "__main__":
+    main()
