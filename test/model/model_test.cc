@@ -87,14 +87,17 @@ TEST_P(Models, OfRegressionPredictTheirTargets) {
 }
 
 TEST_P(Models, WithTwoInputsKeepTheirRowsTogether) {
-  const Job job = ToyJob({"layer.data@test.include=kVal", "epochs=15"}, R"(
-    layer { name: "copy" type: kArrayInput include: [kTrain] store_conf { path: "train_x.npy" batchsize: 8 } }
-    layer { name: "copy" type: kArrayInput include: kVal store_conf { path: "test_x.npy" batchsize: 16 } }
+  const std::string layers = R"(
+    layer { name: "copy" type: kArrayInput include: kTrain store_conf { path: "train_x.npy" batchsize: 8 } }
+    layer { name: "copy" type: kArrayInput include: kTest store_conf { path: "test_x.npy" batchsize: 16 } }
+    layer { name: "sum" type: kAdd srclayers: ["data", "copy"] }
     layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
-    layer { name: "loss" type: kSoftmaxLoss })");
-  const TrainResult result = TrainHere(job);
-  EXPECT_GT(result.scores.at(Phase::kTrain).values.at("accuracy"), 0.9);
-  EXPECT_EQ(Predictor(result.model, {GetParam()}).Predict(TestRows()).shape(), Shape({21, 3}));
+    layer { name: "loss" type: kSoftmaxLoss })";
+  const fs::path twice = TrainHere(ToyJob({"layer.sum.srclayers=data,data"}, layers)).model;
+  const Blob expected = Predictor(twice, {GetParam()}).Predict(TestRows());
+  const Predictor both(TrainHere(ToyJob({}, layers)).model, {GetParam()});
+  EXPECT_TRUE(Near(both.Predict({TestRows(), TestRows()}), expected, 0));
+  EXPECT_THAT(ErrorOf([&] { both.Predict(TestRows()); }), HasSubstr("takes 2 inputs"));
 }
 
 using ModelFiles = FolderTest;

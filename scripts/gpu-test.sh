@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# On a GPU host, in a checkout that is built or in an unpacked bundle: runs the GPU tests, with no
+# skip allowed. With --sanitize, runs them under compute-sanitizer instead.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+tests=./lamina_tests
+[[ -x $tests ]] || tests=${BUILD:-build}/lamina_tests
+export LAMINA_REQUIRE_GPU=1 LAMINA_REQUIRE_DATA=1
+on_gpu='*/gpu:*Gpu.*'
+
+if [[ ${1:-} != --sanitize ]]; then
+  exec "$tests" --gtest_brief=1 --gtest_filter="$on_gpu"
+fi
+# Left out: tests that only start other processes, and those that fill the card.
+for tool in memcheck racecheck; do
+  compute-sanitizer --tool "$tool" --error-exitcode 1 --target-processes application-only \
+    "$tests" --gtest_brief=1 --gtest_filter="$on_gpu-Slow*:Commands.*:ReadyJobs.*:*DoesNotFit*"
+done

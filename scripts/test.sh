@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests. --full adds the slow ones.
+# Other arguments go to ctest: scripts/test.sh -R Planning
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+selection=(--exclude-regex '^Slow')
+if [[ ${1:-} == --full ]]; then
+  selection=()
+  shift
+fi
+
+scripts/install-deps.sh --tests
+scripts/get-fashion-mnist.sh
+configure -DLAMINA_TESTS=ON -DLAMINA_CUDA="${LAMINA_CUDA:-AUTO}" \
+  ${LAMINA_WERROR:+-DLAMINA_WERROR="$LAMINA_WERROR"}
+build
+# One at a time, since each test may use every core.
+ctest --test-dir build --output-on-failure --no-tests=error "${selection[@]}" "$@"
