@@ -103,7 +103,9 @@ def print_rows(name: str, runs: dict[str, list[Run]], whole_job: bool) -> None:
         for engine, each in runs.items()
     }
     for engine, each in runs.items():
-        ratios = [theirs / ours for theirs, ours in zip(times[engine], times["Lamina"], strict=True)]
+        ratios = [
+            theirs / ours for theirs, ours in zip(times[engine], times["Lamina"], strict=True)
+        ]
         gpu_mb = max(run.gpu_mb for run in each)
         cells = [
             name,
@@ -118,7 +120,9 @@ def print_rows(name: str, runs: dict[str, list[Run]], whole_job: bool) -> None:
 
 def compare_steps(name: str, args: argparse.Namespace) -> None:
     job = str(HERE / "jobs" / f"{name}.conf")
-    commands = {"Lamina": [args.lamina, "bench", job, "--synthetic", "--json", "--device", args.device]}
+    commands = {
+        "Lamina": [args.lamina, "bench", job, "--synthetic", "--json", "--device", args.device]
+    }
     peer = [sys.executable, str(HERE / "peers/peers.py"), "--device", PEER_DEVICE[args.device]]
     for mode in args.peers:
         commands[PEERS[args.device][mode]] = [*peer, *WORKLOADS[name], "--peers", mode]
@@ -128,10 +132,20 @@ def compare_steps(name: str, args: argparse.Namespace) -> None:
 def compare_whole_job(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "mlp.conf")
-        job.write_text((HERE.parent / "conf/mlp.conf").read_text().replace(INSTALLED_DATA, args.data))
+        job.write_text(
+            (HERE.parent / "conf/mlp.conf").read_text().replace(INSTALLED_DATA, args.data)
+        )
         peer = [sys.executable, str(HERE / "peers/whole_job.py"), args.data, "mlp-small"]
         commands = {
-            "Lamina": [args.lamina, "train", str(job), "--workspace", folder + "/run", "--device", args.device],
+            "Lamina": [
+                args.lamina,
+                "train",
+                str(job),
+                "--workspace",
+                folder + "/run",
+                "--device",
+                args.device,
+            ],
             "PyTorch eager": [*peer, "--device", PEER_DEVICE[args.device]],
         }
         runs = take_turns(commands, args)
@@ -158,19 +172,31 @@ def parse_arguments() -> argparse.Namespace:
     )
     bundled = HERE.parent / "lamina"
     bundled_data = HERE.parent / "fashion-mnist"
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; the default is all")
+    parser.add_argument(
+        "workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; the default is all"
+    )
     parser.add_argument("--device", choices=PEERS, default="cpu")
-    parser.add_argument("--peers", type=lambda text: text.split(","), help="of eager, graph, compiled, jax")
+    parser.add_argument(
+        "--peers", type=lambda text: text.split(","), help="of eager, graph, compiled, jax"
+    )
     parser.add_argument("--rounds", type=int, help="the default is 5 on a CPU and 1 on a GPU")
     parser.add_argument("--threads", type=int, help="holds every engine to this many cores")
-    parser.add_argument("--whole-job", action="store_true", help="also time conf/mlp.conf, start to exit")
-    parser.add_argument("--data", default=str(bundled_data) if bundled_data.exists() else INSTALLED_DATA)
-    parser.add_argument("--lamina", default=str(bundled if bundled.is_file() else HERE.parent / "build/lamina"))
+    parser.add_argument(
+        "--whole-job", action="store_true", help="also time conf/mlp.conf, start to exit"
+    )
+    parser.add_argument(
+        "--data", default=str(bundled_data) if bundled_data.exists() else INSTALLED_DATA
+    )
+    parser.add_argument(
+        "--lamina", default=str(bundled if bundled.is_file() else HERE.parent / "build/lamina")
+    )
     args = parser.parse_args()
     args.workloads = args.workloads or list(WORKLOADS)
     args.peers = args.peers or list(PEERS[args.device])
     args.rounds = args.rounds or (5 if args.device == "cpu" else 1)
-    if unknown := (set(args.workloads) - set(WORKLOADS)) | (set(args.peers) - set(PEERS[args.device])):
+    if unknown := (set(args.workloads) - set(WORKLOADS)) | (
+        set(args.peers) - set(PEERS[args.device])
+    ):
         parser.error(f"unknown on the {args.device}: {', '.join(sorted(unknown))}")
     return args
 

@@ -14,6 +14,6 @@ scripts/install-deps.sh --tests
 scripts/get-fashion-mnist.sh
 configure -DLAMINA_TESTS=ON -DLAMINA_CUDA="${LAMINA_CUDA:-AUTO}" \
   ${LAMINA_WERROR:+-DLAMINA_WERROR="$LAMINA_WERROR"}
-build
+build --target all
 # One at a time, since each test may use every core.
 ctest --test-dir build --output-on-failure --no-tests=error "${selection[@]}" "$@"

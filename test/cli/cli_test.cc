@@ -67,7 +67,8 @@ TEST_P(Commands, ExitWithTwoForAMistakeAndOneForAFailedRun) {
       "train toy.conf --set layer.fc1.innerproduct_conf.num_output=1000000 "
       "--set layer.fc2.innerproduct_conf.num_output=1000000");
   EXPECT_EQ(huge.status, 2);
-  EXPECT_THAT(huge.err, Mentions("\"fc2\"", "[1000000, 1000000]", ".0 TB) of memory", "are available"));
+  EXPECT_THAT(huge.err,
+              Mentions("\"fc2\"", "[1000000, 1000000]", ".0 TB) of memory", "are available"));
   const Outcome below_file = Lamina("train toy.conf --workspace toy.conf/run");
   EXPECT_EQ(below_file.status, 2);
   EXPECT_THAT(below_file.err, Mentions("toy.conf is not a folder"));
