@@ -240,7 +240,8 @@ def job_text(case: TrainingCase) -> str:
     updater {{ {case.text} }}
     neuralnet {{
     layer {{ name: "data" type: kArrayInput include: kTrain store_conf {{ path: "x.npy"
-             label_path: "y.npy" batchsize: {BATCH} mean_value: 100 std_value: 60 shuffle: false }} }}
+             label_path: "y.npy" batchsize: {BATCH} shuffle: false
+             mean_value: 100 std_value: 60 }} }}
     {case.net.text} }}"""
 
 
