@@ -25,6 +25,16 @@ void DispatchReal(DType dtype, const Work& work) {
 inline bool IsReal(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
 
 template <class Work>
+void DispatchFloating(DType dtype, const Work& work) {
+  Dispatch<float, double, Float16, BFloat16>(dtype, work);
+}
+
+template <class Work>
+void DispatchTraceable(DType dtype, const Work& work) {
+  Dispatch<float, double, Float16, BFloat16, int32_t, int64_t>(dtype, work);
+}
+
+template <class Work>
 void DispatchAny(DType dtype, const Work& work) {
   Dispatch<float, double, Float16, BFloat16, int32_t, int64_t, uint8_t>(dtype, work);
 }

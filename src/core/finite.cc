@@ -11,7 +11,7 @@ std::optional<int64_t> FirstNonFinite(const Blob& blob) {
   if (!IsFloating(blob.dtype())) return std::nullopt;
   if (blob.device().kind() != DeviceKind::kCpu) return FirstNonFinite(blob.To(Cpu()));
   std::optional<int64_t> first;
-  Dispatch<float, double, Float16, BFloat16>(blob.dtype(), [&]<class T>() {
+  DispatchFloating(blob.dtype(), [&]<class T>() {
     const T* values = blob.data<T>();
     for (int64_t i = 0, size = blob.size(); i < size; ++i) {
       if (std::isfinite(Convert<double>(values[i]))) continue;

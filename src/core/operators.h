@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/trace_task.h"
 #include "lamina/blob.h"
 #include "lamina/registry.h"
 
@@ -12,14 +13,26 @@ namespace lamina {
 
 // An element-wise function.
 struct Activation {
-  enum class Kind { kIdentity, kRelu, kLeakyRelu, kSigmoid, kTanh, kScaledTanh, kGelu };
+  // The two soft-ReLUs differ only in their gradients.
+  enum class Kind {
+    kIdentity,
+    kRelu,
+    kLeakyRelu,
+    kSigmoid,
+    kTanh,
+    kScaledTanh,
+    kSoftRelu,
+    kSoftReluByOutput,
+    kGelu
+  };
 
   Kind kind = Kind::kIdentity;
-  double parameter = 0;  // The slope of kLeakyRelu.
+  double parameter = 0;  // The slope of kLeakyRelu, or the threshold of a soft-ReLU.
 
   // Whether its gradient is a function of the input. Otherwise it is one of the output.
   bool gradient_reads_input() const {
-    return kind == Kind::kGelu || (kind == Kind::kLeakyRelu && parameter < 0);
+    return kind == Kind::kGelu || kind == Kind::kSoftRelu ||
+           (kind == Kind::kLeakyRelu && parameter < 0);
   }
 };
 
@@ -58,6 +71,8 @@ class Operators : public Component {
   virtual void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y) const = 0;
   virtual void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy,
                                const Blob& dx) const = 0;
+  virtual void Trace(const TraceTask& task, const Blob& x, const Blob& y) const = 0;
+  virtual void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const = 0;
 };
 
 const Operators& OperatorsOf(const Device& device);

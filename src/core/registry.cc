@@ -1,25 +1,9 @@
 #include "lamina/registry.h"
 
-#include <cxxabi.h>
-
-#include <cstdlib>
-
 #include "core/fail.h"
 #include "core/text.h"
 
 namespace lamina {
-namespace {
-
-// Without its namespaces.
-std::string ClassName(const std::type_info& type) {
-  const std::unique_ptr<char, decltype(&std::free)> readable(
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), &std::free);
-  std::string name = readable ? readable.get() : type.name();
-  name = name.substr(0, name.find('<'));
-  return name.substr(name.rfind(':') + 1);
-}
-
-}  // namespace
 
 Registry& Registry::Global() {
   static auto* const registry = [] {  // Never destroyed: its entries point into plugins.

@@ -1,5 +1,6 @@
 #include "core/text.h"
 
+#include <cxxabi.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <xxhash.h>
@@ -7,6 +8,8 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdlib>
+#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -101,6 +104,14 @@ std::string FormatTable(const std::vector<std::vector<std::string>>& rows) {
     text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
   }
   return text;
+}
+
+std::string ClassName(const std::type_info& type) {
+  const std::unique_ptr<char, decltype(&std::free)> readable(
+      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), &std::free);
+  std::string name = readable ? readable.get() : type.name();
+  name = name.substr(0, name.find('<'));
+  return name.substr(name.rfind(':') + 1);
 }
 
 uint64_t StableHash(std::string_view text) { return XXH64(text.data(), text.size(), 0); }

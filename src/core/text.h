@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <vector>
 
 namespace lamina {
@@ -20,6 +21,9 @@ std::string Plural(int64_t count, std::string_view noun);
 
 // Lines up the cells in columns, two spaces apart.
 std::string FormatTable(const std::vector<std::vector<std::string>>& rows);
+
+// Without its namespaces.
+std::string ClassName(const std::type_info& type);
 
 // A hash that is the same on every machine and in every version.
 uint64_t StableHash(std::string_view text);

@@ -42,6 +42,12 @@ HWY_INLINE V Value(V x, V parameter) {
   if constexpr (kKind == Kind::kScaledTanh) {
     return Splat<V>(kScaledTanhHeight) * Tanh(Splat<V>(kScaledTanhSlope) * x);
   }
+  if constexpr (kKind == Kind::kSoftRelu || kKind == Kind::kSoftReluByOutput) {
+    // max(c, 0) + ln(1 + exp(-|c|)), in which nothing overflows.
+    const V size = hn::Min(hn::Abs(x), parameter);
+    const V rest = hn::Log1p(hn::DFromV<V>(), hn::Exp(hn::DFromV<V>(), hn::Neg(size)));
+    return KeepNaN(x, hn::IfThenElseZero(x > zero, size) + rest);
+  }
   if constexpr (kKind == Kind::kGelu) return x * NormalCdf(x);
   return x;
 }
@@ -58,6 +64,12 @@ HWY_INLINE V Gradient(V v, V dy, V parameter) {
   if constexpr (kKind == Kind::kScaledTanh) {
     return dy * hn::NegMulAdd(v * v, Splat<V>(kScaledTanhSlope / kScaledTanhHeight),
                               Splat<V>(kScaledTanhSlope * kScaledTanhHeight));
+  }
+  if constexpr (kKind == Kind::kSoftRelu)
+    return hn::IfThenZeroElse(hn::Abs(v) > parameter, dy * Sigmoid(v));
+  if constexpr (kKind == Kind::kSoftReluByOutput) {
+    const V slope = hn::Neg(hn::Expm1(hn::DFromV<V>(), hn::Neg(v)));
+    return hn::IfThenElseZero(hn::Abs(v) < parameter, dy * slope);
   }
   if constexpr (kKind == Kind::kGelu) {
     const V density =

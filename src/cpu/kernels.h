@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/operators.h"
 #include "core/product.h"
@@ -21,6 +22,8 @@ void Activate(const Activation& f, const Blob& x, const Blob& y);
 void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx);
 void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y);
 void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx);
+void Trace(const TraceTask& task, const Blob& x, const Blob& y);
+void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx);
 
 // Each row of y becomes f(y + bias).
 void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y);
@@ -33,7 +36,13 @@ void Drop(Random random, double ratio, const Blob& x, const Blob& y);
 // Row r of `batch` becomes (row rows[r] of `data` - mean) * scale.
 void Gather(const Blob& data, const int64_t* rows, double mean, double scale, const Blob& batch);
 
-// Each row of p becomes the softmax of that row of x, and losses[r] becomes -ln p[r][labels[r]].
-void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels, const Blob& p, double* losses);
+struct MeanOfRows {
+  int64_t rows;
+  double scale;
+};
+// losses[r] becomes -ln p[r][labels[r]], where p is the softmax of each row of x. `out` becomes p,
+// or if `gradient_of` is given, the gradient of that mean of the losses.
+void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels,
+                         std::optional<MeanOfRows> gradient_of, const Blob& out, double* losses);
 
 }  // namespace lamina::cpu

@@ -20,6 +20,12 @@ class CpuOperators : public Operators {
                        const Blob& dx) const override {
     cpu::SoftmaxGradient(task, y, dy, dx);
   }
+  void Trace(const TraceTask& task, const Blob& x, const Blob& y) const override {
+    cpu::Trace(task, x, y);
+  }
+  void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const override {
+    cpu::TraceGradient(task, dy, dx);
+  }
 };
 
 }  // namespace

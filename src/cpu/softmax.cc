@@ -71,12 +71,13 @@ struct Normalizer {
   double sum;
 };
 
+// A softmax is also multiplied by `gain`.
 template <bool kLog, class T>
-HWY_INLINE Normalizer SoftmaxRow(const T* x, T* y, int64_t length) {
+HWY_INLINE Normalizer SoftmaxRow(const T* x, T* y, int64_t length, Wide<T> gain = 1) {
   const Vector<T> most = MaxOver(x, length);
   const auto sum = static_cast<Wide<T>>(SumOver<T>(
       length, [&](int64_t i, int64_t n) { return ShiftedExp<kLog>(x + i, most, y + i, n); }));
-  const auto scale = hn::Set(Tag<T>(), kLog ? std::log(sum) : 1 / sum);
+  const auto scale = hn::Set(Tag<T>(), kLog ? std::log(sum) : gain / sum);
   ForVectors<T>(0, length,
                 [&](int64_t i, int64_t n) { Finish<kLog>(x + i, most, scale, y + i, n); });
   return {hn::GetLane(most), sum};
@@ -209,16 +210,22 @@ void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, con
   });
 }
 
-void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels, const Blob& p, double* losses) {
+void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels,
+                         std::optional<MeanOfRows> gradient_of, const Blob& out, double* losses) {
   const int64_t classes = x.shape().row_size();
-  DispatchReal(x.dtype(), [&]<class T>() {
-    ParallelFor(x.shape()[0], classes + kLanes<T>, [&](int64_t begin, int64_t end) {
+  const int64_t counted = gradient_of ? gradient_of->rows : x.shape()[0];
+  const double weight = gradient_of ? gradient_of->scale / static_cast<double>(counted) : 1;
+  DispatchFloating(x.dtype(), [&]<class T>() {
+    ParallelFor(counted, classes + kLanes<T>, [&](int64_t begin, int64_t end) {
       for (int64_t r = begin; r < end; ++r) {
         const T* row = x.data<T>() + r * classes;
-        const Normalizer by = SoftmaxRow<false>(row, p.data<T>() + r * classes, classes);
-        losses[r] = std::log(by.sum) - (row[labels[r]] - by.most);
+        T* made = out.data<T>() + r * classes;
+        const Normalizer by = SoftmaxRow<false>(row, made, classes, static_cast<Wide<T>>(weight));
+        losses[r] = std::log(by.sum) - (Convert<double>(row[labels[r]]) - by.most);
+        if (gradient_of) made[labels[r]] = Convert<T>(weight * std::expm1(-losses[r]));
       }
     });
+    std::fill(out.data<T>() + counted * classes, out.data<T>() + out.size(), T{});
   });
 }
 
@@ -238,8 +245,9 @@ void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y) {
 void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx) {
   HWY_DYNAMIC_DISPATCH(SoftmaxGradient)(task, y, dy, dx);
 }
-void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels, const Blob& p, double* losses) {
-  HWY_DYNAMIC_DISPATCH(SoftmaxCrossEntropy)(x, labels, p, losses);
+void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels,
+                         std::optional<MeanOfRows> gradient_of, const Blob& out, double* losses) {
+  HWY_DYNAMIC_DISPATCH(SoftmaxCrossEntropy)(x, labels, gradient_of, out, losses);
 }
 
 }  // namespace lamina::cpu

@@ -32,11 +32,6 @@ using Vector = hn::Vec<Tag<T>>;
 template <class T>
 inline constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 
-template <class Work>
-void DispatchFloating(DType dtype, const Work& work) {
-  Dispatch<float, double, Float16, BFloat16>(dtype, work);
-}
-
 // `value` in every lane of a vector like V.
 template <class V>
 HWY_INLINE V Splat(double value) {
@@ -108,7 +103,7 @@ HWY_INLINE void Store(Vector<T> v, T* to, int64_t count) {
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     const hn::RebindToUnsigned<Tag<T>> words;
     const hn::RebindToSigned<Tag<T>> signed_words;
-    const auto bits = hn::BitCast(words, hn::IfThenElse(hn::IsNaN(v), hn::NaN(d), v));
+    const auto bits = hn::BitCast(words, hn::IfThenElse(hn::IsNaN(v), Splat<Vector<T>>(NAN), v));
     const auto to_even = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
     const auto rounded = hn::ShiftRight<16>(bits + hn::Set(words, 0x7FFF) + to_even);
     StoreRaw(hn::DemoteTo(halves, hn::BitCast(signed_words, rounded)), halves, to, count);

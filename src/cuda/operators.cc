@@ -21,6 +21,12 @@ class CudaOperators : public Operators {
                        const Blob& dx) const override {
     cuda::SoftmaxGradient(task, y, dy, dx);
   }
+  void Trace(const TraceTask& task, const Blob& x, const Blob& y) const override {
+    cuda::Trace(task, x, y);
+  }
+  void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const override {
+    cuda::TraceGradient(task, dy, dx);
+  }
 };
 
 class CudaUpdateKernel : public UpdateKernel {

@@ -15,6 +15,13 @@ class Real : public Base {
   bool Supports(DType dtype) const override { return IsReal(dtype); }
 };
 
+// One that also computes in the 16-bit types.
+template <class Base>
+class Floating : public Base {
+ public:
+  bool Supports(DType dtype) const override { return IsFloating(dtype); }
+};
+
 // The shape of a source. Throws Error unless it holds features, as opposed to class labels.
 const Shape& FeatureShape(const SetupContext& net, int source);
 

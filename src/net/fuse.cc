@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "core/fusion.h"
+#include "core/text.h"
 #include "net/plan.h"
 #include "net/variant.h"
 
@@ -95,7 +96,8 @@ class Fuser {
     Node& last = plan_.nodes[members.back()];
     fused.spec = last.spec;
     fused.outputs = last.outputs;
-    fused.variant = plan_.nodes[members.front()].variant;
+    const Layer& made = *layer;
+    fused.variant = ClassName(typeid(made));
     fused.fusion = rule;
     fused.layer = std::move(layer);
     Declare(plan_, fused, *plan_.nodes[members.front()].spec);

@@ -66,8 +66,13 @@ void LoneLayer::Forward() const {
     if (!declared_.outputs[i].view_of) Poison(blobs_.outputs[i]);
   }
   blobs_.metrics.Zero();
-  variant_.layer->ComputeFeature(declared_.setting.phase,
-                                 Pass(blobs_, static_cast<const StepRecord*>(step_.raw())));
+  Enqueue(false);
+}
+
+void LoneLayer::Enqueue(bool gradient) const {
+  const Pass pass(blobs_, static_cast<const StepRecord*>(step_.raw()));
+  gradient ? variant_.layer->ComputeGradient(pass)
+           : variant_.layer->ComputeFeature(declared_.setting.phase, pass);
 }
 
 void LoneLayer::Backward() const {

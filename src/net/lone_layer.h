@@ -27,6 +27,8 @@ class LoneLayer {
   // Each first fills what the layer must write with NaN.
   void Forward() const;
   void Backward() const;
+  // Only the layer's own work, for timing it.
+  void Enqueue(bool gradient) const;
   // Of the last Forward. Nothing if the layer has no such metric.
   std::optional<double> Mean(const std::string& metric) const;
 

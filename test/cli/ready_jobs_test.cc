@@ -49,6 +49,13 @@ TEST_P(ReadyJobs, CudnnsSoftmaxRanksAsTheLossDoes) {
   EXPECT_NEAR(result["top1.accuracy"], result["loss.accuracy"], 2e-4);
 }
 
+TEST_P(ReadyJobs, EachOperatorsExampleLearns) {
+  for (const char* name : {"softmax", "log_softmax", "trace", "soft_relu"}) {
+    EXPECT_GE(Run(std::string("operators/") + name + ".conf", "--set epochs=1")["accuracy"], 0.8)
+        << name;
+  }
+}
+
 using SlowReadyJobs = ReadyJobs;
 LAMINA_ON_EACH_DEVICE(SlowReadyJobs);
 

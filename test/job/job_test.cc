@@ -84,6 +84,25 @@ TEST_F(Jobs, NetsThatCannotWorkAreRefusedByLayerAndShape) {
       HasSubstr("no gradient passes back through a loss"));
 }
 
+TEST_F(Jobs, BadAxesAndThresholdsGetTheLayerTheValueAndTheRange) {
+  const auto error = [](const std::string& layer) {
+    return ErrorWith(
+        "kReLU }",
+        R"(kReshape reshape_conf { shape: [3, 4] } } layer { name: "op" type: )" + layer + " }");
+  };
+  EXPECT_THAT(error("kSoftmax softmax_conf { axis: 0 }"),
+              Mentions("\"op\"", "axis is 0", "[1, 2]", "batch"));
+  EXPECT_THAT(error("kLogSoftmax softmax_conf { axis: -3 }"),
+              Mentions("\"op\"", "axis is -3", "[-2, -1]"));
+  EXPECT_THAT(error("kCudnnSoftmax softmax_conf { axis: 3 }"),
+              Mentions("\"op\"", "axis is 3", "[1, 2]"));
+  EXPECT_THAT(error("kTrace trace_conf { axis2: 0 }"), Mentions("\"op\"", "axis2 is 0", "[1, 2]"));
+  EXPECT_THAT(error("kTrace trace_conf { axis1: 2 }"),
+              Mentions("\"op\"", "axis1 is 2 and axis2 is -1"));
+  EXPECT_THAT(error("kSoftReLU softrelu_conf { threshold: 0 }"),
+              Mentions("\"op\"", "threshold is 0", "(0, inf)"));
+}
+
 TEST_F(Jobs, ParamsThatCannotWorkAreRefused) {
   EXPECT_THAT(ErrorWithFlag("layer.fc2.param.0.share_from=fc1.wieght"),
               HasSubstr("\"fc1.weight\"?"));

@@ -34,6 +34,13 @@ std::vector<Case> CasesFor(uint64_t seed) {
           {"type: kTanh", {x}},
           {"type: kSTanh", {x}},
           {"type: kGELU", {x}},
+          {"type: kSoftReLU", {x}},
+          {"type: kSoftReLU softrelu_conf { threshold: 1 }", {x}},
+          {"type: kLogSoftmax", {x}},
+          {"type: kLogSoftmax softmax_conf { axis: -2 }", {x}},
+          {"type: kTrace", {x}},
+          {"type: kTrace trace_conf { offset: -1 axis1: 2 axis2: 1 }", {x}},
+          {"type: kNLLLoss softmaxloss_conf { scale: 3 topk: 2 }", {x, labels}},
           {"type: kDropout dropout_conf { dropout_ratio: 0.3 }", {x}},
           {"type: kAdd", {x, x, x}},
           {"type: kReshape reshape_conf { shape: -1 }", {x}},
@@ -80,6 +87,7 @@ TEST_P(Gradients, HoldOnShapesThatTakeOtherKernels) {
   for (const Case& each : std::vector<Case>{
            {"type: kSoftmaxLoss softmaxloss_conf { topk: 900 }", labelled(3, 2500)},
            {"type: kSoftmaxLoss", labelled(4200, 3)},
+           {"type: kNLLLoss", labelled(3, 2500)},
            {"type: kMSELoss", {{{40, 700}}, {{40, 700}}}},
            {"type: kDropout", {{{9, 1001}}}},
            {"type: kInnerProduct innerproduct_conf { num_output: 4100 }", {{{3, 5}}}},
@@ -124,6 +132,13 @@ TEST(GradientChecker, FindsTheUsualMistakes) {
   EXPECT_THAT(check("scales").message, Mentions("SquareLayer", "source 0", "finite differences"));
   EXPECT_THAT(check("adds").message, HasSubstr("must be overwritten"));
   EXPECT_THAT(ErrorOf([&] { check("forgets"); }), HasSubstr("GradientReads"));
+  EXPECT_THAT(ErrorOf([] {
+                Train(Job::FromText(R"(train_steps: 0 precision: kFP64 neuralnet {
+      layer { name: "data" type: kArrayInput store_conf { batchsize: 1 } }
+      layer { name: "square" user_type: "test_square" } })"),
+                      {.device = "cpu", .data = {{Phase::kTrain, {Blob({2, 2})}}}});
+              }),
+              Mentions("layer \"square\"", "cannot compute in fp64"));
 }
 
 }  // namespace

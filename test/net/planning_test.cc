@@ -23,6 +23,8 @@ std::string RandomLayers(uint64_t seed) {
                                        "kDropout",
                                        "kSoftmax",
                                        "kCudnnSoftmax",
+                                       "kSoftReLU",
+                                       "kSoftReLU softrelu_conf { gradient_from_output: true }",
                                        "kReLU relu_conf { negative_slope: 0.1 }",
                                        "kReshape reshape_conf { shape: 6 }"};
   std::vector<std::string> names{"data"};
@@ -48,9 +50,12 @@ std::string RandomLayers(uint64_t seed) {
     add(plain[draw(plain.size())], true);
     if (draw(2) == 0) add(fmt::format("kAdd srclayers: \"{}\"", names[draw(names.size())]), true);
   }
-  return text + fmt::format(R"(layer {{ name: "loss" type: kSoftmaxLoss }}
+  const bool in_two = draw(2) == 0;
+  if (in_two) add("kLogSoftmax", true);
+  return text + fmt::format(R"(layer {{ name: "loss" type: {} softmaxloss_conf {{ scale: 0.7 }} }}
       layer {{ name: "error" type: kMSELoss srclayers: ["{}", "{}:0"] }})",
-                            names[draw(names.size())], names[draw(names.size())]);
+                            in_two ? "kNLLLoss" : "kSoftmaxLoss", names[draw(names.size())],
+                            names[draw(names.size())]);
 }
 
 using Planning = DeviceTest;
@@ -66,8 +71,8 @@ TEST_P(Planning, EachPassGivesTheSameResultOnAndOff) {
     };
     const TrainResult plain = train("fuse,reuse_memory,capture");
     const NamedBlobs expected = WeightsOf(plain.model);
-    for (const char* pass :
-         {"", "fuse", "fuse_activation", "fuse_loss", "fuse_update", "reuse_memory", "capture"}) {
+    for (const char* pass : {"", "fuse", "fuse_activation", "fuse_loss", "fuse_log_softmax",
+                             "fuse_update", "reuse_memory", "capture"}) {
       const TrainResult planned = train(pass);
       EXPECT_TRUE(Near(WeightsOf(planned.model), expected, 1e-5)) << "without " << pass << "\n"
                                                                   << layers;
@@ -94,6 +99,17 @@ TEST_P(Planning, FusesByDefaultAndNotWhenSwitchedOff) {
                           "loss backward", "fc2 backward", "fc1+relu backward"));
   EXPECT_THAT(OpsOf(ToyJob({"disable_pass=fuse_activation"}), GetParam()),
               testing::Contains("relu backward"));
+}
+
+TEST_P(Planning, FusesLogSoftmaxAndItsLossOnlyOverWholeRows) {
+  const std::string layers = R"(
+    layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 6 } }
+    layer { name: "grid" type: kReshape reshape_conf { shape: [1, 6] } }
+    layer { name: "log" type: kLogSoftmax }
+    layer { name: "nll" type: kNLLLoss })";
+  EXPECT_THAT(OpsOf(ToyJob({}, layers), GetParam()), testing::Contains("log+nll backward"));
+  EXPECT_THAT(OpsOf(ToyJob({"layer.grid.reshape_conf.shape=2,3"}, layers), GetParam()),
+              testing::Contains("log backward"));
 }
 
 TEST_P(Planning, FrozenLayersCostNoGradientAndDoNotChange) {

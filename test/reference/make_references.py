@@ -60,6 +60,22 @@ def layer_cases() -> dict[str, LayerCase]:
         "cudnn_softmax_axis": LayerCase(
             "type: kCudnnSoftmax softmax_conf { axis: 1 }", lambda x: x.softmax(1), [x]
         ),
+        "log_softmax": LayerCase("type: kLogSoftmax", lambda x: x.log_softmax(-1), [x]),
+        "log_softmax_axis": LayerCase(
+            "type: kLogSoftmax softmax_conf { axis: 1 }", lambda x: x.log_softmax(1), [x]
+        ),
+        "soft_relu": LayerCase(
+            "type: kSoftReLU softrelu_conf { threshold: 3 }",
+            lambda x: F.softplus(x.clamp(-3, 3)),
+            [x],
+        ),
+        "trace": LayerCase("type: kTrace", lambda x: x.diagonal(0, -2, -1).sum(-1), [x]),
+        "trace_axes": LayerCase(
+            "type: kTrace trace_conf { offset: -1 axis1: 3 axis2: 1 }",
+            lambda x: x.diagonal(-1, 3, 1).sum(-1),
+            [normal(2, 4, 3, 5, 2)],
+        ),
+        "nll_loss": LayerCase("type: kNLLLoss", F.nll_loss, [x.flatten(1), labels]),
         "inner_product": LayerCase(
             product % "",
             lambda x, w, b: F.linear(x.flatten(1), w, b),

@@ -14,8 +14,6 @@ namespace {
 
 class CudnnSoftmaxLayer : public SoftmaxLayer {
  public:
-  bool Supports(DType dtype) const override { return IsFloating(dtype); }
-
   void Setup(const LayerProto& conf, SetupContext& net) override {
     SoftmaxLayer::Setup(conf, net);
     mode_ = task_.inner > 1 ? CUDNN_SOFTMAX_MODE_CHANNEL : CUDNN_SOFTMAX_MODE_INSTANCE;

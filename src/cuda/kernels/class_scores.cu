@@ -12,7 +12,8 @@ struct Arguments {
   int64_t rows;
   int64_t classes;
   int top_k;
-  T scale;
+  Wide<T> scale;
+  bool softmax;
   Metric* loss;
   Metric* accuracy;
   T* probabilities;
@@ -31,22 +32,32 @@ struct Team {
   }
 };
 
-// Returns the row's loss.
-template <class Team, class T>
-__device__ T SoftmaxRow(const Arguments<T>& a, int64_t row, int64_t label, T weight) {
+// Each of these two returns the row's loss.
+template <class Team, class T, class W>
+__device__ W SoftmaxRow(const Arguments<T>& a, int64_t row, int64_t label, W weight) {
   const T* x = a.scores + row * a.classes;
-  T most = -INFINITY;
-  for (int64_t c = Team::member(); c < a.classes; c += Team::size()) most = fmax(most, x[c]);
-  most = Team::All(most, Larger(), T{-INFINITY});
-  T sum = 0;
-  for (int64_t c = Team::member(); c < a.classes; c += Team::size()) sum += std::exp(x[c] - most);
-  sum = Team::All(sum, Plus(), T{0});
+  W most = -INFINITY;
+  for (int64_t c = Team::member(); c < a.classes; c += Team::size()) most = fmax(most, Widen(x[c]));
+  most = Team::All(most, Larger(), W{-INFINITY});
+  W sum = 0;
+  for (int64_t c = Team::member(); c < a.classes; c += Team::size())
+    sum += std::exp(Widen(x[c]) - most);
+  sum = Team::All(sum, Plus(), W{0});
   for (int64_t c = Team::member(); c < a.classes; c += Team::size()) {
-    const T p = std::exp(x[c] - most) / sum;
-    if (a.probabilities != nullptr) a.probabilities[row * a.classes + c] = p;
-    if (a.gradient != nullptr) a.gradient[row * a.classes + c] = weight * (c == label ? p - 1 : p);
+    const W p = std::exp(Widen(x[c]) - most) / sum;
+    if (a.probabilities != nullptr) a.probabilities[row * a.classes + c] = Narrow<T>(p);
+    if (a.gradient != nullptr)
+      a.gradient[row * a.classes + c] = Narrow<T>(weight * (c == label ? p - 1 : p));
   }
-  return std::log(sum) - (x[label] - most);
+  return std::log(sum) - (Widen(x[label]) - most);
+}
+
+template <class Team, class T, class W>
+__device__ W LikelihoodRow(const Arguments<T>& a, int64_t row, int64_t label, W weight) {
+  for (int64_t c = Team::member(); a.gradient != nullptr && c < a.classes; c += Team::size()) {
+    a.gradient[row * a.classes + c] = Narrow<T>(c == label ? -weight : 0);
+  }
+  return -Widen(a.scores[row * a.classes + label]);
 }
 
 template <class Team, class T>
@@ -54,7 +65,7 @@ __device__ bool InTopK(const Arguments<T>& a, int64_t row, int64_t label) {
   const T* x = a.scores + row * a.classes;
   int above = 0;
   for (int64_t c = Team::member(); c < a.classes; c += Team::size()) {
-    above += Outranks(x[c], c, x[label], label);
+    above += Outranks(Widen(x[c]), c, Widen(x[label]), label);
   }
   return Team::All(above, Plus(), 0) < a.top_k;
 }
@@ -68,10 +79,10 @@ __global__ void __launch_bounds__(1024) ClassScoresKernel(Arguments<T> a, const 
        row += GridThreads() / Team::size()) {
     const int64_t label = a.labels[row];
     const bool counts = row < real_rows && Team::member() == 0;
-    if (a.probabilities != nullptr || a.gradient != nullptr) {
-      const T row_loss = SoftmaxRow<Team>(a, row, label, row < real_rows ? a.scale / real_rows : 0);
-      if (counts) loss += row_loss;
-    }
+    const Wide<T> weight = row < real_rows ? a.scale / real_rows : 0;
+    const Wide<T> row_loss = a.softmax ? SoftmaxRow<Team>(a, row, label, weight)
+                                       : LikelihoodRow<Team>(a, row, label, weight);
+    if (counts) loss += row_loss;
     if (a.accuracy != nullptr) right += InTopK<Team>(a, row, label) && counts;
   }
   if (a.accuracy == nullptr) return;
@@ -91,14 +102,15 @@ void ScoreClasses(const ClassScoresTask& task, const StepInfo* step) {
   // A block has one slot of each metric, so many rows need large blocks.
   const unsigned threads = whole_block || rows > kMetricSlots * 4 ? 1024 : 4 * kWarp;
   const int64_t blocks = whole_block ? rows : CeilDiv(rows, threads / kWarp);
-  DispatchReal(task.scores->dtype(), [&]<class T>() {
+  DispatchFloating(task.scores->dtype(), [&]<class T>() {
     const auto data = [](const Blob* blob) { return blob != nullptr ? blob->data<T>() : nullptr; };
     const Arguments<T> arguments{data(task.scores),
                                  task.labels->data<int32_t>(),
                                  rows,
                                  classes,
                                  task.top_k,
-                                 static_cast<T>(task.scale),
+                                 static_cast<Wide<T>>(task.scale),
+                                 task.softmax,
                                  task.loss,
                                  task.accuracy,
                                  data(task.probabilities),

@@ -52,11 +52,6 @@ __device__ inline Wide<T> ExpFor(Wide<T> x) {
   return std::exp(x);
 }
 
-template <class Work>
-void DispatchFloating(DType dtype, const Work& work) {
-  Dispatch<float, double, Float16, BFloat16>(dtype, work);
-}
-
 // The elements of one access: by default the widest, 16 bytes.
 template <class T, int kCount = 16 / sizeof(T)>
 struct alignas(kCount * sizeof(T)) Pack {

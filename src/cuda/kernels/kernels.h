@@ -17,6 +17,8 @@ void Activate(const Activation& f, const Blob& x, const Blob& y);
 void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx);
 void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y);
 void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx);
+void Trace(const TraceTask& task, const Blob& x, const Blob& y);
+void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx);
 
 // Each row of y becomes f(y + bias).
 void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y);
@@ -44,6 +46,7 @@ struct ClassScoresTask {
   const Blob* labels;
   int top_k = 1;
   double scale = 1;
+  bool softmax = false;  // The scores are logits. Otherwise they are log-probabilities already.
   Metric* loss = nullptr;
   Metric* accuracy = nullptr;
   const Blob* probabilities = nullptr;

@@ -1,6 +1,7 @@
 #include "layers/loss/softmax_loss.h"
 
 #include "cuda/kernels/kernels.h"
+#include "layers/loss/nll_loss.h"
 
 namespace lamina::cuda {
 namespace {
@@ -11,6 +12,7 @@ class CudaSoftmaxLossLayer : public SoftmaxLossLayer {
                   .labels = &pass.source(1),
                   .top_k = top_k_,
                   .scale = scale_,
+                  .softmax = true,
                   .loss = wanted.metrics ? pass.metric(kLoss) : nullptr,
                   .accuracy = wanted.metrics ? pass.metric(kAccuracy) : nullptr,
                   .probabilities = wanted.probabilities,
@@ -25,6 +27,7 @@ LAMINA_REGISTER(registry) {
   const About gpu{.device = DeviceKind::kGpu};
   registry.Add<CudaSoftmaxLossLayer>("kSoftmaxLoss", gpu);
   registry.Add<SoftmaxLossFusion<CudaSoftmaxLossLayer>>("fuse_loss", gpu);
+  registry.Add<LogSoftmaxLossFusion<CudaSoftmaxLossLayer>>("fuse_log_softmax", gpu);
 }
 
 }  // namespace lamina::cuda

@@ -9,11 +9,13 @@
 
 namespace lamina {
 
-class SoftmaxLossLayer : public Real<LossLayer> {
+class SoftmaxLossLayer : public Floating<LossLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase, const Pass& pass) final {
-    if (!deferred_) Compute(pass, {.metrics = true, .probabilities = &pass.output(0)});
+    if (!deferred_)
+      Compute(pass,
+              {.metrics = true, .probabilities = stand_in_ ? &pass.buffer(1) : &pass.output(0)});
   }
   void ComputeGradient(const Pass& pass) final {
     Compute(pass, {.metrics = deferred_, .gradient = &pass.source_grad(0)});
@@ -22,6 +24,8 @@ class SoftmaxLossLayer : public Real<LossLayer> {
 
   // Leaves all the work to ComputeGradient, and the output unwritten.
   void Defer() { deferred_ = true; }
+  // Takes the settings of that kNLLLoss, and like it has no output. Before Setup.
+  void StandInFor(const LayerProto& loss) { stand_in_ = &loss; }
 
  protected:
   static constexpr int kLoss = 0;  // Its metrics.
@@ -40,6 +44,7 @@ class SoftmaxLossLayer : public Real<LossLayer> {
 
  private:
   bool deferred_ = false;
+  const LayerProto* stand_in_ = nullptr;
 };
 
 // In training, softmax, loss and gradient become one pass of a `Variant`.

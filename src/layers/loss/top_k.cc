@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/convert.h"
 #include "core/fail.h"
 #include "core/ranking.h"
 #include "cpu/parallel.h"
@@ -21,14 +22,15 @@ void CountTopK(const Pass& pass, int k, Metric* accuracy) {
   const int32_t* labels = pass.source(1).data<int32_t>();
   const int64_t classes = scores.shape().row_size();
   std::atomic<int64_t> right = 0;
-  DispatchReal(scores.dtype(), [&]<class T>() {
+  DispatchFloating(scores.dtype(), [&]<class T>() {
     cpu::ParallelFor(pass.step()->rows, classes, [&](int64_t begin, int64_t end) {
       int64_t found = 0;
       for (int64_t r = begin; r < end; ++r) {
         const T* row = scores.data<T>() + r * classes;
         int64_t above = 0;
+        const auto own = Convert<double>(row[labels[r]]);
         for (int64_t c = 0; c < classes; ++c)
-          above += Outranks(row[c], c, row[labels[r]], labels[r]);
+          above += Outranks(Convert<double>(row[c]), c, own, labels[r]);
         found += above < k;
       }
       right += found;

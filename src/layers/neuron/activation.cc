@@ -13,6 +13,11 @@ Activation ActivationOf(const LayerProto& conf) {
   if (type == "kTanh") return {Kind::kTanh};
   if (type == "kSTanh") return {Kind::kScaledTanh};
   if (type == "kGELU") return {Kind::kGelu};
+  if (type == "kSoftReLU") {
+    const SoftReLUProto& own = conf.softrelu_conf();
+    return {own.gradient_from_output() ? Kind::kSoftReluByOutput : Kind::kSoftRelu,
+            own.threshold()};
+  }
   const double slope = conf.relu_conf().negative_slope();
   return {slope == 0 ? Kind::kRelu : Kind::kLeakyRelu, slope};
 }
@@ -40,6 +45,8 @@ LAMINA_REGISTER(registry) {
   const auto add = AddForEveryDevice<ActivationLayer>;
   add(registry, "kReLU",
       {.summary = "x, or negative_slope * x below zero", .settings = {"relu_conf"}});
+  add(registry, "kSoftReLU",
+      {.summary = "ln(1 + exp(x)), with x clipped to a threshold", .settings = {"softrelu_conf"}});
   add(registry, "kSigmoid", {.summary = "1 / (1 + exp(-x))"});
   add(registry, "kTanh", {.summary = "tanh(x)"});
   add(registry, "kSTanh", {.summary = "1.7159047 * tanh(0.66666667 * x)"});

@@ -1,9 +1,10 @@
 // The element-wise layers:
-//   kReLU     y = x, or negative_slope * x below 0
-//   kSigmoid  y = 1 / (1 + exp(-x))
-//   kTanh     y = tanh(x)
-//   kSTanh    y = 1.7159047 tanh(0.66666667 x)
-//   kGELU     y = x Phi(x), with the exact normal distribution function
+//   kReLU      y = x, or negative_slope * x below 0
+//   kSigmoid   y = 1 / (1 + exp(-x))
+//   kTanh      y = tanh(x)
+//   kSTanh     y = 1.7159047 tanh(0.66666667 x)
+//   kGELU      y = x Phi(x), with the exact normal distribution function
+//   kSoftReLU  y = ln(1 + exp(clip(x, -threshold, threshold)))
 #pragma once
 
 #include "core/operators.h"
@@ -11,7 +12,7 @@
 
 namespace lamina {
 
-class ActivationLayer : public Real<NeuronLayer> {
+class ActivationLayer : public Floating<NeuronLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;

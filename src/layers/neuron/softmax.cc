@@ -1,5 +1,6 @@
 #include "layers/neuron/softmax.h"
 
+#include "job/schema.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {
@@ -7,10 +8,11 @@ namespace lamina {
 void SoftmaxLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.ExpectSources(1);
   const Shape& x = FeatureShape(net, 0);
-  const bool along_axis = conf.softmax_conf().has_axis();
-  const Shape y = along_axis ? x : Shape{x[0], x.row_size()};
-  task_ = SoftmaxAlong(y, along_axis ? ResolveRowAxis(y, conf.softmax_conf().axis(), "axis") : 1,
-                       false);
+  const SoftmaxProto& own = conf.softmax_conf();
+  const bool log = TypeOf(conf) == "kLogSoftmax";
+  const Shape y = own.has_axis() || log ? x : Shape{x[0], x.row_size()};
+  task_ = SoftmaxAlong(y, ResolveRowAxis(y, own.has_axis() ? own.axis() : -1, "axis"), log);
+  whole_rows_ = task_.length == y.row_size();
   net.AddOutput(y);
   net.GradientReads(Reads::kOutputs);
 }
@@ -29,6 +31,9 @@ LAMINA_REGISTER(registry) {
       registry, "kSoftmax",
       {.summary = "Turns scores into probabilities, over a whole row or along an axis",
        .settings = {"softmax_conf"}});
+  AddForEveryDevice<SoftmaxLayer>(registry, "kLogSoftmax",
+                                  {.summary = "Turns scores into log-probabilities, along an axis",
+                                   .settings = {"softmax_conf"}});
   registry.Add<SoftmaxLayer>(
       "kCudnnSoftmax",
       {.summary = "The same as kSoftmax; on a GPU, always by cuDNN", .settings = {"softmax_conf"}});

@@ -1,5 +1,7 @@
-// y = exp(x) / sum(exp(x)), and dx = y (dy - sum(dy y)). The sum is over the whole row, which is
-// flattened, or along `axis`, which keeps the shape.
+// kSoftmax     y = exp(x) / sum(exp(x))      dx = y (dy - sum(dy y))
+// kLogSoftmax  y = x - ln sum(exp(x))        dx = dy - exp(y) sum(dy)
+// The sums are along `axis`, and the shape stays. With no axis, a softmax is over the whole row,
+// which it flattens, and a log-softmax is along the last axis.
 #pragma once
 
 #include "core/operators.h"
@@ -7,14 +9,19 @@
 
 namespace lamina {
 
-class SoftmaxLayer : public Real<NeuronLayer> {
+class SoftmaxLayer : public Floating<NeuronLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
 
+  bool is_log_over_whole_rows() const { return task_.log && whole_rows_; }
+
  protected:
   SoftmaxTask task_;
+
+ private:
+  bool whole_rows_ = false;
 };
 
 }  // namespace lamina

@@ -5,7 +5,7 @@
 
 namespace lamina {
 
-class AccuracyLayer : public Real<OutputLayer> {
+class AccuracyLayer : public Floating<OutputLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;

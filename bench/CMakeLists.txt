@@ -1,0 +1,2 @@
+add_executable(operator_bench operator_bench.cc)
+target_link_libraries(operator_bench PRIVATE lamina lamina_internal)

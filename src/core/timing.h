@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "lamina/device.h"
+
+namespace lamina {
+
+// Microseconds for each of the `count` things that `enqueue(count)` does, in seven rounds of about
+// `seconds_each`, sorted.
+std::vector<double> TimeRounds(Device& device, double seconds_each,
+                               const std::function<void(int64_t)>& enqueue);
+
+// The median microseconds of one piece of work, repeated back to back.
+double TimeAlone(Device& device, const std::function<void()>& enqueue, bool capture = true);
+
+}  // namespace lamina
