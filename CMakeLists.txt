@@ -7,12 +7,18 @@ set(LAMINA_ABI_VERSION 1)
 
 set(LAMINA_CUDA AUTO CACHE STRING "Build the CUDA modules: ON, OFF, or AUTO where nvcc is found")
 option(LAMINA_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(LAMINA_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(LAMINA_WERROR "Treat the compiler's warnings as errors" OFF)
 
+include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/LaminaPlugin.cmake)
 
 add_subdirectory(src)
+if(LAMINA_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 if(LAMINA_TESTS)
   enable_testing()
   add_subdirectory(examples/mlp)

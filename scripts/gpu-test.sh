@@ -14,5 +14,5 @@ fi
 # Left out: tests that only start other processes, and those that fill the card.
 for tool in memcheck racecheck; do
   compute-sanitizer --tool "$tool" --error-exitcode 1 --target-processes application-only \
-    "$tests" --gtest_brief=1 --gtest_filter="$on_gpu-Slow*:Commands.*:ReadyJobs.*:*DoesNotFit*"
+    "$tests" --gtest_brief=1 --gtest_filter="$on_gpu-Slow*:Commands.*:Plugins.*:ReadyJobs.*:*DoesNotFit*"
 done

@@ -20,7 +20,7 @@ fi
 
 say "clang-format, shellcheck, ruff, mypy"
 files "${cpp[@]}" | xargs -0 clang-format --dry-run --Werror
-files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR
+files '*.sh' '*.bash' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR
 ruff check --quiet
 ruff format --quiet --diff
 files '*.py' ':!test/' | xargs -0 mypy

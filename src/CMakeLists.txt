@@ -2,6 +2,7 @@
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 configure_file(${PROJECT_SOURCE_DIR}/cmake/version.h.in ${generated}/lamina/version.h)
+configure_file(proto/job.proto ${generated}/lamina/job.proto COPYONLY)  # Plugins import it.
 add_custom_command(
   OUTPUT ${generated}/lamina/job.pb.cc ${generated}/lamina/job.pb.h ${generated}/job_descriptor.inc
   COMMAND protobuf::protoc --proto_path=lamina=${CMAKE_CURRENT_SOURCE_DIR}/proto
@@ -29,7 +30,7 @@ target_include_directories(lamina_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}
 target_link_libraries(lamina_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
 
 target_link_libraries(lamina PUBLIC protobuf::libprotobuf
-                      PRIVATE lamina_internal OpenMP::OpenMP_CXX PkgConfig::LAMINA_LIBS ZLIB::ZLIB
+                      PRIVATE $<BUILD_INTERFACE:lamina_internal> OpenMP::OpenMP_CXX PkgConfig::LAMINA_LIBS ZLIB::ZLIB
                               ${LAMINA_OPENBLAS} ${CMAKE_DL_LIBS})
 
 # The vector kernels are built for AVX-512, AVX2, and the baseline. Scalable vectors cannot be kept
@@ -42,9 +43,22 @@ set_source_files_properties(${kernels} PROPERTIES
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(lamina_cli ${commands})
 add_executable(lamina::cli ALIAS lamina_cli)
-set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina EXPORT_NAME cli
+                                            INSTALL_RPATH $ORIGIN/${bin_to_lib})
 target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_CLI11_INCLUDE})
 target_link_libraries(lamina_cli PRIVATE lamina lamina_internal)
+
+# The files that `lamina new-layer` writes, as pairs of a name and a text.
+file(GLOB templates CONFIGURE_DEPENDS cli/new_layer/*.in)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${templates})
+set(pairs "")
+foreach(template IN LISTS templates)
+  get_filename_component(name ${template} NAME_WLE)
+  file(READ ${template} text)
+  string(APPEND pairs "{\"${name}\", R\"template(${text})template\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/new_layer_templates.inc CONTENT "@pairs@" @ONLY)
 
 if(LAMINA_HAS_CUDA)
   add_subdirectory(cuda)

@@ -11,6 +11,14 @@ target_compile_options(lamina_tests PRIVATE -O0)
 set_source_files_properties(support/files.cc PROPERTIES
                             COMPILE_DEFINITIONS LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(lamina_tests lamina_cli mlp_example)
+add_subdirectory(plugins)
 
 # Suites whose names start with Slow run under `scripts/test.sh --full`.
 gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
+
+if(LAMINA_INSTALL)
+  foreach(case InstalledExamples NewLayer NewLayerAgainstTheBuildFolder Packages FetchContent)
+    add_test(NAME SlowPackaging.${case}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packaging.sh ${case} ${PROJECT_BINARY_DIR})
+  endforeach()
+endif()

@@ -12,7 +12,8 @@ namespace lamina {
 class Job {
  public:
   explicit Job(JobProto proto = {}, std::string origin = "job");
-  // Both throw Error on a mistake in the text. The rest is checked when the job is planned.
+  // Both load the job's plugins, and throw Error on a mistake in the text. The rest is checked when
+  // the job is planned.
   static Job FromFile(const std::filesystem::path& path);
   static Job FromText(const std::string& text, const std::string& origin = "job");
 
@@ -29,7 +30,12 @@ class Job {
   // from the job file's folder.
   std::filesystem::path Locate(const std::string& path) const;
 
+  // Loads those that are not loaded yet.
+  void LoadPlugins() const;
+
  private:
+  void Read(const std::string& bytes);
+
   JobProto proto_;
   std::string origin_;
   std::filesystem::path folder_;

@@ -2,8 +2,13 @@
 // comes in by the same door.
 #pragma once
 
+#include "lamina/data_reader.h"
+#include "lamina/error.h"
+#include "lamina/initializer.h"
 #include "lamina/layer.h"
 #include "lamina/registry.h"
+#include "lamina/schedule.h"
+#include "lamina/updater.h"
 #include "lamina/version.h"
 
 // Returns the ABI version that the plugin was built for, and registers only if it is the host's.

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -13,8 +15,8 @@
 
 namespace lamina {
 
-// Anything that a job can name: a layer, a schedule, an initialiser, a data reader. The base class
-// of each family has a `kFamily`, which is its name in the registry and in messages.
+// Anything that a job can name: a layer, an updater, a schedule, an initialiser, a data reader. The
+// base class of each family has a `kFamily`, which is its name in the registry and in messages.
 class Component {
  public:
   Component() = default;
@@ -85,6 +87,10 @@ class Registry {
 
   std::map<Key, Entry> entries_;
 };
+
+// Adds what a plugin registers to the global registry, as a job's `plugin` does. Loading a file
+// again does nothing. Throws Error if it is no plugin for this version, or clashes with another.
+void LoadPlugin(const std::filesystem::path& path);
 
 // Hidden, so that each shared library and each program keeps a list of its own.
 #pragma GCC visibility push(hidden)

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -23,14 +24,24 @@ uint64_t WholeNumber(const char* flag, const std::string& text, uint64_t least, 
 
 }  // namespace
 
+void PluginFlags::Declare(Arguments& arguments) {
+  arguments.Repeated("--plugin", "PATH", plugins, "Load a plugin");
+}
+
+void PluginFlags::Apply() const {
+  for (const std::string& path : plugins) LoadPlugin(path);
+}
+
 void RunFlags::Declare(Arguments& arguments) {
   arguments.Optional("--device", "D", device,
                      "auto (a usable GPU, else the CPU), cpu, gpu or gpu:N");
   arguments.Optional("--threads", "N", threads, "CPU threads; the default is every usable core");
+  PluginFlags::Declare(arguments);
   arguments.Flag("--json", json, "Print the result as one JSON object");
 }
 
 void RunFlags::Apply() const {
+  PluginFlags::Apply();
   if (!threads.empty()) SetThreads(static_cast<int>(WholeNumber("--threads", threads, 1, 1024)));
 }
 
@@ -50,6 +61,14 @@ Job JobFlags::Load() const {
     job.proto().set_seed(WholeNumber("--seed", seed, 0, std::numeric_limits<uint64_t>::max()));
   }
   if (!workspace.empty()) job.proto().mutable_cluster()->set_workspace(workspace);
+  for (const std::string& plugin : plugins) {  // So that the workspace's job.conf runs as it is.
+    const auto& named = job.proto().plugin();
+    const auto same = [&](const std::string& other) {
+      return std::filesystem::equivalent(job.Locate(other), plugin);
+    };
+    if (std::none_of(named.begin(), named.end(), same))
+      job.proto().add_plugin(std::filesystem::absolute(plugin));
+  }
   return job;
 }
 

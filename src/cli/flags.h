@@ -9,7 +9,14 @@
 
 namespace lamina::cli {
 
-struct RunFlags {
+struct PluginFlags {
+  std::vector<std::string> plugins;
+
+  void Declare(Arguments& arguments);
+  void Apply() const;
+};
+
+struct RunFlags : PluginFlags {
   std::string device;
   std::string threads;
   bool json = false;

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "cli/command.h"
+#include "cli/flags.h"
 #include "core/fail.h"
 #include "core/text.h"
 #include "job/layer_types.h"
@@ -57,10 +57,17 @@ class LayersCommand : public Command {
 
   void Declare(Arguments& arguments) override {
     arguments.Optional("TYPE", "", type_, "Show this type's settings and their defaults");
+    flags_.Declare(arguments);
+    arguments.Flag("--markdown", markdown_, "Print the reference of all layers and job fields");
     arguments.Flag("--json", json_, "Print the result as one JSON object");
   }
 
   int Run() override {
+    flags_.Apply();
+    if (markdown_) {
+      Print(ReferencePage());
+      return 0;
+    }
     const std::vector<LayerTypeInfo> types = LayerTypes();
     type_.empty() ? List(types) : Show(types);
     return 0;
@@ -88,6 +95,8 @@ class LayersCommand : public Command {
 
   std::string type_;
   bool json_ = false;
+  bool markdown_ = false;
+  PluginFlags flags_;
 };
 
 }  // namespace

@@ -1,9 +1,33 @@
 #include "cli/version.h"
 
+#include <google/protobuf/stubs/common.h>
+
+#include "core/backend_report.h"
+#include "core/fail.h"
+#include "core/module.h"
+#include "core/text.h"
 #include "lamina/version.h"
+#include "model/model_file.h"
 
 namespace lamina::cli {
 
-std::string VersionText() { return "lamina " LAMINA_VERSION; }
+std::string VersionText() {
+  constexpr int kProtobuf = GOOGLE_PROTOBUF_VERSION;
+  std::vector<std::vector<std::string>> rows{
+      {"formats",
+       fmt::format("model {}; plugin {}; protobuf {}.{}.{}", kFormatVersion, LAMINA_ABI_VERSION,
+                   kProtobuf / 1000000, kProtobuf / 1000 % 1000, kProtobuf % 1000)}};
+  for (const std::string name : {"cpu", "cuda", "cudnn"}) {
+    try {
+      if (name != "cpu") LoadOwnModule(name);
+      rows.push_back({name, Registry::Global().Create<BackendReport>(name)->Describe()});
+    } catch (const Error& error) {
+      rows.push_back({name, fmt::format("not available: {}", error.what())});
+    }
+  }
+  std::string text = "lamina " LAMINA_VERSION "\n" + FormatTable(rows);
+  text.pop_back();
+  return text;
+}
 
 }  // namespace lamina::cli

@@ -66,19 +66,20 @@ std::string InputFile::Text(int64_t offset, int64_t bytes) const {
   return text;
 }
 
+std::string ReadAll(int fd, int64_t most_bytes) {
+  std::string text;
+  std::array<char, 1 << 16> block{};
+  while (const ssize_t got = read(fd, block.data(), block.size())) {
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) FailRun("cannot read the file: {}", SystemMessage());
+    text.append(block.data(), got);
+    if (std::ssize(text) > most_bytes) Fail("the file is over {}", FormatBytes(most_bytes));
+  }
+  return text;
+}
+
 std::string ReadText(const fs::path& path, int64_t most_bytes) {
-  return At(path.string(), [&] {
-    const FileDescriptor fd = OpenToRead(path, 0);
-    std::string text;
-    std::array<char, 1 << 16> block{};
-    while (const ssize_t got = read(fd.get(), block.data(), block.size())) {
-      if (got < 0 && errno == EINTR) continue;
-      if (got < 0) FailRun("cannot read the file: {}", SystemMessage());
-      text.append(block.data(), got);
-      if (std::ssize(text) > most_bytes) Fail("the file is over {}", FormatBytes(most_bytes));
-    }
-    return text;
-  });
+  return At(path.string(), [&] { return ReadAll(OpenToRead(path, 0).get(), most_bytes); });
 }
 
 void WriteAll(int fd, std::string_view bytes, const fs::path& path) {

@@ -47,6 +47,7 @@ class InputFile {
 };
 
 // All of a file or a pipe. Throws Error if there is more than `most_bytes`.
+std::string ReadAll(int fd, int64_t most_bytes);
 std::string ReadText(const std::filesystem::path& path, int64_t most_bytes);
 
 // Throws RunError, naming `path`, unless all of `bytes` is written.

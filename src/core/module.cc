@@ -19,16 +19,15 @@ void LoadModule(const fs::path& path) {
   void* library = dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) Fail("{}", dlerror());
   if (loaded.contains(library)) return;
-  At(path.string(), [&] {
-    auto* entry = reinterpret_cast<int (*)(int, Registry*)>(dlsym(library, "LaminaPlugin"));
-    if (entry == nullptr) Fail("this is not a Lamina plugin: none of its files includes plugin.h");
-    Registry added;
-    if (const int abi = entry(LAMINA_ABI_VERSION, &added); abi != LAMINA_ABI_VERSION) {
-      Fail("it was built for plugin version {}, and Lamina {} needs version {}; build it again",
-           abi, LAMINA_VERSION, LAMINA_ABI_VERSION);
-    }
-    Registry::Global().Merge(std::move(added), path.string());
-  });
+  auto* entry = reinterpret_cast<int (*)(int, Registry*)>(dlsym(library, "LaminaPlugin"));
+  if (entry == nullptr)
+    Fail("it is not a Lamina plugin: none of its files includes lamina/plugin.h");
+  Registry added;
+  if (const int abi = entry(LAMINA_ABI_VERSION, &added); abi != LAMINA_ABI_VERSION) {
+    Fail("it was built for plugin version {}, and Lamina {} needs version {}; build it again", abi,
+         LAMINA_VERSION, LAMINA_ABI_VERSION);
+  }
+  Registry::Global().Merge(std::move(added), path.string());
   loaded.insert(library);
 }
 
@@ -38,7 +37,7 @@ void LoadOwnModule(const std::string& name) {
   if (dladdr(&kAnchor, &self) == 0) FailRun("cannot find the folder of Lamina's own library");
   const fs::path path = fs::path(self.dli_fname).parent_path() / "lamina" / (name + ".so");
   if (!fs::exists(path)) Fail("this Lamina was built without its {} module", name);
-  LoadModule(path);
+  At("its " + name + " module does not load", [&] { LoadModule(path); });
 }
 
 }  // namespace lamina

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <string_view>
+#include <vector>
 
 #include "core/update_rule.h"
 #include "lamina/blob.h"
@@ -17,7 +17,7 @@ struct UpdateTask {
   Blob chunks;  // UpdateChunks, as bytes.
   Blob values;  // These are flat, and laid out alike.
   Blob grads;
-  std::array<Blob, 2> histories;
+  std::vector<Blob> histories;
   Blob norm_parts;  // Scratch: kNormParts of fp64.
   Blob metrics;     // The train net's.
   // One int64, which stays at -1 until a step leaves a weight, a history or a metric not finite.

@@ -3,9 +3,13 @@
 function(lamina_add_module name)
   add_library(lamina_${name} MODULE ${ARGN})
   set_target_properties(lamina_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
-                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lamina)
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lamina
+                        INSTALL_RPATH $ORIGIN/..)
   target_link_libraries(lamina_${name} PRIVATE lamina lamina_internal CUDA::cudart_static)
   target_link_options(lamina_${name} PRIVATE LINKER:--no-undefined)
+  if(LAMINA_INSTALL)
+    install(TARGETS lamina_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/lamina)
+  endif()
   add_dependencies(lamina_cli lamina_${name})
 endfunction()
 

@@ -8,6 +8,7 @@
 #include "core/unicode.h"
 #include "job/override.h"
 #include "job/parse.h"
+#include "lamina/registry.h"
 
 namespace lamina {
 
@@ -18,24 +19,39 @@ Job::Job(JobProto proto, std::string origin)
 
 Job Job::FromFile(const fs::path& path) {
   constexpr int64_t kLargestJobFile = 64'000'000;
-  Job job = FromText(ReadText(path, kLargestJobFile), path.string());
+  Job job({}, path.string());
   job.folder_ = fs::absolute(path).parent_path();
+  job.Read(ReadText(path, kLargestJobFile));
   if (!job.proto_.has_name()) job.proto_.set_name(path.stem().string());
   return job;
 }
 
 Job Job::FromText(const std::string& text, const std::string& origin) {
-  const std::string plain = At(origin, [&] { return NormalizeText(text); });
-  if (plain.find('\0') != std::string::npos) {
-    Fail("{}: this is a binary file, and a job file is protobuf text", origin);
-  }
   Job job({}, origin);
-  FieldLines lines;
-  if (const auto mistake = ParseText(plain, job.proto_, &lines)) {
-    Fail("{}:{}:{}: {}", origin, mistake->line, mistake->column, mistake->message);
-  }
-  for (const auto& [field, line] : lines) job.places_[field] = fmt::format("{}:{}", origin, line);
+  job.Read(text);
   return job;
+}
+
+// Twice: once to find the plugins, and once with their settings known.
+void Job::Read(const std::string& bytes) {
+  const std::string text = At(origin_, [&] { return NormalizeText(bytes); });
+  if (text.find('\0') != std::string::npos) {
+    Fail("{}: this is a binary file, and a job file is protobuf text", origin_);
+  }
+  for (const Extensions extensions : {Extensions::kSkipUnknown, Extensions::kRefuseUnknown}) {
+    FieldLines lines;
+    if (const auto mistake = ParseText(text, proto_, &lines, extensions)) {
+      Fail("{}:{}:{}: {}", origin_, mistake->line, mistake->column, mistake->message);
+    }
+    for (const auto& [field, line] : lines) places_[field] = fmt::format("{}:{}", origin_, line);
+    LoadPlugins();
+  }
+}
+
+void Job::LoadPlugins() const {
+  for (int i = 0; i < proto_.plugin_size(); ++i) {
+    At(Where(fmt::format("plugin[{}]", i)), [&] { LoadPlugin(Locate(proto_.plugin(i))); });
+  }
 }
 
 void Job::Set(const std::string& assignment) {
@@ -46,6 +62,7 @@ void Job::Set(const std::string& assignment) {
     });
     places_[field] = place;
   }
+  LoadPlugins();
 }
 
 std::string Job::Where(std::string field) const {

@@ -154,13 +154,14 @@ void CollectLines(const pb::Message& message, const pb::TextFormat::ParseInfoTre
 }  // namespace
 
 std::optional<TextMistake> ParseText(const std::string& text, pb::Message& message,
-                                     FieldLines* lines) {
+                                     FieldLines* lines, Extensions extensions) {
   FirstError errors;
   pb::TextFormat::ParseInfoTree tree;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&errors);
   parser.WriteLocationsTo(&tree);
   parser.AllowPartialMessage(true);
+  parser.AllowUnknownExtension(extensions == Extensions::kSkipUnknown);
   parser.ParseFromString(text, &message);
   if (errors.error) return Explain(text, *message.GetDescriptor(), *errors.error);
   if (lines != nullptr) CollectLines(message, tree, "", *lines);

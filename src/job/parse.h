@@ -18,9 +18,13 @@ struct TextMistake {
 // The line on which each field was written, by its path: "neuralnet.layer[2].type".
 using FieldLines = std::map<std::string, int>;
 
+// What to do about the settings of a plugin that is not loaded.
+enum class Extensions { kRefuseUnknown, kSkipUnknown };
+
 // Replaces `message` with what `text` holds. Required fields may be missing.
 std::optional<TextMistake> ParseText(const std::string& text, pb::Message& message,
-                                     FieldLines* lines = nullptr);
+                                     FieldLines* lines = nullptr,
+                                     Extensions extensions = Extensions::kRefuseUnknown);
 
 std::string PrintText(const pb::Message& message);
 

@@ -51,6 +51,7 @@ std::string DefaultText(const pb::FieldDescriptor& field, const std::string& com
   if (!field.has_default_value() && comment.find("default") != std::string::npos) return "";
   pb::FieldDescriptorProto described;
   field.CopyTo(&described);
+  if (described.default_value().starts_with("kUser")) return "";
   if (field.has_default_value()) return described.default_value();
   if (field.enum_type() != nullptr) return field.default_value_enum()->name();
   if (field.type() == pb::FieldDescriptor::TYPE_BOOL) return "false";

@@ -18,4 +18,7 @@ struct FieldReference {
 
 std::vector<FieldReference> DescribeFields(const pb::Descriptor& message);
 
+// docs/reference.md.
+std::string ReferencePage();
+
 }  // namespace lamina

@@ -35,7 +35,11 @@ std::string UnknownField(const pb::Descriptor& message, const std::string& word)
                          Spelling(*field));
     }
   }
-  return fmt::format(R"(unknown field "{}"{})", word, Suggest(word, known));
+  if (!word.starts_with('['))
+    return fmt::format(R"(unknown field "{}"{})", word, Suggest(word, known));
+  std::erase_if(known, [](const std::string& name) { return !name.starts_with('['); });
+  return fmt::format(R"(no plugin that is loaded has the settings "{}"{})", word,
+                     known.empty() ? "; name it with plugin: or --plugin" : Suggest(word, known));
 }
 
 std::string UnknownValue(const pb::FieldDescriptor& field, const std::string& word) {

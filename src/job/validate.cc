@@ -124,6 +124,7 @@ void CheckCombinations(const Job& job) {
 
 Job Validated(Job job) {
   FieldChecker(job).Check(job.proto(), "", "");
+  job.LoadPlugins();
   CheckCombinations(job);
   return job;
 }

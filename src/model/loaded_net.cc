@@ -12,7 +12,9 @@ LoadedNet::LoadedNet(const std::filesystem::path& path, const std::string& devic
     : path_(path),
       file_(ReadModel(path)),
       options_(OptionsFor(file_.job = Validated(file_.job), OpenDevice(device))),
-      params_(dtype(), 0) {}
+      params_(dtype(), 0) {
+  At(path.string(), [&] { RequirePlugins(file_); });
+}
 
 NeuralNet& LoadedNet::Plan(NetSpec spec, std::vector<DataSpec> inputs, std::optional<Link> result) {
   MemoryNeeds needs;

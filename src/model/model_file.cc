@@ -8,6 +8,7 @@
 
 #include "core/fail.h"
 #include "job/parse.h"
+#include "model/plugin_needs.h"
 
 namespace lamina {
 namespace {
@@ -16,6 +17,7 @@ constexpr const char* kFormatKey = "lamina.format";
 constexpr const char* kChecksumKey = "lamina.checksum";
 constexpr const char* kJobKey = "lamina.job";
 constexpr const char* kStepKey = "lamina.step";
+constexpr const char* kNeedsKey = "lamina.plugins";
 
 // Over what the file means and not over its bytes, so that another tool may save it again.
 std::string Checksum(const TensorFile& file) {
@@ -60,6 +62,9 @@ void WriteModel(const std::filesystem::path& path, const ModelFile& model) {
   file.metadata[kFormatKey] = std::to_string(kFormatVersion);
   file.metadata[kJobKey] = PrintText(model.job.proto());
   file.metadata[kStepKey] = std::to_string(model.step);
+  if (std::string needs = DescribePluginNeeds(model.job.proto()); !needs.empty()) {
+    file.metadata[kNeedsKey] = std::move(needs);
+  }
   file.metadata[kChecksumKey] = Checksum(file);
   WriteSafetensors(path, file);
 }
@@ -88,9 +93,21 @@ ModelFile ReadModel(const std::filesystem::path& path) {
         "can load it",
         path.string());
   }
-  Job job = Job::FromText(file.metadata[kJobKey], path.string() + " (its job)");
+  // The settings of an updater, say, do not matter to a prediction, and its plugin need not be
+  // there.
+  Job job({}, path.string());
+  if (const auto mistake =
+          ParseText(file.metadata[kJobKey], job.proto(), nullptr, Extensions::kSkipUnknown)) {
+    Fail("{}: this Lamina cannot read its job, which a newer one may have written: {}",
+         path.string(), mistake->message);
+  }
+  job.proto().clear_plugin();  // A model is data, and must never lead to code.
   const int64_t step = NumberAt(file, kStepKey);
   return {std::move(job), step, std::move(file.tensors), std::move(file.metadata)};
+}
+
+void RequirePlugins(const ModelFile& model) {
+  if (model.notes.contains(kNeedsKey)) RequirePluginNeeds(model.notes.at(kNeedsKey));
 }
 
 void FillFrom(const NamedBlobs& tensors, const std::string& name, const Blob& into) {

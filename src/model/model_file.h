@@ -31,6 +31,9 @@ void WriteModel(const std::filesystem::path& path, const ModelFile& model);
 // Throws Error, naming the path, unless the file is a whole model.
 ModelFile ReadModel(const std::filesystem::path& path);
 
+// Throws Error, naming them, unless the layer types that the model has from plugins are registered.
+void RequirePlugins(const ModelFile& model);
+
 // Any safetensors file. One of Lamina's must be whole.
 TensorFile ReadTensors(const std::filesystem::path& path);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/declaration.h"
+#include "core/update_rule.h"
 #include "job/net_spec.h"
 
 namespace lamina {
@@ -26,6 +27,12 @@ struct Param {
   Update update = Update::kNone;
   int64_t offset = 0;  // In the flat buffers, in elements.
 };
+
+// The whole of a param, as the update sees it.
+inline UpdateChunk WholeChunk(const Param& param, double weight_decay) {
+  return {param.offset, param.shape.size(), param.conf.lr_scale(),
+          weight_decay * param.conf.wd_scale(), 1.0 / param.users};
+}
 
 using NamedBlobs = std::map<std::string, Blob>;
 

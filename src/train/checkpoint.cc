@@ -52,9 +52,9 @@ JobProto Essentials(const JobProto& job) {
 
 void CompareJobs(const JobProto& then, const PlannedJob& planned, const NamedBlobs& tensors) {
   const Job now = planned.ModelJob();
-  if (then.has_updater() && then.updater().type() != now.proto().updater().type()) {
-    Fail("it was trained by {}, and the job's updater is {}",
-         UpdaterType_Name(then.updater().type()), UpdaterType_Name(now.proto().updater().type()));
+  if (then.has_updater() && TypeOf(then.updater()) != TypeOf(now.proto().updater())) {
+    Fail("it was trained by {}, and the job's updater is {}", TypeOf(then.updater()),
+         TypeOf(now.proto().updater()));
   }
   for (const Param& param : planned.params().params()) {
     const auto stored = tensors.find(param.name);

@@ -68,8 +68,9 @@ std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, int64
 
 std::optional<std::string> BadParam(const PlannedJob& planned, const Snapshot& snapshot) {
   for (const Param& param : planned.params().params()) {
-    for (const char* prefix : {"", "lamina/history0/", "lamina/history1/"}) {
-      const auto found = snapshot.tensors.find(prefix + param.name);
+    for (int history = -1; history < planned.updater().num_histories(); ++history) {
+      const auto found =
+          snapshot.tensors.find(history < 0 ? param.name : HistoryName(history, param));
       if (found == snapshot.tensors.end() || !FirstNonFinite(found->second)) continue;
       return fmt::format("the update of param \"{}\" is not finite, in {}", param.name,
                          param.place);

@@ -33,7 +33,7 @@ PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
       device_(&ChooseDevice(job_, request.device)),
       options_(OptionsFor(job_, *device_)),
       params_(options_.setting.dtype, options_.setting.seed),
-      updater_(job_) {
+      updater_(job_, options_.setting) {
   for (const Phase phase : kPhases) {
     if (std::optional<NetSpec> spec = SelectNet(job_, phase)) {
       PlanNet(std::move(*spec), request);
@@ -174,6 +174,7 @@ void PlannedJob::Allocate() {
 Job PlannedJob::ModelJob() const {
   JobProto conf = job_.proto();
   conf.clear_cluster();
+  conf.clear_plugin();
   conf.clear_gpu();
   const Plan& trained = train_net().plan();
   std::map<int, Shape> shapes;  // By the layer's position in the job.

@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "core/log.h"
 #include "job/settings.h"
+#include "train/user_update.h"
 
 namespace lamina {
 namespace {
@@ -42,10 +43,10 @@ Blob ChunksOf(const ParamStore& params, double weight_decay) {
   std::vector<UpdateChunk> chunks;
   for (const Param& param : params.params()) {
     if (param.update != Param::Update::kByUpdater) continue;
-    for (int64_t at = 0; at < param.shape.size(); at += UpdateChunk::kLength) {
-      chunks.push_back(
-          {param.offset + at, std::min<int64_t>(UpdateChunk::kLength, param.shape.size() - at),
-           param.conf.lr_scale(), weight_decay * param.conf.wd_scale(), 1.0 / param.users});
+    UpdateChunk chunk = WholeChunk(param, weight_decay);
+    for (int64_t left = chunk.count; left > 0; left -= chunk.count, chunk.offset += chunk.count) {
+      chunk.count = std::min<int64_t>(left, UpdateChunk::kLength);
+      chunks.push_back(chunk);
     }
   }
   Blob blob({std::ssize(chunks), sizeof(UpdateChunk)}, DType::kUInt8, params.values().device());
@@ -55,37 +56,68 @@ Blob ChunksOf(const ParamStore& params, double weight_decay) {
 
 }  // namespace
 
-ParamUpdater::ParamUpdater(const Job& job) : weight_decay_(job.proto().updater().weight_decay()) {
+ParamUpdater::ParamUpdater(const Job& job, const Setting& setting)
+    : weight_decay_(job.proto().updater().weight_decay()) {
   const JobProto& whole = job.proto();
   if (!whole.has_updater() && whole.train_steps() == 0 && whole.epochs() == 0) return;
   const UpdaterProto& conf = whole.updater();
+  place_ = fmt::format("{}: updater ({})", job.Where("updater"), TypeOf(conf));
+  if (conf.has_user_type()) {
+    At(place_, [&] { ChooseUsers(conf, setting); });
+  } else {
+    ChooseBuiltIn(job);
+  }
+  ReadClipping(conf);
+}
+
+void ParamUpdater::ChooseBuiltIn(const Job& job) {
+  const UpdaterProto& conf = job.proto().updater();
   const auto [rule, block] = At(job.Where("updater"), [&] { return RuleOf(conf); });
-  const std::string place =
-      fmt::format("{}: updater ({})", job.Where("updater"), UpdaterType_Name(conf.type()));
-  WarnOfUnreadBlocks(conf, {.settings = {block}}, place);
+  WarnOfUnreadBlocks(conf, {.settings = {block}}, place_);
   const bool adaptive = conf.type() != kSGD && conf.type() != kNesterov;
   if (adaptive ? conf.momentum() != 0 : conf.has_delta()) {
-    Warn("{}: {} has no effect on this type", place, adaptive ? "momentum" : "delta");
+    Warn("{}: {} has no effect on this type", place_, adaptive ? "momentum" : "delta");
   }
   task_.rule = rule;
   task_.rule.epsilon = conf.delta();
+  num_histories_ = UpdateRule::Histories(rule.kind);
+}
+
+void ParamUpdater::ChooseUsers(const UpdaterProto& conf, const Setting& setting) {
+  built_in_ = false;
+  users_ = Registry::Global().Create<Updater>(conf.user_type());
+  if (!users_->Supports(setting.dtype)) {
+    Fail("it cannot compute in {}; change the job's precision", NameOf(setting.dtype));
+  }
+  WarnOfUnreadBlocks(conf, Registry::Global().Find<Updater>(conf.user_type())->about, place_);
+  num_histories_ = users_->Setup(conf);
+  if (num_histories_ < 0) Fail("its Setup asks for {} histories", num_histories_);
+  if (setting.device->kind() == DeviceKind::kCpu) return;
+  Warn(
+      "{} runs on the host: each step stops the GPU for it, and copies all gradients one way and "
+      "all params both ways",
+      place_);
+}
+
+void ParamUpdater::ReadClipping(const UpdaterProto& conf) {
   task_.rule.clip_norm = conf.clip_norm();
   if (conf.clip_high() > conf.clip_low()) {
     task_.rule.clip_low = conf.clip_low();
     task_.rule.clip_high = conf.clip_high();
     if (!conf.has_clip_low() || !conf.has_clip_high()) {
       Warn("{}: the missing one of clip_low and clip_high is 0, so gradients keep one sign only",
-           place);
+           place_);
     }
   } else if (conf.clip_low() != 0 || conf.clip_high() != 0) {
-    Warn("{}: clip_high is not above clip_low, so they have no effect", place);
+    Warn("{}: clip_high is not above clip_low, so they have no effect", place_);
   }
 }
 
 std::optional<double> ParamUpdater::descent_weight_decay() const {
   const UpdateRule& rule = task_.rule;
   const bool clips = rule.clip_norm > 0 || std::isfinite(rule.clip_high);
-  return rule.kind == UpdateRule::kDescent && !clips ? std::optional(weight_decay_) : std::nullopt;
+  return built_in_ && rule.kind == UpdateRule::kDescent && !clips ? std::optional(weight_decay_)
+                                                                  : std::nullopt;
 }
 
 void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
@@ -93,17 +125,19 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   task_.chunks = ChunksOf(params, weight_decay_);
   task_.values = params.values();
   task_.grads = params.grads();
-  for (int i = 0; i < num_histories(); ++i)
-    task_.histories.at(i) = Blob(params.grads_spec(), device);
+  for (int i = 0; i < num_histories_; ++i)
+    task_.histories.emplace_back(params.grads_spec(), built_in_ ? device : Cpu());
   task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);
   task_.metrics = metrics;
   task_.first_bad_step = Blob({1}, DType::kInt64, device);
   ForgetBadStep();
-  kernel_ = Registry::Global().Create<UpdateKernel>("built-in", device.kind());
+  kernel_ = built_in_ ? Registry::Global().Create<UpdateKernel>("built-in", device.kind())
+                      : std::make_unique<UserUpdate>(std::move(users_), place_, params,
+                                                     task_.histories, weight_decay_);
 }
 
 Op ParamUpdater::op() const {
-  return {"update", [this](const StepRecord* step) { kernel_->Run(task_, step); }};
+  return {"update", [this](const StepRecord* step) { kernel_->Run(task_, step); }, !built_in_};
 }
 
 StepRecord ParamUpdater::Describe(const StepInfo& step, int64_t count, double learning_rate) const {

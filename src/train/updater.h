@@ -2,9 +2,11 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "core/update_kernel.h"
 #include "lamina/job.h"
+#include "lamina/updater.h"
 #include "net/op.h"
 #include "net/params.h"
 
@@ -14,12 +16,12 @@ namespace lamina {
 class ParamUpdater {
  public:
   // Allocates nothing. Throws Error if the settings are wrong.
-  explicit ParamUpdater(const Job& job);
+  ParamUpdater(const Job& job, const Setting& setting);
 
   // Set if the rule is plain SGD, which a layer may do in place: its weight decay.
   std::optional<double> descent_weight_decay() const;
   // The buffers, each as large as the gradients, that the rule keeps from step to step.
-  int num_histories() const { return UpdateRule::Histories(task_.rule.kind); }
+  int num_histories() const { return num_histories_; }
   const Blob& history(int index) const { return task_.histories.at(index); }
 
   // `metrics` are the train net's, which the update watches along with the params.
@@ -33,6 +35,14 @@ class ParamUpdater {
   void ForgetBadStep() const;
 
  private:
+  void ChooseBuiltIn(const Job& job);
+  void ChooseUsers(const UpdaterProto& conf, const Setting& setting);
+  void ReadClipping(const UpdaterProto& conf);
+
+  std::string place_;
+  std::unique_ptr<Updater> users_;  // Until Allocate.
+  bool built_in_ = true;
+  int num_histories_ = 0;
   UpdateTask task_;
   double weight_decay_;
   std::unique_ptr<UpdateKernel> kernel_;

@@ -18,6 +18,10 @@ std::vector<Op> StepOps(const PlannedJob& planned) {
 
 }  // namespace
 
+std::string HistoryName(int index, const Param& param) {
+  return fmt::format("lamina/history{}/{}", index, param.name);
+}
+
 Worker::Worker(const PlannedJob& planned)
     : planned_(&planned),
       replayer_(StepOps(planned), planned.device(),
@@ -39,7 +43,7 @@ NamedBlobs Worker::NameHistory(int index, const Blob& flat) const {
   NamedBlobs named;
   for (const Param& param : planned_->params().params()) {
     if (param.update != Param::Update::kByUpdater) continue;
-    named[fmt::format("lamina/history{}/{}", index, param.name)] = ParamStore::Slice(flat, param);
+    named[HistoryName(index, param)] = ParamStore::Slice(flat, param);
   }
   return named;
 }

@@ -13,6 +13,9 @@ struct Snapshot {
   NamedBlobs tensors;  // The params by their names, and the rest under "lamina/".
 };
 
+// In a Snapshot, of one of the updater's histories of a param.
+std::string HistoryName(int index, const Param& param);
+
 // Trains by back-propagation: the train net's ops and then the update, step after step.
 class Worker {
  public:

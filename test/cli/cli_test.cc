@@ -49,6 +49,15 @@ TEST_P(Commands, CheckShowsThePlanAndWritesNothing) {
   EXPECT_FALSE(fs::exists("runs"));
 }
 
+TEST_P(Commands, GradcheckPassesAndSkipsWhatIsNoDerivative) {
+  const Json json = JsonOf(
+      "gradcheck toy.conf --set layer.relu.type=kSoftReLU --set "
+      "layer.relu.softrelu_conf.gradient_from_output=true");
+  std::vector<std::string> statuses;
+  for (const Json& layer : json["layers"]) statuses.push_back(layer["status"]);
+  EXPECT_THAT(statuses, ElementsAre("ok", "skipped", "ok", "ok"));
+}
+
 TEST_P(Commands, BenchTimesTheStepWithOrWithoutData) {
   fs::remove("test_x.npy");
   const Json real = JsonOf("bench toy.conf --layers");
@@ -97,7 +106,8 @@ TEST_P(Commands, ASignalLeavesACheckpointThatResumesExactly) {
 using CommandLine = FolderTest;
 
 TEST_F(CommandLine, EveryCommandHasHelpWithExamples) {
-  for (const std::string command : {"train", "test", "predict", "check", "bench", "layers"}) {
+  for (const std::string command :
+       {"train", "test", "predict", "check", "bench", "layers", "gradcheck", "new-layer"}) {
     EXPECT_THAT(Shell("lamina --help").out, HasSubstr("  " + command + " "));
     const Outcome help = Shell("lamina " + command + " --help");
     EXPECT_EQ(help.status, 0);
@@ -120,6 +130,8 @@ TEST_F(CommandLine, MistakesExitWithTwoAndAHint) {
            {"train toy.conf --threads 0", "--threads"},
            {"train toy.conf --seed -1", "--seed"},
            {"predict toy.conf train_x.npy", "not a safetensors file"},
+           {"new-layer 3d", "start with a letter"},
+           {"new-layer kReLU", "built-in"},
            {"layers kRelu", "\"kReLU\"?"}}) {
     const Outcome outcome = Shell("lamina " + arguments);
     EXPECT_EQ(outcome.status, 2) << arguments;
@@ -132,6 +144,17 @@ TEST_F(CommandLine, LayersListsTypesAndTheirDefaults) {
   EXPECT_THAT(Shell("lamina layers").out, Mentions("kArrayInput", "kCudnnSoftmax", "kMSELoss"));
   EXPECT_THAT(Shell("lamina layers kDropout").out,
               Mentions("dropout_ratio", "[0, 1)", "default 0.5", "chance"));
+}
+
+TEST_F(CommandLine, TheReferenceInTheDocsIsCurrent) {
+  EXPECT_TRUE(Shell("lamina layers --markdown").out ==
+              ReadBytes(SourceFolder() / "docs/reference.md"))
+      << "run: build/lamina layers --markdown > docs/reference.md";
+}
+
+TEST_F(CommandLine, VersionListsTheBackEnds) {
+  EXPECT_THAT(Shell("lamina --version").out,
+              Mentions("lamina 0.", "OpenBLAS", "protobuf", "\ncuda ", "\ncudnn "));
 }
 
 TEST_F(CommandLine, ProgressIsABarOnATerminalAndLinesInAPipe) {

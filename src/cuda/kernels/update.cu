@@ -85,13 +85,16 @@ __global__ void __launch_bounds__(kBlock) ApplyRuleKernel(Arguments<T> a, const 
 void Update(const UpdateTask& task, const StepRecord* step) {
   Device& device = task.values.device();
   DispatchReal(task.values.dtype(), [&]<class T>() {
+    const auto history = [&](size_t i) {
+      return i < task.histories.size() ? task.histories[i].data<T>() : nullptr;
+    };
     const Arguments<T> arguments{task.rule,
                                  static_cast<const UpdateChunk*>(task.chunks.raw()),
                                  task.num_chunks(),
                                  task.values.data<T>(),
                                  task.grads.data<T>(),
-                                 static_cast<T*>(task.histories[0].raw()),
-                                 static_cast<T*>(task.histories[1].raw()),
+                                 history(0),
+                                 history(1),
                                  task.norm_parts.data<double>(),
                                  task.metrics.data<double>(),
                                  task.metrics.size(),

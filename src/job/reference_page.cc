@@ -1,0 +1,89 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "job/layer_types.h"
+#include "job/reference.h"
+#include "lamina/job.pb.h"
+
+namespace lamina {
+namespace {
+
+std::string Link(const std::string& text, std::string heading) {
+  std::transform(heading.begin(), heading.end(), heading.begin(),
+                 [](unsigned char c) { return std::tolower(c); });
+  return fmt::format("[{}](#{})", text, heading);
+}
+
+// Markdown would take a <word> for a tag, and a pair of stars for emphasis.
+std::string Escaped(const std::string& text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (c == '<' || c == '|' || c == '*') escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+std::string LayerTable() {
+  std::string text = "| Type | Kind | What it does | Settings |\n|---|---|---|---|\n";
+  for (const LayerTypeInfo& type : LayerTypes()) {
+    std::string settings;
+    for (const std::string& block : type.about.settings) {
+      const pb::FieldDescriptor* field = FindField(*LayerProto::descriptor(), block);
+      if (field == nullptr || field->message_type() == nullptr) continue;
+      settings +=
+          (settings.empty() ? "" : ", ") + Link("`" + block + "`", field->message_type()->name());
+    }
+    text += fmt::format("| `{}` | {} | {} | {} |\n", type.name, type.kind,
+                        Escaped(type.about.summary), settings);
+  }
+  return text;
+}
+
+std::string TypeCell(const pb::FieldDescriptor& field, const std::string& type) {
+  if (field.message_type() != nullptr) return Link(type, field.message_type()->name());
+  if (field.enum_type() == LayerType_descriptor()) return Link(type, "layers");
+  if (field.enum_type() == nullptr) return type;
+  std::string values;
+  for (int i = 0; i < field.enum_type()->value_count(); ++i) {
+    const std::string& name = field.enum_type()->value(i)->name();
+    if (!name.starts_with("kUser"))
+      values += fmt::format("{}`{}`", values.empty() ? "" : ", ", name);
+  }
+  return (field.is_repeated() ? "list of " : "") + values;
+}
+
+// Adds the messages that this one's fields hold to those `pending`.
+std::string MessageTable(const pb::Descriptor& message,
+                         std::vector<const pb::Descriptor*>& pending) {
+  std::string text = fmt::format(
+      "\n### {}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n", message.name());
+  for (const FieldReference& described : DescribeFields(message)) {
+    const pb::FieldDescriptor& field = *FindField(message, described.name);
+    const pb::Descriptor* nested = field.message_type();
+    if (nested != nullptr && std::count(pending.begin(), pending.end(), nested) == 0)
+      pending.push_back(nested);
+    text +=
+        fmt::format("| `{}` | {}{} | {} | {} |\n", described.name, TypeCell(field, described.type),
+                    described.range.empty() ? "" : " in " + described.range, described.fallback,
+                    Escaped(described.comment));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string ReferencePage() {
+  std::string text =
+      "# Reference\n\n"
+      "Every layer type and job field. `lamina layers --markdown > docs/reference.md` writes this "
+      "page from the\n"
+      "registry and the comments in `src/proto/job.proto`.\n\n## Layers\n\n" +
+      LayerTable() + "\n## Job fields\n\nA job file is one `JobProto`.\n";
+  std::vector<const pb::Descriptor*> messages{JobProto::descriptor()};
+  for (size_t i = 0; i < messages.size(); ++i) text += MessageTable(*messages[i], messages);
+  return text;
+}
+
+}  // namespace lamina

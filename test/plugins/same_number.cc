@@ -1,0 +1,2 @@
+// Its settings are all that matters.
+#include "lamina/plugin.h"
