@@ -16,10 +16,10 @@ Work = Callable[[], object]
 aten = torch.ops.aten
 
 
-def microseconds(work: Work, cuda: bool) -> float:
+def microseconds(work: Work, cuda: bool, capture: bool) -> float:
     work()
-    repeats = 16 if cuda else 1
-    if cuda:
+    repeats = 16 if capture else 1
+    if capture:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             for _ in range(repeats):
@@ -76,7 +76,8 @@ def main() -> None:
         name, dtype, *extents = line.split()
         x = torch.randn(list(map(int, extents)), device="cuda" if cuda else "cpu")
         x = x.half() if dtype == "fp16" else x
-        print(*(microseconds(work, cuda) for work in works(name, x)))
+        capture = cuda and name != "copy"  # A copy is slower in a graph than on its own.
+        print(*(microseconds(work, cuda, capture) for work in works(name, x)))
 
 
 if __name__ == "__main__":

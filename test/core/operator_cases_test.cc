@@ -73,6 +73,14 @@ TEST_P(OperatorCases, ABadLineIsNaNAndItsNeighboursAreUntouched) {
   }
 }
 
+TEST_P(OperatorCases, ALongRowMayBeMaskedAlmostWhole) {
+  std::vector<double> x(60000, -kInf);
+  std::vector<double> y(60000, 0);
+  x.back() = -300;
+  y.back() = 1;
+  for (const DType dtype : kFloating) EXPECT_TRUE(Near(Softmax(Row(x, dtype)), Row(y), 0)) << NameOf(dtype);
+}
+
 TEST_P(OperatorCases, HalfTypesAddUpInFp32) {
   const Blob zeros({1, 70000}, DType::kFloat16, device());
   EXPECT_THAT(LogSoftmax(zeros).ToVector<double>(),

@@ -36,7 +36,7 @@ struct Expected {
   Values terms;  // The size of what was added up to make each.
 };
 
-testing::AssertionResult Matches(const Blob& actual, const Expected& expected) {
+testing::AssertionResult Matches(const Blob& actual, const Expected& expected, int roundings = 1) {
   const Values got = actual.ToVector<double>();
   const Precision precision =
       IsFloating(actual.dtype()) ? PrecisionOf(actual.dtype()) : Precision{};
@@ -44,7 +44,7 @@ testing::AssertionResult Matches(const Blob& actual, const Expected& expected) {
     return testing::AssertionFailure() << "the sizes differ";
   for (size_t i = 0; i < got.size(); ++i) {
     const double want = expected.values[i];
-    const double allowed = precision.result * std::abs(want) +
+    const double allowed = roundings * precision.result * std::abs(want) +
                            precision.arithmetic * expected.terms[i] + precision.least;
     if (std::abs(got[i] - want) <= allowed) continue;
     return testing::AssertionFailure()
@@ -235,7 +235,9 @@ TEST_P(OperatorProperties, TheCudnnTypeServesEveryAxisAndType) {
     blobs.output_grads[0]->CopyFrom(DrawBlob(shape, dtype, 0));
     layer.Forward();
     layer.Backward();
-    EXPECT_TRUE(Matches(*blobs.outputs[0], PlainSoftmax(*blobs.sources[0], axis, false))) << axis;
+    // In CHANNEL mode cuDNN rounds each exponential to the element type, and then the quotient.
+    const int roundings = GetParam() == "gpu" && shape.Count(axis + 1, shape.rank()) > 1 ? 2 : 1;
+    EXPECT_TRUE(Matches(*blobs.outputs[0], PlainSoftmax(*blobs.sources[0], axis, false), roundings)) << axis;
     EXPECT_TRUE(
         Matches(*blobs.source_grads[0],
                 PlainSoftmaxGradient(*blobs.outputs[0], *blobs.output_grads[0], axis, false)))

@@ -11,6 +11,7 @@ namespace {
 template <class T, bool kGradient>
 struct StreamedLine {
   static constexpr bool kLong = true;
+  static constexpr bool kSplit = false;
 
   template <class Visit>
   __device__ void Visits(const Visit& visit) const {

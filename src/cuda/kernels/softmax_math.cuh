@@ -1,7 +1,8 @@
 // What a softmax does to one line, whichever threads hold it. A `Line` gives its elements as
 // `line.Each([](W a, W b) {...})`, replaces them with `line.Write([](W a, W b) { return ...; })`,
-// and reduces a value over all of its threads with `line.All(value, combine, identity)`. In the
-// forward pass a is x; for the gradient a is y, and b is dy.
+// and reduces a value over its threads in this block with `line.All(value, combine, identity)`. A
+// line that is split between blocks also has `line.Across(value, combine)`. In the forward pass a
+// is x; for the gradient a is y, and b is dy.
 #pragma once
 
 #include "cuda/kernels/common.cuh"
@@ -34,22 +35,50 @@ struct Accumulator {
   W lost = 0;
 };
 
+// Of a part of a line: its largest x, and the sum of exp(x - that).
+template <class W>
+struct Normalizer {
+  W most;
+  W sum;
+};
+
+struct Merge {
+  template <class W>
+  __device__ Normalizer<W> operator()(Normalizer<W> a, Normalizer<W> b) const {
+    const W most = fmax(a.most, b.most);
+    if (most == -INFINITY) return {most, a.sum + b.sum};
+    return {most, a.sum * std::exp(a.most - most) + b.sum * std::exp(b.most - most)};
+  }
+};
+
+template <class T, class Line>
+__device__ inline Normalizer<Wide<T>> Normalize(Line& line) {
+  using W = Wide<T>;
+  W most = -INFINITY;
+  line.Each([&](W x, W) { most = fmax(most, x); });
+  most = line.All(most, Larger(), W{-INFINITY});
+  // A part that is all -inf adds nothing, where a whole line of it is NaN.
+  const W shift = Line::kSplit && most == -INFINITY ? 0 : most;
+  Accumulator<W, Line::kLong> total;
+  line.Each([&](W x, W) { total.Add(ExpFor<T>(x - shift)); });
+  Normalizer<W> own{most, line.All(total.sum, Plus(), W{0})};
+  if constexpr (Line::kSplit) own = line.Across(own, Merge());
+  return own;
+}
+
 template <class T, bool kGradient, bool kLog, class Line>
 __device__ inline void SoftmaxLineAs(Line& line) {
   using W = Wide<T>;
-  Accumulator<W, Line::kLong> total;
   if constexpr (kGradient) {
+    Accumulator<W, Line::kLong> total;
     line.Each([&](W y, W dy) { total.Add(kLog ? dy : dy * y); });
-    const W sum = line.All(total.sum, Plus(), W{0});
+    W sum = line.All(total.sum, Plus(), W{0});
+    if constexpr (Line::kSplit) sum = line.Across(sum, Plus());
     line.Write([&](W y, W dy) { return kLog ? dy - ExpFor<T>(y) * sum : y * (dy - sum); });
   } else {
-    W most = -INFINITY;
-    line.Each([&](W x, W) { most = fmax(most, x); });
-    most = line.All(most, Larger(), W{-INFINITY});
-    line.Each([&](W x, W) { total.Add(ExpFor<T>(x - most)); });
-    const W sum = line.All(total.sum, Plus(), W{0});
-    const W scale = kLog ? std::log(sum) : 1 / sum;
-    line.Write([&](W x, W) { return kLog ? (x - most) - scale : ExpFor<T>(x - most) * scale; });
+    const Normalizer<W> by = Normalize<T>(line);
+    const W scale = kLog ? std::log(by.sum) : 1 / by.sum;
+    line.Write([&](W x, W) { return kLog ? (x - by.most) - scale : ExpFor<T>(x - by.most) * scale; });
   }
 }
 

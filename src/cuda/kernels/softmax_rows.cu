@@ -10,19 +10,30 @@
 namespace lamina::cuda {
 namespace {
 
-constexpr int kPacks = 4;
+
 constexpr int kLargestCluster = 8;
 
 enum class Span { kWarp, kBlock, kCluster };
 
+// Whole blocks wait at their barriers, and need more bytes in flight to keep the memory busy.
+constexpr int PacksOf(bool gradient, Span span) { return gradient || span == Span::kWarp ? 4 : 8; }
+
+// Keeps the compiler from holding a pack's elements widened between passes, in twice the registers.
+template <class T>
+__device__ inline Pack<T> Opaque(const Pack<T>& pack) {
+  auto words = *reinterpret_cast<const uint4*>(&pack);
+  asm volatile("" : "+r"(words.x), "+r"(words.y), "+r"(words.z), "+r"(words.w));
+  return *reinterpret_cast<const Pack<T>*>(&words);
+}
+
 // Each block writes its part into every block's shared memory, so none reads from one that has
 // ended.
 template <class W, class Combine>
-__device__ inline W ClusterAll(W value, Combine combine, bool first) {
+__device__ inline W ClusterAll(W value, Combine combine) {
 #if __CUDA_ARCH__ >= 900
-  __shared__ W parts[kLargestCluster];  // One array for each Combine, which a row uses once.
+  __shared__ W parts[kLargestCluster];  
   const auto cluster = cooperative_groups::this_cluster();
-  if (first) cluster.barrier_wait();  // For the kernel's opening arrival: all blocks have started.
+  cluster.barrier_wait();  // For the kernel's opening arrival: all blocks have started.
   if (threadIdx.x < cluster.num_blocks()) {
     cluster.map_shared_rank(parts, threadIdx.x)[cluster.block_rank()] = value;
   }
@@ -36,6 +47,8 @@ __device__ inline W ClusterAll(W value, Combine combine, bool first) {
 template <class T, bool kGradient, Span kSpan>
 struct HeldRow {
   static constexpr bool kLong = false;
+  static constexpr bool kSplit = kSpan == Span::kCluster;
+  static constexpr int kPacks = PacksOf(kGradient, kSpan);
   static constexpr int kSize = Pack<T>::kSize;
   using W = Wide<T>;
 
@@ -67,8 +80,9 @@ struct HeldRow {
 #pragma unroll
     for (int p = 0; p < kPacks; ++p) {
       if (!Has(p)) continue;
+const Pack<T> own = A(p);
 #pragma unroll
-      for (int i = 0; i < kSize; ++i) visit(Widen(a[p].at[i]), Widen(b[p].at[i]));
+      for (int i = 0; i < kSize; ++i) visit(Widen(own.at[i]), Widen(b[p].at[i]));
     }
     if (loose_out != nullptr) visit(Widen(loose_a), Widen(loose_b));
   }
@@ -78,10 +92,10 @@ struct HeldRow {
 #pragma unroll
     for (int p = 0; p < kPacks; ++p) {
       if (!Has(p)) continue;
-      Pack<T> made;
+      Pack<T> made = A(p);
 #pragma unroll
       for (int i = 0; i < kSize; ++i)
-        made.at[i] = Narrow<T>(make(Widen(a[p].at[i]), Widen(b[p].at[i])));
+        made.at[i] = Narrow<T>(make(Widen(made.at[i]), Widen(b[p].at[i])));
       made.Store(out + p * team * kSize);
     }
     if (loose_out != nullptr) *loose_out = Narrow<T>(make(Widen(loose_a), Widen(loose_b)));
@@ -89,11 +103,14 @@ struct HeldRow {
 
   template <class Combine>
   __device__ W All(W value, Combine combine, W identity) const {
-    if constexpr (kSpan == Span::kWarp) return WarpAll(value, combine, team);
-    value = BlockAll(value, combine, identity);
-    if constexpr (kSpan == Span::kBlock) return value;
-    return ClusterAll(value, combine, kGradient || std::is_same_v<Combine, Larger>);
+    return kSpan == Span::kWarp ? WarpAll(value, combine, team) : BlockAll(value, combine, identity);
   }
+  template <class Value, class Combine>
+  __device__ Value Across(Value value, Combine combine) const {
+    return ClusterAll(value, combine);
+  }
+
+  __device__ Pack<T> A(int p) const { return kPacks > 4 ? Opaque(a[p]) : a[p]; }
 
   Pack<T> a[kPacks]{};
   Pack<T> b[kPacks]{};
@@ -140,16 +157,18 @@ bool SoftmaxOfRows(Device& device, const SoftmaxBlobs<T>& blobs) {
   if (task.inner != 1 || Misalignment(blobs.out) != offset) return false;
   if (kGradient && Misalignment(blobs.b) != offset) return false;
   const bool has_loose = offset != 0 || task.length % kSize != 0;
-  const int64_t needed =
-      std::max<int64_t>(CeilDiv(task.length / kSize, kPacks), has_loose ? 2 * kSize : 1);
-  if (needed <= kWarp) {
-    const int team = std::bit_ceil(static_cast<unsigned>(needed));
+  const auto threads_in = [&](Span span) {
+    return std::max<int64_t>(CeilDiv(task.length / kSize, PacksOf(kGradient, span)), has_loose ? 2 * kSize : 1);
+  };
+  if (threads_in(Span::kWarp) <= kWarp) {
+    const int team = std::bit_ceil(static_cast<unsigned>(threads_in(Span::kWarp)));
     Launch(RowsKernel<T, kGradient, Span::kWarp>, device, {CeilDiv(task.outer * team, kBlock)},
            blobs, team, 1);
     return true;
   }
   // Small blocks let several rows share a multiprocessor, where one loads while another stores.
   const auto clustered = RowsKernel<T, kGradient, Span::kCluster>;
+  const int64_t needed = threads_in(Span::kBlock);
   int blocks = 1;
   if (needed > 512 && RunsInClusters(device, clustered)) {
     blocks = std::min<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(needed, kBlock)), kLargestCluster);

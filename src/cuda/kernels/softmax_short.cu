@@ -7,6 +7,7 @@ namespace {
 template <class T, bool kGradient, int kMost>
 struct OwnLine {
   static constexpr bool kLong = false;
+  static constexpr bool kSplit = false;
 
   __device__ OwnLine(const T* from_a, const T* from_b, T* to, int count, int step)
       : out(to), length(count), stride(step) {

@@ -76,6 +76,19 @@ void SumDiagonals(Device& device, const TraceTask& task, const T* x, T* y) {
   Launch(SumPartsKernel<T>, device, {outputs}, sums, parts, y);
 }
 
+// A little quicker than a memset in a graph.
+__global__ void ZeroKernel(uint4* packs, int64_t count) {
+  const int64_t first = int64_t{blockIdx.x} * 2 * kBlock + threadIdx.x;
+  if (first < count) packs[first] = {};
+  if (first + kBlock < count) packs[first + kBlock] = {};
+}
+
+void Zero(const Blob& blob) {
+  const int64_t packs = Misalignment(blob.raw()) == 0 ? blob.bytes() / 16 : 0;
+  Launch(ZeroKernel, blob.device(), {CeilDiv(packs, 2 * kBlock)}, static_cast<uint4*>(blob.raw()), packs);
+  blob.device().Zero(static_cast<uint4*>(blob.raw()) + packs, blob.bytes() - packs * 16);
+}
+
 template <class T>
 __global__ void ScatterKernel(TraceTask task, const T* dy, T* dx) {
   const int64_t index = GridThread();
@@ -140,7 +153,7 @@ void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) {
       return Launch(FillKernel<T>, dx.device(), {CeilDiv(dx.size(), kBlock * Pack<T>::kSize)}, task,
                     dy.data<T>(), dx.data<T>(), static_cast<uint32_t>(dx.size()));
     }
-    dx.Zero();
+    Zero(dx);
     Launch(ScatterKernel<T>, dx.device(), {CeilDiv(elements, kBlock)}, task, dy.data<T>(),
            dx.data<T>());
   });
