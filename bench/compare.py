@@ -27,6 +27,7 @@ HERE = Path(__file__).resolve().parent
 WORKLOADS = {
     "mlp-small": ["mlp-small"],
     "mlp-deep": ["mlp-deep"],
+    "mlp-wide": ["mlp-wide"],
     "mlp-table": ["--mlp", "37-200-100-3", "--batch", "100"],
 }
 PEERS = {
@@ -173,7 +174,7 @@ def parse_arguments() -> argparse.Namespace:
     bundled = HERE.parent / "lamina"
     bundled_data = HERE.parent / "fashion-mnist"
     parser.add_argument(
-        "workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; the default is all"
+        "workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; the default is all that suit"
     )
     parser.add_argument("--device", choices=PEERS, default="cpu")
     parser.add_argument(
@@ -191,7 +192,8 @@ def parse_arguments() -> argparse.Namespace:
         "--lamina", default=str(bundled if bundled.is_file() else HERE.parent / "build/lamina")
     )
     args = parser.parse_args()
-    args.workloads = args.workloads or list(WORKLOADS)
+    usual = [name for name in WORKLOADS if args.device == "gpu" or name != "mlp-wide"]
+    args.workloads = args.workloads or usual
     args.peers = args.peers or list(PEERS[args.device])
     args.rounds = args.rounds or (5 if args.device == "cpu" else 1)
     if unknown := (set(args.workloads) - set(WORKLOADS)) | (

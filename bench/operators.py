@@ -102,9 +102,8 @@ def main() -> None:
     print(f"A copy moves {copy.rate(torch[copy][0], False):.0f} GB/s.")
     for operator in operators:
         unit = "microseconds" if operator == "trace" else "GB/s"
-        print(
-            f"\n{operator}, in {unit}: Lamina / PyTorch{' / cuDNN' if cudnn and operator == 'softmax' else ''}\n"
-        )
+        third = " / cuDNN" if cudnn and operator == "softmax" else ""
+        print(f"\n{operator}, in {unit}: Lamina / PyTorch{third}\n")
         print("| Shape | fp32 | fp32 gradient | fp16 | fp16 gradient |\n|---|---|---|---|---|")
         for shape in shapes(operator, elements):
             cells = [

@@ -11,8 +11,10 @@ on_gpu='*/gpu:*Gpu.*'
 if [[ ${1:-} != --sanitize ]]; then
   exec "$tests" --gtest_brief=1 --gtest_filter="$on_gpu"
 fi
+sanitize() { compute-sanitizer --error-exitcode 1 --target-processes application-only "$@" --gtest_brief=1; }
 # Left out: tests that only start other processes, and those that fill the card.
-for tool in memcheck racecheck; do
-  compute-sanitizer --tool "$tool" --error-exitcode 1 --target-processes application-only \
-    "$tests" --gtest_brief=1 --gtest_filter="$on_gpu-Slow*:Commands.*:Plugins.*:ReadyJobs.*:*DoesNotFit*"
-done
+sanitize --tool memcheck "$tests" \
+  --gtest_filter="$on_gpu-Slow*:Commands.*:Plugins.*:ReadyJobs.*:*DoesNotFit*"
+# This is far slower, so it takes only Lamina's own kernels, in the tests that reach each of them.
+sanitize --tool racecheck --kernel-name kns=lamina "$tests" \
+  --gtest_filter='*OfEachKernel/gpu:*AgainstPyTorch.*/gpu:Updaters.*/gpu:Gpu.TrainsInBf16*:*OtherKernels/gpu'

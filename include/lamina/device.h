@@ -5,6 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "lamina/dtype.h"
+
 namespace lamina {
 
 enum class DeviceKind { kCpu, kGpu };
@@ -20,6 +22,8 @@ class Device {
   virtual DeviceKind kind() const = 0;
   virtual std::string name() const = 0;         // "cpu", "gpu:0"
   virtual std::string description() const = 0;  // "2 threads", "NVIDIA H100 80GB HBM3"
+  // Whether jobs can compute in this floating-point type here.
+  virtual bool Computes(DType dtype) const = 0;
   virtual int64_t AvailableBytes() = 0;
 
   // Zeroed memory, aligned to 256 bytes.

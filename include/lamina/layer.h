@@ -103,7 +103,8 @@ class Layer : public Component {
   virtual void ComputeFeature(Phase phase, const Pass& pass) = 0;
   virtual void ComputeGradient(const Pass& pass) = 0;
 
-  // Whether the layer can compute in this floating-point type.
+  // Whether the layer can compute in this floating-point type. In a 16-bit job, one that cannot
+  // gets fp32 blobs; one that can gets 16-bit ones, params too, but writes their gradients in fp32.
   virtual bool Supports(DType dtype) const { return dtype == DType::kFloat32; }
 };
 

@@ -30,7 +30,7 @@ class Predictor {
 
   // The shape of one row of each input.
   std::vector<Shape> input_shapes() const;
-  // The type in which the model computes.
+  // The type to which rows are converted: fp32, or fp64 if the model was trained in it.
   DType dtype() const;
   // One name for each output column if the model is a classifier, else none.
   const std::vector<std::string>& class_names() const;

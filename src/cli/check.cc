@@ -25,6 +25,8 @@ std::vector<LayerRow> RowsOf(const Plan& plan) {
     const Node& node = plan.nodes[summary.node];
     std::string variant = node.variant;
     if (node.on_host) variant += ", on the host";
+    const DType own = node.declared.setting.dtype;
+    if (own != plan.options.setting.dtype) variant += fmt::format(", in {}", NameOf(own));
     if (node.name != plan.spec.layers[i].name()) variant += ", as " + node.name;
     if (!node.computes()) variant = "a view";
     if (node.state == Node::State::kUnused) variant = "not run: no score depends on it";

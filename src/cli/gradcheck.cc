@@ -23,6 +23,7 @@ struct Verdict {
 Job ForChecking(Job job) {
   constexpr int kRows = 4;
   job.proto().add_disable_pass(kFusePass);
+  job.proto().clear_precision();  // The checker picks its own.
   for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
     if (layer.store_conf().batchsize_size() == 1)
       layer.mutable_store_conf()->set_batchsize(0, kRows);

@@ -24,6 +24,9 @@ void DispatchReal(DType dtype, const Work& work) {
 }
 inline bool IsReal(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
 
+// The type of params and of data, in a job that computes in `dtype`.
+inline DType RealType(DType dtype) { return dtype == DType::kFloat64 ? dtype : DType::kFloat32; }
+
 template <class Work>
 void DispatchFloating(DType dtype, const Work& work) {
   Dispatch<float, double, Float16, BFloat16>(dtype, work);

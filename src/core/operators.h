@@ -63,6 +63,8 @@ class Operators : public Component {
  public:
   static constexpr std::string_view kFamily = "operators";
 
+  // Between floating-point types.
+  virtual void Convert(const Blob& from, const Blob& to) const = 0;
   virtual void Add(const Blob& a, const Blob& b, const Blob& sum) const = 0;
   virtual void Activate(const Activation& f, const Blob& x, const Blob& y) const = 0;
   // `kept` is the input or the output, as `f` says.

@@ -17,6 +17,7 @@ struct UpdateTask {
   Blob chunks;  // UpdateChunks, as bytes.
   Blob values;  // These are flat, and laid out alike.
   Blob grads;
+  Blob rounded;  // The values in bf16, for a job that computes in it; else empty.
   std::vector<Blob> histories;
   Blob norm_parts;  // Scratch: kNormParts of fp64.
   Blob metrics;     // The train net's.

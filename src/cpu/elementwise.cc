@@ -19,7 +19,7 @@ void AddSpan(const T* a, const T* b, T* sum, int64_t count) {
 }
 
 void Add(const Blob& a, const Blob& b, const Blob& sum) {
-  DispatchReal(a.dtype(), [&]<class T>() {
+  DispatchFloating(a.dtype(), [&]<class T>() {
     ParallelSpans(a.size(), 1, [&](int64_t begin, int64_t end) {
       AddSpan(a.data<T>() + begin, b.data<T>() + begin, sum.data<T>() + begin, end - begin);
     });

@@ -5,6 +5,9 @@ namespace {
 
 class CpuOperators : public Operators {
  public:
+  void Convert(const Blob& from, const Blob& to) const override {
+    to.CopyFrom(from.As(to.dtype()));
+  }
   void Add(const Blob& a, const Blob& b, const Blob& sum) const override { cpu::Add(a, b, sum); }
   void Activate(const Activation& f, const Blob& x, const Blob& y) const override {
     cpu::Activate(f, x, y);

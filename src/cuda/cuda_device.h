@@ -12,6 +12,9 @@ class CudaDevice final : public Device {
   DeviceKind kind() const override { return DeviceKind::kGpu; }
   std::string name() const override { return "gpu:" + std::to_string(index_); }
   std::string description() const override { return properties_.name; }
+  bool Computes(DType dtype) const override {
+    return dtype != DType::kBFloat16 || properties_.major >= 8;
+  }
   int64_t AvailableBytes() override;
   std::shared_ptr<void> Allocate(int64_t bytes) override;
   std::shared_ptr<void> Map(std::shared_ptr<void> host, int64_t bytes) override;

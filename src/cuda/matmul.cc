@@ -35,6 +35,11 @@ void Set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribut
         "cublasLtMatmulDescSetAttribute");
 }
 
+cudaDataType CudaType(DType dtype) {
+  if (IsReal(dtype)) return dtype == DType::kFloat64 ? CUDA_R_64F : CUDA_R_32F;
+  return dtype == DType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
 // Of a row-major [rows, columns].
 cublasLtMatrixLayout_t NewLayout(cudaDataType type, int64_t rows, int64_t columns) {
   cublasLtMatrixLayout_t layout = nullptr;
@@ -64,18 +69,20 @@ void Describe(cublasLtMatmulDesc_t operation, const Product& product,
 std::optional<Matmul> Matmul::Find(Device& device, const Product& product, DType dtype,
                                    const Options& options) {
   const bool wide = dtype == DType::kFloat64;
-  const cudaDataType type = wide ? CUDA_R_64F : CUDA_R_32F;
-  const bool tf32 = options.tf32 && CudaDevice::Of(device).properties().major >= 8;
+  const cudaDataType type = CudaType(dtype);
+  const cudaDataType real = CudaType(RealType(dtype));
+  const bool tf32 =
+      options.tf32 && dtype == DType::kFloat32 && CudaDevice::Of(device).properties().major >= 8;
   const cublasComputeType_t narrow = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   Matmul matmul;
   cublasLtMatmulDesc_t operation = nullptr;
-  Check(cublasLtMatmulDescCreate(&operation, wide ? CUBLAS_COMPUTE_64F : narrow, type),
+  Check(cublasLtMatmulDescCreate(&operation, wide ? CUBLAS_COMPUTE_64F : narrow, real),
         "cublasLtMatmulDescCreate");
   matmul.operation_.reset(operation);
   Describe(operation, product, options);
   matmul.a_.reset(NewLayout(type, product.transpose_a ? product.k : product.m, product.a_stride()));
   matmul.b_.reset(NewLayout(type, product.transpose_b ? product.n : product.k, product.b_stride()));
-  matmul.c_.reset(NewLayout(type, product.m, product.n));
+  matmul.c_.reset(NewLayout(options.real_result ? real : type, product.m, product.n));
 
   cublasLtMatmulPreference_t preference = nullptr;
   Check(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
@@ -83,6 +90,12 @@ std::optional<Matmul> Matmul::Find(Device& device, const Product& product, DType
   const uint64_t workspace = CudaDevice::kWorkspaceBytes;
   Check(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
                                              &workspace, sizeof workspace),
+        "cublasLtMatmulPreferenceSetAttribute");
+  // A split sum must not be added up in a 16-bit result.
+  const uint32_t sums =
+      IsReal(dtype) ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+  Check(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                                             &sums, sizeof sums),
         "cublasLtMatmulPreferenceSetAttribute");
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
@@ -106,7 +119,7 @@ Matmul Matmul::Make(Device& device, const Product& product, DType dtype, const O
 }
 
 void Matmul::Run(const Blob& a, const Blob& b, const Blob& c) const {
-  DispatchReal(c.dtype(), [&]<class T>() {
+  DispatchReal(RealType(c.dtype()), [&]<class T>() {
     const T one = 1;
     const T zero = 0;
     Run(a, b, c, &one, &zero);

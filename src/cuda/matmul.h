@@ -19,6 +19,7 @@ class Matmul {
     const Blob* bias = nullptr;  // Added to each row of the result.
     bool relu = false;           // After the bias.
     bool scalars_on_device = false;
+    bool real_result = false;  // c is fp32 though a and b have a 16-bit type.
   };
 
   // Nothing if cuBLASLt has no algorithm for these options. The blobs must be aligned to 256 bytes.
@@ -29,7 +30,7 @@ class Matmul {
 
   // c = a b
   void Run(const Blob& a, const Blob& b, const Blob& c) const;
-  // c = alpha a b + beta c, with the scalars of the blobs' type.
+  // c = alpha a b + beta c, with scalars of fp64 for blobs of fp64, and else of fp32.
   void Run(const Blob& a, const Blob& b, const Blob& c, const void* alpha, const void* beta) const;
 
  private:

@@ -6,6 +6,7 @@ namespace {
 
 class CudaOperators : public Operators {
  public:
+  void Convert(const Blob& from, const Blob& to) const override { cuda::Convert(from, to); }
   void Add(const Blob& a, const Blob& b, const Blob& sum) const override { cuda::Add(a, b, sum); }
   void Activate(const Activation& f, const Blob& x, const Blob& y) const override {
     cuda::Activate(f, x, y);

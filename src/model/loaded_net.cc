@@ -12,7 +12,7 @@ LoadedNet::LoadedNet(const std::filesystem::path& path, const std::string& devic
     : path_(path),
       file_(ReadModel(path)),
       options_(OptionsFor(file_.job = Validated(file_.job), OpenDevice(device))),
-      params_(dtype(), 0) {
+      params_(options_.setting.dtype, 0) {
   At(path.string(), [&] { RequirePlugins(file_); });
 }
 
@@ -22,7 +22,7 @@ NeuralNet& LoadedNet::Plan(NetSpec spec, std::vector<DataSpec> inputs, std::opti
   options_.result = result;
   NeuralNet& net = net_.emplace(std::move(spec), std::move(inputs), options_, params_);
   params_.LayOut();
-  needs.params = params_.values_spec().bytes();
+  needs.params = params_.values_spec().bytes() + params_.rounded_spec().bytes();
   needs.activations = net.plan().arena_bytes;
   data_fits_ = RequireMemory(needs, {&net});
   WarnOfHostLayers(net);

@@ -16,7 +16,7 @@ class LoadedNet {
   LoadedNet(const std::filesystem::path& path, const std::string& device);
 
   const Job& job() const { return file_.job; }
-  DType dtype() const { return options_.setting.dtype; }
+  DType dtype() const { return params_.dtype(); }
 
   // Plans `spec`, and fills in its params.
   NeuralNet& Plan(NetSpec spec, std::vector<DataSpec> inputs, std::optional<Link> result);

@@ -52,6 +52,7 @@ class Fuser {
     if (i == kCaller) return false;
     const Node& node = plan_.nodes[i];
     return node.live() && node.computes() && node.fusion.empty() && !node.on_host &&
+           node.declared.setting.dtype == plan_.options.setting.dtype &&
            !IsCudnnType(node.spec->type);
   }
 
@@ -99,6 +100,7 @@ class Fuser {
     const Layer& made = *layer;
     fused.variant = ClassName(typeid(made));
     fused.fusion = rule;
+    fused.declared.setting = last.declared.setting;
     fused.layer = std::move(layer);
     Declare(plan_, fused, *plan_.nodes[members.front()].spec);
     last = std::move(fused);

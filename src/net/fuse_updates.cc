@@ -1,3 +1,4 @@
+#include "core/dispatch.h"
 #include "core/fusion.h"
 #include "net/plan.h"
 
@@ -6,7 +7,7 @@ namespace lamina {
 // Only where the step is w -= rate * g and nothing else: one user, no scale, no decay.
 void FuseUpdates(Plan& plan) {
   const PlanOptions& options = plan.options;
-  if (!options.learns || !options.descent_weight_decay) return;
+  if (!options.learns || !options.descent_weight_decay || !IsReal(options.setting.dtype)) return;
   if (!options.Enabled(kFusePass) || !options.Enabled(kFuseUpdatePass)) return;
   for (Call& call : plan.calls) {
     auto* layer = dynamic_cast<DescendingLayer*>(call.node->layer.get());

@@ -2,6 +2,7 @@
 #include <map>
 #include <utility>
 
+#include "core/dispatch.h"
 #include "core/fail.h"
 #include "net/plan.h"
 
@@ -32,7 +33,7 @@ class Lister {
     call.operands.outputs = node.outputs;
     for (size_t i = 0; i < node.params.size(); ++i) {
       call.operands.params.push_back(
-          plan_.Add({.spec = {node.declared.params[i].shape, plan_.options.setting.dtype},
+          plan_.Add({.spec = {node.declared.params[i].shape, node.declared.setting.dtype},
                      .home = Tensor::Home::kParam,
                      .param = node.params[i]}));
     }
@@ -77,7 +78,8 @@ class Lister {
         Collect(node, grad, grad_of_[plan_.Root(node.sources[i])], sums);
     }
     for (size_t i = 0; i < node.params.size(); ++i) {
-      const int grad = plan_.Add({plan_.tensors[forward.operands.params[i]].spec});
+      const int grad =
+          plan_.Add({{node.declared.params[i].shape, RealType(plan_.options.setting.dtype)}});
       call.operands.param_grads.push_back(grad);
       if (call.wants_param_grads[i]) CollectForParam(node, grad, *node.params[i], sums);
     }

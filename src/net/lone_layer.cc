@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/dispatch.h"
 #include "core/fail.h"
 #include "core/step_record.h"
 #include "job/parse.h"
@@ -21,10 +22,10 @@ void Poison(const std::optional<Blob>& blob) {
 
 LoneLayer::LoneLayer(const LayerProto& conf, std::vector<BlobSpec> sources, const Setting& setting)
     : variant_(MakeVariant(TypeOf(conf), setting)),
-      declared_{setting, conf.name(), std::move(sources)} {
-  if (variant_.on_host) declared_.setting.device = &Cpu();
+      declared_{variant_.setting, conf.name(), std::move(sources)} {
+  const DType dtype = declared_.setting.dtype;
   for (BlobSpec& source : declared_.sources) {
-    if (IsFloating(source.dtype)) source.dtype = setting.dtype;
+    if (IsFloating(source.dtype)) source.dtype = dtype;
   }
   SetupContext context(declared_);
   variant_.layer->Setup(conf, context);
@@ -45,8 +46,8 @@ LoneLayer::LoneLayer(const LayerProto& conf, std::vector<BlobSpec> sources, cons
     blobs_.output_grads.push_back(gradient(spec, !view_of && !is_loss));
   }
   for (const Declaration::Param& param : declared_.params) {
-    blobs_.params.emplace_back(Blob(param.shape, setting.dtype, device));
-    blobs_.param_grads.emplace_back(Blob(param.shape, setting.dtype, device));
+    blobs_.params.emplace_back(Blob(param.shape, dtype, device));
+    blobs_.param_grads.emplace_back(Blob(param.shape, RealType(dtype), device));
     blobs_.wants_param_grads.push_back(true);
   }
   for (const auto& buffer : declared_.buffers)

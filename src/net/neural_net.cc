@@ -6,7 +6,7 @@
 #include "core/fail.h"
 #include "core/operators.h"
 #include "core/text.h"
-#include "net/host_adapter.h"
+#include "net/adapter.h"
 
 namespace lamina {
 namespace {
@@ -29,8 +29,7 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase) {
     });
   };
   const std::string name = node.name + (gradient ? " backward" : " forward");
-  if (node.on_host) return {name, AdaptToHost(blobs, node.declared, gradient, verb), true};
-  return {name, [&blobs, verb](const StepRecord* step) { verb(Pass(blobs, step)); }};
+  return {name, Adapt(blobs, node.declared, gradient, verb), node.on_host};
 }
 
 // Named as the comment on Scores says.
@@ -111,7 +110,9 @@ std::optional<Blob> NeuralNet::BlobOf(int id) const {
   if (tensor.home == Tensor::Home::kData) {
     return tensor.labels ? data_[tensor.input].labels : data_[tensor.input].features;
   }
-  const Blob& flat = tensor.home == Tensor::Home::kParam ? params_->values() : params_->grads();
+  const Blob& values =
+      tensor.spec.dtype == params_->dtype() ? params_->values() : params_->rounded();
+  const Blob& flat = tensor.home == Tensor::Home::kParam ? values : params_->grads();
   return ParamStore::Slice(flat, *tensor.param).Reshaped(tensor.spec.shape);
 }
 

@@ -5,6 +5,7 @@
 #include "core/align.h"
 #include "core/fail.h"
 #include "core/finite.h"
+#include "core/operators.h"
 #include "core/text.h"
 #include "job/schema.h"
 #include "lamina/initializer.h"
@@ -102,7 +103,7 @@ void ParamStore::LayOut() {
     for (Param& param : params_) {
       if ((param.update == Param::Update::kByUpdater) != updated) continue;
       param.offset = values_size_;
-      values_size_ += RoundUp(param.shape.size(), kAlignment / SizeOf(dtype_));
+      values_size_ += RoundUp(param.shape.size(), kAlignment / SizeOf(computed_));
     }
     if (updated) grads_size_ = values_size_;
   }
@@ -111,6 +112,11 @@ void ParamStore::LayOut() {
 void ParamStore::Allocate(Device& device) {
   values_ = Blob(values_spec(), device);
   grads_ = Blob(grads_spec(), device);
+  rounded_ = Blob(rounded_spec(), device);
+}
+
+void ParamStore::Round() const {
+  if (!rounded_.empty()) OperatorsOf(values_.device()).Convert(values_, rounded_);
 }
 
 Blob ParamStore::Slice(const Blob& flat, const Param& param) {
@@ -133,6 +139,7 @@ void ParamStore::Initialize() const {
     });
     Slice(values_, param).CopyFrom(dtype_ == first.dtype() ? first : first.As(dtype_));
   }
+  Round();
 }
 
 }  // namespace lamina

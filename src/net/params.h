@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/declaration.h"
+#include "core/dispatch.h"
 #include "core/update_rule.h"
 #include "job/net_spec.h"
 
@@ -39,7 +40,9 @@ using NamedBlobs = std::map<std::string, Blob>;
 // The params of all of a job's nets. Their values are one flat buffer, and their gradients another.
 class ParamStore {
  public:
-  ParamStore(DType dtype, uint64_t seed) : dtype_(dtype), seed_(seed) {}
+  // `computed` is the type in which the job computes.
+  ParamStore(DType computed, uint64_t seed)
+      : dtype_(RealType(computed)), computed_(computed), seed_(seed) {}
   ParamStore(const ParamStore&) = delete;
   ParamStore& operator=(const ParamStore&) = delete;
 
@@ -64,6 +67,11 @@ class ParamStore {
   void Allocate(Device& device);
   const Blob& values() const { return values_; }
   const Blob& grads() const { return grads_; }
+  // In a 16-bit job, the values rounded to that type; else empty. The update keeps it current, and
+  // whatever else changes the values must call Round.
+  BlobSpec rounded_spec() const { return {{computed_ == dtype_ ? 0 : values_size_}, computed_}; }
+  const Blob& rounded() const { return rounded_; }
+  void Round() const;
   static Blob Slice(const Blob& flat, const Param& param);
   // A view of each param in a copy of `values`.
   NamedBlobs Named(const Blob& flat) const;
@@ -76,6 +84,7 @@ class ParamStore {
   Param* Share(const Request& request, const std::string& name, bool owns);
 
   DType dtype_;
+  DType computed_;
   uint64_t seed_;
   std::deque<Param> params_;
   std::map<std::string, Param*> by_name_;
@@ -83,6 +92,7 @@ class ParamStore {
   int64_t grads_size_ = 0;
   Blob values_;
   Blob grads_;
+  Blob rounded_;
 };
 
 }  // namespace lamina

@@ -5,15 +5,27 @@
 
 #include "core/fail.h"
 #include "core/fusion.h"
+#include "core/log.h"
 #include "core/text.h"
 
 namespace lamina {
+namespace {
+
+DType TypeFor(const Job& job, const Device& device) {
+  const Precision precision = job.proto().precision();
+  if (precision != kBF16) return precision == kFP64 ? DType::kFloat64 : DType::kFloat32;
+  if (device.Computes(DType::kBFloat16)) return DType::kBFloat16;
+  Warn("{}: {} has no bf16, so the job runs in fp32", job.Where("precision"), device.name());
+  return DType::kFloat32;
+}
+
+}  // namespace
 
 PlanOptions OptionsFor(const Job& job, Device& device) {
   const JobProto& conf = job.proto();
   PlanOptions options{{.device = &device,
-                       .dtype = conf.precision() == kFP64 ? DType::kFloat64 : DType::kFloat32,
-                       .allows_tf32 = conf.precision() == kTF32,
+                       .dtype = TypeFor(job, device),
+                       .allows_tf32 = conf.precision() == kTF32 || conf.precision() == kBF16,
                        .seed = conf.seed()}};
   // A job that names a GPU's fusion must also run where the GPU module is not loaded.
   std::vector<std::string> known{kFusePass, kFuseUpdatePass, kReuseMemoryPass, kCapturePass};

@@ -1,3 +1,4 @@
+#include "core/dispatch.h"
 #include "core/fail.h"
 #include "core/text.h"
 #include "layers/input/store_input.h"
@@ -30,11 +31,21 @@ void ConnectData(Plan& plan, Node& node, int input) {
       {.spec = *data.labels, .home = Tensor::Home::kData, .input = input, .labels = true}));
 }
 
+bool GivesResult(const Plan& plan, const Node& node) {
+  return plan.options.result && node.spec == &plan.spec.layers[plan.options.result->layer];
+}
+
+// Between layers, features have the job's type, whatever each computes in. Targets and what the
+// caller reads are not narrowed.
 void AddOutputs(Plan& plan, Node& node) {
   for (const Declaration::Output& output : node.declared.outputs) {
-    node.outputs.push_back(output.view_of
-                               ? plan.AddView(node.sources[*output.view_of], output.spec.shape)
-                               : plan.Add({output.spec}));
+    BlobSpec spec = output.spec;
+    const bool labels = node.spec->role == Role::kInput && !node.outputs.empty();
+    if (spec.dtype == node.declared.setting.dtype && !labels && !GivesResult(plan, node)) {
+      spec.dtype = plan.options.setting.dtype;
+    }
+    node.outputs.push_back(output.view_of ? plan.AddView(node.sources[*output.view_of], spec.shape)
+                                          : plan.Add({spec}));
   }
   if (node.spec->role == Role::kInput && node.outputs.size() > 1) {
     plan.tensors[node.outputs[1]].input = plan.tensors[node.sources[1]].input;
@@ -45,10 +56,13 @@ void AddOutputs(Plan& plan, Node& node) {
 void ChooseVariant(const Plan& plan, Node& node) {
   const std::string type =
       node.spec->role == Role::kInput ? StoreInputLayer::kType : node.spec->type;
-  Variant variant = MakeVariant(type, plan.options.setting);
+  Setting wanted = plan.options.setting;
+  if (GivesResult(plan, node)) wanted.dtype = RealType(wanted.dtype);
+  Variant variant = MakeVariant(type, wanted);
   node.layer = std::move(variant.layer);
   node.variant = variant.class_name;
-  node.on_host = variant.on_host;
+  node.on_host = variant.setting.device != wanted.device;
+  node.declared.setting = variant.setting;
 }
 
 void FindParams(Plan& plan, ParamStore& store) {
@@ -75,11 +89,12 @@ void FindParams(Plan& plan, ParamStore& store) {
 
 void Declare(const Plan& plan, Node& node, const LayerSpec& spec) {
   // All input layers draw the same numbers, so that their rows stay together when shuffled.
-  node.declared = {plan.options.setting, spec.role == Role::kInput ? "" : spec.name(), {}};
-  if (node.on_host) node.declared.setting.device = &Cpu();
+  node.declared = {node.declared.setting, spec.role == Role::kInput ? "" : spec.name(), {}};
   std::string shapes;
   for (const int source : node.sources) {
-    node.declared.sources.push_back(plan.tensors[source].spec);
+    BlobSpec& seen = node.declared.sources.emplace_back(plan.tensors[source].spec);
+    if (IsFloating(seen.dtype) && spec.role != Role::kInput)
+      seen.dtype = node.declared.setting.dtype;
     shapes += (shapes.empty() ? "" : " and ") + plan.tensors[source].spec.shape.ToString();
   }
   SetupContext context(node.declared);

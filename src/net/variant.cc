@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/dispatch.h"
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/module.h"
@@ -21,8 +22,11 @@ Variant MakeVariant(const std::string& type, const Setting& setting) {
   for (const DeviceKind kind : {wanted, DeviceKind::kCpu}) {
     if (kind != DeviceKind::kCpu && registry.Find<Layer>(type, kind) == nullptr) continue;
     std::unique_ptr<Layer> layer = registry.Create<Layer>(type, kind);
-    if (!layer->Supports(setting.dtype)) continue;
-    return {std::move(layer), registry.Find<Layer>(type, kind)->class_name, kind != wanted};
+    Setting own = setting;
+    if (kind != wanted) own.device = &Cpu();
+    if (!layer->Supports(own.dtype)) own.dtype = RealType(own.dtype);
+    if (!layer->Supports(own.dtype)) continue;
+    return {std::move(layer), registry.Find<Layer>(type, kind)->class_name, own};
   }
   Fail("it cannot compute in {}; change the job's precision", NameOf(setting.dtype));
 }

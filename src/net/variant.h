@@ -10,7 +10,7 @@ namespace lamina {
 struct Variant {
   std::unique_ptr<Layer> layer;
   std::string class_name;
-  bool on_host;  // It is the CPU variant, standing in on a GPU.
+  Setting setting;  // Its own: it may stand in on the CPU for a GPU, or in fp32 for a 16-bit type.
 };
 
 // The best variant of a layer type for a device and an element type. Throws Error if there is none.

@@ -77,7 +77,11 @@ void ReadFiles(const Job& job, const ParamStore& params, bool load) {
 
 }  // namespace
 
-void LoadWeights(const Job& job, const ParamStore& params) { ReadFiles(job, params, true); }
+void LoadWeights(const Job& job, const ParamStore& params) {
+  ReadFiles(job, params, true);
+  params.Round();
+}
+
 void CheckWeights(const Job& job, const ParamStore& params) { ReadFiles(job, params, false); }
 
 }  // namespace lamina

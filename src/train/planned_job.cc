@@ -126,10 +126,11 @@ void PlannedJob::CheckMemory() {
   }
   for (const Feed& feed : feeds_) memory_.data += BytesOf(feed.spec());
   const int64_t grads = params_.grads_spec().bytes();
-  memory_.params = params_.values_spec().bytes();
+  const int64_t values = params_.values_spec().bytes();
+  memory_.params = values + params_.rounded_spec().bytes();
   memory_.training = grads * (1 + updater_.num_histories());
   memory_.host_copies =
-      memory_.params * (job_.proto().has_early_stopping() ? 2 : 1) + memory_.training - grads;
+      values * (job_.proto().has_early_stopping() ? 2 : 1) + memory_.training - grads;
   data_is_resident_ = RequireMemory(memory_, nets);
 }
 

@@ -68,7 +68,8 @@ bool WantsClasses(const LayerSpec& reader) {
 }  // namespace
 
 std::vector<Dataset> SyntheticData(const Job& unchecked) {
-  const Job job = Validated(unchecked);
+  Job job = Validated(unchecked);
+  job.proto().clear_precision();  // Only shapes are wanted of the planning here.
   const PlanOptions options = OptionsFor(job, Cpu());
   const NetSpec net = *SelectNet(job, Phase::kTrain);
   const std::vector<const LayerSpec*> inputs = net.Inputs();

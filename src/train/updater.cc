@@ -86,8 +86,8 @@ void ParamUpdater::ChooseBuiltIn(const Job& job) {
 void ParamUpdater::ChooseUsers(const UpdaterProto& conf, const Setting& setting) {
   built_in_ = false;
   users_ = Registry::Global().Create<Updater>(conf.user_type());
-  if (!users_->Supports(setting.dtype)) {
-    Fail("it cannot compute in {}; change the job's precision", NameOf(setting.dtype));
+  if (!users_->Supports(RealType(setting.dtype))) {
+    Fail("it cannot compute in {}; change the job's precision", NameOf(RealType(setting.dtype)));
   }
   WarnOfUnreadBlocks(conf, Registry::Global().Find<Updater>(conf.user_type())->about, place_);
   num_histories_ = users_->Setup(conf);
@@ -125,6 +125,7 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   task_.chunks = ChunksOf(params, weight_decay_);
   task_.values = params.values();
   task_.grads = params.grads();
+  task_.rounded = params.rounded();
   for (int i = 0; i < num_histories_; ++i)
     task_.histories.emplace_back(params.grads_spec(), built_in_ ? device : Cpu());
   task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);

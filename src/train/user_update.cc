@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/fail.h"
 #include "core/finite.h"
+#include "core/operators.h"
 
 namespace lamina {
 
@@ -65,6 +66,8 @@ void UserUpdate::Run(const UpdateTask& task, const StepRecord* step) {
     At(place_, [&] { updater_->Update(entry.update); });
   }
   if (&device != &Cpu()) device.Copy(task.values.raw(), values_.raw(), values_.bytes());
+
+  if (!task.rounded.empty()) OperatorsOf(device).Convert(task.values, task.rounded);
 
   const auto bad = [](const Blob& blob) { return FirstNonFinite(blob).has_value(); };
   const bool diverged =

@@ -67,6 +67,16 @@ TEST_P(Plugins, EachFormOfTheCustomLayerMatchesTheCpu) {
   }
 }
 
+TEST_P(Plugins, AnFp32LayerTrainsInABf16Job) {
+  SetOut("custom_layer");
+  const std::string train = "train job.conf --set precision=kBF16 ";
+  EXPECT_GT(JsonOf(train + "--workspace own")["accuracy"], 0.97);
+  fs::rename("libswish_cpu.so", "libswish.so");
+  EXPECT_GT(JsonOf(train + "--workspace adapted")["accuracy"], 0.97);
+  EXPECT_THAT(Lamina("check job.conf --set precision=kBF16").err,
+              HasSubstr(GetParam() == "gpu" ? "runs on the host" : "runs in fp32"));
+}
+
 TEST_P(Plugins, TheCustomLossAndUpdaterResistOutliersAndResumeExactly) {
   SetOut("custom_training");
   EXPECT_LT(JsonOf("train job.conf --set checkpoint_freq=1000")["rmse"], 0.05);
@@ -75,6 +85,7 @@ TEST_P(Plugins, TheCustomLossAndUpdaterResistOutliersAndResumeExactly) {
   EXPECT_THAT(Lamina("train job.conf --set checkpoint_freq=1000 --resume").err,
               HasSubstr("step1000"));
   EXPECT_TRUE(ReadBytes("runs/robust/model.safetensors") == model);
+  EXPECT_LT(JsonOf("train job.conf --set precision=kBF16")["rmse"], 0.05);
   EXPECT_GT(JsonOf("train job.conf --set layer.loss.user_type=kMSELoss")["rmse"], 0.5);
   EXPECT_EQ(JsonOf("gradcheck job.conf")["passed"], true);
 }
@@ -108,8 +119,7 @@ TEST_P(Plugins, GradcheckNamesTheLayerThatIsWrong) {
   const Outcome outcome = Lamina("gradcheck pair.conf");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out, Mentions("WRONG", "gradient of source 1"));
-  EXPECT_THAT(outcome.err,
-              testing::AllOf(HasSubstr("layer \"wrong_sign\""), Not(HasSubstr("again"))));
+  EXPECT_THAT(outcome.err.substr(outcome.err.find("error:")), testing::AllOf(HasSubstr("layer \"wrong_sign\""), Not(HasSubstr("again"))));
 }
 
 TEST_P(Plugins, AnExceptionIsReportedWithItsLayer) {

@@ -78,7 +78,8 @@ TEST_P(OperatorCases, ALongRowMayBeMaskedAlmostWhole) {
   std::vector<double> y(60000, 0);
   x.back() = -300;
   y.back() = 1;
-  for (const DType dtype : kFloating) EXPECT_TRUE(Near(Softmax(Row(x, dtype)), Row(y), 0)) << NameOf(dtype);
+  for (const DType dtype : kFloating)
+    EXPECT_TRUE(Near(Softmax(Row(x, dtype)), Row(y), 0)) << NameOf(dtype);
 }
 
 TEST_P(OperatorCases, HalfTypesAddUpInFp32) {

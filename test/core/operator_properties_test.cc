@@ -237,7 +237,8 @@ TEST_P(OperatorProperties, TheCudnnTypeServesEveryAxisAndType) {
     layer.Backward();
     // In CHANNEL mode cuDNN rounds each exponential to the element type, and then the quotient.
     const int roundings = GetParam() == "gpu" && shape.Count(axis + 1, shape.rank()) > 1 ? 2 : 1;
-    EXPECT_TRUE(Matches(*blobs.outputs[0], PlainSoftmax(*blobs.sources[0], axis, false), roundings)) << axis;
+    EXPECT_TRUE(Matches(*blobs.outputs[0], PlainSoftmax(*blobs.sources[0], axis, false), roundings))
+        << axis;
     EXPECT_TRUE(
         Matches(*blobs.source_grads[0],
                 PlainSoftmaxGradient(*blobs.outputs[0], *blobs.output_grads[0], axis, false)))

@@ -1,3 +1,4 @@
+#include "lamina/predictor.h"
 #include "support/fixtures.h"
 #include "train/planned_job.h"
 
@@ -17,6 +18,33 @@ TEST_F(Gpu, DrawsTheSameBatchesAndMasksAsTheCpu) {
   const Job job = ToyJob({"train_steps=60", "disp_freq=0", "updater.delta=1e-4"}, kWithDropout);
   const NamedBlobs on_cpu = WeightsOf(Train(job, {.device = "cpu"}).model);
   EXPECT_TRUE(Near(WeightsOf(Train(job, {.device = "gpu"}).model), on_cpu, 1e-5));
+}
+
+TEST_F(Gpu, TrainsInBf16CloseToFp32) {
+  const std::string layers = std::string(kWithDropout) + R"(
+    layer { name: "back" type: kInnerProduct srclayers: "act" innerproduct_conf { num_output: 6 bias_term: false } }
+    layer { name: "relu" type: kReLU }
+    layer { name: "sum" type: kAdd srclayers: ["relu", "back"] }
+    layer { name: "error" type: kMSELoss srclayers: ["sum", "data:0"] })";
+  const auto train = [&](const std::string& precision, int steps) {
+    return Train(ToyJob({"updater.type=kSGD", "updater.learning_rate.base_lr=0.1",
+                         "precision=" + precision, "train_steps=" + std::to_string(steps)},
+                        layers),
+                 {.device = "gpu"});
+  };
+  const NamedBlobs start = WeightsOf(train("kFP32", 0).model);
+  const NamedBlobs exact = WeightsOf(train("kFP32", 40).model);
+  const TrainResult result = train("kBF16", 40);
+  const NamedBlobs mixed = WeightsOf(result.model);
+  EXPECT_EQ(mixed.at("fc1.weight").dtype(), DType::kFloat32);
+  EXPECT_FALSE(Near(mixed, start, 0.2));
+  EXPECT_FALSE(Near(mixed, exact, 1e-5));
+  EXPECT_TRUE(Near(mixed, exact, 0.01));  // A few of bf16's roundings, of weights below 1.
+  EXPECT_EQ(lamina::Test(result.model, {"gpu"}).values, result.scores.at(Phase::kTest).values);
+  const Blob x = RandomBlob({5, 6}, 0);
+  const Blob p = Predictor(result.model, {"gpu"}).Predict(x);
+  EXPECT_TRUE(Near(p, Predictor(result.model, {"cpu"}).Predict(x), 0.01));
+  EXPECT_NEAR(p.data<float>()[0] + p.data<float>()[1] + p.data<float>()[2], 1, 1e-6);
 }
 
 TEST_F(Gpu, IsChosenByItselfAndByTheJob) {

@@ -87,8 +87,9 @@ TEST_P(Training, CountsEachTestRowOnceAtAnyBatchSize) {
 }
 
 TEST_P(Training, ResumesToTheSameBits) {
-  for (const std::string extra : {"seed=0", "updater.type=kSGD", "precision=kTF32", "test_freq=3",
-                                  "early_stopping={ patience: 9 }"}) {
+  for (const std::string extra :
+       {"seed=0", "updater.type=kSGD", "precision=kTF32", "precision=kBF16", "test_freq=3",
+        "early_stopping={ patience: 9 }"}) {
     const auto run = [&](const std::string& steps, const std::string& folder) {
       TrainHere(ToyJob({"train_steps=" + steps, "cluster.workspace=" + folder,
                         "validation_split=0.2", extra},

@@ -79,23 +79,25 @@ void WithFunction(const Activation& f, const Work& work) {
 template <class T, class F>
 __global__ void AddBiasKernel(F function, const T* bias, int64_t width, T* y, int64_t count) {
   const int64_t i = GridThread();
-  if (i < count) y[i] = function(i, y[i] + bias[i % width]);
+  if (i < count) y[i] = Narrow<T>(function(i, Widen(y[i]) + Widen(bias[i % width])));
 }
 
 // A block takes a few columns, and all of their rows.
 template <class T, class F>
 __global__ void __launch_bounds__(1024)
     BiasGradientKernel(F function, const T* __restrict__ y, const T* __restrict__ dy,
-                       T* __restrict__ dz, int64_t rows, int64_t width, T* sums) {
+                       T* __restrict__ dz, int64_t rows, int64_t width, Wide<T>* sums) {
   const int64_t column = GridThread();
-  T sum = 0;
+  Wide<T> sum = 0;
 #pragma unroll 4
   for (int64_t row = threadIdx.y; row < rows && column < width; row += blockDim.y) {
     const int64_t i = row * width + column;
     if constexpr (std::is_same_v<F, Function<Kind::kIdentity, T>>) {
-      sum += dy[i];
+      sum += Widen(dy[i]);
     } else {
-      sum += dz[i] = function(i, y[i], dy[i]);
+      const Wide<T> gradient = function(i, Widen(y[i]), Widen(dy[i]));
+      dz[i] = Narrow<T>(gradient);
+      sum += gradient;
     }
   }
   sum = ColumnAll(sum, Plus());
@@ -117,7 +119,7 @@ void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, c
 }
 
 void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y) {
-  DispatchReal(y.dtype(), [&]<class T>() {
+  DispatchFloating(y.dtype(), [&]<class T>() {
     WithFunction<T>(f, [&]<class F>(F function) {
       Launch(AddBiasKernel<T, F>, y.device(), {CeilDiv(y.size(), kBlock)}, function, bias.data<T>(),
              bias.size(), y.data<T>(), y.size());
@@ -132,10 +134,10 @@ void ActivationAndBiasGradient(const Activation& f, const Blob& y, const Blob& d
   // Narrow blocks fill the card when the columns are few.
   const unsigned columns = width >= 4096 ? kWarp : 8;
   const Grid grid{CeilDiv(width, columns), {columns, (rows > 256 ? 1024 : kBlock) / columns}};
-  DispatchReal(dy.dtype(), [&]<class T>() {
+  DispatchFloating(dy.dtype(), [&]<class T>() {
     WithFunction<T>(f, [&]<class F>(F function) {
       Launch(BiasGradientKernel<T, F>, dy.device(), grid, function, y.data<T>(), dy.data<T>(),
-             dz.data<T>(), rows, width, sums.data<T>());
+             dz.data<T>(), rows, width, sums.data<Wide<T>>());
     });
   });
 }

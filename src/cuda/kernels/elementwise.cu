@@ -48,6 +48,12 @@ __global__ void SquaredErrorKernel(const T* x, const T* t, int64_t width, double
   squares[blockIdx.x].Add(sum, counted);
 }
 
+template <class From, class To>
+__global__ void ConvertKernel(const From* __restrict__ from, To* to, int64_t count) {
+#pragma unroll 4
+  for (int64_t i = GridThread(); i < count; i += GridThreads()) to[i] = Narrow<To>(Widen(from[i]));
+}
+
 __global__ void Nothing() {}
 
 }  // namespace
@@ -59,14 +65,24 @@ bool HasKernelsForCurrentDevice() {
   return status == cudaSuccess;
 }
 
+void Convert(const Blob& from, const Blob& to) {
+  DispatchFloating(from.dtype(), [&]<class From>() {
+    DispatchFloating(to.dtype(), [&]<class To>() {
+      Launch(ConvertKernel<From, To>, to.device(), {CeilDiv(to.size(), 4 * kBlock)},
+             from.data<From>(), to.data<To>(), to.size());
+    });
+  });
+}
+
 void Add(const Blob& a, const Blob& b, const Blob& sum) {
-  DispatchReal(sum.dtype(), [&]<class T>() { Map<T>(Sum(), sum, a, b); });
+  DispatchFloating(sum.dtype(), [&]<class T>() { Map<T>(Sum(), sum, a, b); });
 }
 
 void Drop(Random random, const StepInfo* step, double ratio, const Blob& x, const Blob& y) {
-  DispatchReal(y.dtype(), [&]<class T>() {
-    Map<T>(Dropper<T>{random, step, static_cast<float>(ratio), static_cast<T>(1 / (1 - ratio))}, y,
-           x);
+  DispatchFloating(y.dtype(), [&]<class T>() {
+    Map<T>(Dropper<Wide<T>>{random, step, static_cast<float>(ratio),
+                            static_cast<Wide<T>>(1 / (1 - ratio))},
+           y, x);
   });
 }
 

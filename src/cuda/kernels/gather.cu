@@ -14,8 +14,8 @@ struct LabelRows {
 // Each row has blockDim.x threads in each of `parts` blocks, and they move kSize elements at a
 // time.
 template <class From, class T, int kSize>
-__global__ void GatherKernel(RowOrder order, const StepInfo* step, const From* data, T mean,
-                             T scale, T* batch, int64_t rows, int64_t width, int parts,
+__global__ void GatherKernel(RowOrder order, const StepInfo* step, const From* data, Wide<T> mean,
+                             Wide<T> scale, T* batch, int64_t rows, int64_t width, int parts,
                              LabelRows labels) {
   const int64_t row = int64_t{blockIdx.x / parts} * blockDim.y + threadIdx.y;
   if (row >= rows) return;
@@ -29,7 +29,7 @@ __global__ void GatherKernel(RowOrder order, const StepInfo* step, const From* d
     const auto in = Pack<From, kSize>::Load(data + source * width + i);
     Pack<T, kSize> out;
 #pragma unroll
-    for (int e = 0; e < kSize; ++e) out.at[e] = (static_cast<T>(in.at[e]) - mean) * scale;
+    for (int e = 0; e < kSize; ++e) out.at[e] = Narrow<T>((in.at[e] - mean) * scale);
     out.Store(batch + row * width + i);
   }
 }
@@ -45,9 +45,9 @@ void Gather(const GatherTask& task, const StepInfo* step) {
               static_cast<uint32_t*>(task.batch_labels->raw()),
               task.batch_labels->bytes() / rows / 4};
   }
-  DispatchReal(task.batch->dtype(), [&]<class T>() {
-    Dispatch<uint8_t, T>(task.features->dtype(), [&]<class From>() {
-      constexpr int kSize = Pack<T>::kSize;
+  DispatchFloating(task.batch->dtype(), [&]<class T>() {
+    Dispatch<uint8_t, Wide<T>>(task.features->dtype(), [&]<class From>() {
+      constexpr int kSize = Pack<Wide<T>>::kSize;
       const bool packed = width % kSize == 0 && Misalignment(task.features->raw()) == 0;
       const int64_t moves = packed ? width / kSize : width;
       const auto across =
@@ -55,8 +55,8 @@ void Gather(const GatherTask& task, const StepInfo* step) {
       const auto parts = static_cast<int>(CeilDiv(moves, 8 * kBlock));
       Launch(packed ? GatherKernel<From, T, kSize> : GatherKernel<From, T, 1>, task.batch->device(),
              {CeilDiv(rows, kBlock / across) * parts, {across, kBlock / across}}, task.order, step,
-             task.features->data<From>(), static_cast<T>(task.mean), static_cast<T>(task.scale),
-             task.batch->data<T>(), rows, width, parts, labels);
+             task.features->data<From>(), static_cast<Wide<T>>(task.mean),
+             static_cast<Wide<T>>(task.scale), task.batch->data<T>(), rows, width, parts, labels);
     });
   });
 }

@@ -12,6 +12,7 @@ namespace lamina::cuda {
 bool HasKernelsForCurrentDevice();
 
 // As in Operators.
+void Convert(const Blob& from, const Blob& to);
 void Add(const Blob& a, const Blob& b, const Blob& sum);
 void Activate(const Activation& f, const Blob& x, const Blob& y);
 void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx);

@@ -60,7 +60,9 @@ __device__ inline Normalizer<Wide<T>> Normalize(Line& line) {
   // A part that is all -inf adds nothing, where a whole line of it is NaN.
   const W shift = Line::kSplit && most == -INFINITY ? 0 : most;
   Accumulator<W, Line::kLong> total;
-  line.Each([&](W x, W) { total.Add(ExpFor<T>(x - shift)); });
+  // The quick exponential is off only where the term is too small to matter to the sum.
+  using Term = std::conditional_t<Line::kSplit && std::is_same_v<T, float>, Float16, T>;
+  line.Each([&](W x, W) { total.Add(ExpFor<Term>(x - shift)); });
   Normalizer<W> own{most, line.All(total.sum, Plus(), W{0})};
   if constexpr (Line::kSplit) own = line.Across(own, Merge());
   return own;
@@ -78,7 +80,8 @@ __device__ inline void SoftmaxLineAs(Line& line) {
   } else {
     const Normalizer<W> by = Normalize<T>(line);
     const W scale = kLog ? std::log(by.sum) : 1 / by.sum;
-    line.Write([&](W x, W) { return kLog ? (x - by.most) - scale : ExpFor<T>(x - by.most) * scale; });
+    line.Write(
+        [&](W x, W) { return kLog ? (x - by.most) - scale : ExpFor<T>(x - by.most) * scale; });
   }
 }
 

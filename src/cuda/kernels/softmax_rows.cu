@@ -10,7 +10,6 @@
 namespace lamina::cuda {
 namespace {
 
-
 constexpr int kLargestCluster = 8;
 
 enum class Span { kWarp, kBlock, kCluster };
@@ -31,7 +30,7 @@ __device__ inline Pack<T> Opaque(const Pack<T>& pack) {
 template <class W, class Combine>
 __device__ inline W ClusterAll(W value, Combine combine) {
 #if __CUDA_ARCH__ >= 900
-  __shared__ W parts[kLargestCluster];  
+  __shared__ W parts[kLargestCluster];
   const auto cluster = cooperative_groups::this_cluster();
   cluster.barrier_wait();  // For the kernel's opening arrival: all blocks have started.
   if (threadIdx.x < cluster.num_blocks()) {
@@ -80,7 +79,7 @@ struct HeldRow {
 #pragma unroll
     for (int p = 0; p < kPacks; ++p) {
       if (!Has(p)) continue;
-const Pack<T> own = A(p);
+      const Pack<T> own = A(p);
 #pragma unroll
       for (int i = 0; i < kSize; ++i) visit(Widen(own.at[i]), Widen(b[p].at[i]));
     }
@@ -103,7 +102,8 @@ const Pack<T> own = A(p);
 
   template <class Combine>
   __device__ W All(W value, Combine combine, W identity) const {
-    return kSpan == Span::kWarp ? WarpAll(value, combine, team) : BlockAll(value, combine, identity);
+    return kSpan == Span::kWarp ? WarpAll(value, combine, team)
+                                : BlockAll(value, combine, identity);
   }
   template <class Value, class Combine>
   __device__ Value Across(Value value, Combine combine) const {
@@ -158,7 +158,8 @@ bool SoftmaxOfRows(Device& device, const SoftmaxBlobs<T>& blobs) {
   if (kGradient && Misalignment(blobs.b) != offset) return false;
   const bool has_loose = offset != 0 || task.length % kSize != 0;
   const auto threads_in = [&](Span span) {
-    return std::max<int64_t>(CeilDiv(task.length / kSize, PacksOf(kGradient, span)), has_loose ? 2 * kSize : 1);
+    return std::max<int64_t>(CeilDiv(task.length / kSize, PacksOf(kGradient, span)),
+                             has_loose ? 2 * kSize : 1);
   };
   if (threads_in(Span::kWarp) <= kWarp) {
     const int team = std::bit_ceil(static_cast<unsigned>(threads_in(Span::kWarp)));

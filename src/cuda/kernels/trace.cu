@@ -85,7 +85,8 @@ __global__ void ZeroKernel(uint4* packs, int64_t count) {
 
 void Zero(const Blob& blob) {
   const int64_t packs = Misalignment(blob.raw()) == 0 ? blob.bytes() / 16 : 0;
-  Launch(ZeroKernel, blob.device(), {CeilDiv(packs, 2 * kBlock)}, static_cast<uint4*>(blob.raw()), packs);
+  Launch(ZeroKernel, blob.device(), {CeilDiv(packs, 2 * kBlock)}, static_cast<uint4*>(blob.raw()),
+         packs);
   blob.device().Zero(static_cast<uint4*>(blob.raw()) + packs, blob.bytes() - packs * 16);
 }
 

@@ -14,6 +14,7 @@ struct Arguments {
   int64_t num_chunks;
   T* values;
   const T* grads;
+  BFloat16* rounded;
   T* first;
   T* second;
   double* norm_parts;
@@ -62,6 +63,12 @@ __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
       check += update.template Apply<kKind>(g.at[i], w.at[i], h.at[i], u.at[i]);
   }
   w.Store(a.values + at);
+  if (a.rounded != nullptr) {
+    Pack<BFloat16, kPerThread> narrow;
+#pragma unroll
+    for (int i = 0; i < kPerThread; ++i) narrow.at[i] = Narrow<BFloat16>(w.at[i]);
+    narrow.Store(a.rounded + at);
+  }
   if constexpr (kHistories > 0) h.Store(a.first + at);
   if constexpr (kHistories > 1) u.Store(a.second + at);
   return check;
@@ -93,6 +100,7 @@ void Update(const UpdateTask& task, const StepRecord* step) {
                                  task.num_chunks(),
                                  task.values.data<T>(),
                                  task.grads.data<T>(),
+                                 task.rounded.empty() ? nullptr : task.rounded.data<BFloat16>(),
                                  history(0),
                                  history(1),
                                  task.norm_parts.data<double>(),

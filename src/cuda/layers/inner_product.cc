@@ -12,6 +12,8 @@ namespace {
 // Each product finds its algorithm when it first runs, which is before any capture.
 class CudaInnerProductLayer : public InnerProductLayer {
  public:
+  bool Supports(DType dtype) const override { return IsFloating(dtype); }
+
   void Setup(const LayerProto& conf, SetupContext& net) override {
     InnerProductLayer::Setup(conf, net);
     tf32_ = net.allows_tf32();
@@ -60,8 +62,8 @@ class CudaInnerProductLayer : public InnerProductLayer {
   void ComputeWeightGradient(const Pass& pass) {
     const Blob& dw = pass.param_grad(0);
     if (!weight_) {
-      weight_ = Matmul::Make(pass.device(), weight_product_, dw.dtype(),
-                             {.tf32 = tf32_, .scalars_on_device = descends_});
+      weight_ = Matmul::Make(pass.device(), weight_product_, dz(pass).dtype(),
+                             {.tf32 = tf32_, .scalars_on_device = descends_, .real_result = true});
     }
     if (!descends_) return weight_->Run(weight_left(pass), weight_right(pass), dw);
     const auto* step = static_cast<const StepRecord*>(pass.step());

@@ -6,7 +6,7 @@
 namespace lamina {
 namespace {
 
-class AddLayer : public Real<ConnectionLayer> {
+class AddLayer : public Floating<ConnectionLayer> {
  public:
   void Setup(const LayerProto&, SetupContext& net) override {
     if (net.num_sources() < 2) Fail("it adds two or more sources; name them in srclayers");

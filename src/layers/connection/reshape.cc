@@ -12,7 +12,7 @@
 namespace lamina {
 namespace {
 
-class ReshapeLayer : public Real<ConnectionLayer> {
+class ReshapeLayer : public Floating<ConnectionLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);

@@ -1,0 +1,88 @@
+#include "net/adapter.h"
+
+#include <utility>
+
+#include "core/operators.h"
+
+namespace lamina {
+namespace {
+
+using Blobs = std::vector<std::optional<Blob>>;
+
+class AdaptedCall {
+ public:
+  AdaptedCall(const Bindings& net, const Declaration& declared, bool gradient, Verb verb)
+      : net_device_(net.device), own_(net), verb_(std::move(verb)) {
+    own_.device = declared.setting.device;
+    StandIn(own_.metrics, own_.metrics.dtype(), true, true);
+    for (size_t i = 0; i < own_.sources.size(); ++i) {
+      const DType dtype = declared.sources[i].dtype;
+      StandIn(own_.sources, i, dtype, true, false);
+      if (gradient) StandIn(own_.source_grads, i, dtype, false, net.wants_source_grads[i]);
+    }
+    for (size_t i = 0; i < own_.outputs.size(); ++i) {
+      const auto& [spec, view_of] = declared.outputs[i];
+      StandIn(own_.outputs, i, spec.dtype, gradient || view_of, !gradient && !view_of);
+      if (gradient) StandIn(own_.output_grads, i, spec.dtype, true, false);
+    }
+    for (size_t i = 0; i < own_.params.size(); ++i) {
+      StandIn(own_.params, i, declared.setting.dtype, true, false);
+      if (gradient)
+        StandIn(own_.param_grads, i, own_.param_grads[i]->dtype(), false, net.wants_param_grads[i]);
+    }
+    for (size_t i = 0; i < own_.buffers.size(); ++i) {
+      const auto& [spec, saved] = declared.buffers[i];
+      StandIn(own_.buffers, i, spec.dtype, saved && gradient, saved && !gradient);
+    }
+  }
+
+  void operator()(const StepRecord* step) const {
+    StepRecord on_host{};
+    if (own_.device != net_device_) {
+      net_device_->Copy(&on_host, step, sizeof on_host);
+      step = &on_host;
+    }
+    for (const Move& move : in_) move.Run();
+    verb_(Pass(own_, step));
+    for (const Move& move : out_) move.Run();
+  }
+
+ private:
+  // To another device or to another type, not both.
+  struct Move {
+    Blob from;
+    Blob to;
+
+    void Run() const {
+      from.dtype() == to.dtype() ? to.CopyFrom(from) : OperatorsOf(to.device()).Convert(from, to);
+    }
+  };
+
+  void StandIn(Blobs& blobs, size_t i, DType dtype, bool read, bool written) {
+    if (blobs[i]) StandIn(*blobs[i], dtype, read, written);
+  }
+
+  // The net's device converts the type, since it is the faster at that.
+  void StandIn(Blob& blob, DType dtype, bool read, bool written) {
+    for (Device* device : {net_device_, own_.device}) {
+      if (blob.dtype() == dtype && &blob.device() == device) continue;
+      const Blob outer = std::exchange(blob, Blob(blob.shape(), dtype, *device));
+      if (read) in_.push_back({outer, blob});
+      if (written) out_.insert(out_.begin(), {blob, outer});
+    }
+  }
+
+  Device* net_device_;
+  Bindings own_;
+  Verb verb_;
+  std::vector<Move> in_, out_;
+};
+
+}  // namespace
+
+std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
+                                             bool gradient, Verb verb) {
+  return AdaptedCall(blobs, declared, gradient, std::move(verb));
+}
+
+}  // namespace lamina
