@@ -88,7 +88,7 @@ def main() -> None:
 
     operators = ["softmax", "log-softmax", "soft-relu", "trace"]
     cudnn = ["cudnn-softmax"] if args.device == "gpu" else []
-    peer = [sys.executable, str(HERE / "peers/operators.py"), args.device]
+    peer = [sys.executable, str(HERE / "peers/torch_operators.py"), args.device]
     rounds = [
         (
             run([str(args.program), args.device], cases(*operators, *cudnn)),

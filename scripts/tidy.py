@@ -39,7 +39,11 @@ def passes(entry: Entry, build: Path, cache: Path) -> bool:
     stamp = cache / fingerprint(entry)
     if stamp.exists():
         return True
-    command = ["clang-tidy", "--quiet", "-p", str(build), entry["file"]]
+    # Warnings are for the build's own compiler to give. It also has omp.h.
+    compiler = shlex.split(entry["command"])[0]
+    headers = subprocess.check_output([compiler, "-print-file-name=include"], text=True).strip()
+    flags = [f"--extra-arg=-idirafter{headers}", "--extra-arg=-w", "--extra-arg=-Wno-error"]
+    command = ["clang-tidy", "--quiet", *flags, "-p", str(build), entry["file"]]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)

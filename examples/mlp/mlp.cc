@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "lamina/driver.h"
-#include "lamina/error.h"
 #include "lamina/predictor.h"
 
 namespace {
@@ -66,7 +65,7 @@ int main() try {
     for (const float p : probabilities.Rows(arm, 1).ToVector<float>()) std::cout << ' ' << p;
     std::cout << '\n';
   }
-} catch (const lamina::Error& error) {
+} catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
 }

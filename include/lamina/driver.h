@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lamina/data_reader.h"
 #include "lamina/job.h"
@@ -50,6 +51,7 @@ struct TestOptions {
   // The files to score on. Empty: those of the job that the model came from.
   std::filesystem::path data{};
   std::filesystem::path labels{};
+  std::vector<std::string> overrides{};  // Of the model's job, as for Job::Set.
 };
 
 Scores Test(const std::filesystem::path& model, const TestOptions& options = {});

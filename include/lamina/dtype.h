@@ -24,14 +24,22 @@ std::string_view NameOf(DType dtype);  // "fp32", "int64", ...
 template <class T>
 constexpr DType DTypeOf() {
   using U = std::remove_const_t<T>;
-  if (std::is_same_v<U, float>) return DType::kFloat32;
-  if (std::is_same_v<U, double>) return DType::kFloat64;
-  if (std::is_same_v<U, Float16>) return DType::kFloat16;
-  if (std::is_same_v<U, BFloat16>) return DType::kBFloat16;
-  if (std::is_same_v<U, int32_t>) return DType::kInt32;
-  if (std::is_same_v<U, int64_t>) return DType::kInt64;
-  if (std::is_same_v<U, uint8_t>) return DType::kUInt8;
-  throw "no DType stands for this C++ type";  // A compile error where the result is a constant.
+  if constexpr (std::is_same_v<U, float>) {
+    return DType::kFloat32;
+  } else if constexpr (std::is_same_v<U, double>) {
+    return DType::kFloat64;
+  } else if constexpr (std::is_same_v<U, Float16>) {
+    return DType::kFloat16;
+  } else if constexpr (std::is_same_v<U, BFloat16>) {
+    return DType::kBFloat16;
+  } else if constexpr (std::is_same_v<U, int32_t>) {
+    return DType::kInt32;
+  } else if constexpr (std::is_same_v<U, int64_t>) {
+    return DType::kInt64;
+  } else {
+    static_assert(std::is_same_v<U, uint8_t>, "no DType stands for this C++ type");
+    return DType::kUInt8;
+  }
 }
 
 }  // namespace lamina

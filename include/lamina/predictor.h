@@ -10,8 +10,9 @@
 namespace lamina {
 
 struct PredictOptions {
-  std::string device = "cpu";  // As for OpenDevice.
-  std::string layer{};         // Gives this layer's output in place of the prediction.
+  std::string device = "cpu";            // As for OpenDevice.
+  std::string layer{};                   // Gives this layer's output in place of the prediction.
+  std::vector<std::string> overrides{};  // Of the model's job, as for Job::Set.
 };
 
 // Runs a model file on raw, unscaled rows. Calls from several threads take turns.

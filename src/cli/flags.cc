@@ -33,6 +33,7 @@ void PluginFlags::Apply() const {
 }
 
 void RunFlags::Declare(Arguments& arguments) {
+  arguments.Repeated("--set", "FIELD=VALUE", overrides, "Override a field of the job");
   arguments.Optional("--device", "D", device,
                      "auto (a usable GPU, else the CPU), cpu, gpu or gpu:N");
   arguments.Optional("--threads", "N", threads, "CPU threads; the default is every usable core");
@@ -47,7 +48,7 @@ void RunFlags::Apply() const {
 
 void JobFlags::Declare(Arguments& arguments) {
   arguments.Required("JOB", path, "The job file");
-  arguments.Repeated("--set", "FIELD=VALUE", overrides, "Override a field of the job");
+
   arguments.Optional("--seed", "N", seed, "Override the job's seed");
   arguments.Optional("--workspace", "DIR", workspace, "Override the job's workspace");
   RunFlags::Declare(arguments);

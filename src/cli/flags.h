@@ -12,17 +12,19 @@ namespace lamina::cli {
 struct PluginFlags {
   std::vector<std::string> plugins;
 
-  void Declare(Arguments& arguments);
-  void Apply() const;
+  virtual ~PluginFlags() = default;
+  virtual void Declare(Arguments& arguments);
+  virtual void Apply() const;
 };
 
 struct RunFlags : PluginFlags {
   std::string device;
   std::string threads;
+  std::vector<std::string> overrides;
   bool json = false;
 
-  void Declare(Arguments& arguments);
-  void Apply() const;
+  void Declare(Arguments& arguments) override;
+  void Apply() const override;
   // The name of the device that --device stands for, where no job has a say.
   std::string OpenedDevice() const { return OpenDevice(device.empty() ? "auto" : device).name(); }
 };
@@ -31,9 +33,8 @@ struct JobFlags : RunFlags {
   std::string path;
   std::string seed;
   std::string workspace;
-  std::vector<std::string> overrides;
 
-  void Declare(Arguments& arguments);
+  void Declare(Arguments& arguments) override;
   // Applies the flags, and reads the job with its overrides.
   Job Load() const;
 };

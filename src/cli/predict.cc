@@ -35,7 +35,7 @@ class PredictCommand : public Command {
     flags_.Apply();
     CheckOutput();
     const std::string device = flags_.OpenedDevice();
-    const Predictor predictor(model_, {device, layer_});
+    const Predictor predictor(model_, {device, layer_, flags_.overrides});
     std::vector<Blob> rows;
     for (const std::string& path : inputs_) {
       const ArrayFile file(path);

@@ -25,7 +25,7 @@ class TestCommand : public Command {
   int Run() override {
     flags_.Apply();
     const std::string device = flags_.OpenedDevice();
-    const Scores scores = Test(model_, {device, data_, labels_});
+    const Scores scores = Test(model_, {device, data_, labels_, flags_.overrides});
     if (flags_.json) {
       Json json = ToJson(scores);
       json["device"] = device;

@@ -1,5 +1,6 @@
 #include <atomic>
 #include <csignal>
+#include <ctime>
 
 #include "cli/flags.h"
 #include "core/log.h"
@@ -15,14 +16,24 @@ namespace {
 std::atomic<bool> stop_asked = false;
 std::atomic<int> stop_signal = 0;
 
-// The first signal asks for a checkpoint and an exit. The second has its usual effect.
-void StopOnSignals() {
-  struct sigaction action {};
-  action.sa_handler = [](int signal) {
+// A signal asks for a checkpoint and an exit. `timeout` and schedulers send several at once, so
+// only one that comes seconds after the first has its usual effect.
+void OnSignal(int signal) {
+  static std::atomic<time_t> first = 0;
+  if (!stop_asked) {
+    first = time(nullptr);
     stop_signal = signal;
     stop_asked = true;
-  };
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  } else if (time(nullptr) > first + 1) {
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  }
+}
+
+void StopOnSignals() {
+  struct sigaction action {};
+  action.sa_handler = OnSignal;
+  action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
 }

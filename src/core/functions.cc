@@ -19,7 +19,7 @@ class Arguments {
 
   const Operators& kernels() const { return OperatorsOf(first_.device()); }
 
-  const Blob& Expect(std::string_view name, const Blob& blob, const Shape& shape) const {
+  Blob Expect(std::string_view name, const Blob& blob, const Shape& shape) const {
     if (blob.shape() != shape || blob.dtype() != first_.dtype() ||
         &blob.device() != &first_.device()) {
       Fail("{} is {} {} on {}, and must be {} {} on {}", name, NameOf(blob.dtype()),

@@ -45,7 +45,7 @@ HWY_INLINE V Value(V x, V parameter) {
   if constexpr (kKind == Kind::kSoftRelu || kKind == Kind::kSoftReluByOutput) {
     // max(c, 0) + ln(1 + exp(-|c|)), in which nothing overflows.
     const V size = hn::Min(hn::Abs(x), parameter);
-    const V rest = hn::Log1p(hn::DFromV<V>(), hn::Exp(hn::DFromV<V>(), hn::Neg(size)));
+    const V rest = hn::Log1p(hn::DFromV<V>(), Exp(hn::Neg(size)));
     return KeepNaN(x, hn::IfThenElseZero(x > zero, size) + rest);
   }
   if constexpr (kKind == Kind::kGelu) return x * NormalCdf(x);

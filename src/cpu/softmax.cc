@@ -18,6 +18,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
+// A row's passes each read or write, so alone they would leave the memory idle half of the time.
+// Each asks for what a later one needs.
+template <class T>
+HWY_INLINE void Prefetch(const T* elements, int64_t index) {
+  __builtin_prefetch(reinterpret_cast<const char*>(elements) + index * sizeof(T), 0, 2);
+}
+
 // Adds up `term(i, count)` over a row: in vector lanes for a while, then in a double.
 template <class T, class Term>
 HWY_INLINE double SumOver(int64_t length, const Term& term) {
@@ -75,8 +82,11 @@ struct Normalizer {
 template <bool kLog, class T>
 HWY_INLINE Normalizer SoftmaxRow(const T* x, T* y, int64_t length, Wide<T> gain = 1) {
   const Vector<T> most = MaxOver(x, length);
-  const auto sum = static_cast<Wide<T>>(SumOver<T>(
-      length, [&](int64_t i, int64_t n) { return ShiftedExp<kLog>(x + i, most, y + i, n); }));
+  const auto sum = static_cast<Wide<T>>(SumOver<T>(length, [&](int64_t i, int64_t n) {
+    Prefetch(x, i + length);
+    Prefetch(y, i + (kStoresExp<kLog, T> ? length : 0));
+    return ShiftedExp<kLog>(x + i, most, y + i, n);
+  }));
   const auto scale = hn::Set(Tag<T>(), kLog ? std::log(sum) : gain / sum);
   ForVectors<T>(0, length,
                 [&](int64_t i, int64_t n) { Finish<kLog>(x + i, most, scale, y + i, n); });
@@ -98,8 +108,7 @@ HWY_INLINE void FinishGradient(const T* y, const T* dy, Vector<T> sum, T* dx, in
 // Lines that run across memory are taken side by side, one in each lane of a few vectors.
 template <class T>
 struct Tile {
-  static constexpr int64_t kVectors = 16;
-  static constexpr int64_t kWidth = kVectors * kLanes<T>;
+  static constexpr int64_t kVectors = 128;
   using PerVector = std::array<Vector<T>, kVectors>;
 
   // Calls `work(offset, vector, count)` over the tile, in the order of memory.
@@ -112,11 +121,14 @@ struct Tile {
     }
   }
 
-  // The sums of `term` along the lines, compensated (Kahan), since a line can be long.
+  // The sums of `term` along the lines, compensated (Kahan) if they are long.
   template <class Term>
   HWY_INLINE void Sum(PerVector& sums, const Term& term) const {
     PerVector lost;
     for (int64_t v = 0; v < vectors(); ++v) sums[v] = lost[v] = hn::Zero(Tag<T>());
+    if (length <= 32) {
+      return Sweep([&](int64_t at, int64_t v, int64_t n) { sums[v] = sums[v] + term(at, v, n); });
+    }
     Sweep([&](int64_t at, int64_t v, int64_t n) {
       const Vector<T> added = term(at, v, n) - lost[v];
       const Vector<T> sum = sums[v] + added;
@@ -132,15 +144,19 @@ struct Tile {
 
 template <class T, class Work>
 void ForTiles(const SoftmaxTask& task, const Work& work) {
-  const int64_t across = CeilDiv(task.inner, Tile<T>::kWidth);
-  const int64_t cost = task.length * std::min(task.inner, Tile<T>::kWidth);
-  ParallelFor(task.outer * across, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t t = begin; t < end; ++t) {
-      const int64_t column = t % across * Tile<T>::kWidth;
-      work(Tile<T>{t / across * task.length * task.inner + column,
-                   std::min(Tile<T>::kWidth, task.inner - column), task.length, task.inner});
-    }
-  });
+  // Wide tiles stream well, as long as one stays in the cache between its passes.
+  constexpr int64_t kCachedElements = 1 << 16;
+  const int64_t width = kLanes<T> * std::clamp<int64_t>(kCachedElements / kLanes<T> / task.length,
+                                                        4, Tile<T>::kVectors);
+  const int64_t across = CeilDiv(task.inner, width);
+  ParallelFor(task.outer * across, task.length * std::min(task.inner, width),
+              [&](int64_t begin, int64_t end) {
+                for (int64_t t = begin; t < end; ++t) {
+                  const int64_t column = t % across * width;
+                  work(Tile<T>{t / across * task.length * task.inner + column,
+                               std::min(width, task.inner - column), task.length, task.inner});
+                }
+              });
 }
 
 template <bool kLog, class T>
@@ -178,9 +194,13 @@ void Backward(const SoftmaxTask& task, const T* y, const T* dy, T* dx) {
     return ParallelFor(task.outer, length + kLanes<T>, [&](int64_t begin, int64_t end) {
       for (int64_t at = begin * length; at < end * length; at += length) {
         const auto sum = Splat<Vector<T>>(SumOver<T>(length, [&](int64_t i, int64_t n) {
+          Prefetch(dx, at + i);
+          if (kLog) Prefetch(y, at + i);
           return GradientTerm<kLog>(y + at + i, dy + at + i, n);
         }));
         ForVectors<T>(at, at + length, [&](int64_t i, int64_t n) {
+          Prefetch(dy, i + length);
+          if (!kLog) Prefetch(y, i + length);
           FinishGradient<kLog>(y + i, dy + i, sum, dx + i, n);
         });
       }

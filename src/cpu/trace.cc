@@ -1,4 +1,4 @@
-// A diagonal's elements lie far apart, so the vectors here run across neighbouring diagonals.
+// A diagonal's elements lie far apart, so vectors run across neighbouring diagonals where they can.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -36,21 +36,43 @@ HWY_INLINE void SumSideBySide(const TraceTask& task, const T* x, Apart apart, in
   for (int64_t d = 0; d < count; ++d) y[d] = Convert<T>(sums[d]);
 }
 
+// A 16-bit element is widened by the processor, where it can do that.
+template <class T>
+HWY_INLINE auto Widened(T x) {
+  if constexpr (std::is_same_v<T, Float16> && kNativeHalf) {
+    const hn::CappedTag<hwy::float16_t, 1> half;
+    const auto bits = hn::Set(hn::CappedTag<uint16_t, 1>(), x.bits);
+    return hn::GetLane(hn::PromoteTo(hn::CappedTag<float, 1>(), hn::BitCast(half, bits)));
+  } else {
+    return Convert<std::conditional_t<kIsHalf<T>, float, Total<T>>>(x);
+  }
+}
+
+// In two sums, so that each addition need not wait for the last.
+template <class T>
+HWY_INLINE Total<T> SumAlong(const T* x, int64_t stride, int64_t count) {
+  decltype(Widened(*x)) even = count % 2 == 0 ? 0 : Widened(x[(count - 1) * stride]);
+  decltype(even) odd = 0;
+  for (int64_t i = 0; i + 1 < count; i += 2) {
+    even += Widened(x[i * stride]);
+    odd += Widened(x[(i + 1) * stride]);
+  }
+  return even + odd;
+}
+
 // For few long diagonals. The pieces are fixed, so that the result does not depend on the threads.
 template <class T>
 T SumInPieces(const TraceTask& task, const T* x) {
   std::array<Total<T>, kSideBySide> sums{};
   const int64_t stride = task.stride();
-  ParallelFor(kSideBySide, task.length * kCacheLineCost / kSideBySide,
-              [&](int64_t begin, int64_t end) {
-                for (int64_t piece = begin; piece < end; ++piece) {
-                  const int64_t last = task.length * (piece + 1) / kSideBySide;
-                  Total<T> sum = 0;
-                  for (int64_t i = task.length * piece / kSideBySide; i < last; ++i)
-                    sum += Convert<Total<T>>(x[i * stride]);
-                  sums[piece] = sum;
-                }
-              });
+  ParallelFor(
+      kSideBySide, task.length * kCacheLineCost / kSideBySide, [&](int64_t begin, int64_t end) {
+        for (int64_t piece = begin; piece < end; ++piece) {
+          const int64_t first = task.length * piece / kSideBySide;
+          sums[piece] =
+              SumAlong(x + first * stride, stride, task.length * (piece + 1) / kSideBySide - first);
+        }
+      });
   return Convert<T>(std::accumulate(sums.begin(), sums.end(), Total<T>{0}));
 }
 
@@ -70,19 +92,32 @@ void SumDiagonals(const TraceTask& task, const T* x, T* y) {
                     if (apart == 1) {
                       SumSideBySide(task, x + task.Start(o), std::integral_constant<int64_t, 1>(),
                                     count, y + o);
-                    } else {
+                    } else if (task.length < 8) {
                       SumSideBySide(task, x + task.Start(o), apart, count, y + o);
+                    } else {
+                      const T* first = x + task.Start(o);
+                      std::array<Total<T>, kSideBySide> sums;
+                      for (int64_t d = 0; d < count; ++d)
+                        sums[d] = SumAlong(first + d * apart, task.stride(), task.length);
+#pragma omp simd
+                      for (int64_t d = 0; d < count; ++d) y[o + d] = Convert<T>(sums[d]);
                     }
                   }
                 });
 }
 
+// In the slabs [begin, end), of which there are `outer`.
 template <class T>
 void SetDiagonals(const TraceTask& task, const T* dy, T* dx, int64_t begin, int64_t end) {
   const int64_t stride = task.stride();
-  for (int64_t o = begin; o < end; ++o) {
-    T* diagonal = dx + task.Start(o);
-    for (int64_t i = 0; i < task.length; ++i) diagonal[i * stride] = dy[o];
+  const int64_t each = task.middle * task.inner;
+  const int64_t slab = task.rows * task.row_stride();
+  for (int64_t o = 0; o < each; ++o) {
+    for (int64_t i = 0; i < task.length; ++i) {
+      T* element = dx + task.Start(o) + i * stride;
+#pragma GCC unroll 4
+      for (int64_t s = begin; s < end; ++s) element[s * slab] = dy[s * each + o];
+    }
   }
 }
 
@@ -91,13 +126,13 @@ void SpreadOverDiagonals(const TraceTask& task, const T* dy, T* dx) {
   constexpr int64_t kCachedElements = 4096;
   const int64_t slab = task.rows * task.row_stride();
   if (slab <=
-      kCachedElements) {  // A few slabs at a time, while their zeros are still in the cache.
-    const int64_t outputs = task.middle * task.inner;
+      kCachedElements / 4) {  // A few slabs at a time, while their zeros are still in the cache.
+
     return ParallelFor(task.outer, slab, [&](int64_t begin, int64_t end) {
       for (int64_t last = 0; begin < end; begin = last) {
         last = std::min(end, begin + kCachedElements / slab);
         std::memset(dx + begin * slab, 0, (last - begin) * slab * sizeof(T));
-        SetDiagonals(task, dy, dx, begin * outputs, last * outputs);
+        SetDiagonals(task, dy, dx, begin, last);
       }
     });
   }

@@ -12,6 +12,7 @@
 
 #include <array>
 #include <cstring>
+#include <numbers>
 #include <type_traits>
 
 #include "core/convert.h"
@@ -129,10 +130,30 @@ HWY_INLINE V KeepNaN(V x, V otherwise) {
   return hn::IfThenElse(hn::IsNaN(x), x, otherwise);
 }
 
-// For x up to 88.
+// For x up to 70, which is all that a softmax or a sigmoid needs, and so in fewer steps than
+// Highway's.
 template <class V>
 HWY_INLINE V Exp(V x) {
-  return KeepNaN(x, hn::Exp(hn::DFromV<V>(), x));
+  const hn::DFromV<V> d;
+  if constexpr (sizeof(hn::TFromV<V>) == 8) {
+    return KeepNaN(x, hn::Exp(d, x));
+  } else {
+    // x = n ln 2 + r. Adding `magic` rounds n, and leaves the exponent bits of 2^(n + 24) at the
+    // low end. Those 24 are taken off last, so that a subnormal result is rounded once.
+    const V magic = Splat<V>(0x1.8p23 + 127 + 24);
+    const V shifted = hn::MulAdd(x, Splat<V>(std::numbers::log2e), magic);
+    const V n = shifted - magic;
+    constexpr double kLn2High = 0x1.62ep-1;  // Short enough that n times it is exact.
+    const V r = hn::NegMulAdd(n, Splat<V>(std::numbers::ln2 - kLn2High),
+                              hn::NegMulAdd(n, Splat<V>(kLn2High), x));
+    V series = Splat<V>(1.0 / 5040);
+#pragma GCC unroll 7
+    for (const double factorial : {720, 120, 24, 6, 2, 1, 1})
+      series = hn::MulAdd(series, r, Splat<V>(1 / factorial));
+    const V power =
+        hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<decltype(d)>(), shifted)));
+    return hn::IfThenZeroElse(x < Splat<V>(-104), series * power) * Splat<V>(0x1p-24);
+  }
 }
 
 template <class V>

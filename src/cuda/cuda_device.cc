@@ -89,7 +89,7 @@ std::shared_ptr<void> CudaDevice::Allocate(int64_t bytes) {
 std::shared_ptr<void> CudaDevice::Map(std::shared_ptr<void> host, int64_t bytes) {
   stream();
   Check(cudaHostRegister(host.get(), bytes, cudaHostRegisterMapped), "cudaHostRegister");
-  const std::shared_ptr<void> registered(host.get(), [host](void* memory) {
+  std::shared_ptr<void> registered(host.get(), [host](void* memory) {
     cudaDeviceSynchronize();
     cudaHostUnregister(memory);
   });

@@ -31,7 +31,8 @@ cublasLtHandle_t HandleOf(Device& device) {
 
 template <class T>
 void Set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, T value) {
-  Check(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof value),
+  Check(cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value),
+                                       sizeof value),
         "cublasLtMatmulDescSetAttribute");
 }
 

@@ -145,12 +145,15 @@ std::optional<NetSpec> SelectNet(const Job& job, Phase phase) {
 NetSpec SelectInferenceNet(const Job& job) {
   std::vector<LayerSpec> layers = Select(job, Phase::kTest, Phase::kTest);
   if (HasInput(layers)) return Wire(job, Phase::kTest, std::move(layers));
+  const auto train_net = [&] {
+    return Wire(job, Phase::kTest, Select(job, Phase::kTrain, Phase::kTrain));
+  };
   try {
     NetSpec net = Wire(job, Phase::kTest, Select(job, Phase::kTest, Phase::kTrain));
-    if (net.Inputs().size() < net.layers.size()) return net;
-  } catch (const Error&) {  // A job with no test data need not have a test net that holds together.
+    return net.Inputs().size() < net.layers.size() ? net : train_net();
+  } catch (const Error&) {
+    return train_net();  // A job with no test data need not have a test net that holds together.
   }
-  return Wire(job, Phase::kTest, Select(job, Phase::kTrain, Phase::kTrain));
 }
 
 NetSpec Ancestry(const NetSpec& net, int last) {

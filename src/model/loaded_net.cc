@@ -8,13 +8,24 @@
 
 namespace lamina {
 
-LoadedNet::LoadedNet(const std::filesystem::path& path, const std::string& device)
-    : path_(path),
-      file_(ReadModel(path)),
-      options_(OptionsFor(file_.job = Validated(file_.job), OpenDevice(device))),
-      params_(options_.setting.dtype, 0) {
-  At(path.string(), [&] { RequirePlugins(file_); });
+namespace {
+
+ModelFile Open(const std::filesystem::path& path, const std::vector<std::string>& overrides) {
+  ModelFile file = ReadModel(path);
+  At(path.string(), [&] { RequirePlugins(file); });
+  for (const std::string& assignment : overrides) file.job.Set(assignment);
+  file.job = Validated(file.job);
+  return file;
 }
+
+}  // namespace
+
+LoadedNet::LoadedNet(const std::filesystem::path& path, const std::string& device,
+                     const std::vector<std::string>& overrides)
+    : path_(path),
+      file_(Open(path, overrides)),
+      options_(OptionsFor(file_.job, OpenDevice(device))),
+      params_(options_.setting.dtype, 0) {}
 
 NeuralNet& LoadedNet::Plan(NetSpec spec, std::vector<DataSpec> inputs, std::optional<Link> result) {
   MemoryNeeds needs;

@@ -13,7 +13,8 @@ namespace lamina {
 // A model file on its way to running on a device. It holds no training state.
 class LoadedNet {
  public:
-  LoadedNet(const std::filesystem::path& path, const std::string& device);
+  LoadedNet(const std::filesystem::path& path, const std::string& device,
+            const std::vector<std::string>& overrides);
 
   const Job& job() const { return file_.job; }
   DType dtype() const { return params_.dtype(); }

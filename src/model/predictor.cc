@@ -37,7 +37,7 @@ Blob AsRows(const Blob& given, const Shape& row) {
 class Predictor::Impl {
  public:
   Impl(const std::filesystem::path& model, const PredictOptions& options)
-      : loaded_(model, options.device) {
+      : loaded_(model, options.device, options.overrides) {
     const NetSpec whole = SelectInferenceNet(loaded_.job());
     Prediction prediction = PredictionOf(whole, options.layer);
     kind = prediction.kind;

@@ -58,7 +58,8 @@ TensorFile Read(const InputFile& file) {
     if (begin < 0 || end < begin) Fail("its header is damaged at tensor \"{}\"", name);
     // Adding the sizes up keeps tensors that overlap from taking more memory than the file has
     // bytes.
-    if (end > data_bytes || (claimed += end - begin) > data_bytes) {
+    claimed += std::min(end - begin, file.size());
+    if (end > data_bytes || claimed > data_bytes) {
       Fail("the file is cut short or damaged: its {} bytes do not hold tensor \"{}\"",
            FormatCount(file.size()), name);
     }

@@ -36,7 +36,7 @@ void PointAt(NetSpec& spec, const TestOptions& options) {
 }  // namespace
 
 Scores Test(const std::filesystem::path& model, const TestOptions& options) {
-  LoadedNet loaded(model, options.device);
+  LoadedNet loaded(model, options.device, options.overrides);
   NetSpec spec = SelectInferenceNet(loaded.job());
   if (options.data.empty() && !HasTestData(spec)) {
     Fail("{}: its job has no test data; name some: lamina test MODEL DATA --labels FILE",

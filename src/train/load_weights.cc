@@ -37,7 +37,8 @@ NamedBlobs Matching(const std::string& path, const ParamStore& params) {
       Fail("{}: its tensor \"{}\" is {}, and the net's is {}", path, param.name,
            stored->second.shape().ToString(), param.shape.ToString());
     }
-    if (FirstNonFinite(found[param.name] = stored->second.As(params.dtype()))) {
+    found[param.name] = stored->second.As(params.dtype());
+    if (FirstNonFinite(found[param.name])) {
       Fail("{}: its tensor \"{}\" holds values that are not finite", path, param.name);
     }
   }

@@ -31,7 +31,7 @@ int64_t RowCount(const NetSpec& net, const std::vector<BlobSpec>& rows) {
   const int64_t batch = store.batchsize_size() > 0 ? store.batchsize(0) : 1;
   int64_t count = kUsualRows;
   for (const BlobSpec& row : rows) count = std::min(count, kMostBytes / row.bytes());
-  return std::max<int64_t>(count / batch, 1) * batch;
+  return count < batch ? std::max<int64_t>(count, 1) : count / batch * batch;
 }
 
 template <class T>

@@ -31,6 +31,10 @@ TEST_P(Commands, TrainTestAndPredictAgree) {
   EXPECT_THAT(ReadBytes("my run/job.conf"), Mentions("train_steps: 30", "seed: 3"));
   EXPECT_EQ(JsonOf("test 'my run/model.safetensors' --threads 1")["loss"], trained["loss"]);
 
+  EXPECT_EQ(JsonOf("test 'my run/model.safetensors' --set layer.data.store_conf.path=train_x.npy "
+                   "--set layer.data.store_conf.label_path=train_y.npy")["rows"],
+            50);
+
   const Outcome csv = Lamina("predict 'my run/model.safetensors' test_x.npy");
   EXPECT_THAT(csv.out, testing::StartsWith("prediction,\"p_a,b\",p_c,p_d\n"));
   EXPECT_EQ(std::count(csv.out.begin(), csv.out.end(), '\n'), 22);
@@ -93,7 +97,7 @@ TEST_P(Commands, ASignalLeavesACheckpointThatResumesExactly) {
   const Outcome stopped =
       Shell(train +
             " --set train_steps=1000000000 --json & "
-            "until [ -s runs/toy/metrics.jsonl ]; do sleep 0.01; done; kill $!; wait $!");
+            "until [ -s runs/toy/metrics.jsonl ]; do sleep 0.01; done; kill $!; kill $!; wait $!");
   ASSERT_EQ(stopped.status, 143) << stopped.err;
   const std::string end =
       " --set train_steps=" + std::to_string(Json::parse(stopped.out)["step"].get<int>() + 50);

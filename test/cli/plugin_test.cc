@@ -119,7 +119,8 @@ TEST_P(Plugins, GradcheckNamesTheLayerThatIsWrong) {
   const Outcome outcome = Lamina("gradcheck pair.conf");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out, Mentions("WRONG", "gradient of source 1"));
-  EXPECT_THAT(outcome.err.substr(outcome.err.find("error:")), testing::AllOf(HasSubstr("layer \"wrong_sign\""), Not(HasSubstr("again"))));
+  EXPECT_THAT(outcome.err.substr(outcome.err.find("error:")),
+              testing::AllOf(HasSubstr("layer \"wrong_sign\""), Not(HasSubstr("again"))));
 }
 
 TEST_P(Plugins, AnExceptionIsReportedWithItsLayer) {

@@ -49,20 +49,28 @@ TEST_P(OperatorCases, NothingIsFloored) {
   }
 }
 
+// Four lines of zeros along axis 1, but for: one +inf, one NaN, all -inf, and nothing. With their
+// softmax.
+std::pair<std::vector<double>, std::vector<double>> BadLines(const Shape& shape) {
+  const int64_t length = shape[1];
+  const int64_t inner = shape[2];
+  std::vector<double> x(shape.size());
+  std::vector<double> y(shape.size());
+  for (int64_t i = 0; i < shape.size(); ++i) {
+    const int64_t line = i / (length * inner) * inner + i % inner;
+    const bool last = i / inner % length == length - 1;
+    x[i] = line == 0 && last ? kInf : line == 1 && last ? NAN : line == 2 ? -kInf : 0;
+    y[i] = line == 3 ? 1 / static_cast<double>(length) : NAN;
+  }
+  return {x, y};
+}
+
 TEST_P(OperatorCases, ABadLineIsNaNAndItsNeighboursAreUntouched) {
   for (const DType dtype : kFloating) {
     for (const int64_t length : {2, 64, 1024, 32768, 524288}) {
       for (const int64_t inner : {1, 2}) {
-        // Four lines of zeros, but for: one +inf, one NaN, all -inf, and nothing.
         const Shape shape{4 / inner, length, inner};
-        std::vector<double> x(shape.size());
-        std::vector<double> y(shape.size());
-        for (int64_t i = 0; i < shape.size(); ++i) {
-          const int64_t line = i / (length * inner) * inner + i % inner;
-          const bool last = i / inner % length == length - 1;
-          x[i] = line == 0 && last ? kInf : line == 1 && last ? NAN : line == 2 ? -kInf : 0;
-          y[i] = line == 3 ? 1 / static_cast<double>(length) : NAN;
-        }
+        auto [x, y] = BadLines(shape);
         EXPECT_TRUE(Near(Softmax(Make(shape, x, dtype), 1), Blob::From(shape, y), 0))
             << NameOf(dtype);
         for (double& value : y) value = std::log(value);
