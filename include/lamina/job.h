@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "lamina/job.pb.h"
 
@@ -14,7 +15,8 @@ class Job {
   explicit Job(JobProto proto = {}, std::string origin = "job");
   // Both load the job's plugins, and throw Error on a mistake in the text. The rest is checked when
   // the job is planned.
-  static Job FromFile(const std::filesystem::path& path);
+  static Job FromFile(const std::filesystem::path& path,
+                      const std::vector<std::string>& overrides = {});
   static Job FromText(const std::string& text, const std::string& origin = "job");
 
   // Overrides one field, as `--set` does: "layer.fc1.innerproduct_conf.num_output=64".
@@ -30,11 +32,12 @@ class Job {
   // from the job file's folder.
   std::filesystem::path Locate(const std::string& path) const;
 
-  // Loads those that are not loaded yet.
-  void LoadPlugins() const;
+  // Loads those that are not loaded yet. For one whose file is missing, a plugin of the same file
+  // name that is loaded stands in.
+  void LoadPlugins();
 
  private:
-  void Read(const std::string& bytes);
+  void Read(const std::string& bytes, const std::vector<std::string>& overrides);
 
   JobProto proto_;
   std::string origin_;

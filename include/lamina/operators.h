@@ -2,8 +2,8 @@
 // the formulas.
 //
 // Each picks its kernel by its arguments' device and element type, and returns a blob of that type
-// on that device. Pass `out` to have the result written there, with no allocation; but for the
-// trace, it may be one of the arguments. A negative axis counts from the end. Anything wrong
+// on that device. Pass `out` to have the result written there, with no allocation. It may be one
+// of the arguments, except in a trace. A negative axis counts from the end. Anything wrong
 // throws Error.
 #pragma once
 

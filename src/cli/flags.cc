@@ -56,8 +56,7 @@ void JobFlags::Declare(Arguments& arguments) {
 
 Job JobFlags::Load() const {
   Apply();
-  Job job = Job::FromFile(path);
-  for (const std::string& assignment : overrides) job.Set(assignment);
+  Job job = Job::FromFile(path, overrides);
   if (!seed.empty()) {
     job.proto().set_seed(WholeNumber("--seed", seed, 0, std::numeric_limits<uint64_t>::max()));
   }

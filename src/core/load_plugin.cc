@@ -21,6 +21,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::mutex mutex;
+std::vector<std::string> loaded;
+
 // Loading a library runs its code, and protobuf ends the process there if two .proto files clash.
 // So a copy of this process tries first. Returns what went wrong in it, or nothing.
 std::string TryLoading(const fs::path& path) {
@@ -35,9 +38,9 @@ std::string TryLoading(const fs::path& path) {
     dup2(writer.get(), STDOUT_FILENO);
     dup2(writer.get(), STDERR_FILENO);
     std::set_terminate([] { _exit(1); });
-    const bool loaded = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr;
-    const char* words = loaded ? &kSurvived : dlerror();
-    _exit(write(writer.get(), words, loaded ? 1 : std::strlen(words)) < 0 ? 1 : 0);
+    const bool opened = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr;
+    const char* words = opened ? &kSurvived : dlerror();
+    _exit(write(writer.get(), words, opened ? 1 : std::strlen(words)) < 0 ? 1 : 0);
   }
   writer = FileDescriptor();
   const std::string output = ReadAll(reader.get(), 1 << 20);
@@ -73,9 +76,12 @@ std::string Explain(const std::string& failure, const std::vector<std::string>& 
 
 }  // namespace
 
+std::vector<fs::path> LoadedPlugins() {
+  const std::lock_guard lock(mutex);
+  return {loaded.begin(), loaded.end()};
+}
+
 void LoadPlugin(const fs::path& path) {
-  static std::mutex mutex;
-  static std::vector<std::string> loaded;
   const std::lock_guard lock(mutex);
   const fs::path whole = fs::absolute(path);
   const bool fresh = dlopen(whole.c_str(), RTLD_NOW | RTLD_NOLOAD) == nullptr;
@@ -86,7 +92,7 @@ void LoadPlugin(const fs::path& path) {
     }
     LoadModule(whole);
   });
-  if (fresh) loaded.push_back(path);
+  if (fresh) loaded.push_back(whole);
 }
 
 }  // namespace lamina

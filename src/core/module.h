@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lamina/device.h"
 #include "lamina/registry.h"
@@ -21,6 +22,9 @@ class Backend : public Component {
 
 // Loading the same file again does nothing.
 void LoadModule(const std::filesystem::path& path);
+
+// The absolute paths of those that LoadPlugin has loaded.
+std::vector<std::filesystem::path> LoadedPlugins();
 
 // Loads one of the modules that were built with this library: "cuda", "cudnn".
 void LoadOwnModule(const std::string& name);

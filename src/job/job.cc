@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/file.h"
+#include "core/module.h"
 #include "core/unicode.h"
 #include "job/override.h"
 #include "job/parse.h"
@@ -17,23 +18,23 @@ namespace fs = std::filesystem;
 Job::Job(JobProto proto, std::string origin)
     : proto_(std::move(proto)), origin_(std::move(origin)) {}
 
-Job Job::FromFile(const fs::path& path) {
+Job Job::FromFile(const fs::path& path, const std::vector<std::string>& overrides) {
   constexpr int64_t kLargestJobFile = 64'000'000;
   Job job({}, path.string());
   job.folder_ = fs::absolute(path).parent_path();
-  job.Read(ReadText(path, kLargestJobFile));
+  job.Read(ReadText(path, kLargestJobFile), overrides);
   if (!job.proto_.has_name()) job.proto_.set_name(path.stem().string());
   return job;
 }
 
 Job Job::FromText(const std::string& text, const std::string& origin) {
   Job job({}, origin);
-  job.Read(text);
+  job.Read(text, {});
   return job;
 }
 
 // Twice: once to find the plugins, and once with their settings known.
-void Job::Read(const std::string& bytes) {
+void Job::Read(const std::string& bytes, const std::vector<std::string>& overrides) {
   const std::string text = At(origin_, [&] { return NormalizeText(bytes); });
   if (text.find('\0') != std::string::npos) {
     Fail("{}: this is a binary file, and a job file is protobuf text", origin_);
@@ -44,12 +45,22 @@ void Job::Read(const std::string& bytes) {
       Fail("{}:{}:{}: {}", origin_, mistake->line, mistake->column, mistake->message);
     }
     for (const auto& [field, line] : lines) places_[field] = fmt::format("{}:{}", origin_, line);
+    for (const std::string& assignment : overrides) {
+      if (assignment.starts_with("plugin=")) Set(assignment);
+    }
     LoadPlugins();
   }
+  for (const std::string& assignment : overrides) Set(assignment);
 }
 
-void Job::LoadPlugins() const {
+void Job::LoadPlugins() {
   for (int i = 0; i < proto_.plugin_size(); ++i) {
+    std::error_code ignored;
+    for (const fs::path& loaded : LoadedPlugins()) {
+      const fs::path own = Locate(proto_.plugin(i));
+      if (!fs::exists(own, ignored) && loaded.filename() == own.filename())
+        proto_.set_plugin(i, loaded);
+    }
     At(Where(fmt::format("plugin[{}]", i)), [&] { LoadPlugin(Locate(proto_.plugin(i))); });
   }
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/fail.h"
+#include "core/log.h"
 #include "job/schema.h"
 #include "job/settings.h"
 #include "job/wiring.h"
@@ -36,6 +37,8 @@ LayerSpec Describe(const Job& job, int index) {
   if (conf.include_size() > 0 && conf.exclude_size() > 0) {
     Fail("{}: it has both include and exclude; keep one", where);
   }
+  if (conf.has_user_type() && conf.type() != kUserLayer)
+    Warn("{}: type has no effect beside user_type", where);
   const std::string type = TypeOf(conf);
   LayerSpec layer{conf, index, type, Role::kInput, fmt::format("{} ({})", where, type)};
   const Registry& registry = Registry::Global();
@@ -113,6 +116,38 @@ std::optional<NetSpec> SelectTestNet(const Job& job) {
   return Wire(job, Phase::kTest, std::move(layers));
 }
 
+NetSpec SelectFedTestNet(const Job& job) {
+  std::vector<LayerSpec> layers = Select(job, Phase::kTest, Phase::kTest);
+  if (HasInput(layers)) return Wire(job, Phase::kTest, std::move(layers));
+  const auto train_net = [&] {
+    return Wire(job, Phase::kTest, Select(job, Phase::kTrain, Phase::kTrain));
+  };
+  try {
+    NetSpec net = Wire(job, Phase::kTest, Select(job, Phase::kTest, Phase::kTrain));
+    return net.Inputs().size() < net.layers.size() ? net : train_net();
+  } catch (const Error&) {
+    return train_net();  // A job with no test data need not have a test net that holds together.
+  }
+}
+
+// A loss that only trains still says what the scores mean. Adds the first, if `net` has its
+// sources.
+void AdoptLoss(const NetSpec& trained, NetSpec& net) {
+  const auto loss = std::find_if(trained.layers.begin(), trained.layers.end(),
+                                 [](const LayerSpec& layer) { return layer.role == Role::kLoss; });
+  if (loss == trained.layers.end()) return;
+  LayerSpec adopted = *loss;
+  for (Link& source : adopted.sources) {
+    const auto twin =
+        std::find_if(net.layers.begin(), net.layers.end(), [&](const LayerSpec& layer) {
+          return layer.name() == trained.layers[source.layer].name();
+        });
+    if (twin == net.layers.end()) return;
+    source.layer = static_cast<int>(twin - net.layers.begin());
+  }
+  net.layers.push_back(std::move(adopted));
+}
+
 }  // namespace
 
 std::string_view NameOf(Phase phase) {
@@ -143,17 +178,9 @@ std::optional<NetSpec> SelectNet(const Job& job, Phase phase) {
 }
 
 NetSpec SelectInferenceNet(const Job& job) {
-  std::vector<LayerSpec> layers = Select(job, Phase::kTest, Phase::kTest);
-  if (HasInput(layers)) return Wire(job, Phase::kTest, std::move(layers));
-  const auto train_net = [&] {
-    return Wire(job, Phase::kTest, Select(job, Phase::kTrain, Phase::kTrain));
-  };
-  try {
-    NetSpec net = Wire(job, Phase::kTest, Select(job, Phase::kTest, Phase::kTrain));
-    return net.Inputs().size() < net.layers.size() ? net : train_net();
-  } catch (const Error&) {
-    return train_net();  // A job with no test data need not have a test net that holds together.
-  }
+  NetSpec net = SelectFedTestNet(job);
+  if (!net.Has(Role::kLoss)) AdoptLoss(SelectTrainNet(job), net);
+  return net;
 }
 
 NetSpec Ancestry(const NetSpec& net, int last) {

@@ -54,6 +54,7 @@ std::optional<NetSpec> SelectNet(const Job& job, Phase phase);
 
 // The net that a model file runs: the test net, fed as the train net is if the job has no test
 // data.
+// If it has no loss, it takes the train net's.
 NetSpec SelectInferenceNet(const Job& job);
 
 // Only layer `last` and the layers from which it is computed.

@@ -82,6 +82,12 @@ class Assignment {
     }
     message.GetReflection()->ClearField(&message, &field);
     message.MergeFrom(*parsed);
+    // `type` and `user_type` are ways to say one thing.
+    const char* rival = field.name() == "type"        ? "user_type"
+                        : field.name() == "user_type" ? "type"
+                                                      : "";
+    const pb::FieldDescriptor* other = FindField(*message.GetDescriptor(), rival);
+    if (other != nullptr && !value_.empty()) message.GetReflection()->ClearField(&message, other);
     replaced.push_back(FieldPath(at, field));
   }
 

@@ -34,6 +34,16 @@ Prediction UpTo(const NetSpec& net, Link link, Prediction::Kind kind) {
 
 }  // namespace
 
+std::vector<DataSpec> Prediction::Batches(DType real) const {
+  std::vector<DataSpec> batches;
+  for (const LayerSpec* layer : net.Inputs()) {
+    const StoreProto& store = layer->conf.store_conf();
+    const Shape row(std::vector<int64_t>(store.shape().begin(), store.shape().end()));
+    batches.push_back({{row.Batched(store.batchsize_size() > 0 ? store.batchsize(0) : 1), real}});
+  }
+  return batches;
+}
+
 Prediction PredictionOf(NetSpec net, const std::string& layer) {
   using Kind = Prediction::Kind;
   const int index = FindTarget(net, layer);

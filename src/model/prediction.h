@@ -1,8 +1,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "job/net_spec.h"
+#include "lamina/data_reader.h"
 
 namespace lamina {
 
@@ -13,6 +15,9 @@ struct Prediction {
   NetSpec net;
   Link result;
   Kind kind = Kind::kValues;
+
+  // One batch for each input layer, in the shapes that a model's job gives.
+  std::vector<DataSpec> Batches(DType real) const;
 };
 
 // Up to `layer` if that is given, else up to the first loss, else up to the last layer.

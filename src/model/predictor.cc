@@ -41,13 +41,8 @@ class Predictor::Impl {
     const NetSpec whole = SelectInferenceNet(loaded_.job());
     Prediction prediction = PredictionOf(whole, options.layer);
     kind = prediction.kind;
-    std::vector<DataSpec> inputs;
-    for (const LayerSpec* layer : prediction.net.Inputs()) {
-      const StoreProto& store = layer->conf.store_conf();
-      rows.emplace_back(std::vector<int64_t>(store.shape().begin(), store.shape().end()));
-      const int64_t batch = store.batchsize_size() > 0 ? store.batchsize(0) : 1;
-      inputs.push_back({{rows.back().Batched(batch), loaded_.dtype()}});
-    }
+    const std::vector<DataSpec> inputs = prediction.Batches(loaded_.dtype());
+    for (const DataSpec& input : inputs) rows.push_back(input.features.shape.Row());
     net_ = &loaded_.Plan(std::move(prediction.net), inputs, prediction.result);
     std::vector<Dataset> staging;
     staging.reserve(inputs.size());

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "core/fail.h"
+#include "core/log.h"
 #include "lamina/driver.h"
 #include "model/loaded_net.h"
 #include "net/evaluator.h"
@@ -41,6 +42,9 @@ Scores Test(const std::filesystem::path& model, const TestOptions& options) {
   if (options.data.empty() && !HasTestData(spec)) {
     Fail("{}: its job has no test data; name some: lamina test MODEL DATA --labels FILE",
          model.string());
+  }
+  if (options.data.empty() && InNet(spec.Inputs()[0]->conf, Phase::kTrain)) {
+    Warn("{}: its job's test data is its training data", model.string());
   }
   if (!options.data.empty() || !options.labels.empty()) PointAt(spec, options);
 

@@ -64,8 +64,8 @@ void Randomize(const LoneLayer& layer, Random seed, bool positive) {
 }
 
 // All that the layer computes, by name.
-std::vector<std::pair<std::string, Values>> Results(const LoneLayer& layer) {
-  layer.Forward();
+std::vector<std::pair<std::string, Values>> Results(const LoneLayer& layer, float dirt = NAN) {
+  layer.Forward(dirt);
   std::vector<std::pair<std::string, Values>> results;
   const Bindings& blobs = layer.blobs();
   const auto add = [&](const std::string& name, const std::optional<Blob>& blob) {
@@ -77,7 +77,7 @@ std::vector<std::pair<std::string, Values>> Results(const LoneLayer& layer) {
     results.emplace_back("its " + name, Values{*layer.Mean(name)});
   }
   if (dynamic_cast<const OutputLayer*>(&layer.layer()) != nullptr) return results;
-  layer.Backward();
+  layer.Backward(dirt);
   for (size_t i = 0; i < blobs.sources.size(); ++i) {
     add(fmt::format("the gradient of source {}", i), blobs.source_grads[i]);
   }
@@ -87,13 +87,30 @@ std::vector<std::pair<std::string, Values>> Results(const LoneLayer& layer) {
   return results;
 }
 
+// No result may depend on what its memory held before.
 Fault FirstUnwritten(const LoneLayer& layer) {
+  const auto one = Results(layer, 3);
+  const auto other = Results(layer, -5);
+  for (size_t r = 0; r < one.size(); ++r) {
+    const Values& values = one[r].second;
+    const auto same = [](double a, double b) {
+      return !(std::abs(a - b) > 1e-3 * (1 + std::abs(a)));
+    };
+    const auto at =
+        std::mismatch(values.begin(), values.end(), other[r].second.begin(), same).first;
+    if (at == values.end()) continue;
+    return fmt::format("element {} of {} depends on what was there before, and must be overwritten",
+                       at - values.begin(), one[r].first);
+  }
+  return std::nullopt;
+}
+
+Fault FirstNotFinite(const LoneLayer& layer) {
   for (const auto& [name, values] : Results(layer)) {
     const auto bad =
         std::find_if(values.begin(), values.end(), [](double x) { return !std::isfinite(x); });
     if (bad == values.end()) continue;
-    return fmt::format("element {} of {} is {}: it must be overwritten with a finite number",
-                       bad - values.begin(), name, *bad);
+    return fmt::format("element {} of {} is {}", bad - values.begin(), name, *bad);
   }
   return std::nullopt;
 }
@@ -117,19 +134,46 @@ class Differencer {
     const double typical = RootMeanSquare(gradient);
     for (const int64_t i : Sample(gradient)) {
       const Blob element = blob.Reshaped({blob.size()}).Rows(i, 1);
-      const auto [above, noise_above] = Slope(element, step_);
-      const auto [below, noise_below] = Slope(element, -step_);
-      const double miss =
-          std::max(std::min(above, below) - gradient[i], gradient[i] - std::max(above, below));
-      if (miss <= tolerance_ * (std::abs(above) + typical) + noise_above + noise_below) continue;
+      if (const auto found = Contradict(element, {1}, gradient[i], tolerance_, typical)) {
+        return fmt::format(
+            "element {} of the gradient of {} is {:.6g}, and finite differences give {:.6g}", i,
+            name, gradient[i], *found);
+      }
+    }
+    // One element of a wide mean moves it less than rounding does, so all are moved together too.
+    // That crosses kinks, and is held to less.
+    constexpr double kTogether = 0.02;
+    Values uphill(gradient.size());
+    for (size_t i = 0; i < uphill.size(); ++i) {
+      uphill[i] = std::copysign(1, gradient[i] != 0 ? gradient[i] : random_.Normal(i));
+    }
+    const double steepest = std::inner_product(uphill.begin(), uphill.end(), gradient.begin(), 0.0);
+    if (const auto found = Contradict(blob, uphill, steepest, kTogether, 0)) {
       return fmt::format(
-          "element {} of the gradient of {} is {:.6g}, and finite differences give {:.6g}", i, name,
-          gradient[i], (above + below) / 2);
+          "the gradient of {} adds up to a slope of {:.6g}, and finite differences give {:.6g}",
+          name, steepest, *found);
     }
     return std::nullopt;
   }
 
  private:
+  // The slope that finite differences give along a direction, if it is not the one claimed. A
+  // function that bends sharply gets a second try, with a smaller step.
+  std::optional<double> Contradict(const Blob& blob, const Values& direction, double claimed,
+                                   double tolerance, double typical) const {
+    double found = 0;
+    for (const double step : {step_, step_ / 8}) {
+      const auto [above, noise_above] = Slope(blob, direction, step);
+      const auto [below, noise_below] = Slope(blob, direction, -step);
+      const double miss =
+          std::max(std::min(above, below) - claimed, claimed - std::max(above, below));
+      if (miss <= tolerance * (std::abs(above) + typical) + noise_above + noise_below)
+        return std::nullopt;
+      found = (above + below) / 2;
+    }
+    return found;
+  }
+
   // The terms whose sum is the objective.
   Values Terms() const {
     layer_.Forward();
@@ -145,20 +189,20 @@ class Differencer {
   }
 
   // With how much of it rounding could account for.
-  std::pair<double, double> Slope(const Blob& element, double step) const {
-    const Blob original = element.To(Cpu());
-    const double x = original.ToVector<double>()[0];
-    element.CopyFrom(Blob::From<double>({1}, {x + step}).As(element.dtype()));
-    const double moved = element.ToVector<double>()[0] - x;
+  std::pair<double, double> Slope(const Blob& blob, const Values& direction, double step) const {
+    const Blob original = blob.To(Cpu());
+    Values moved = original.ToVector<double>();
+    for (size_t i = 0; i < moved.size(); ++i) moved[i] += step * direction[i];
+    blob.CopyFrom(Blob::From(blob.shape(), moved).As(blob.dtype()));
     const Values terms = Terms();
-    element.CopyFrom(original);
+    blob.CopyFrom(original);
     double change = 0;
-    double squares = base_[0] * base_[0];
+    double squares = base_[0] * base_[0] + typical_term_ * typical_term_;
     for (size_t i = 0; i < terms.size(); ++i) {
       change += terms[i] - base_[i];
       if (terms[i] != base_[i]) squares += terms[i] * terms[i] + typical_term_ * typical_term_;
     }
-    return {change / moved, 8 * rounding_ * std::sqrt(squares) / std::abs(moved)};
+    return {change / step, 8 * rounding_ * std::sqrt(squares) / std::abs(step)};
   }
 
   // Every element of a small blob. Of a large one its ends, its steepest, and some at random.
@@ -269,17 +313,19 @@ GradientReport CheckGradients(const LayerProto& conf, const std::vector<BlobSpec
 
   // A layer that takes roots or logarithms gets numbers between 0 and 1.
   Randomize(reference, random, false);
-  const bool positive = FirstUnwritten(reference).has_value();
+  const bool positive = !FirstUnwritten(reference) && FirstNotFinite(reference);
   for (size_t v = 0; v < variants.size(); ++v) {
     const LoneLayer& layer = variants[v];
     Randomize(layer, random, positive);
     Fault fault = FirstUnwritten(layer);
+    if (!fault) fault = FirstNotFinite(layer);
     if (!fault && v > 0) fault = Compare(layer, reference);
     if (!fault && (v == 0 || v == first_on_gpu)) fault = CheckDifferences(layer, random.Fork(v));
     if (fault) return {false, fmt::format("{}: {}", layer.class_name(), *fault)};
   }
   std::string checked =
       fmt::format("finite differences in {}", NameOf(reference.declared().setting.dtype));
+  if (positive) checked += ", on sources in (0, 1), since others give values that are not finite";
   if (variants.size() > first_on_gpu) {
     checked += fmt::format("; {} agrees with the CPU", variants.back().class_name());
   } else if (&device != &Cpu()) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "core/log.h"
 #include "cpu/parallel.h"
 #include "lamina/initializer.h"
 #include "lamina/job.pb.h"
@@ -33,6 +34,15 @@ template <InitMethod kMethod>
 class SingaInitializer : public Initializer {
  public:
   void Setup(const InitProto& conf, const Shape& shape) override {
+    const bool unread =
+        (!kIsGaussian && (conf.has_mean() || conf.has_std())) ||
+        ((kIsGaussian || kMethod == kConstant) && (conf.has_low() || conf.has_high()));
+    if (unread) {
+      Warn("in an init of type {}, only value{} an effect", InitMethod_Name(kMethod),
+           kMethod == kConstant ? " has"
+           : kIsGaussian        ? ", mean and std have"
+                                : ", low and high have");
+    }
     const double factor = conf.value() * FanFactor(conf, kMethod, shape);
     if (kMethod == kConstant) {
       offset_ = factor;

@@ -1,7 +1,6 @@
 #include "net/lone_layer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/dispatch.h"
@@ -12,10 +11,10 @@
 namespace lamina {
 namespace {
 
-void Poison(const std::optional<Blob>& blob) {
+void Soil(const std::optional<Blob>& blob, float dirt) {
   if (!blob || !IsFloating(blob->dtype())) return;
   blob->CopyFrom(
-      Blob::From(blob->shape(), std::vector<float>(blob->size(), NAN)).As(blob->dtype()));
+      Blob::From(blob->shape(), std::vector<float>(blob->size(), dirt)).As(blob->dtype()));
 }
 
 }  // namespace
@@ -62,9 +61,9 @@ void LoneLayer::SetRealRows(int64_t rows) const {
   step_.device().Copy(step_.raw(), &record, sizeof record);
 }
 
-void LoneLayer::Forward() const {
+void LoneLayer::Forward(float dirt) const {
   for (size_t i = 0; i < blobs_.outputs.size(); ++i) {
-    if (!declared_.outputs[i].view_of) Poison(blobs_.outputs[i]);
+    if (!declared_.outputs[i].view_of) Soil(blobs_.outputs[i], dirt);
   }
   blobs_.metrics.Zero();
   Enqueue(false);
@@ -76,15 +75,15 @@ void LoneLayer::Enqueue(bool gradient) const {
            : variant_.layer->ComputeFeature(declared_.setting.phase, pass);
 }
 
-void LoneLayer::Backward() const {
+void LoneLayer::Backward(float dirt) const {
   Bindings kept = blobs_;
   if (!declared_.reads_sources()) std::fill(kept.sources.begin(), kept.sources.end(), std::nullopt);
   if (!declared_.reads_outputs()) std::fill(kept.outputs.begin(), kept.outputs.end(), std::nullopt);
   for (size_t i = 0; i < kept.buffers.size(); ++i) {
-    if (!declared_.buffers[i].saved) Poison(kept.buffers[i]);
+    if (!declared_.buffers[i].saved) Soil(kept.buffers[i], dirt);
   }
-  std::for_each(kept.source_grads.begin(), kept.source_grads.end(), Poison);
-  std::for_each(kept.param_grads.begin(), kept.param_grads.end(), Poison);
+  for (const auto& grad : kept.source_grads) Soil(grad, dirt);
+  for (const auto& grad : kept.param_grads) Soil(grad, dirt);
   variant_.layer->ComputeGradient(Pass(kept, static_cast<const StepRecord*>(step_.raw())));
 }
 

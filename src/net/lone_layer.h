@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,9 +25,9 @@ class LoneLayer {
 
   // The default is the whole batch.
   void SetRealRows(int64_t rows) const;
-  // Each first fills what the layer must write with NaN.
-  void Forward() const;
-  void Backward() const;
+  // Each first fills what the layer must write with `dirt`.
+  void Forward(float dirt = NAN) const;
+  void Backward(float dirt = NAN) const;
   // Only the layer's own work, for timing it.
   void Enqueue(bool gradient) const;
   // Of the last Forward. Nothing if the layer has no such metric.

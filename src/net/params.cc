@@ -5,6 +5,7 @@
 #include "core/align.h"
 #include "core/fail.h"
 #include "core/finite.h"
+#include "core/log.h"
 #include "core/operators.h"
 #include "core/text.h"
 #include "job/schema.h"
@@ -22,6 +23,21 @@ const ParamProto& ConfOf(const ParamStore::Request& request) {
 std::string NameOf(const ParamStore::Request& request) {
   const ParamProto& conf = ConfOf(request);
   return conf.has_name() ? conf.name() : request.layer->name() + "." + request.declared->name;
+}
+
+void WarnOfSharing(const ParamStore::Request& request, const Param& owner) {
+  const ParamProto& conf = ConfOf(request);
+  if (conf.has_init() || conf.has_lr_scale() || conf.has_wd_scale()) {
+    Warn("{}: init, lr_scale and wd_scale have no effect beside share_from; those of \"{}\" hold",
+         request.layer->place, owner.name);
+  }
+  if (request.declared->shape != owner.shape) {
+    Warn(
+        "{}: it reads \"{}\", which is {}, as {}. That is no transpose; for one, set transpose: "
+        "true",
+        request.layer->place, owner.name, owner.shape.ToString(),
+        request.declared->shape.ToString());
+  }
 }
 
 std::unique_ptr<Initializer> InitializerOf(const Param& param) {
@@ -88,6 +104,7 @@ Param* ParamStore::Share(const Request& request, const std::string& name, bool o
     Fail("its {} is {}, and cannot be the param \"{}\", which is {}", request.declared->name,
          shape.ToString(), name, found->second->shape.ToString());
   }
+  if (owns) WarnOfSharing(request, *found->second);
   return found->second;
 }
 

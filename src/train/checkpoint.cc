@@ -47,6 +47,11 @@ JobProto Essentials(const JobProto& job) {
   essentials.set_seed(job.seed());
   essentials.set_precision(job.precision());
   essentials.set_validation_split(job.validation_split());
+  if (job.has_early_stopping()) *essentials.mutable_early_stopping() = job.early_stopping();
+  if (job.updater().learning_rate().type() == kCosine) {
+    essentials.set_train_steps(job.train_steps());
+    essentials.set_epochs(job.epochs());
+  }
   return essentials;
 }
 
@@ -55,6 +60,12 @@ void CompareJobs(const JobProto& then, const PlannedJob& planned, const NamedBlo
   if (then.has_updater() && TypeOf(then.updater()) != TypeOf(now.proto().updater())) {
     Fail("it was trained by {}, and the job's updater is {}", TypeOf(then.updater()),
          TypeOf(now.proto().updater()));
+  }
+  const std::string& metric = now.proto().early_stopping().metric();
+  if (then.has_early_stopping() && now.proto().has_early_stopping() &&
+      then.early_stopping().metric() != metric) {
+    Fail("its best params are by {}, and the job stops early by {}", then.early_stopping().metric(),
+         metric);
   }
   for (const Param& param : planned.params().params()) {
     const auto stored = tensors.find(param.name);
@@ -106,6 +117,8 @@ std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const Planned
     }
     return At("cannot resume from " + path.string(), [&] {
       Checkpoint checkpoint = Unpack(*file);
+      if (file->step > planned.total_steps())
+        Fail("the job ends before it, at step {}", planned.total_steps());
       CompareJobs(file->job.proto(), planned, checkpoint.snapshot.tensors);
       worker.Restore(checkpoint.snapshot.tensors);
       Note("resuming from {}", path.string());

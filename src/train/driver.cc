@@ -95,6 +95,7 @@ class Driver {
 
   // Nothing in the workspace changes until all that can be refused has been read.
   void Start() {
+    Job as_run = planned_.job();
     std::optional<Checkpoint> resumed;
     if (options_.resume) resumed = ResumeNewest(workspace_, planned_, worker_);
     if (resumed) {
@@ -103,11 +104,11 @@ class Driver {
     } else {
       planned_.params().Initialize();
       LoadWeights(planned_.job(), planned_.params());
-      workspace_.SetAsideEarlierRun();
+      workspace_.SetAsideEarlierRun(as_run.proto());
       state_ = {worker_.Save(conf_.step()), {}, conf_.step()};
     }
     step_ = state_.snapshot.step;
-    workspace_.WriteJob(planned_.job());
+    workspace_.WriteJob(as_run);
     metrics_.emplace(workspace_.metrics(), state_.metric_lines);
     Note("training {} on {} ({}): {}, {}, {}", conf_.has_name() ? conf_.name() : "the job",
          planned_.device().name(), planned_.device().description(),

@@ -65,11 +65,34 @@ void CheckEarlyStopping(const PlannedJob& planned) {
         "include: kVal",
         job.Where("early_stopping"));
   }
+  if (job.proto().has_validate_freq() && job.proto().validate_freq() == 0) {
+    Warn("{}: with validate_freq 0, early_stopping has no effect", job.Where("validate_freq"));
+  }
   const std::vector<std::string> known = net->ScoreNames();
   const std::string& metric = job.proto().early_stopping().metric();
   if (std::count(known.begin(), known.end(), metric) == 0) {
     Fail("{}: validation has no score \"{}\"{}", job.Where("early_stopping.metric"), metric,
          Suggest(metric, known));
+  }
+}
+
+void CompareInputs(const NetSpec& trained, const NetSpec& other) {
+  const std::vector<const LayerSpec*> firsts = trained.Inputs();
+  const std::vector<const LayerSpec*> seconds = other.Inputs();
+  for (size_t i = 0; i < std::min(firsts.size(), seconds.size()); ++i) {
+    const StoreProto& a = firsts[i]->conf.store_conf();
+    const StoreProto& b = seconds[i]->conf.store_conf();
+    if (a.mean_value() != b.mean_value() || a.std_value() != b.std_value()) {
+      Warn(
+          "{}: its mean_value and std_value are {} and {}, and in training {} and {}; predictions "
+          "use the test net's",
+          seconds[i]->place, b.mean_value(), b.std_value(), a.mean_value(), a.std_value());
+    }
+    if (a.class_name_size() > 0 && b.class_name_size() > 0 &&
+        !std::equal(a.class_name().begin(), a.class_name().end(), b.class_name().begin(),
+                    b.class_name().end())) {
+      Fail("{}: its class_name list differs from that in training", seconds[i]->place);
+    }
   }
 }
 
@@ -93,9 +116,10 @@ void CheckNetsSuitJob(const PlannedJob& planned) {
   CheckEvaluation(planned);
   CheckEarlyStopping(planned);
   for (const Phase phase : kPhases) {
-    if (const NeuralNet* net = planned.net(phase)) CheckClassNames(net->plan());
+    if (planned.net(phase) == nullptr) continue;
+    CheckClassNames(planned.net(phase)->plan());
+    CompareInputs(planned.train_net().plan().spec, planned.net(phase)->plan().spec);
   }
-  SelectInferenceNet(planned.job());  // The model must be usable, even where testing is off.
 }
 
 }  // namespace lamina

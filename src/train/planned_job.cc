@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "job/validate.h"
+#include "model/prediction.h"
 #include "train/job_checks.h"
 
 namespace lamina {
@@ -45,6 +46,7 @@ PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
   total_steps_ =
       conf.has_epochs() ? conf.epochs() * train_net().batches().per_epoch() : conf.train_steps();
   learning_rate_.emplace(job_, total_steps_);
+  if (net(Phase::kTest) == nullptr) PlanPrediction();
   params_.LayOut();
   CheckNetsSuitJob(*this);
   CheckMemory();
@@ -74,6 +76,15 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
   RequireLabelRanges(*part.net, part.feeds);
   WarnOfHostLayers(*part.net);
   parts_[phase] = std::move(part);
+}
+
+// Only to refuse a job whose model could not predict, which a test net would otherwise show.
+void PlannedJob::PlanPrediction() {
+  Prediction prediction = PredictionOf(SelectInferenceNet(ModelJob()), "");
+  PlanOptions options = options_;
+  options.result = prediction.result;
+  std::vector<DataSpec> inputs = prediction.Batches(params_.dtype());
+  const NeuralNet planned(std::move(prediction.net), std::move(inputs), options, params_);
 }
 
 std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest& request) {
@@ -197,7 +208,9 @@ Job PlannedJob::ModelJob() const {
     if (store.shape_size() == 0)
       store.mutable_shape()->Add(shape.dims().begin(), shape.dims().end());
   }
-  return Job(std::move(conf));
+  Job model_job = job_;  // Which knows its lines.
+  model_job.proto() = std::move(conf);
+  return model_job;
 }
 
 }  // namespace lamina

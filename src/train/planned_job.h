@@ -57,6 +57,7 @@ class PlannedJob {
   };
 
   void PlanNet(NetSpec spec, const PlanRequest& request);
+  void PlanPrediction();
   std::vector<Feed*> OpenFeeds(const NetSpec& spec, const PlanRequest& request);
   int64_t HeldOutRows(int64_t rows) const;
   void CheckMemory();

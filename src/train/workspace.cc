@@ -90,7 +90,7 @@ fs::path Workspace::job_file() const {
   return !Present(usual) || heading == kJobHeading ? usual : path_ / "job.lamina.conf";
 }
 
-void Workspace::SetAsideEarlierRun() const {
+void Workspace::SetAsideEarlierRun(JobProto& job) const {
   std::vector<fs::path> files = CheckpointsNewestFirst();
   for (const fs::path& file : {model(), metrics(), job_file()}) {
     if (Present(file)) files.push_back(file);
@@ -103,6 +103,9 @@ void Workspace::SetAsideEarlierRun() const {
     const fs::path to = aside / file.lexically_relative(path_);
     MakeFolder(to.parent_path());
     std::error_code error;
+    for (std::string& named : *job.mutable_checkpoint_path()) {
+      if (fs::equivalent(named, file, error)) named = fs::absolute(to);
+    }
     fs::rename(file, to, error);
     if (error) FailRun("cannot move {} to {}: {}", file.string(), to.string(), error.message());
   }

@@ -24,7 +24,8 @@ class Workspace {
   std::vector<std::filesystem::path> CheckpointsNewestFirst() const;
 
   // Moves the files of an earlier run, and no others, to previous/<n>/.
-  void SetAsideEarlierRun() const;
+  // A checkpoint_path of `job` that names one of them follows it.
+  void SetAsideEarlierRun(JobProto& job) const;
   void WriteJob(const Job& job) const;
 
  private:

@@ -160,6 +160,25 @@ TEST_F(BadPlugins, GetAMessageAndNoCrash) {
   EXPECT_THAT(Refusal("check job.conf"), Mentions("job.conf:3:", "libswish.so", "No such file"));
 }
 
+TEST_F(BadPlugins, AFlagStandsInForAPluginThatHasMoved) {
+  fs::create_directory("moved");
+  fs::rename("libswish.so", "moved/libswish.so");
+  for (const std::string flag : {"--plugin ", "--set plugin="}) {
+    EXPECT_EQ(
+        Shell("lamina train job.conf --device cpu --set epochs=1 " + flag + "moved/libswish.so")
+            .status,
+        0);
+    EXPECT_EQ(Shell("lamina check runs/swish/job.conf --device cpu").status, 0) << flag;
+  }
+}
+
+TEST_F(BadPlugins, ASharpButRightLayerIsNotAccused) {
+  EXPECT_EQ(Shell("for seed in $(seq 0 9); do lamina gradcheck job.conf --device cpu --seed $seed "
+                  "--set 'layer.act1.[swish.conf].initial_beta=30' || exit; done")
+                .status,
+            0);
+}
+
 TEST_F(BadPlugins, SettingsAreCheckedByLine) {
   EXPECT_THAT(Refusal("check job.conf --set 'layer.act1.[swish.conf].initial_beta=-1'"),
               HasSubstr("[0, inf)"));

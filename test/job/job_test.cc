@@ -132,6 +132,27 @@ TEST_F(Jobs, NothingEssentialHasASilentDefault) {
               Mentions("dropout_conf has no effect", "momentum has no effect"));
 }
 
+TEST_F(Jobs, LikelyMistakesGetAWarning) {
+  testing::internal::CaptureStderr();
+  const PlannedJob planned(
+      ToyJob({"layer.data@train.store_conf.std_value=255",
+              "layer.fc1.innerproduct_conf.num_output=3",
+              "layer.fc2.innerproduct_conf.num_output=6", "layer.fc2.param.0.share_from=fc1.weight",
+              "layer.fc2.param.0.lr_scale=0", "layer.fc1.param.0.init={ type: kUniform std: 2 }"}),
+      {"cpu"});
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              Mentions("in training 0 and 255", "beside share_from", "transpose: true",
+                       "only value, low and high"));
+}
+
+TEST_F(Jobs, TheModelMustBeAbleToPredictEvenWithTestingOff) {
+  EXPECT_THAT(
+      ErrorOf([] {
+        PlannedJob(ToyJob({"test_steps=0", "layer.data@test.store_conf.batchsize="}), {"cpu"});
+      }),
+      Mentions("toy.conf:5", "batchsize"));
+}
+
 TEST_F(Jobs, ReadAlikeHoweverAnEditorSavesThem) {
   const std::string text = ToyJobText();
   const auto with_line_ends = [&](const std::string& end) {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cmath>
 #include <set>
 
 #include "job/layer_types.h"
@@ -114,6 +115,7 @@ class SquareLayer : public NeuronLayer {
     for (size_t i = 0; i < dx.size(); ++i) {
       const float right =
           2 * pass.source(0).data<float>()[i] * pass.output_grad(0).data<float>()[i];
+      if (mistake_ == "skips" && pass.source(0).data<float>()[i] < 0) continue;
       dx[i] = mistake_ == "scales" ? 1.03F * right : mistake_ == "adds" ? dx[i] + right : right;
     }
   }
@@ -121,6 +123,39 @@ class SquareLayer : public NeuronLayer {
  private:
   std::string mistake_;
 };
+
+// The mean of |x|, in fp32 only. Its name is the factor by which its gradient is off.
+class MeanSizeLayer : public LossLayer {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    factor_ = std::stof(conf.name());
+    net.AddMetric("loss");
+  }
+  void ComputeFeature(Phase, const Pass& pass) override {
+    for (const float x : pass.source(0).Rows(0, pass.step()->rows).span<float>())
+      pass.metric(0)->Add(std::abs(x), 1);
+  }
+  void ComputeGradient(const Pass& pass) override {
+    const int64_t count = pass.source(0).Rows(0, pass.step()->rows).size();
+    pass.source_grad(0).Zero();
+    for (int64_t i = 0; i < count; ++i) {
+      pass.source_grad(0).data<float>()[i] = std::copysign(1.0F, pass.source(0).data<float>()[i]) *
+                                             factor_ / static_cast<float>(count);
+    }
+  }
+
+ private:
+  float factor_ = 1;
+};
+
+TEST(GradientChecker, JudgesAWideMeanInFp32) {
+  Registry::Global().Add<MeanSizeLayer>("test_mean_size");
+  for (const std::string factor : {"1", "0", "0.5", "2", "-1"}) {
+    const GradientReport report =
+        CheckGradients(R"(user_type: "test_mean_size" name: ")" + factor + '"', {{{4, 3072}}});
+    EXPECT_EQ(report.passed, factor == "1") << factor << ": " << report.message;
+  }
+}
 
 TEST(GradientChecker, FindsTheUsualMistakes) {
   Registry::Global().Add<SquareLayer>("test_square");
@@ -130,6 +165,7 @@ TEST(GradientChecker, FindsTheUsualMistakes) {
   EXPECT_TRUE(check("right")) << check("right").message;
   EXPECT_FALSE(check("scales"));
   EXPECT_THAT(check("scales").message, Mentions("SquareLayer", "source 0", "finite differences"));
+  EXPECT_THAT(check("skips").message, HasSubstr("must be overwritten"));
   EXPECT_THAT(check("adds").message, HasSubstr("must be overwritten"));
   EXPECT_THAT(ErrorOf([&] { check("forgets"); }), HasSubstr("GradientReads"));
   EXPECT_THAT(ErrorOf([] {

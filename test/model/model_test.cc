@@ -37,6 +37,13 @@ TEST_P(Models, PredictAloneWhatEvaluationScored) {
   EXPECT_THAT(ErrorOf([&] { predictor.Predict(Blob({4, 5})); }), Mentions("[4, 5]", "[6]"));
 }
 
+TEST_P(Models, GiveProbabilitiesThoughTheirLossOnlyTrains) {
+  const Blob expected = Predictor(TrainHere(ToyJob()).model, {GetParam()}).Predict(TestRows());
+  const fs::path model = TrainHere(ToyJob({"layer.loss.include=kTrain"})).model;
+  EXPECT_TRUE(Near(Predictor(model, {GetParam()}).Predict(TestRows()), expected, 0));
+  EXPECT_TRUE(lamina::Test(model, {GetParam()}).values.contains("accuracy"));
+}
+
 TEST_P(Models, GiveAnyLayersOutput) {
   const fs::path model = TrainHere(ToyJob()).model;
   const auto output = [&](const std::string& layer) {

@@ -178,7 +178,16 @@ TEST_F(Resuming, RefusesAnotherNetOrUpdaterAndLosesNothing) {
   EXPECT_THAT(ErrorOf([] { Run({"layer.fc1.innerproduct_conf.num_output=5"}); }),
               Mentions("step20", "[12, 6]", "[5, 6]"));
   EXPECT_THAT(ErrorOf([] { Run({"updater.type=kSGD"}); }), Mentions("kAdam", "kSGD"));
+  EXPECT_THAT(ErrorOf([] { Run({"train_steps=5"}); }), HasSubstr("ends before it"));
   EXPECT_EQ(ReadBytes("runs/toy/job.conf"), job);
+}
+
+TEST_F(Resuming, RefusesAnotherMetricForEarlyStopping) {
+  Run({"validation_split=0.2", "early_stopping.metric=loss"});
+  EXPECT_THAT(ErrorOf([] {
+                Run({"validation_split=0.2", "early_stopping.metric=accuracy"});
+              }),
+              Mentions("by loss", "by accuracy"));
 }
 
 using Workspaces = Resuming;
@@ -209,6 +218,7 @@ TEST_F(Workspaces, CanStartFromTheirOwnModel) {
   EXPECT_TRUE(Near(
       WeightsOf(Run({"train_steps=0", "checkpoint_path=runs/toy/model.safetensors"}, false).model),
       trained, 0));
+  EXPECT_THAT(ReadBytes("runs/toy/job.conf"), HasSubstr("previous/1/model.safetensors"));
 }
 
 TEST_F(Workspaces, StayAsTheyAreWhenWeightsDoNotFit) {
