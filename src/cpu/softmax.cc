@@ -172,9 +172,12 @@ void Forward(const SoftmaxTask& task, const T* x, T* y) {
     typename Tile<T>::PerVector most;
     typename Tile<T>::PerVector scale;
     for (int64_t v = 0; v < tile.vectors(); ++v) most[v] = Splat<Vector<T>>(-HUGE_VAL);
-    tile.Sweep(
-        [&](int64_t at, int64_t v, int64_t n) { most[v] = hn::Max(most[v], Load(x + at, n)); });
+    tile.Sweep([&](int64_t at, int64_t v, int64_t n) {
+      Prefetch(x, at + tile.stride);
+      most[v] = hn::Max(most[v], Load(x + at, n));
+    });
     tile.Sum(scale, [&](int64_t at, int64_t v, int64_t n) {
+      Prefetch(y, at + (kStoresExp<kLog, T> ? tile.stride : 0));
       return ShiftedExp<kLog>(x + at, most[v], y + at, n);
     });
     for (int64_t v = 0; v < tile.vectors(); ++v) {
