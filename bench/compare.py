@@ -29,7 +29,11 @@ WORKLOADS = {
     "mlp-deep": ["mlp-deep"],
     "mlp-wide": ["mlp-wide"],
     "mlp-table": ["--mlp", "37-200-100-3", "--batch", "100"],
+    "lenet": ["lenet"],
+    "resnet18": ["resnet18"],
+    "char-gru": ["char-gru"],
 }
+FOR_GPUS = {"mlp-wide", "resnet18"}
 PEERS = {
     "cpu": {"eager": "PyTorch eager", "compiled": "PyTorch compiled", "jax": "JAX"},
     "gpu": {
@@ -126,6 +130,8 @@ def compare_steps(name: str, args: argparse.Namespace) -> None:
     }
     peer = [sys.executable, str(HERE / "peers/peers.py"), "--device", PEER_DEVICE[args.device]]
     for mode in args.peers:
+        if (name, mode) == ("char-gru", "compiled"):
+            continue  # PyTorch does not compile nn.GRU.
         commands[PEERS[args.device][mode]] = [*peer, *WORKLOADS[name], "--peers", mode]
     print_rows(name, take_turns(commands, args), whole_job=False)
 
@@ -192,7 +198,7 @@ def parse_arguments() -> argparse.Namespace:
         "--lamina", default=str(bundled if bundled.is_file() else HERE.parent / "build/lamina")
     )
     args = parser.parse_args()
-    usual = [name for name in WORKLOADS if args.device == "gpu" or name != "mlp-wide"]
+    usual = [name for name in WORKLOADS if args.device == "gpu" or name not in FOR_GPUS]
     args.workloads = args.workloads or usual
     args.peers = args.peers or list(PEERS[args.device])
     args.rounds = args.rounds or (5 if args.device == "cpu" else 1)

@@ -19,6 +19,9 @@ cp -r LICENSE README.md conf bench docs examples "$top"
 cp -r test/reference test/formats "$top/test"
 cp scripts/gpu-test.sh "$top/scripts"
 [[ ${3:-} != --with-data ]] || cp -rL /usr/share/datasets/fashion-mnist "$top"
+if [[ ${3:-} == --with-data && -d ${LAMINA_TEST_DATA:-}/data/tinyshakespeare ]]; then
+  mkdir "$top/data" && cp -rL "$LAMINA_TEST_DATA/data/tinyshakespeare" "$top/data"
+fi
 
 hosts_own='^(lib(cu|nv|nccl|mpi|lamina)|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so|ld-linux)'
 mapfile -t ours < <(find "$top" -maxdepth 1 -type f -executable; find "$top/lib" -type f)

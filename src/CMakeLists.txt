@@ -60,6 +60,23 @@ foreach(template IN LISTS templates)
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/new_layer_templates.inc CONTENT "@pairs@" @ONLY)
 
+# A back end that the engine loads when a job needs it.
+function(lamina_add_module name)
+  add_library(lamina_${name} MODULE ${ARGN})
+  set_target_properties(lamina_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lamina
+                        INSTALL_RPATH $ORIGIN/..)
+  target_link_libraries(lamina_${name} PRIVATE lamina lamina_internal)
+  target_link_options(lamina_${name} PRIVATE LINKER:--no-undefined)
+  if(LAMINA_INSTALL)
+    install(TARGETS lamina_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/lamina)
+  endif()
+  add_dependencies(lamina_cli lamina_${name})
+endfunction()
+
+if(LAMINA_ONEDNN AND LAMINA_DNNL AND LAMINA_DNNL_INCLUDE)
+  add_subdirectory(onednn)
+endif()
 if(LAMINA_HAS_CUDA)
   add_subdirectory(cuda)
 endif()

@@ -34,6 +34,8 @@ class Device {
   virtual void Copy(void* to, const void* from, int64_t bytes) = 0;
   virtual void Zero(void* memory, int64_t bytes) = 0;
   virtual void Synchronize() = 0;
+  // Returns a function, for any thread, that waits for the work that is enqueued by now.
+  virtual std::function<void()> Fence() = 0;
 
   // Returns a function that repeats what `enqueue` enqueues. A GPU captures it as a CUDA graph.
   virtual std::function<void()> Record(std::function<void()> enqueue) = 0;

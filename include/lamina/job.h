@@ -35,6 +35,8 @@ class Job {
   // Loads those that are not loaded yet. For one whose file is missing, a plugin of the same file
   // name that is loaded stands in.
   void LoadPlugins();
+  // Replaces each use of a block by the block's layers. Planning a job does this first.
+  void ExpandBlocks();
 
  private:
   void Read(const std::string& bytes, const std::vector<std::string>& overrides);

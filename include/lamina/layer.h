@@ -55,6 +55,9 @@ class SetupContext {
   // An output that is a source's memory under another shape. There is nothing to compute for it.
   int AddView(int source, const Shape& shape);
   int AddParam(const std::string& name, const Shape& shape, DefaultInit init = {});
+  // A param that has no gradient, and that ComputeFeature may change in training: a running mean,
+  // say. It is saved with the others, and is never of a 16-bit type.
+  int AddState(const std::string& name, const Shape& shape, double initial);
   // Buffers. Scratch lasts for one call; a saved one from ComputeFeature to ComputeGradient.
   int AddScratch(const BlobSpec& spec);
   int AddSaved(const BlobSpec& spec);
@@ -63,6 +66,8 @@ class SetupContext {
   void GradientReads(Reads reads);  // The default is kSourcesAndOutputs.
 
  private:
+  friend Declaration& DeclarationOf(const SetupContext& net);
+
   Declaration* declaration_;
 };
 
@@ -126,7 +131,7 @@ class ConnectionLayer : public Layer {};
 class LossLayer : public Layer {
  public:
   // What source 0 holds, which tells `predict` what to make of it.
-  enum class Scores { kValues, kLogits, kLogProbabilities };
+  enum class Scores { kValues, kLogits, kLogProbabilities, kSigmoidLogits };
   virtual Scores scores() const { return Scores::kValues; }
 };
 

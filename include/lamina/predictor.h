@@ -9,6 +9,8 @@
 
 namespace lamina {
 
+class Job;
+
 struct PredictOptions {
   std::string device = "cpu";            // As for OpenDevice.
   std::string layer{};                   // Gives this layer's output in place of the prediction.
@@ -24,7 +26,7 @@ class Predictor {
   ~Predictor();
 
   // Takes any number of rows, of any element type, along axis 0. Returns as many rows of fp32, on
-  // the CPU: probabilities after a softmax loss, else what feeds the loss.
+  // the CPU: probabilities after a softmax or sigmoid loss, else what feeds the loss.
   Blob Predict(const Blob& rows) const;
   // For a net with several input layers: one blob for each, in the job's order.
   Blob Predict(const std::vector<Blob>& inputs) const;
@@ -37,6 +39,10 @@ class Predictor {
   const std::vector<std::string>& class_names() const;
   // Whether those columns hold the logarithms of probabilities.
   bool gives_log_probabilities() const;
+  // Whether each is a yes-or-no label of its own, after a sigmoid loss.
+  bool gives_several_labels() const;
+  // The model's own copy of the job that trained it.
+  const Job& job() const;
 
  private:
   class Impl;

@@ -20,18 +20,17 @@ struct LayerRow {
 
 std::vector<LayerRow> RowsOf(const Plan& plan) {
   std::vector<LayerRow> rows;
-  for (size_t i = 0; i < plan.summaries.size(); ++i) {
-    const LayerSummary& summary = plan.summaries[i];
+  for (const LayerSummary& summary : plan.summaries) {
     const Node& node = plan.nodes[summary.node];
     std::string variant = node.variant;
     if (node.on_host) variant += ", on the host";
     const DType own = node.declared.setting.dtype;
     if (own != plan.options.setting.dtype) variant += fmt::format(", in {}", NameOf(own));
-    if (node.name != plan.spec.layers[i].name()) variant += ", as " + node.name;
+    if (node.name != summary.spec->name()) variant += ", as " + node.name;
     if (!node.computes()) variant = "a view";
     if (node.state == Node::State::kUnused) variant = "not run: no score depends on it";
-    rows.push_back({plan.spec.layers[i].name(), plan.spec.layers[i].type, variant, summary.shapes,
-                    summary.params});
+    rows.push_back(
+        {summary.spec->name(), summary.spec->type, variant, summary.shapes, summary.params});
   }
   return rows;
 }
@@ -85,7 +84,9 @@ std::string ToText(const PlannedJob& planned) {
                            FormatBytes(memory.total()), FormatBytes(memory.params),
                            FormatBytes(memory.training), FormatBytes(memory.activations),
                            FormatBytes(memory.data),
-                           planned.data_is_resident() ? "" : " (on the host)")}});
+                           planned.streams()            ? " (streamed)"
+                           : planned.data_is_resident() ? ""
+                                                        : " (on the host)")}});
 }
 
 Json ToJson(const PlannedJob& planned) {

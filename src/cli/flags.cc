@@ -11,7 +11,6 @@
 #include "core/file.h"
 
 namespace lamina::cli {
-namespace {
 
 uint64_t WholeNumber(const char* flag, const std::string& text, uint64_t least, uint64_t most) {
   uint64_t number = 0;
@@ -21,8 +20,6 @@ uint64_t WholeNumber(const char* flag, const std::string& text, uint64_t least, 
   }
   return number;
 }
-
-}  // namespace
 
 void PluginFlags::Declare(Arguments& arguments) {
   arguments.Repeated("--plugin", "PATH", plugins, "Load a plugin");

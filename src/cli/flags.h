@@ -9,6 +9,9 @@
 
 namespace lamina::cli {
 
+// A flag's value. Throws Error unless it is in that range.
+uint64_t WholeNumber(const char* flag, const std::string& text, uint64_t least, uint64_t most);
+
 struct PluginFlags {
   std::vector<std::string> plugins;
 

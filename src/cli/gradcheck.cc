@@ -22,6 +22,7 @@ struct Verdict {
 // The layers as they are written, on a few rows, since each probe runs a layer again.
 Job ForChecking(Job job) {
   constexpr int kRows = 4;
+  job.ExpandBlocks();
   job.proto().add_disable_pass(kFusePass);
   job.proto().clear_precision();  // The checker picks its own.
   for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
@@ -61,7 +62,8 @@ class GradcheckCommand : public Command {
     for (const Phase phase : kPhases) {
       if (planned.net(phase) == nullptr) continue;
       for (const Node& node : planned.net(phase)->plan().nodes) {
-        if (node.spec->role == Role::kInput || !seen.insert(node.spec->index).second) continue;
+        const bool written = node.spec->role != Role::kInput && !node.spec->type.starts_with('(');
+        if (!written || !seen.insert(node.spec->index).second) continue;
         const auto [layer, status, message] = Check(node, planned);
         table.push_back({layer->name(), layer->type, status, message});
         layers.push_back({{"name", layer->name()},

@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/array_file.h"
+#include "model/input_files.h"
 #include "report/predictions_csv.h"
 
 namespace lamina::cli {
@@ -18,16 +19,20 @@ class PredictCommand : public Command {
   std::string Examples() const override {
     return "  lamina predict runs/mlp/model.safetensors images.npy\n"
            "  lamina predict runs/mlp/model.safetensors images.npy -o probabilities.npy\n"
-           "  lamina predict runs/mlp/model.safetensors images.npy --layer relu2 -o features.npy";
+           "  lamina predict runs/mlp/model.safetensors images.npy --layer relu2 -o features.npy\n"
+           "  lamina predict runs/finetune/model.safetensors photos/ --id file";
   }
 
   void Declare(Arguments& arguments) override {
     arguments.Required("MODEL", model_, "A model or a checkpoint");
-    arguments.Required("INPUT", inputs_, "Raw rows, as IDX or .npy; one file for each input layer");
+    arguments.Required(
+        "INPUT", inputs_,
+        "Raw rows, as an IDX or .npy file for each input layer; or images, or folders of them");
     arguments.Optional("-o,--output", "OUT", output_,
                        "A .npy file, or else CSV; the default is standard output");
     arguments.Optional("--layer", "NAME", layer_,
                        "Write this layer's output in place of the prediction");
+    arguments.Optional("--id", "COLUMN", id_, "Start each row of CSV with this: for images, file");
     flags_.Declare(arguments);
   }
 
@@ -36,14 +41,12 @@ class PredictCommand : public Command {
     CheckOutput();
     const std::string device = flags_.OpenedDevice();
     const Predictor predictor(model_, {device, layer_, flags_.overrides});
-    std::vector<Blob> rows;
-    for (const std::string& path : inputs_) {
-      const ArrayFile file(path);
-      rows.push_back(file.Read(file.holds_bytes() ? DType::kUInt8 : predictor.dtype()));
-    }
-    const Blob predictions =
-        At(fmt::format("{}", fmt::join(inputs_, ", ")), [&] { return predictor.Predict(rows); });
-    Write(predictor, predictions);
+    auto [predictions, images] = PredictFiles(predictor, inputs_);
+    if (!id_.empty() && (id_ != "file" || images.empty()))
+      Fail("--id is \"{}\", and the only id is \"file\", which images have", id_);
+    if (id_.empty() && images.size() > 1)
+      Note("the rows are in the order of the images' paths; --id file adds those");
+    Write(predictor, predictions, id_.empty() ? IdColumn() : IdColumn{id_, std::move(images)});
     if (flags_.json) {
       PrintJson({{"rows", predictions.shape()[0]}, {"output", output_}, {"device", device}});
     }
@@ -64,20 +67,21 @@ class PredictCommand : public Command {
     }
   }
 
-  void Write(const Predictor& predictor, const Blob& predictions) const {
-    if (ToStandardOutput()) return WritePredictionsCsv(predictor, predictions, Print);
+  void Write(const Predictor& predictor, const Blob& predictions, const IdColumn& ids) const {
+    if (ToStandardOutput()) return WritePredictionsCsv(predictor, predictions, ids, Print);
     if (output_.ends_with(".npy")) {
       WriteNpy(output_, predictions);
     } else {
       AtomicFile file(output_);
-      WritePredictionsCsv(predictor, predictions, [&](std::string_view text) { file.Write(text); });
+      WritePredictionsCsv(predictor, predictions, ids,
+                          [&](std::string_view text) { file.Write(text); });
       file.Commit();
     }
     Note("wrote {} to {}", Plural(predictions.shape()[0], "row"), output_);
   }
 
   RunFlags flags_;
-  std::string model_, output_, layer_;
+  std::string model_, output_, layer_, id_;
   std::vector<std::string> inputs_;
 };
 

@@ -48,6 +48,9 @@ class CpuDevice final : public Device {
     if (bytes > 0) std::memset(memory, 0, bytes);
   }
   void Synchronize() override {}
+  std::function<void()> Fence() override {
+    return [] {};
+  }
   std::function<void()> Record(std::function<void()> enqueue) override { return enqueue; }
   void* stream() override { return nullptr; }
 };

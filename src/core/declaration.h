@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/dispatch.h"
 #include "lamina/layer.h"
 
 namespace lamina {
@@ -16,7 +17,17 @@ struct Setting {
   DType dtype = DType::kFloat32;
   bool allows_tf32 = false;
   uint64_t seed = 0;
+  bool libraries = true;  // Whether a plain type may be computed by cuDNN or oneDNN.
 };
+
+// How a blob of rank 3 or more is stored. Its shape is logical either way: [N, C, H, W] lies in
+// memory as [N, H, W, C] if its channels are last.
+enum class Layout { kPlanar, kChannelsLast };
+
+// Whether the two layouts differ for this shape.
+inline bool LayoutMatters(const Shape& shape) {
+  return shape.rank() > 2 && shape[1] > 1 && shape.Count(2, shape.rank()) > 1;
+}
 
 // That, and all that it declared.
 struct Declaration {
@@ -28,6 +39,9 @@ struct Declaration {
     std::string name;
     Shape shape;
     DefaultInit init;
+    bool state = false;
+    bool real = false;    // It stays fp32 in a 16-bit job.
+    bool normal = false;  // Its default is the standard normal distribution, in place of `init`.
   };
   struct Buffer {
     BlobSpec spec;
@@ -36,11 +50,15 @@ struct Declaration {
   struct ClassLabels {
     int source;
     int64_t classes;
+    std::optional<int32_t> ignored{};
+    int axis = 0;  // Of the scores' classes, if a row has several labels.
   };
 
   Setting setting;
   std::string layer_name;
   std::vector<BlobSpec> sources;
+  Layout offered_layout = Layout::kPlanar;  // That in which the first source is made.
+  bool streamed = false;                    // For an input layer; see Stream.
 
   std::vector<Output> outputs{};
   std::vector<Param> params{};
@@ -48,11 +66,21 @@ struct Declaration {
   std::vector<std::string> metrics{};
   std::vector<ClassLabels> class_labels{};
   Reads reads = Reads::kSourcesAndOutputs;
+  Layout source_layout = Layout::kPlanar;
+  Layout output_layout = Layout::kPlanar;
+  int64_t ids = 0;  // If it is not 0, the first source holds whole numbers below it.
+
+  DType ParamType(size_t index) const {
+    return params[index].real ? RealType(setting.dtype) : setting.dtype;
+  }
 
   bool reads_sources() const { return reads == Reads::kSources || reads_both(); }
   bool reads_outputs() const { return reads == Reads::kOutputs || reads_both(); }
   bool reads_both() const { return reads == Reads::kSourcesAndOutputs; }
 };
+
+// For the built-in layers, which declare more than a plugin's can.
+Declaration& DeclarationOf(const SetupContext& net);
 
 // The operands of one call of a layer, by role: tensor numbers in a plan, blobs when it runs.
 template <class Operand>

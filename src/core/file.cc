@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include <fnmatch.h>
 #include "core/fail.h"
 #include "core/text.h"
 
@@ -123,6 +124,20 @@ void WriteFile(const fs::path& path, std::string_view bytes) {
   AtomicFile file(path);
   file.Write(bytes);
   file.Commit();
+}
+
+std::vector<std::filesystem::path> Glob(const std::filesystem::path& pattern) {
+  std::error_code ignored;
+  if (std::filesystem::exists(pattern, ignored)) return {pattern};
+  std::vector<std::filesystem::path> found;
+  if (pattern.filename().string().find_first_of("*?") == std::string::npos) return found;
+  for (const auto& entry : std::filesystem::directory_iterator(
+           std::filesystem::absolute(pattern).parent_path(), ignored)) {
+    if (fnmatch(pattern.filename().c_str(), entry.path().filename().c_str(), FNM_PERIOD) == 0)
+      found.push_back(entry.path());
+  }
+  std::sort(found.begin(), found.end());
+  return found;
 }
 
 }  // namespace lamina

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace lamina {
 
@@ -75,5 +76,8 @@ class AtomicFile {
 };
 
 void WriteFile(const std::filesystem::path& path, std::string_view bytes);
+
+// `pattern` itself if it exists; else what its last part matches by * and ?, sorted.
+std::vector<std::filesystem::path> Glob(const std::filesystem::path& pattern);
 
 }  // namespace lamina

@@ -31,6 +31,8 @@ const Blob& Pick(const std::vector<std::optional<Blob>>& blobs, int index, std::
 
 }  // namespace
 
+Declaration& DeclarationOf(const SetupContext& net) { return *net.declaration_; }
+
 Phase SetupContext::phase() const { return declaration_->setting.phase; }
 Device& SetupContext::device() const { return *declaration_->setting.device; }
 DType SetupContext::dtype() const { return declaration_->setting.dtype; }
@@ -79,6 +81,11 @@ int SetupContext::AddView(int source, const Shape& shape) {
 int SetupContext::AddParam(const std::string& name, const Shape& shape, DefaultInit init) {
   return Append(declaration_->params, {name, shape, init});
 }
+int SetupContext::AddState(const std::string& name, const Shape& shape, double initial) {
+  return Append(declaration_->params,
+                {name, shape, DefaultInit::Constant(initial), /*state=*/true, /*real=*/true});
+}
+
 int SetupContext::AddScratch(const BlobSpec& spec) {
   return Append(declaration_->buffers, {spec, false});
 }

@@ -26,7 +26,10 @@ void LoadModule(const std::filesystem::path& path);
 // The absolute paths of those that LoadPlugin has loaded.
 std::vector<std::filesystem::path> LoadedPlugins();
 
-// Loads one of the modules that were built with this library: "cuda", "cudnn".
+// Loads one of the modules that were built with this library: "cuda", "cudnn", "onednn".
 void LoadOwnModule(const std::string& name);
+
+// The name under which the cuDNN or oneDNN module registers its variant of a layer type.
+inline std::string LibraryVariant(const std::string& type) { return "(library) " + type; }
 
 }  // namespace lamina

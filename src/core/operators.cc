@@ -3,21 +3,6 @@
 #include "core/fail.h"
 
 namespace lamina {
-namespace {
-
-template <DeviceKind kKind>
-const Operators& Registered() {
-  static const Operators* const operators =
-      Registry::Global().Create<Operators>("built-in", kKind).release();
-  return *operators;
-}
-
-}  // namespace
-
-const Operators& OperatorsOf(const Device& device) {
-  return device.kind() == DeviceKind::kCpu ? Registered<DeviceKind::kCpu>()
-                                           : Registered<DeviceKind::kGpu>();
-}
 
 int ResolveAxis(const Shape& shape, int axis, std::string_view name) {
   if (axis < -shape.rank() || axis >= shape.rank()) {

@@ -5,6 +5,9 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/class_labels.h"
+#include "core/kernels.h"
+#include "core/product.h"
 #include "core/trace_task.h"
 #include "lamina/blob.h"
 #include "lamina/registry.h"
@@ -75,9 +78,21 @@ class Operators : public Component {
                                const Blob& dx) const = 0;
   virtual void Trace(const TraceTask& task, const Blob& x, const Blob& y) const = 0;
   virtual void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const = 0;
+
+  // Each matrix starts where its blob does. C may be fp32 where A and B have a 16-bit type.
+  virtual void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
+                        ProductOptions options) const = 0;
+  // Sees `from` as matrices of [rows, columns], and transposes each. `to` may be the real type.
+  virtual void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) const = 0;
+  // These see the other blob as rows that are as long as `bias` or `sums`, which is of the real
+  // type.
+  virtual void AddBias(const Blob& bias, const Blob& y) const = 0;
+  virtual void SumRows(const Blob& x, const Blob& sums) const = 0;
+
+  virtual void ScoreClasses(const ClassScoresTask& task) const = 0;
 };
 
-const Operators& OperatorsOf(const Device& device);
+inline const Operators& OperatorsOf(const Device& device) { return KernelsOf<Operators>(device); }
 
 // `axis` as a count from the front. Throws Error unless it lies in [-rank, rank).
 int ResolveAxis(const Shape& shape, int axis, std::string_view name);

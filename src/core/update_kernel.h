@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/kernels.h"
 #include "core/update_rule.h"
 #include "lamina/blob.h"
 #include "lamina/registry.h"
@@ -17,7 +18,8 @@ struct UpdateTask {
   Blob chunks;  // UpdateChunks, as bytes.
   Blob values;  // These are flat, and laid out alike.
   Blob grads;
-  Blob rounded;  // The values in bf16, for a job that computes in it; else empty.
+  Blob rounded;     // The values in a 16-bit type, for a job that computes in one; else empty.
+  Blob loss_scale;  // As in ParamStore. Only a GPU has one.
   std::vector<Blob> histories;
   Blob norm_parts;  // Scratch: kNormParts of fp64.
   Blob metrics;     // The train net's.

@@ -66,7 +66,8 @@ template <class T>
 class ElementUpdate {
  public:
   LAMINA_HOST_DEVICE ElementUpdate(const UpdateRule& rule, const UpdateChunk& chunk,
-                                   const StepRecord& step, double clip_factor)
+                                   const StepRecord& step, double clip_factor,
+                                   double loss_scale = 1)
       : rate_(static_cast<T>(step.learning_rate * chunk.lr_scale)),
         corrected_rate_(
             static_cast<T>(step.learning_rate * chunk.lr_scale * step.first_correction)),
@@ -76,9 +77,9 @@ class ElementUpdate {
         keep2_(static_cast<T>(rule.second_decay)),
         take2_(static_cast<T>(1 - rule.second_decay)),
         epsilon_(static_cast<T>(rule.epsilon)),
-        low_(static_cast<T>(rule.clip_low)),
-        high_(static_cast<T>(rule.clip_high)),
-        scale_(static_cast<T>(chunk.grad_scale * clip_factor)),
+        low_(static_cast<T>(rule.clip_low * loss_scale)),
+        high_(static_cast<T>(rule.clip_high * loss_scale)),
+        scale_(static_cast<T>(chunk.grad_scale * clip_factor / loss_scale)),
         decay_(static_cast<T>(chunk.weight_decay)) {}
 
   // The gradient, clamped and scaled.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include <utility>
 #include "core/operators.h"
 #include "core/product.h"
 #include "lamina/blob.h"
@@ -24,6 +25,8 @@ void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y);
 void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx);
 void Trace(const TraceTask& task, const Blob& x, const Blob& y);
 void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx);
+void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to);
+void ScoreClasses(const ClassScoresTask& task);
 
 // Each row of y becomes f(y + bias).
 void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y);
@@ -36,13 +39,9 @@ void Drop(Random random, double ratio, const Blob& x, const Blob& y);
 // Row r of `batch` becomes (row rows[r] of `data` - mean) * scale.
 void Gather(const Blob& data, const int64_t* rows, double mean, double scale, const Blob& batch);
 
-struct MeanOfRows {
-  int64_t rows;
-  double scale;
-};
-// losses[r] becomes -ln p[r][labels[r]], where p is the softmax of each row of x. `out` becomes p,
-// or if `gradient_of` is given, the gradient of that mean of the losses.
-void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels,
-                         std::optional<MeanOfRows> gradient_of, const Blob& out, double* losses);
+// y = weight * softmax(x) for one row of `length`. Returns the largest x, and the sum of exp(x -
+// that).
+std::pair<double, double> SoftmaxLine(DType dtype, const void* x, void* y, int64_t length,
+                                      double weight);
 
 }  // namespace lamina::cpu

@@ -43,8 +43,9 @@ void Band(const Product& p, int64_t row, int64_t m, int64_t column, int64_t n, T
   }();
   gemm(CblasRowMajor, p.transpose_a ? CblasTrans : CblasNoTrans,
        p.transpose_b ? CblasTrans : CblasNoTrans, m, n, p.k, alpha,
-       a + row * (p.transpose_a ? 1 : p.k), p.a_stride(), b + column * (p.transpose_b ? p.k : 1),
-       p.b_stride(), beta, c + row * p.n + column, p.n);
+       a + row * (p.transpose_a ? 1 : p.a_stride()), p.a_stride(),
+       b + column * (p.transpose_b ? p.k : 1), p.b_stride(), beta, c + row * p.c_stride() + column,
+       p.c_stride());
 }
 
 }  // namespace

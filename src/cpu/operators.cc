@@ -29,10 +29,22 @@ class CpuOperators : public Operators {
   void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const override {
     cpu::TraceGradient(task, dy, dx);
   }
+  void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
+                ProductOptions options) const override {
+    cpu::Multiply(product, a, b, c, 1, options.accumulate ? 1 : 0);
+  }
+  void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) const override {
+    cpu::Transpose(from, rows, columns, to);
+  }
+  void AddBias(const Blob& bias, const Blob& y) const override {
+    cpu::AddBiasAndActivate({}, bias, y);
+  }
+  void SumRows(const Blob& x, const Blob& sums) const override { cpu::SumRows(x, sums); }
+  void ScoreClasses(const ClassScoresTask& task) const override { cpu::ScoreClasses(task); }
 };
 
 }  // namespace
 
-LAMINA_REGISTER(registry) { registry.Add<CpuOperators>("built-in"); }
+LAMINA_REGISTER(registry) { registry.Add<CpuOperators>(kBuiltIn); }
 
 }  // namespace lamina

@@ -4,6 +4,10 @@
 
 #include <cstdint>
 
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
 #include "lamina/device.h"
 
 namespace lamina::cpu {
@@ -33,6 +37,29 @@ void ParallelSpans(int64_t count, int64_t cost, const Work& work) {
   ParallelFor((count + kUnit - 1) / kUnit, cost * kUnit, [&](int64_t begin, int64_t end) {
     work(begin * kUnit, end * kUnit < count ? end * kUnit : count);
   });
+}
+
+// Calls `work(i)` for each of [0, count), where items differ in cost and may throw. What the first
+// such item threw is thrown again.
+template <class Work>
+void ParallelEach(int64_t count, int64_t cost, const Work& work) {
+  std::atomic<int64_t> next = 0;
+  std::mutex mutex;
+  std::exception_ptr failure;
+  int64_t failed = count;
+  ParallelFor(count, cost, [&](int64_t, int64_t) {
+    for (int64_t i = next++; i < count; i = next++) {
+      try {
+        work(i);
+      } catch (...) {
+        next = count;
+        const std::lock_guard lock(mutex);
+        if (i < failed) failure = std::current_exception();
+        failed = std::min(failed, i);
+      }
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace lamina::cpu

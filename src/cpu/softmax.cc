@@ -233,23 +233,15 @@ void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, con
   });
 }
 
-void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels,
-                         std::optional<MeanOfRows> gradient_of, const Blob& out, double* losses) {
-  const int64_t classes = x.shape().row_size();
-  const int64_t counted = gradient_of ? gradient_of->rows : x.shape()[0];
-  const double weight = gradient_of ? gradient_of->scale / static_cast<double>(counted) : 1;
-  DispatchFloating(x.dtype(), [&]<class T>() {
-    ParallelFor(counted, classes + kLanes<T>, [&](int64_t begin, int64_t end) {
-      for (int64_t r = begin; r < end; ++r) {
-        const T* row = x.data<T>() + r * classes;
-        T* made = out.data<T>() + r * classes;
-        const Normalizer by = SoftmaxRow<false>(row, made, classes, static_cast<Wide<T>>(weight));
-        losses[r] = std::log(by.sum) - (Convert<double>(row[labels[r]]) - by.most);
-        if (gradient_of) made[labels[r]] = Convert<T>(weight * std::expm1(-losses[r]));
-      }
-    });
-    std::fill(out.data<T>() + counted * classes, out.data<T>() + out.size(), T{});
+std::pair<double, double> SoftmaxLine(DType dtype, const void* x, void* y, int64_t length,
+                                      double weight) {
+  std::pair<double, double> result;
+  DispatchFloating(dtype, [&]<class T>() {
+    const Normalizer by = SoftmaxRow<false>(static_cast<const T*>(x), static_cast<T*>(y), length,
+                                            static_cast<Wide<T>>(weight));
+    result = {by.most, by.sum};
   });
+  return result;
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE
@@ -260,7 +252,7 @@ namespace lamina::cpu {
 
 HWY_EXPORT(Softmax);
 HWY_EXPORT(SoftmaxGradient);
-HWY_EXPORT(SoftmaxCrossEntropy);
+HWY_EXPORT(SoftmaxLine);
 
 void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y) {
   HWY_DYNAMIC_DISPATCH(Softmax)(task, x, y);
@@ -268,9 +260,9 @@ void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y) {
 void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx) {
   HWY_DYNAMIC_DISPATCH(SoftmaxGradient)(task, y, dy, dx);
 }
-void SoftmaxCrossEntropy(const Blob& x, const int32_t* labels,
-                         std::optional<MeanOfRows> gradient_of, const Blob& out, double* losses) {
-  HWY_DYNAMIC_DISPATCH(SoftmaxCrossEntropy)(x, labels, gradient_of, out, losses);
+std::pair<double, double> SoftmaxLine(DType dtype, const void* x, void* y, int64_t length,
+                                      double weight) {
+  return HWY_DYNAMIC_DISPATCH(SoftmaxLine)(dtype, x, y, length, weight);
 }
 
 }  // namespace lamina::cpu

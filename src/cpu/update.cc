@@ -119,7 +119,7 @@ class CpuUpdateKernel : public UpdateKernel {
   }
 };
 
-LAMINA_REGISTER(registry) { registry.Add<CpuUpdateKernel>("built-in"); }
+LAMINA_REGISTER(registry) { registry.Add<CpuUpdateKernel>(kBuiltIn); }
 
 }  // namespace lamina::cpu
 #endif

@@ -111,6 +111,18 @@ void CudaDevice::Zero(void* memory, int64_t bytes) {
 
 void CudaDevice::Synchronize() { Check(cudaStreamSynchronize(StreamOf(*this)), "a kernel"); }
 
+std::function<void()> CudaDevice::Fence() {
+  cudaStream_t stream = StreamOf(*this);
+  cudaEvent_t made = nullptr;
+  Check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming), "cudaEventCreate");
+  const std::shared_ptr<CUevent_st> event(made, Destroyer<cudaEventDestroy>());
+  Check(cudaEventRecord(made, stream), "cudaEventRecord");
+  return [index = index_, event] {
+    Check(cudaSetDevice(index), "cudaSetDevice");
+    Check(cudaEventSynchronize(event.get()), "a kernel");
+  };
+}
+
 std::function<void()> CudaDevice::Record(std::function<void()> enqueue) {
   Check(cudaStreamBeginCapture(StreamOf(*this), cudaStreamCaptureModeThreadLocal),
         "cudaStreamBeginCapture");

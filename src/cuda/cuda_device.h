@@ -21,6 +21,7 @@ class CudaDevice final : public Device {
   void Copy(void* to, const void* from, int64_t bytes) override;
   void Zero(void* memory, int64_t bytes) override;
   void Synchronize() override;
+  std::function<void()> Fence() override;
   std::function<void()> Record(std::function<void()> enqueue) override;
   // Also makes this the calling thread's current device.
   void* stream() override;

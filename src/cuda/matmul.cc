@@ -6,6 +6,9 @@
 #include <mutex>
 #include <utility>
 
+#include <bit>
+#include <tuple>
+#include "core/align.h"
 #include "core/dispatch.h"
 #include "core/fail.h"
 
@@ -42,9 +45,9 @@ cudaDataType CudaType(DType dtype) {
 }
 
 // Of a row-major [rows, columns].
-cublasLtMatrixLayout_t NewLayout(cudaDataType type, int64_t rows, int64_t columns) {
+cublasLtMatrixLayout_t NewLayout(cudaDataType type, int64_t rows, int64_t columns, int64_t stride) {
   cublasLtMatrixLayout_t layout = nullptr;
-  Check(cublasLtMatrixLayoutCreate(&layout, type, columns, rows, columns),
+  Check(cublasLtMatrixLayoutCreate(&layout, type, columns, rows, stride),
         "cublasLtMatrixLayoutCreate");
   return layout;
 }
@@ -81,23 +84,31 @@ std::optional<Matmul> Matmul::Find(Device& device, const Product& product, DType
         "cublasLtMatmulDescCreate");
   matmul.operation_.reset(operation);
   Describe(operation, product, options);
-  matmul.a_.reset(NewLayout(type, product.transpose_a ? product.k : product.m, product.a_stride()));
-  matmul.b_.reset(NewLayout(type, product.transpose_b ? product.n : product.k, product.b_stride()));
-  matmul.c_.reset(NewLayout(options.real_result ? real : type, product.m, product.n));
+  const auto [m, n, k] = std::tie(product.m, product.n, product.k);
+  matmul.a_.reset(NewLayout(type, product.transpose_a ? k : m, product.transpose_a ? m : k,
+                            product.a_stride()));
+  matmul.b_.reset(
+      NewLayout(type, product.transpose_b ? n : k, product.b_stride(), product.b_stride()));
+  matmul.c_.reset(NewLayout(options.real_result ? real : type, m, n, product.c_stride()));
 
   cublasLtMatmulPreference_t preference = nullptr;
   Check(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
   const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(preference);
-  const uint64_t workspace = CudaDevice::kWorkspaceBytes;
-  Check(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-                                             &workspace, sizeof workspace),
-        "cublasLtMatmulPreferenceSetAttribute");
+  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    Check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value),
+          "cublasLtMatmulPreferenceSetAttribute");
+  };
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CudaDevice::kWorkspaceBytes});
   // A split sum must not be added up in a 16-bit result.
   const uint32_t sums =
       IsReal(dtype) ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-  Check(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                                             &sums, sizeof sums),
-        "cublasLtMatmulPreferenceSetAttribute");
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, sums);
+  for (const auto matrix :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    prefer(matrix, options.alignment);
+  }
+
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
   const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
@@ -134,6 +145,30 @@ void Matmul::Run(const Blob& a, const Blob& b, const Blob& c, const void* alpha,
                        a_.get(), beta, c.raw(), c_.get(), c.raw(), c_.get(), &algorithm_,
                        device.workspace(), CudaDevice::kWorkspaceBytes, StreamOf(device)),
         "cublasLtMatmul");
+}
+
+void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
+              ProductOptions options) {
+  using Key = std::tuple<Device*, Product, DType, DType, bool, uint32_t>;
+  static std::mutex mutex;
+  static auto& known = *new std::map<Key, Matmul>;  // The CUDA runtime may go before a destructor.
+  const auto address = [](const Blob& blob) { return reinterpret_cast<uintptr_t>(blob.raw()); };
+  const uint32_t alignment =
+      1U << std::countr_zero(address(a) | address(b) | address(c) | kAlignment);
+  const Key key{&c.device(), product, a.dtype(), c.dtype(), options.tf32, alignment};
+
+  const std::lock_guard lock(mutex);
+  if (!known.contains(key)) {
+    known.emplace(
+        key, Matmul::Make(
+                 c.device(), product, a.dtype(),
+                 {.tf32 = options.tf32, .real_result = IsReal(c.dtype()), .alignment = alignment}));
+  }
+  DispatchReal(RealType(c.dtype()), [&]<class T>() {
+    const T alpha = 1;
+    const T beta = options.accumulate ? 1 : 0;
+    known.at(key).Run(a, b, c, &alpha, &beta);
+  });
 }
 
 }  // namespace lamina::cuda

@@ -20,9 +20,10 @@ class Matmul {
     bool relu = false;           // After the bias.
     bool scalars_on_device = false;
     bool real_result = false;  // c is fp32 though a and b have a 16-bit type.
+    uint32_t alignment = 256;  // In bytes, of all three matrices.
   };
 
-  // Nothing if cuBLASLt has no algorithm for these options. The blobs must be aligned to 256 bytes.
+  // Nothing if cuBLASLt has no algorithm for these options.
   static std::optional<Matmul> Find(Device& device, const Product& product, DType dtype,
                                     const Options& options);
   // The same, but throws RunError.
@@ -42,5 +43,9 @@ class Matmul {
   Layout a_, b_, c_;
   cublasLtMatmulAlgo_t algorithm_{};
 };
+
+// As in Operators. It keeps a Matmul for each kind of call that it has seen.
+void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
+              ProductOptions options);
 
 }  // namespace lamina::cuda

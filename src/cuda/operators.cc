@@ -1,5 +1,6 @@
 #include "core/update_kernel.h"
 #include "cuda/kernels/kernels.h"
+#include "cuda/matmul.h"
 
 namespace lamina::cuda {
 namespace {
@@ -28,6 +29,28 @@ class CudaOperators : public Operators {
   void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const override {
     cuda::TraceGradient(task, dy, dx);
   }
+  void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
+                ProductOptions options) const override {
+    cuda::Multiply(product, a, b, c, options);
+  }
+  void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) const override {
+    cuda::Transpose(from, rows, columns, to);
+  }
+  void AddBias(const Blob& bias, const Blob& y) const override { AddBiasAndActivate({}, bias, y); }
+  void SumRows(const Blob& x, const Blob& sums) const override { cuda::SumRows(x, sums); }
+  void ScoreClasses(const ClassScoresTask& task) const override { cuda::ScoreClasses(task); }
+};
+
+class CudaNorms : public NormKernels {
+ public:
+  void BatchNorm(const BatchNormTask& task) const override { cuda::BatchNorm(task); }
+  void BatchNormGradient(const BatchNormTask& task) const override {
+    cuda::BatchNormGradient(task);
+  }
+  void LayerNorm(const LayerNormTask& task) const override { cuda::LayerNorm(task); }
+  void LayerNormGradient(const LayerNormTask& task) const override {
+    cuda::LayerNormGradient(task);
+  }
 };
 
 class CudaUpdateKernel : public UpdateKernel {
@@ -38,8 +61,9 @@ class CudaUpdateKernel : public UpdateKernel {
 }  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<CudaOperators>("built-in", {.device = DeviceKind::kGpu});
-  registry.Add<CudaUpdateKernel>("built-in", {.device = DeviceKind::kGpu});
+  registry.Add<CudaOperators>(kBuiltIn, {.device = DeviceKind::kGpu});
+  registry.Add<CudaNorms>(kBuiltIn, {.device = DeviceKind::kGpu});
+  registry.Add<CudaUpdateKernel>(kBuiltIn, {.device = DeviceKind::kGpu});
 }
 
 }  // namespace lamina::cuda

@@ -72,20 +72,30 @@ bool Fits(From value) {
 }
 
 template <class From, class Into>
-void Decode(const ArrayHeader& header, const uint8_t* stored, const Blob& blob) {
-  Into* into = blob.data<Into>();
+void DecodeAs(const ArrayHeader& header, const uint8_t* stored, int64_t first, int64_t count,
+              Into* into) {
   Cursor cursor(header);
-  for (int64_t i = 0, size = blob.size(); i < size; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     std::array<uint8_t, sizeof(From)> bytes{};
     std::memcpy(bytes.data(), stored + cursor.Next() * sizeof(From), sizeof(From));
     if (header.big_endian) std::reverse(bytes.begin(), bytes.end());
     const auto value = std::bit_cast<From>(bytes);
     if (!Fits<Into>(value)) {
-      Fail("{} holds {}, which is too large for {}", DescribeCell(header.shape, i),
-           Convert<double>(value), NameOf(blob.dtype()));
+      Fail("{} holds {}, which is too large for {}", DescribeCell(header.shape, first + i),
+           Convert<double>(value), NameOf(DTypeOf<Into>()));
     }
     into[i] = Convert<Into>(value);
   }
+}
+
+// `stored` starts at the element numbered `first`.
+void Decode(const ArrayHeader& header, const uint8_t* stored, int64_t first, int64_t count,
+            DType dtype, void* into) {
+  DispatchStored(header, [&]<class From>() {
+    Dispatch<float, double, int32_t, int64_t, uint8_t>(dtype, [&]<class Into>() {
+      DecodeAs<From>(header, stored, first, count, static_cast<Into*>(into));
+    });
+  });
 }
 
 bool StoredAs(const ArrayHeader& header, DType dtype) {
@@ -111,13 +121,27 @@ Blob ArrayFile::Read(DType dtype) const {
     const Blob content = source_.ReadAll(header_.file_bytes());
     if (StoredAs(header_, dtype)) return content.View({shape(), dtype}, header_.offset);
     Blob blob(shape(), dtype);
-    DispatchStored(header_, [&]<class From>() {
-      Dispatch<float, double, int32_t, int64_t, uint8_t>(dtype, [&]<class Into>() {
-        Decode<From, Into>(header_, content.data<uint8_t>() + header_.offset, blob);
-      });
-    });
+    Decode(header_, content.data<uint8_t>() + header_.offset, 0, blob.size(), dtype, blob.raw());
     return blob;
   });
+}
+
+void ArrayFile::ReadRow(int64_t row, DType dtype, void* into) const {
+  const int64_t count = shape().row_size();
+  const int64_t bytes = count * header_.element_bytes;
+  At(path_.native(), [&] {
+    if (StoredAs(header_, dtype))
+      return source_.file().ReadAt(header_.offset + row * bytes, into, bytes);
+    std::vector<uint8_t> stored(bytes);
+    source_.file().ReadAt(header_.offset + row * bytes, stored.data(), bytes);
+    Decode(header_, stored.data(), row * count, count, dtype, into);
+  });
+}
+
+std::optional<std::string> ArrayFile::WhyNotByRows() const {
+  if (source_.gzipped()) return path_.string() + " is gzipped; unpack it";
+  if (header_.fortran_order) return path_.string() + " is in Fortran order; save it in C order";
+  return std::nullopt;
 }
 
 void WriteNpy(const std::filesystem::path& path, const Blob& blob) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include <optional>
 #include "data/array_header.h"
 #include "data/byte_source.h"
 
@@ -19,6 +20,9 @@ class ArrayFile {
 
   // Throws Error, naming the row and the column, at a finite value that `dtype` cannot hold.
   Blob Read(DType dtype) const;
+  // One row, from any thread, unless there is an obstacle.
+  void ReadRow(int64_t row, DType dtype, void* into) const;
+  std::optional<std::string> WhyNotByRows() const;
 
  private:
   std::filesystem::path path_;

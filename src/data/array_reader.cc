@@ -1,37 +1,61 @@
-// kArrayInput: a file of features and, optionally, a file of labels.
+// kArrayInput: a file of features and, optionally, a file of labels; or CIFAR's files, which hold
+// both.
 #include <optional>
 
 #include "core/fail.h"
 #include "data/array_file.h"
-#include "lamina/data_reader.h"
+#include "data/cifar.h"
+#include "data/row_reader.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {
 namespace {
 
-class ArrayReader : public DataReader {
+class ArrayReader : public RowReader {
  public:
-  DataSpec Open(const LayerProto& conf, DType real) override {
-    const StoreProto& store = conf.store_conf();
-    if (!store.has_path()) Fail("it needs store_conf {{ path: \"...\" }}");
-    const ArrayFile& features = features_.emplace(store.path());
-    spec_ = {{features.shape(), features.holds_bytes() ? DType::kUInt8 : real}};
-    if (store.has_label_path()) {
-      const ArrayFile& labels = labels_.emplace(store.label_path());
-      spec_.labels = {labels.shape(), labels.holds_floats() ? real : DType::kInt32};
-    }
-    return spec_;
-  }
-
   Dataset Read() override {
+    if (cifar_) return RowReader::Read();
     return {features_->Read(spec_.features.dtype),
             labels_ ? labels_->Read(spec_.labels->dtype) : Blob()};
   }
 
+  void ReadRow(int64_t row, void* features, void* labels) const override {
+    if (cifar_) {
+      *static_cast<int32_t*>(labels) = cifar_->ReadRow(row, features);
+      return;
+    }
+    features_->ReadRow(row, spec_.features.dtype, features);
+    if (labels_) labels_->ReadRow(row, spec_.labels->dtype, labels);
+  }
+
+  std::optional<std::string> WhyNotByRows() const override {
+    for (const auto* file : {&features_, &labels_}) {
+      if (auto obstacle = *file ? (*file)->WhyNotByRows() : std::nullopt) return obstacle;
+    }
+    return std::nullopt;
+  }
+
  private:
+  DataSpec Describe(const LayerProto& conf, DType real) override {
+    const StoreProto& store = conf.store_conf();
+    if (!store.has_path()) Fail("it needs store_conf {{ path: \"...\" }}");
+    if (CifarFiles::Matches(store.path())) {
+      const Shape shape = cifar_.emplace(store.path()).shape();
+      if (store.has_label_path()) Fail("CIFAR's files hold their own labels; leave label_path out");
+      return {{shape, DType::kUInt8}, BlobSpec{{shape[0]}, DType::kInt32}};
+    }
+    const ArrayFile& features = features_.emplace(store.path());
+    DataSpec spec{{features.shape(), features.holds_bytes() ? DType::kUInt8 : real}};
+    if (store.has_label_path()) {
+      const ArrayFile& labels = labels_.emplace(store.label_path());
+      spec.labels = {labels.shape(), labels.holds_floats() ? real : DType::kInt32};
+    }
+    return spec;
+  }
+
   std::optional<ArrayFile> features_;
   std::optional<ArrayFile> labels_;
-  DataSpec spec_;
+  std::optional<CifarFiles> cifar_;
 };
 
 }  // namespace
@@ -39,8 +63,8 @@ class ArrayReader : public DataReader {
 LAMINA_REGISTER(registry) {
   registry.Add<ArrayReader>(
       "kArrayInput",
-      {.summary = "Batches of rows and labels from IDX or .npy files, gzipped or not",
-       .settings = {"store_conf"}});
+      {.summary = "Rows and labels from IDX or .npy files, gzipped or not, or from CIFAR's",
+       .settings = {"store_conf", "augment_conf"}});
 }
 
 }  // namespace lamina

@@ -22,6 +22,9 @@ class ByteSource {
   // The whole content, which must be `bytes` long, as uint8.
   Blob ReadAll(int64_t bytes) const;
 
+  bool gzipped() const { return gzipped_; }
+  const InputFile& file() const { return file_; }
+
  private:
   void Inflate(const Blob& into) const;
 

@@ -1,14 +1,15 @@
 #include "data/feed.h"
 
-#include <cstring>
+#include <cmath>
 #include <utility>
 #include <vector>
 
 #include "core/fail.h"
 #include "core/finite.h"
+#include "core/log.h"
 #include "core/text.h"
 #include "data/array_file.h"
-#include "data/shuffle.h"
+#include "job/schema.h"
 
 namespace lamina {
 namespace {
@@ -35,44 +36,35 @@ Blob Conform(const Blob& blob, const BlobSpec& spec, const std::string& name) {
     Fail("{}: the reader announced {}, and gave {}", name, spec.shape.ToString(),
          blob.shape().ToString());
   }
-  Blob result = (blob.dtype() == spec.dtype ? blob : blob.As(spec.dtype)).Reshaped(spec.shape);
-  if (const std::optional<int64_t> index = FirstNonFinite(result)) {
-    Fail("{}: {} holds {}, and training and testing need finite numbers", name,
-         DescribeCell(spec.shape, *index),
-         result.Reshaped({result.size()}).Rows(*index, 1).ToVector<double>()[0]);
-  }
-  return result;
+  return (blob.dtype() == spec.dtype ? blob : blob.As(spec.dtype)).Reshaped(spec.shape);
 }
 
-// Returns the rows that are marked, and closes up the rest.
-Blob Extract(Blob& blob, const std::vector<bool>& marked, int64_t count) {
-  if (blob.empty()) return blob;
-  if (blob.memory().use_count() > 1) blob = blob.To(Cpu());  // Others must not see the rows move.
-  Blob taken(blob.shape().Row().Batched(count), blob.dtype());
-  const int64_t row_bytes = blob.bytes() / blob.shape()[0];
-  auto* from = static_cast<char*>(blob.raw());
-  char* keep = from;
-  auto* take = static_cast<char*>(taken.raw());
-  for (const bool goes : marked) {
-    char*& to = goes ? take : keep;
-    std::memmove(to, from, row_bytes);
-    to += row_bytes;
-    from += row_bytes;
+void RequireFinite(const Blob& blob, int64_t first, const std::string& name) {
+  if (const std::optional<int64_t> index = FirstNonFinite(blob)) {
+    Fail("{}: {} holds {}, and training and testing need finite numbers", name,
+         DescribeCell(blob.shape(), first * blob.shape().row_size() + *index),
+         blob.Reshaped({blob.size()}).Rows(*index, 1).ToVector<double>()[0]);
   }
-  blob = blob.Rows(0, blob.shape()[0] - count);
-  return taken;
 }
 
 }  // namespace
 
-Feed::Feed(const LayerSpec& layer, DType real, std::unique_ptr<DataReader> reader)
-    : place_(layer.place), reader_(std::move(reader)) {
-  const StoreProto& store = layer.conf.store_conf();
+Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
+           std::unique_ptr<DataReader> reader)
+    : place_(layer.place), conf_(layer.conf), reader_(std::move(reader)) {
+  const DType real = RealType(setting.dtype);
+  const bool given = reader_ != nullptr;
+  if (trained != nullptr && trained->by_rows_ != nullptr && TypeOf(trained->conf_) == layer.type)
+    trained->by_rows_->AddFindings(conf_);
+  const StoreProto& store = conf_.store_conf();
   features_name_ = !reader_ && store.has_path() ? store.path() : "the features";
-  labels_name_ = !reader_ && store.has_label_path() ? store.label_path() : "the labels";
+  labels_name_ = !reader_ && store.has_label_path() ? store.label_path()
+                 : !reader_ && store.has_path()     ? store.path()
+                                                    : "the labels";
   At(place_, [&] {
     if (!reader_) reader_ = Registry::Global().Create<DataReader>(layer.type);
-    spec_ = reader_->Open(layer.conf, real);
+    by_rows_ = dynamic_cast<const RowReader*>(reader_.get());
+    spec_ = reader_->Open(conf_, real);
     BlobSpec& features = spec_.features;
     if (features.shape.rank() == 0 || features.shape.size() == 0) {
       Fail("{}: there is no data: the shape is {}", features_name_, features.shape.ToString());
@@ -89,31 +81,106 @@ Feed::Feed(const LayerSpec& layer, DType real, std::unique_ptr<DataReader> reade
     }
     labels.dtype = IsFloating(labels.dtype) ? real : DType::kInt32;
   });
+  if (!given) At(place_, [&] { ChooseStreaming(store, *setting.device); });
 }
 
-void Feed::RequireClasses(int64_t classes, const std::string& by) {
-  if (classes_ && *classes_ <= classes) return;
-  classes_ = classes;
-  classes_layer_ = by;
+void Feed::ChooseStreaming(const StoreProto& store, Device& device) {
+  const int64_t bytes = BytesOf(spec_);
+  if (!(store.has_stream() ? store.stream()
+                           : TooLargeFor(Cpu(), bytes) || TooLargeFor(device, bytes)))
+    return;
+  const auto obstacle =
+      by_rows_ != nullptr ? by_rows_->WhyNotByRows() : "its reader gives all rows at once";
+  streams_ = !obstacle;
+  if (obstacle && store.stream()) Fail("it cannot stream: {}", *obstacle);
+  if (obstacle)
+    Warn("{}: its data is {}, and cannot stream: {}", place_, FormatBytes(bytes), *obstacle);
+}
+
+void Feed::Complete(LayerProto& conf) const {
+  if (by_rows_ != nullptr && TypeOf(conf) == TypeOf(conf_)) by_rows_->AddFindings(conf);
+  const Shape row = spec_.features.shape.Row();
+  StoreProto& store = *conf.mutable_store_conf();
+  if (store.shape_size() == 0) store.mutable_shape()->Add(row.dims().begin(), row.dims().end());
+}
+
+void Feed::RequireClasses(const Declaration::ClassLabels& labels, const std::string& by) {
+  classes_.push_back({labels.classes, labels.ignored, by});
+}
+
+void Feed::RequireIds(int64_t vocabulary, const std::string& by) {
+  ids_.push_back({vocabulary, std::nullopt, by});
 }
 
 Dataset Feed::Load() const {
-  return At(place_, [&] {
+  return At(place_, [&]() -> Dataset {
+    if (streams_) {
+      Scan();
+      return {};
+    }
     Dataset data = reader_->Read();
-    if (classes_) CheckLabels(data.labels);
     data.features = Conform(data.features, spec_.features, features_name_);
-    data.labels = spec_.labels ? Conform(data.labels, *spec_.labels, labels_name_) : Blob();
-    return data;
+    CheckFeatures(data.features, 0);
+    if (!spec_.labels) return {data.features};
+    // Whole numbers are checked as they came, since narrowing could bring them into range.
+    CheckLabels(IsFloating(spec_.labels->dtype) ? Conform(data.labels, *spec_.labels, labels_name_)
+                                                : data.labels,
+                0);
+    return {data.features, Conform(data.labels, *spec_.labels, labels_name_)};
   });
 }
 
-void Feed::CheckLabels(const Blob& labels) const {
-  const std::vector<int64_t> values = labels.ToVector<int64_t>();
-  for (int64_t i = 0; i < std::ssize(values); ++i) {
-    if (values[i] >= 0 && values[i] < *classes_) continue;
-    Fail("{}: {} has the label {}, outside the range [0, {}]: layer \"{}\" gets {}, one a class",
-         labels_name_, DescribeCell(labels.shape(), i), values[i], *classes_ - 1, classes_layer_,
-         Plural(*classes_, "score"));
+void Feed::ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const {
+  At(place_, [&] { by_rows_->ReadRows(row, into); });
+}
+
+void Feed::Scan() const {
+  if (const auto labels = by_rows_->OnlyLabelsNeedChecking(); labels && ids_.empty()) {
+    return labels->empty() ? void() : CheckLabels(*labels, 0);
+  }
+  constexpr int64_t kBytesAtOnce = 1 << 20;
+  const int64_t most = std::clamp<int64_t>(kBytesAtOnce / BytesOf(WithRows(spec_, 1)), 1, rows());
+  const Dataset buffer = AllocateRows(spec_, most);
+  for (int64_t first = 0; first < rows(); first += most) {
+    const Dataset part = RowsOf(buffer, 0, std::min(most, rows() - first));
+    by_rows_->ReadRows([&](int64_t i) { return first + i; }, part);
+    CheckFeatures(part.features, first);
+    if (spec_.labels) CheckLabels(part.labels, first);
+  }
+}
+
+void Feed::CheckFeatures(const Blob& features, int64_t first) const {
+  RequireFinite(features, first, features_name_);
+  const StoreProto& store = conf_.store_conf();
+  for (const Range& allowed : ids_) {
+    Dispatch<uint8_t, float, double>(features.dtype(), [&]<class T>() {
+      const std::span<const T> values = features.span<T>();
+      for (int64_t i = 0; i < std::ssize(values); ++i) {
+        const double id = (values[i] - store.mean_value()) * (1 / store.std_value());
+        if (id >= 0 && id < static_cast<double>(allowed.end) && id == std::floor(id)) continue;
+        Fail(
+            "{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]; see its "
+            "vocab_size",
+            features_name_, DescribeCell(features.shape(), first * features.shape().row_size() + i),
+            id, allowed.layer, allowed.end - 1);
+      }
+    });
+  }
+}
+
+void Feed::CheckLabels(const Blob& labels, int64_t first) const {
+  RequireFinite(labels, first, labels_name_);
+  for (const Range& allowed : classes_) {
+    Dispatch<uint8_t, int32_t, int64_t>(labels.dtype(), [&]<class T>() {
+      const std::span<const T> values = labels.span<T>();
+      for (int64_t i = 0; i < std::ssize(values); ++i) {
+        const int64_t label = values[i];
+        if ((label >= 0 && label < allowed.end) || label == allowed.ignored) continue;
+        Fail("{}: {} has the label {}, outside the range [0, {}]: layer \"{}\" tells {} apart",
+             labels_name_, DescribeCell(labels.shape(), first * labels.shape().row_size() + i),
+             label, allowed.end - 1, allowed.layer, Plural(allowed.end, "class"));
+      }
+    });
   }
 }
 
@@ -132,22 +199,10 @@ Shape RowShape(const StoreProto& store, const Shape& whole) {
   return row;
 }
 
-int64_t BytesOf(const DataSpec& spec) {
-  return spec.features.bytes() + (spec.labels ? spec.labels->bytes() : 0);
-}
+bool TooLargeFor(Device& device, int64_t bytes) { return bytes > device.AvailableBytes() / 2; }
 
-DataSpec WithRows(DataSpec spec, int64_t rows) {
-  spec.features.shape = spec.features.shape.Row().Batched(rows);
-  if (spec.labels) spec.labels->shape = spec.labels->shape.Row().Batched(rows);
-  return spec;
-}
-
-Dataset HoldOut(Dataset& data, int64_t count, Random random) {
-  const int64_t rows = data.features.shape()[0];
-  const Permutation order(random, rows);
-  std::vector<bool> held(rows);
-  for (int64_t i = 0; i < count; ++i) held[order[i]] = true;
-  return {Extract(data.features, held, count), Extract(data.labels, held, count)};
+Blob Mapped(const Blob& blob, Device& device) {
+  return blob.empty() ? blob : Blob(blob.spec(), device, device.Map(blob.memory(), blob.bytes()));
 }
 
 }  // namespace lamina

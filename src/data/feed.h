@@ -4,37 +4,61 @@
 #include <optional>
 #include <string>
 
+#include "core/declaration.h"
+#include "data/row_reader.h"
 #include "job/net_spec.h"
-#include "lamina/data_reader.h"
 
 namespace lamina {
 
 // The data of one input layer. Its shapes are known, and checked, before the long work of Load.
 class Feed {
  public:
-  // `reader` is the layer's own, unless the data comes from elsewhere.
-  Feed(const LayerSpec& layer, DType real, std::unique_ptr<DataReader> reader = nullptr);
+  // `reader` is the layer's own, unless the data comes from elsewhere. `trained` is the train net's
+  // feed in the same place, whose findings hold here too.
+  Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained = nullptr,
+       std::unique_ptr<DataReader> reader = nullptr);
 
   // With the rows in the shape that the job gives them.
   const DataSpec& spec() const { return spec_; }
   int64_t rows() const { return spec_.features.shape[0]; }
+  bool streams() const { return streams_; }
+  // Fills in what an input layer leaves out and this feed has found: the shape, the class names,
+  // the vocabulary.
+  void Complete(LayerProto& conf) const;
 
-  // Every label must lie in [0, classes), because of the layer named `by`.
-  void RequireClasses(int64_t classes, const std::string& by);
+  // Because of the layer named `by`, every label must be one of its classes, or every feature one
+  // of its ids.
+  void RequireClasses(const Declaration::ClassLabels& labels, const std::string& by);
+  void RequireIds(int64_t vocabulary, const std::string& by);
 
-  // Reads the data. Throws Error at a value that is not finite, or a label that is out of range.
+  // Reads the data. Throws Error at a value that is not finite, or out of range. If the feed
+  // streams, it only checks, and returns nothing.
   Dataset Load() const;
+  // For a feed that streams; as in RowReader.
+  void ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const;
 
  private:
-  void CheckLabels(const Blob& labels) const;
+  struct Range {
+    int64_t end;
+    std::optional<int32_t> ignored;
+    std::string layer;
+  };
+
+  void ChooseStreaming(const StoreProto& store, Device& device);
+  void Scan() const;
+  // `first` is the number of the blob's first row.
+  void CheckFeatures(const Blob& features, int64_t first) const;
+  void CheckLabels(const Blob& labels, int64_t first) const;
 
   std::string place_;
   std::string features_name_;
   std::string labels_name_;
+  LayerProto conf_;
   std::unique_ptr<DataReader> reader_;
+  const RowReader* by_rows_ = nullptr;
   DataSpec spec_;
-  std::optional<int64_t> classes_;
-  std::string classes_layer_;
+  bool streams_ = false;
+  std::vector<Range> classes_, ids_;
 };
 
 std::unique_ptr<DataReader> MemoryReader(Dataset data);
@@ -42,11 +66,9 @@ std::unique_ptr<DataReader> MemoryReader(Dataset data);
 // A row's shape as the job gives it, checked against the data's `whole` shape.
 Shape RowShape(const StoreProto& store, const Shape& whole);
 
-int64_t BytesOf(const DataSpec& spec);
-DataSpec WithRows(DataSpec spec, int64_t rows);
-
-// Moves `count` rows, picked at random, out of `data` and returns them. Both parts keep their
-// order.
-Dataset HoldOut(Dataset& data, int64_t count, Random random);
+// Whether data of this size is too large to keep on a device.
+bool TooLargeFor(Device& device, int64_t bytes);
+// A blob on the CPU, for `device` to read in place.
+Blob Mapped(const Blob& blob, Device& device);
 
 }  // namespace lamina

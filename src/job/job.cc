@@ -3,12 +3,15 @@
 #include <system_error>
 #include <utility>
 
+#include <algorithm>
 #include "core/fail.h"
 #include "core/file.h"
 #include "core/module.h"
 #include "core/unicode.h"
+#include "job/blocks.h"
 #include "job/override.h"
 #include "job/parse.h"
+#include "job/wiring.h"
 #include "lamina/registry.h"
 
 namespace lamina {
@@ -67,13 +70,45 @@ void Job::LoadPlugins() {
 
 void Job::Set(const std::string& assignment) {
   const std::string place = "--set " + assignment;
-  for (const std::string& field : At(place, [&] { return Override(proto_, assignment); })) {
+  const auto apply = [&] { return At(place, [&] { return Override(proto_, assignment); }); };
+  std::vector<std::string> fields;
+  try {
+    fields = apply();
+  } catch (const Error&) {
+    if (proto_.neuralnet().block().empty()) throw;
+    ExpandBlocks();  // It may name a layer inside one.
+    fields = apply();
+  }
+  for (const std::string& field : fields) {
     std::erase_if(places_, [&](const auto& entry) {
       return entry.first.starts_with(field + ".") || entry.first.starts_with(field + "[");
     });
     places_[field] = place;
   }
   LoadPlugins();
+}
+
+void Job::ExpandBlocks() {
+  const NetProto& written = proto_.neuralnet();
+  const auto uses_one = [](const LayerProto& layer) {
+    return layer.has_block() || layer.has_repeat();
+  };
+  if (written.block().empty() && std::ranges::none_of(written.layer(), uses_one)) return;
+  NetProto net = written;
+  net.clear_layer();
+  net.clear_block();
+  std::map<std::string, std::string> places;
+  for (auto& [conf, path] : LayersWithoutBlocks(*this)) {
+    for (auto at = places_.lower_bound(path); at != places_.end() && at->first.starts_with(path);
+         ++at) {
+      places[LayerPath(net.layer_size()) + at->first.substr(path.size())] = at->second;
+    }
+    *net.add_layer() = std::move(conf);
+  }
+  std::erase_if(places_,
+                [](const auto& entry) { return entry.first.starts_with("neuralnet.layer["); });
+  places_.merge(places);
+  *proto_.mutable_neuralnet() = std::move(net);
 }
 
 std::string Job::Where(std::string field) const {
@@ -87,7 +122,7 @@ std::string Job::Where(std::string field) const {
 
 fs::path Job::Locate(const std::string& path) const {
   std::error_code ignored;
-  const bool beside_job = !fs::exists(path, ignored) && fs::exists(folder_ / path, ignored);
+  const bool beside_job = Glob(path).empty() && !Glob(folder_ / path).empty();
   const fs::path found = fs::absolute(beside_job ? folder_ / path : fs::path(path));
   // "a/../b" is not "b" where a is a link.
   const fs::path tidy = found.lexically_normal();

@@ -28,8 +28,8 @@ std::vector<LayerTypeInfo> LayerTypes() {
   }
   for (const std::string& name : registry.Names<Layer>()) {
     const std::string kind = KindOf(registry.Create<Layer>(name).get());
-    // A job names an input layer by its reader.
-    if (kind != "input") types.push_back({name, kind, registry.Find<Layer>(name)->about});
+    // A name in brackets is the engine's own, which no job uses.
+    if (!name.starts_with('(')) types.push_back({name, kind, registry.Find<Layer>(name)->about});
   }
   std::stable_sort(types.begin(), types.end(), [](const auto& a, const auto& b) {
     return std::find(kKinds.begin(), kKinds.end(), a.kind) <

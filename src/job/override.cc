@@ -48,6 +48,7 @@ std::vector<std::string> NamesOf(const pb::Message& element, int index) {
     return names;
   }
   std::vector<std::string> names{std::to_string(index)};
+  if (const auto* block = dynamic_cast<const BlockProto*>(&element)) names.push_back(block->name());
   const auto* param = dynamic_cast<const ParamProto*>(&element);
   if (param != nullptr && param->has_name()) names.push_back(param->name());
   return names;

@@ -123,6 +123,7 @@ void CheckCombinations(const Job& job) {
 }  // namespace
 
 Job Validated(Job job) {
+  job.ExpandBlocks();
   FieldChecker(job).Check(job.proto(), "", "");
   job.LoadPlugins();
   CheckCombinations(job);

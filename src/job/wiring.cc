@@ -54,7 +54,7 @@ class Wirer {
       layer.sources.push_back(Resolve(layer, s));
     if (layer.sources.empty()) {
       if (i == 0) Fail("{}: it has no srclayers, and no layer stands above it", layer.place);
-      layer.sources.push_back({i - 1});
+      layer.sources.push_back({i - 1, NextOutput(i - 1)});
     }
     if (TakesLabels(layer) && layer.sources.size() == 1) {
       layer.sources.push_back({LabelledInput(layer), Link::kLabels});
@@ -65,12 +65,17 @@ class Wirer {
     return layer.role == Role::kLoss || layer.conf.type() == kAccuracy;
   }
 
-  Link Resolve(const LayerSpec& layer, int s) const {
+  // Readers of a slice that name no output take its parts in turn.
+  int NextOutput(int source) {
+    return layers_[source].conf.type() == kSlice ? parts_taken_[source]++ : 0;
+  }
+
+  Link Resolve(const LayerSpec& layer, int s) {
     const std::string& name = layer.conf.srclayers(s);
     if (const auto found = by_name_.find(name); found != by_name_.end()) {
       const bool labels =
           s == 1 && TakesLabels(layer) && layers_[found->second].role == Role::kInput;
-      return {found->second, labels ? Link::kLabelsIfAny : 0};
+      return {found->second, labels ? Link::kLabelsIfAny : NextOutput(found->second)};
     }
     if (const size_t colon = name.rfind(':'); colon != std::string::npos) {
       const auto found = by_name_.find(name.substr(0, colon));
@@ -152,6 +157,7 @@ class Wirer {
   std::vector<LayerSpec> layers_;
   std::map<std::string, int> by_name_;
   std::vector<int> inputs_;
+  std::map<int, int> parts_taken_;
 };
 
 }  // namespace

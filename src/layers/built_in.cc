@@ -13,4 +13,20 @@ const Shape& FeatureShape(const SetupContext& net, int source) {
   return spec.shape;
 }
 
+void UseChannelsLast(SetupContext& net) {
+  Declaration& declared = DeclarationOf(net);
+  declared.source_layout = declared.output_layout = Layout::kChannelsLast;
+}
+
+Layout KeepLayout(SetupContext& net) {
+  Declaration& declared = DeclarationOf(net);
+  return declared.source_layout = declared.output_layout = declared.offered_layout;
+}
+
+int AddRealParam(SetupContext& net, const std::string& name, const Shape& shape, DefaultInit init) {
+  const int index = net.AddParam(name, shape, init);
+  DeclarationOf(net).params[index].real = true;
+  return index;
+}
+
 }  // namespace lamina

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "core/declaration.h"
 #include "core/dispatch.h"
 #include "lamina/layer.h"
 
@@ -25,7 +26,15 @@ class Floating : public Base {
 // The shape of a source. Throws Error unless it holds features, as opposed to class labels.
 const Shape& FeatureShape(const SetupContext& net, int source);
 
-// For a layer that only calls Operators or declares views, and so is its own GPU variant.
+// The layer reads and writes blobs whose channels are stored last.
+void UseChannelsLast(SetupContext& net);
+// The layer works in whichever layout its first source has, which this returns.
+Layout KeepLayout(SetupContext& net);
+
+// A param that stays fp32 in a 16-bit job.
+int AddRealParam(SetupContext& net, const std::string& name, const Shape& shape, DefaultInit init);
+
+// For a layer that only calls families of kernels or declares views, and so is its own GPU variant.
 template <class L>
 void AddForEveryDevice(Registry& registry, const std::string& type, About about) {
   registry.Add<L>(type, about);

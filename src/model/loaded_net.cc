@@ -27,30 +27,57 @@ LoadedNet::LoadedNet(const std::filesystem::path& path, const std::string& devic
       options_(OptionsFor(file_.job, OpenDevice(device))),
       params_(options_.setting.dtype, 0) {}
 
-NeuralNet& LoadedNet::Plan(NetSpec spec, std::vector<DataSpec> inputs, std::optional<Link> result) {
-  MemoryNeeds needs;
-  for (const DataSpec& input : inputs) needs.data += BytesOf(input);
-  options_.result = result;
-  NeuralNet& net = net_.emplace(std::move(spec), std::move(inputs), options_, params_);
-  params_.LayOut();
-  needs.params = params_.values_spec().bytes() + params_.rounded_spec().bytes();
-  needs.activations = net.plan().arena_bytes;
-  data_fits_ = RequireMemory(needs, {&net});
-  WarnOfHostLayers(net);
-  params_.Allocate(net.device());
-  At(path_.string(), [&] { FillParams(params_, file_.tensors); });
-  file_.tensors.clear();
-  return net;
+const NeuralNet& LoadedNet::ForScoring(NetSpec spec, const std::vector<Feed*>& feeds) {
+  const NeuralNet& net =
+      net_.emplace(std::move(spec), SpecsOf(feeds), WithStreams(options_, feeds), params_);
+  if (net.plan().num_metrics == 0) {
+    Fail("{}: its test net has no loss or accuracy layer, so there is nothing to score",
+         path_.string());
+  }
+  RequireLabelRanges(net, feeds);
+  int64_t bytes = 0;
+  for (const Feed* feed : feeds) bytes += DataBytes(*feed, net);
+  Allocate(bytes);
+  std::vector<BoundInput> inputs;
+  for (const Feed* feed : feeds) {
+    const Dataset data = feed->Load();
+    inputs.push_back(feed->streams() ? StreamFor(net, *feed) : Place(data));
+  }
+  return Bind(std::move(inputs));
 }
 
-void LoadedNet::Bind(const std::vector<Dataset>& data) {
-  std::vector<Dataset> placed;
-  placed.reserve(data.size());
-  for (const Dataset& each : data) {
-    placed.push_back({PlaceData(each.features, net_->device(), data_fits_),
-                      PlaceData(each.labels, net_->device(), data_fits_)});
-  }
-  net_->Bind(std::move(placed), Blob({net_->plan().arena_bytes}, DType::kUInt8, net_->device()));
+const NeuralNet& LoadedNet::ForPredicting(NetSpec spec, const std::vector<DataSpec>& batches,
+                                          Link result) {
+  options_.result = result;
+  net_.emplace(std::move(spec), batches, options_, params_);
+  int64_t bytes = 0;
+  for (const DataSpec& batch : batches) bytes += BytesOf(batch);
+  Allocate(bytes);
+  std::vector<BoundInput> inputs;
+  for (const DataSpec& batch : batches) inputs.push_back(Place({Blob(batch.features)}));
+  return Bind(std::move(inputs));
+}
+
+void LoadedNet::Allocate(int64_t data_bytes) {
+  params_.LayOut();
+  const MemoryNeeds needs{.params = params_.values_spec().bytes() + params_.rounded_spec().bytes(),
+                          .activations = net_->plan().arena_bytes,
+                          .data = data_bytes};
+  data_fits_ = RequireMemory(needs, {&*net_});
+  WarnOfHostLayers(*net_);
+  params_.Allocate(net_->device());
+  At(path_.string(), [&] { FillParams(params_, file_.tensors); });
+  file_.tensors.clear();
+}
+
+BoundInput LoadedNet::Place(const Dataset& data) const {
+  return {{PlaceData(data.features, net_->device(), data_fits_),
+           PlaceData(data.labels, net_->device(), data_fits_)}};
+}
+
+const NeuralNet& LoadedNet::Bind(std::vector<BoundInput> inputs) {
+  net_->Bind(std::move(inputs), Blob({net_->plan().arena_bytes}, DType::kUInt8, net_->device()));
+  return *net_;
 }
 
 }  // namespace lamina

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/feed.h"
 #include "model/model_file.h"
 #include "net/neural_net.h"
 
@@ -19,12 +20,19 @@ class LoadedNet {
   const Job& job() const { return file_.job; }
   DType dtype() const { return params_.dtype(); }
 
-  // Plans `spec`, and fills in its params.
-  NeuralNet& Plan(NetSpec spec, std::vector<DataSpec> inputs, std::optional<Link> result);
-  // Binds it to data on the CPU, which is copied to the device or read in place.
-  void Bind(const std::vector<Dataset>& data);
+  const Setting& setting() const { return options_.setting; }
+
+  // Each plans `spec`, fills in its params, and binds it. The first reads the feeds, which must
+  // last.
+  const NeuralNet& ForScoring(NetSpec spec, const std::vector<Feed*>& feeds);
+  // The second has memory for one batch of each input, which the caller fills.
+  const NeuralNet& ForPredicting(NetSpec spec, const std::vector<DataSpec>& batches, Link result);
 
  private:
+  void Allocate(int64_t data_bytes);
+  BoundInput Place(const Dataset& data) const;
+  const NeuralNet& Bind(std::vector<BoundInput> inputs);
+
   std::filesystem::path path_;
   ModelFile file_;
   PlanOptions options_;

@@ -55,15 +55,19 @@ Prediction PredictionOf(NetSpec net, const std::string& layer) {
   }
   const auto loss = Registry::Global().Create<Layer>(target.type);
   const LossLayer::Scores scores = dynamic_cast<LossLayer&>(*loss).scores();
-  if (scores != LossLayer::Scores::kLogits) {
-    return UpTo(net, target.sources[0],
-                scores == LossLayer::Scores::kValues ? Kind::kValues : Kind::kLogProbabilities);
-  }
-  LayerProto softmax;
-  softmax.set_name(target.name());
-  softmax.set_type(kSoftmax);
-  target = {softmax, target.index, "kSoftmax", Role::kOther, target.place, {target.sources[0]}};
-  return UpTo(net, {index}, Kind::kProbabilities);
+  if (scores == LossLayer::Scores::kValues) return UpTo(net, target.sources[0], Kind::kValues);
+  if (scores == LossLayer::Scores::kLogProbabilities)
+    return UpTo(net, target.sources[0], Kind::kLogProbabilities);
+
+  const bool softmax = scores == LossLayer::Scores::kLogits;
+  LayerProto last;
+  last.set_name(target.name());
+  last.set_type(softmax ? kSoftmax : kSigmoid);
+  if (target.conf.softmaxloss_conf().has_axis())
+    last.mutable_softmax_conf()->set_axis(target.conf.softmaxloss_conf().axis());
+  target = {last,         target.index, LayerType_Name(last.type()),
+            Role::kOther, target.place, {target.sources[0]}};
+  return UpTo(net, {index}, softmax ? Kind::kProbabilities : Kind::kEachLabel);
 }
 
 }  // namespace lamina

@@ -10,7 +10,7 @@ namespace lamina {
 
 // The part of a net that makes a prediction, with no labels needed.
 struct Prediction {
-  enum class Kind { kValues, kProbabilities, kLogProbabilities };
+  enum class Kind { kValues, kProbabilities, kLogProbabilities, kEachLabel };
 
   NetSpec net;
   Link result;

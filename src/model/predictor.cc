@@ -43,13 +43,9 @@ class Predictor::Impl {
     kind = prediction.kind;
     const std::vector<DataSpec> inputs = prediction.Batches(loaded_.dtype());
     for (const DataSpec& input : inputs) rows.push_back(input.features.shape.Row());
-    net_ = &loaded_.Plan(std::move(prediction.net), inputs, prediction.result);
-    std::vector<Dataset> staging;
-    staging.reserve(inputs.size());
-    for (const DataSpec& input : inputs) staging.push_back({Blob(input.features)});
-    loaded_.Bind(staging);
+    net_ = &loaded_.ForPredicting(std::move(prediction.net), inputs, prediction.result);
     replayer_.emplace(net_->ops(), net_->device(), net_->plan().options.Enabled(kCapturePass));
-    if (kind != Prediction::Kind::kValues) NameClasses();
+    if (kind != Prediction::Kind::kValues && net_->result().shape().rank() == 2) NameClasses();
   }
 
   Blob Predict(const std::vector<Blob>& given) {
@@ -72,7 +68,7 @@ class Predictor::Impl {
       const StepInfo batch = batches.At(b);
       for (size_t i = 0; i < inputs.size(); ++i) {
         const Blob part = InType(inputs[i].Rows(batch.position, batch.rows), loaded_.dtype());
-        net_->data()[i].features.Rows(0, batch.rows).CopyFrom(part);
+        net_->inputs()[i].data.features.Rows(0, batch.rows).CopyFrom(part);
       }
       replayer_->Run(0, 1, [&](int64_t) { return StepRecord{{0, 0, 0, batch.rows}}; });
       predictions.Rows(batch.position, batch.rows)
@@ -82,6 +78,7 @@ class Predictor::Impl {
   }
 
   DType dtype() const { return loaded_.dtype(); }
+  const Job& job() const { return loaded_.job(); }
 
   std::vector<Shape> rows;
   std::vector<std::string> class_names;
@@ -98,7 +95,7 @@ class Predictor::Impl {
   }
 
   LoadedNet loaded_;
-  NeuralNet* net_ = nullptr;
+  const NeuralNet* net_ = nullptr;
   std::optional<Replayer> replayer_;
   std::mutex mutex_;
 };
@@ -116,6 +113,8 @@ Blob Predictor::Predict(const std::vector<Blob>& inputs) const { return impl_->P
 std::vector<Shape> Predictor::input_shapes() const { return impl_->rows; }
 DType Predictor::dtype() const { return impl_->dtype(); }
 const std::vector<std::string>& Predictor::class_names() const { return impl_->class_names; }
+const Job& Predictor::job() const { return impl_->job(); }
+bool Predictor::gives_several_labels() const { return impl_->kind == Prediction::Kind::kEachLabel; }
 bool Predictor::gives_log_probabilities() const {
   return impl_->kind == Prediction::Kind::kLogProbabilities;
 }

@@ -28,7 +28,12 @@ void PointAt(NetSpec& spec, const TestOptions& options) {
     if (store.has_label_path() && options.labels.empty()) {
       Fail("{} needs its labels: add --labels FILE", options.data.string());
     }
-    if (!options.data.empty()) store.set_path(options.data);
+    if (!options.data.empty()) {
+      store.set_path(options.data);
+      store.clear_stream();
+      if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_begin();
+      if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_end();
+    }
     if (!options.labels.empty()) store.set_label_path(options.labels);
     layer.place = fmt::format("input layer \"{}\"", layer.name());
   }
@@ -37,6 +42,7 @@ void PointAt(NetSpec& spec, const TestOptions& options) {
 }  // namespace
 
 Scores Test(const std::filesystem::path& model, const TestOptions& options) {
+  std::deque<Feed> feeds;  // The net's streams must end first.
   LoadedNet loaded(model, options.device, options.overrides);
   NetSpec spec = SelectInferenceNet(loaded.job());
   if (options.data.empty() && !HasTestData(spec)) {
@@ -48,24 +54,10 @@ Scores Test(const std::filesystem::path& model, const TestOptions& options) {
   }
   if (!options.data.empty() || !options.labels.empty()) PointAt(spec, options);
 
-  std::deque<Feed> feeds;
   std::vector<Feed*> in_order;
-  std::vector<DataSpec> inputs;
-  for (const LayerSpec* layer : spec.Inputs()) {
-    in_order.push_back(&feeds.emplace_back(*layer, loaded.dtype()));
-    inputs.push_back(feeds.back().spec());
-  }
-  const NeuralNet& net = loaded.Plan(std::move(spec), std::move(inputs), std::nullopt);
-  if (net.plan().num_metrics == 0) {
-    Fail("{}: its test net has no loss or accuracy layer, so there is nothing to score",
-         model.string());
-  }
-  RequireLabelRanges(net, in_order);
-  std::vector<Dataset> data;
-  data.reserve(feeds.size());
-  for (const Feed& feed : feeds) data.push_back(feed.Load());
-  loaded.Bind(data);
-  return Evaluator(net, 0).Run();
+  for (const LayerSpec* layer : spec.Inputs())
+    in_order.push_back(&feeds.emplace_back(*layer, loaded.setting()));
+  return Evaluator(loaded.ForScoring(std::move(spec), in_order), 0).Run();
 }
 
 }  // namespace lamina

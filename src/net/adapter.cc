@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/element_kernels.h"
 #include "core/operators.h"
 
 namespace lamina {
@@ -11,24 +12,29 @@ using Blobs = std::vector<std::optional<Blob>>;
 
 class AdaptedCall {
  public:
-  AdaptedCall(const Bindings& net, const Declaration& declared, bool gradient, Verb verb)
-      : net_device_(net.device), own_(net), verb_(std::move(verb)) {
+  AdaptedCall(const Bindings& net, const Declaration& declared, bool gradient, Blob loss_scale,
+              Verb verb)
+      : net_device_(net.device),
+        own_(net),
+        loss_scale_(std::move(loss_scale)),
+        verb_(std::move(verb)) {
     own_.device = declared.setting.device;
     StandIn(own_.metrics, own_.metrics.dtype(), true, true);
     for (size_t i = 0; i < own_.sources.size(); ++i) {
       const DType dtype = declared.sources[i].dtype;
       StandIn(own_.sources, i, dtype, true, false);
-      if (gradient) StandIn(own_.source_grads, i, dtype, false, net.wants_source_grads[i]);
+      if (gradient) StandInGradient(own_.source_grads[i], dtype, false, net.wants_source_grads[i]);
     }
     for (size_t i = 0; i < own_.outputs.size(); ++i) {
       const auto& [spec, view_of] = declared.outputs[i];
       StandIn(own_.outputs, i, spec.dtype, gradient || view_of, !gradient && !view_of);
-      if (gradient) StandIn(own_.output_grads, i, spec.dtype, true, false);
+      if (gradient) StandInGradient(own_.output_grads[i], spec.dtype, true, false);
     }
     for (size_t i = 0; i < own_.params.size(); ++i) {
-      StandIn(own_.params, i, declared.setting.dtype, true, false);
+      StandIn(own_.params, i, declared.ParamType(i), true, declared.params[i].state && !gradient);
       if (gradient)
-        StandIn(own_.param_grads, i, own_.param_grads[i]->dtype(), false, net.wants_param_grads[i]);
+        StandInGradient(own_.param_grads[i], own_.param_grads[i]->dtype(), false,
+                        net.wants_param_grads[i]);
     }
     for (size_t i = 0; i < own_.buffers.size(); ++i) {
       const auto& [spec, saved] = declared.buffers[i];
@@ -52,11 +58,25 @@ class AdaptedCall {
   struct Move {
     Blob from;
     Blob to;
+    Blob scale{};
+    bool divides = false;
 
     void Run() const {
+      if (!scale.empty())
+        return KernelsOf<ElementKernels>(to.device()).Scale(from, scale, divides, to);
       from.dtype() == to.dtype() ? to.CopyFrom(from) : OperatorsOf(to.device()).Convert(from, to);
     }
   };
+
+  void StandInGradient(std::optional<Blob>& blob, DType dtype, bool read, bool written) {
+    if (!blob) return;
+    if (!loss_scale_.empty()) {
+      const Blob outer = std::exchange(*blob, Blob(blob->shape(), dtype, *net_device_));
+      if (read) in_.push_back({outer, *blob, loss_scale_, true});
+      if (written) out_.insert(out_.begin(), {*blob, outer, loss_scale_});
+    }
+    StandIn(*blob, dtype, read, written);
+  }
 
   void StandIn(Blobs& blobs, size_t i, DType dtype, bool read, bool written) {
     if (blobs[i]) StandIn(*blobs[i], dtype, read, written);
@@ -74,6 +94,7 @@ class AdaptedCall {
 
   Device* net_device_;
   Bindings own_;
+  Blob loss_scale_;
   Verb verb_;
   std::vector<Move> in_, out_;
 };
@@ -81,8 +102,8 @@ class AdaptedCall {
 }  // namespace
 
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
-                                             bool gradient, Verb verb) {
-  return AdaptedCall(blobs, declared, gradient, std::move(verb));
+                                             bool gradient, const Blob& loss_scale, Verb verb) {
+  return AdaptedCall(blobs, declared, gradient, loss_scale, std::move(verb));
 }
 
 }  // namespace lamina

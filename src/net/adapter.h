@@ -11,8 +11,10 @@ using Verb = std::function<void(const Pass&)>;
 
 // Calls `verb` on a net's blobs. A layer that was set up on another device than the net's (the host
 // adapter), or in another type, gets stand-ins for them: what it reads is copied in before, and
-// what it wrote is copied back after.
+// what it wrote is copied back after. If `loss_scale` is not empty, the layer is a loss that knows
+// nothing of that scale: the gradients that it writes are multiplied by it, and any that it reads
+// divided.
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
-                                             bool gradient, Verb verb);
+                                             bool gradient, const Blob& loss_scale, Verb verb);
 
 }  // namespace lamina

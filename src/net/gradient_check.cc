@@ -37,12 +37,14 @@ void Randomize(const LoneLayer& layer, Random seed, bool positive) {
   uint64_t stream = 0;
   for (int s = 0; s < std::ssize(blobs.sources); ++s) {
     const Random random = seed.Fork(stream++);
-    double classes = 2;
+    const bool ids = s == 0 && layer.declared().ids > 0;
+    double classes = ids ? static_cast<double>(layer.declared().ids) : 2;
     for (const auto& labels : layer.declared().class_labels) {
       if (labels.source == s) classes = static_cast<double>(labels.classes);
     }
     Fill(*blobs.sources[s], [&](uint64_t i) {
-      if (!IsFloating(blobs.sources[s]->dtype())) return std::floor(random.Uniform(i) * classes);
+      if (ids || !IsFloating(blobs.sources[s]->dtype()))
+        return std::floor(random.Uniform(i) * classes);
       return positive ? 0.1 + 0.8 * random.Uniform(i) : random.Normal(i);
     });
   }
@@ -241,12 +243,13 @@ Fault CheckDifferences(const LoneLayer& layer, Random random) {
   const Bindings& blobs = layer.blobs();
   const Differencer differencer(layer, random);
   for (size_t i = 0; i < blobs.sources.size(); ++i) {
-    if (!blobs.source_grads[i]) continue;
+    if (!blobs.source_grads[i] || layer.declared().ids > 0) continue;
     const Values gradient = blobs.source_grads[i]->ToVector<double>();
     if (Fault fault = differencer.Check(fmt::format("source {}", i), *blobs.sources[i], gradient))
       return fault;
   }
   for (size_t i = 0; i < blobs.params.size(); ++i) {
+    if (!blobs.param_grads[i]) continue;
     const Values gradient = blobs.param_grads[i]->ToVector<double>();
     if (Fault fault =
             differencer.Check(layer.declared().params[i].name, *blobs.params[i], gradient))

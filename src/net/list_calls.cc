@@ -33,7 +33,7 @@ class Lister {
     call.operands.outputs = node.outputs;
     for (size_t i = 0; i < node.params.size(); ++i) {
       call.operands.params.push_back(
-          plan_.Add({.spec = {node.declared.params[i].shape, node.declared.setting.dtype},
+          plan_.Add({.spec = {node.declared.params[i].shape, node.declared.ParamType(i)},
                      .home = Tensor::Home::kParam,
                      .param = node.params[i]}));
     }

@@ -44,10 +44,11 @@ LoneLayer::LoneLayer(const LayerProto& conf, std::vector<BlobSpec> sources, cons
                                         : Blob(spec, device));
     blobs_.output_grads.push_back(gradient(spec, !view_of && !is_loss));
   }
-  for (const Declaration::Param& param : declared_.params) {
-    blobs_.params.emplace_back(Blob(param.shape, dtype, device));
-    blobs_.param_grads.emplace_back(Blob(param.shape, RealType(dtype), device));
-    blobs_.wants_param_grads.push_back(true);
+  for (size_t i = 0; i < declared_.params.size(); ++i) {
+    const Declaration::Param& param = declared_.params[i];
+    blobs_.params.emplace_back(Blob(param.shape, declared_.ParamType(i), device));
+    blobs_.param_grads.push_back(gradient({param.shape, RealType(dtype)}, !param.state));
+    blobs_.wants_param_grads.push_back(!param.state);
   }
   for (const auto& buffer : declared_.buffers)
     blobs_.buffers.emplace_back(Blob(buffer.spec, device));

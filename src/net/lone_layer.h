@@ -20,7 +20,7 @@ class LoneLayer {
   const Layer& layer() const { return *variant_.layer; }
   const std::string& class_name() const { return variant_.class_name; }
   const Declaration& declared() const { return declared_; }
-  // All are there, but for the gradients of integers, of views and of a loss's outputs.
+  // All are there, but for the gradients of integers, states, views and of a loss's outputs.
   const Bindings& blobs() const { return blobs_; }
 
   // The default is the whole batch.

@@ -6,12 +6,14 @@
 #include "core/fail.h"
 #include "core/operators.h"
 #include "core/text.h"
+#include "data/stream.h"
+#include "layers/input/store_input.h"
 #include "net/adapter.h"
 
 namespace lamina {
 namespace {
 
-Op MakeOp(const Call& call, const Bindings& blobs, Phase phase) {
+Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss_scale) {
   const Node& node = *call.node;
   if (call.kind == Call::Kind::kZero) {
     return {node.name + " zero", [&blobs](const StepRecord*) { blobs.outputs[0]->Zero(); }};
@@ -29,7 +31,9 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase) {
     });
   };
   const std::string name = node.name + (gradient ? " backward" : " forward");
-  return {name, Adapt(blobs, node.declared, gradient, verb), node.on_host};
+  return {name,
+          Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(), verb),
+          node.on_host};
 }
 
 // Named as the comment on Scores says.
@@ -91,13 +95,18 @@ void NeuralNet::FindBatches() {
   }
 }
 
-void NeuralNet::Bind(std::vector<Dataset> data, const Blob& arena) {
-  data_ = std::move(data);
+void NeuralNet::Bind(std::vector<BoundInput> inputs, const Blob& arena) {
+  inputs_ = std::move(inputs);
   arena_ = arena;
   metrics_ = Blob(MetricsSpec(plan_.num_metrics), device());
   for (const Call& call : plan_.calls) bindings_.push_back(BindCall(call));
   for (size_t i = 0; i < bindings_.size(); ++i) {
-    ops_.push_back(MakeOp(plan_.calls[i], bindings_[i], plan_.spec.phase));
+    ops_.push_back(MakeOp(plan_.calls[i], bindings_[i], plan_.spec.phase, params_->loss_scale()));
+    const Node& node = *plan_.calls[i].node;
+    if (!node.declared.streamed) continue;
+    ops_.back().stage = [stream = inputs_[plan_.tensors[node.sources[0]].input].stream,
+                         order = dynamic_cast<const StoreInputLayer&>(*node.layer).order()](
+                            int64_t step) { stream->Stage(step, order); };
   }
 }
 
@@ -108,7 +117,8 @@ std::optional<Blob> NeuralNet::BlobOf(int id) const {
     return arena_.View(tensor.spec, plan_.tensors[tensor.root].offset);
   }
   if (tensor.home == Tensor::Home::kData) {
-    return tensor.labels ? data_[tensor.input].labels : data_[tensor.input].features;
+    const Dataset& data = inputs_[tensor.input].data;
+    return tensor.labels ? data.labels : data.features;
   }
   const Blob& values =
       tensor.spec.dtype == params_->dtype() ? params_->values() : params_->rounded();

@@ -11,6 +11,14 @@
 
 namespace lamina {
 
+class Stream;
+
+// What one input layer reads.
+struct BoundInput {
+  Dataset data;  // Where the device can read it.
+  std::shared_ptr<Stream> stream{};
+};
+
 // One of a job's nets, planned in full when it is made, and given its memory afterwards.
 class NeuralNet {
  public:
@@ -23,11 +31,11 @@ class NeuralNet {
   Device& device() const { return *plan_.options.setting.device; }
   const Batches& batches() const { return batches_; }
 
-  // The params must be allocated, and `data`, one for each input layer, readable by the device.
-  // Nets that take turns can share an `arena`: nothing in it lasts from one step to the next.
-  void Bind(std::vector<Dataset> data, const Blob& arena);
+  // The params must be allocated. Nets that take turns can share an `arena`: nothing in it lasts
+  // from one step to the next.
+  void Bind(std::vector<BoundInput> inputs, const Blob& arena);
+  const std::vector<BoundInput>& inputs() const { return inputs_; }
 
-  const std::vector<Dataset>& data() const { return data_; }
   // One op, and its blobs, for each of the plan's calls.
   const std::vector<Op>& ops() const { return ops_; }
   const std::vector<Bindings>& bindings() const { return bindings_; }
@@ -47,7 +55,7 @@ class NeuralNet {
   Plan plan_;
   const ParamStore* params_;
   Batches batches_;
-  std::vector<Dataset> data_;
+  std::vector<BoundInput> inputs_;
   Blob arena_;
   Blob metrics_;
   std::vector<Bindings> bindings_;

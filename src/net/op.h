@@ -13,6 +13,8 @@ struct Op {
   // Enqueues the work. The record is in the device's memory.
   std::function<void(const StepRecord*)> run;
   bool on_host = false;  // It waits for the device, so it cannot be captured.
+  // If it is set, the host calls it with the step's number before it enqueues each step.
+  std::function<void(int64_t)> stage{};
 };
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/finite.h"
 #include "core/log.h"
+#include "core/loss_scale.h"
 #include "core/operators.h"
 #include "core/text.h"
 #include "job/schema.h"
@@ -40,14 +41,21 @@ void WarnOfSharing(const ParamStore::Request& request, const Param& owner) {
   }
 }
 
+ParamProto WithDefaults(const ParamStore::Request& request) {
+  ParamProto conf = ConfOf(request);
+  if (request.declared->state || request.layer->conf.frozen()) conf.set_lr_scale(0);
+  if (conf.has_init()) return conf;
+  InitProto& init = *conf.mutable_init();
+  init.set_type(request.declared->normal ? kGaussian : kUniform);
+  if (request.declared->normal) return conf;
+  init.set_low(request.declared->init.low);
+  init.set_high(request.declared->init.high);
+  return conf;
+}
+
 std::unique_ptr<Initializer> InitializerOf(const Param& param) {
   return At(fmt::format("{}: param \"{}\"", param.place, param.name), [&] {
-    InitProto conf = param.conf.init();
-    if (!param.conf.has_init()) {
-      conf.set_type(kUniform);
-      conf.set_low(param.default_init.low);
-      conf.set_high(param.default_init.high);
-    }
+    const InitProto& conf = param.conf.init();
     if (!conf.has_user_type() && conf.type() == kUserInit) {
       Fail("its init needs a type, such as kConstant, kUniform or kGaussian");
     }
@@ -86,8 +94,8 @@ Param* ParamStore::Add(const Request& request, const std::string& name) {
   if (name == "__metadata__" || name.starts_with("lamina/")) {
     Fail("the param name \"{}\" is reserved in model files", name);
   }
-  params_.push_back({name, request.declared->shape, request.declared->init, ConfOf(request),
-                     request.layer->place});
+  params_.push_back({name, request.declared->shape, WithDefaults(request), request.layer->place,
+                     request.declared->state});
   return by_name_[name] = &params_.back();
 }
 
@@ -110,7 +118,7 @@ Param* ParamStore::Share(const Request& request, const std::string& name, bool o
 
 int64_t ParamStore::count() const {
   int64_t count = 0;
-  for (const Param& param : params_) count += param.shape.size();
+  for (const Param& param : params_) count += param.state ? 0 : param.shape.size();
   return count;
 }
 
@@ -130,6 +138,10 @@ void ParamStore::Allocate(Device& device) {
   values_ = Blob(values_spec(), device);
   grads_ = Blob(grads_spec(), device);
   rounded_ = Blob(rounded_spec(), device);
+  if (computed_ != DType::kFloat16) return;
+  const LossScale first;
+  loss_scale_ = Blob({sizeof first}, DType::kUInt8, device);
+  device.Copy(loss_scale_.raw(), &first, sizeof first);
 }
 
 void ParamStore::Round() const {

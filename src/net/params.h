@@ -21,10 +21,10 @@ struct Param {
 
   std::string name;
   Shape shape;
-  DefaultInit default_init;
-  ParamProto conf;
-  std::string place;  // Of the layer that owns it.
-  int users = 0;      // The layers of the train net that have it.
+  ParamProto conf;     // With the layer's default init, if the job gives none.
+  std::string place;   // Of the layer that owns it.
+  bool state = false;  // Its layer changes it, and no updater.
+  int users = 0;       // The layers of the train net that have it.
   Update update = Update::kNone;
   int64_t offset = 0;  // In the flat buffers, in elements.
 };
@@ -57,7 +57,7 @@ class ParamStore {
 
   const std::deque<Param>& params() const { return params_; }
   DType dtype() const { return dtype_; }
-  int64_t count() const;  // Of the numbers in all params.
+  int64_t count() const;  // Of the numbers in all params, but for states.
 
   // The flat buffers, once the nets are planned. Updated params come first, so that gradients and
   // the updater's histories have the same offsets as values, and end sooner.
@@ -72,6 +72,8 @@ class ParamStore {
   BlobSpec rounded_spec() const { return {{computed_ == dtype_ ? 0 : values_size_}, computed_}; }
   const Blob& rounded() const { return rounded_; }
   void Round() const;
+  // In an fp16 job, a LossScale as bytes; else empty.
+  const Blob& loss_scale() const { return loss_scale_; }
   static Blob Slice(const Blob& flat, const Param& param);
   // A view of each param in a copy of `values`.
   NamedBlobs Named(const Blob& flat) const;
@@ -93,6 +95,7 @@ class ParamStore {
   Blob values_;
   Blob grads_;
   Blob rounded_;
+  Blob loss_scale_;
 };
 
 }  // namespace lamina

@@ -13,9 +13,12 @@ namespace {
 
 DType TypeFor(const Job& job, const Device& device) {
   const Precision precision = job.proto().precision();
-  if (precision != kBF16) return precision == kFP64 ? DType::kFloat64 : DType::kFloat32;
-  if (device.Computes(DType::kBFloat16)) return DType::kBFloat16;
-  Warn("{}: {} has no bf16, so the job runs in fp32", job.Where("precision"), device.name());
+  if (precision == kFP64) return DType::kFloat64;
+  if (precision != kBF16 && precision != kFP16) return DType::kFloat32;
+  const DType half = precision == kBF16 ? DType::kBFloat16 : DType::kFloat16;
+  if (device.Computes(half)) return half;
+  Warn("{}: {} has no {}, so the job runs in fp32", job.Where("precision"), device.name(),
+       NameOf(half));
   return DType::kFloat32;
 }
 
@@ -25,10 +28,11 @@ PlanOptions OptionsFor(const Job& job, Device& device) {
   const JobProto& conf = job.proto();
   PlanOptions options{{.device = &device,
                        .dtype = TypeFor(job, device),
-                       .allows_tf32 = conf.precision() == kTF32 || conf.precision() == kBF16,
+                       .allows_tf32 = conf.precision() != kFP32 && conf.precision() != kFP64,
                        .seed = conf.seed()}};
   // A job that names a GPU's fusion must also run where the GPU module is not loaded.
-  std::vector<std::string> known{kFusePass, kFuseUpdatePass, kReuseMemoryPass, kCapturePass};
+  std::vector<std::string> known{kFusePass, kFuseUpdatePass, kReuseMemoryPass, kCapturePass,
+                                 kLibrariesPass};
   for (const std::string& name : Registry::Global().Names<Fusion>()) known.push_back(name);
   for (int i = 0; i < conf.disable_pass_size(); ++i) {
     const std::string& pass = conf.disable_pass(i);
@@ -39,6 +43,7 @@ PlanOptions OptionsFor(const Job& job, Device& device) {
     options.disabled.insert(pass);
   }
   if (conf.precision() == kFP64) options.disabled.insert(kFusePass);
+  options.setting.libraries = options.Enabled(kLibrariesPass);
   return options;
 }
 

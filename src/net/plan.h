@@ -20,6 +20,7 @@ inline constexpr const char* kFusePass = "fuse";  // Every fusion, fuse_update t
 inline constexpr const char* kFuseUpdatePass = "fuse_update";
 inline constexpr const char* kReuseMemoryPass = "reuse_memory";
 inline constexpr const char* kCapturePass = "capture";
+inline constexpr const char* kLibrariesPass = "libraries";  // See Setting.
 
 struct PlanOptions {
   Setting setting;
@@ -30,6 +31,7 @@ struct PlanOptions {
   std::optional<double> descent_weight_decay{};
   // An output that the caller reads when the net has run.
   std::optional<Link> result{};
+  std::set<int> streamed{};  // The inputs whose data comes a batch at a time.
 
   bool Enabled(const std::string& pass) const { return !disabled.contains(pass); }
 };
@@ -46,8 +48,8 @@ struct Tensor {
   Home home = Home::kArena;
   int root = kNoTensor;  // The tensor whose memory this is: itself, unless it is a view.
   const Param* param = nullptr;
-  // For kData, and for the labels that an input layer puts out: which input, and which of its
-  // arrays.
+  Layout layout = Layout::kPlanar;
+  // For kData, and for what an input layer puts out: which input, and which of its arrays.
   int input = -1;
   bool labels = false;
   int64_t offset = 0;  // In the arena.
@@ -90,7 +92,8 @@ struct Call {
 
 // What `check` shows of a layer: how it was before any fusion.
 struct LayerSummary {
-  std::vector<Shape> shapes;
+  const LayerSpec* spec = nullptr;
+  std::vector<Shape> shapes{};
   int64_t params = 0;  // Those that it owns.
   int node = 0;        // The node that does its work.
 };
@@ -101,7 +104,8 @@ struct Plan {
   PlanOptions options;
 
   std::vector<Tensor> tensors{};
-  std::deque<Node> nodes{};  // One for each layer of `spec`.
+  std::deque<LayerSpec> inserted{};  // The layers that change a tensor's layout.
+  std::deque<Node> nodes{};          // One for each of those, and for each layer of `spec`.
   std::vector<LayerSummary> summaries{};
   std::vector<Call> calls{};
   int result = kNoTensor;
@@ -113,7 +117,8 @@ struct Plan {
   int Root(int tensor) const { return tensors[tensor].root; }
 };
 
-// Makes each layer's variant for the device, and runs its Setup. Finds the params.
+// Makes each layer's variant for the device, and runs its Setup. Changes the layout of the
+// sources that it wants in another. Finds the params.
 void SetUpLayers(Plan& plan, ParamStore& params);
 // Marks the layers on which no metric, output layer or result depends.
 void DropUnused(Plan& plan);

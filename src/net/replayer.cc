@@ -12,14 +12,22 @@ Replayer::Replayer(std::vector<Op> ops, Device& device, bool capture)
   // Enough steps to hide the gap between launches, and not so many that capturing takes long.
   constexpr int64_t kOpsPerGraph = 192;
   constexpr int64_t kMostSteps = 16;
-  if (capture_ && std::none_of(ops_.begin(), ops_.end(), [](const Op& op) { return op.on_host; })) {
+  if (capture_ &&
+      std::none_of(ops_.begin(), ops_.end(), [](const Op& op) { return op.on_host || op.stage; })) {
     steps_per_graph_ = std::clamp<int64_t>(kOpsPerGraph / (std::ssize(ops_) + 1), 1, kMostSteps);
   }
   records_.resize(steps_per_graph_);
   slots_ = Blob({steps_per_graph_, sizeof(StepRecord)}, DType::kUInt8, device);
 }
 
+void Replayer::Stage(const StepRecord& record) const {
+  for (const Op& op : ops_) {
+    if (op.stage) op.stage(record.step);
+  }
+}
+
 const StepRecord* Replayer::Upload(const StepRecord& record) const {
+  Stage(record);
   device_->Copy(slots(), &record, sizeof record);
   return slots();
 }
@@ -34,6 +42,7 @@ void Replayer::Run(int64_t begin, int64_t end, const std::function<StepRecord(in
   while (begin < end) {
     const int64_t steps = end - begin >= steps_per_graph_ ? steps_per_graph_ : 1;
     for (int64_t i = 0; i < steps; ++i) records_[i] = describe(begin++);
+    Stage(records_[0]);
     device_->Copy(slots(), records_.data(), steps * static_cast<int64_t>(sizeof(StepRecord)));
     if (!graphs_.contains(steps)) graphs_[steps] = Capture(steps);
     for (const auto& launch : graphs_[steps]) launch();

@@ -29,6 +29,7 @@ class Replayer {
  private:
   using Launches = std::vector<std::function<void()>>;
 
+  void Stage(const StepRecord& record) const;
   Launches Capture(int64_t steps) const;
   StepRecord* slots() const { return static_cast<StepRecord*>(slots_.raw()); }
 

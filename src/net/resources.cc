@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "data/stream.h"
 
 namespace lamina {
 namespace {
@@ -22,6 +23,22 @@ std::string LargestLayer(const std::vector<const NeuralNet*>& nets) {
     }
   }
   return text;
+}
+
+int64_t ArenaAt(const std::vector<const NeuralNet*>& nets, int64_t most_rows) {
+  ParamStore params(nets[0]->plan().options.setting.dtype, 0);
+  int64_t bytes = 0;
+  for (const NeuralNet* net : nets) {
+    NetSpec spec = net->plan().spec;
+    for (LayerSpec& layer : spec.layers) {
+      if (layer.role != Role::kInput) continue;
+      layer.conf.mutable_store_conf()->set_batchsize(
+          0, static_cast<int32_t>(std::min(most_rows, net->batches().batch_size)));
+    }
+    const NeuralNet smaller(std::move(spec), net->plan().inputs, net->plan().options, params);
+    bytes = std::max(bytes, smaller.plan().arena_bytes);
+  }
+  return bytes;
 }
 
 std::string Amount(int64_t bytes) {
@@ -47,10 +64,47 @@ bool RequireMemory(const MemoryNeeds& needs, const std::vector<const NeuralNet*>
   return !gpu || needs.total() + kForLibraries <= device.AvailableBytes();
 }
 
+int64_t LargestBatch(const std::vector<const NeuralNet*>& nets, int64_t bytes) {
+  int64_t fits = 0;
+  int64_t too_large = 0;
+  for (const NeuralNet* net : nets) too_large = std::max(too_large, net->batches().batch_size);
+  try {
+    while (too_large - fits > 1) {
+      const int64_t middle = (fits + too_large) / 2;
+      (ArenaAt(nets, middle) <= bytes ? fits : too_large) = middle;
+    }
+  } catch (const Error&) {
+    return fits;  // A batch norm refuses a batch of one.
+  }
+  return fits;
+}
+
 Blob PlaceData(const Blob& data, Device& device, bool resident) {
   if (data.empty() || &device == &data.device()) return data;
-  return resident ? data.To(device)
-                  : Blob(data.spec(), device, device.Map(data.memory(), data.bytes()));
+  return resident ? data.To(device) : Mapped(data, device);
+}
+
+std::vector<DataSpec> SpecsOf(const std::vector<Feed*>& feeds) {
+  std::vector<DataSpec> specs;
+  for (const Feed* feed : feeds) specs.push_back(feed->spec());
+  return specs;
+}
+
+PlanOptions WithStreams(PlanOptions options, const std::vector<Feed*>& feeds) {
+  for (int i = 0; i < std::ssize(feeds); ++i) {
+    if (feeds[i]->streams()) options.streamed.insert(i);
+  }
+  return options;
+}
+
+BoundInput StreamFor(const NeuralNet& net, const Feed& feed, std::vector<int64_t> rows) {
+  const auto stream = std::make_shared<Stream>(feed, std::move(rows), net.batches(), net.device());
+  return {stream->on_device(), stream};
+}
+
+int64_t DataBytes(const Feed& feed, const NeuralNet& net) {
+  return BytesOf(feed.streams() ? WithRows(feed.spec(), 2 * net.batches().batch_size)
+                                : feed.spec());
 }
 
 void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
@@ -62,8 +116,13 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
         Fail("{}: its labels must come from an input layer, where they are checked",
              node.spec->place);
       }
-      feeds[tensor.input]->RequireClasses(labels.classes, node.spec->name());
+      feeds[tensor.input]->RequireClasses(labels, node.spec->name());
     }
+    if (node.declared.ids == 0) continue;
+    const Tensor& ids = plan.tensors[plan.Root(node.sources[0])];
+    if (ids.labels) feeds[ids.input]->RequireClasses({0, node.declared.ids}, node.spec->name());
+    if (!ids.labels && ids.input >= 0)
+      feeds[ids.input]->RequireIds(node.declared.ids, node.spec->name());
   }
 }
 

@@ -23,10 +23,23 @@ struct MemoryNeeds {
 // the data fits on the device too; if not, it stays in the host's memory.
 bool RequireMemory(const MemoryNeeds& needs, const std::vector<const NeuralNet*>& nets);
 
+// The largest batch with which the activations of each of a job's nets, the train net first, would
+// take no more than `bytes`. 0 if there is none.
+int64_t LargestBatch(const std::vector<const NeuralNet*>& nets, int64_t bytes);
+
 // The same data where `device` can read it: a copy if `resident`, else mapped in place.
 Blob PlaceData(const Blob& data, Device& device, bool resident);
 
-// Tells each feed the range of labels that the layers of `net` accept.
+// What planning a net needs to know of its feeds.
+std::vector<DataSpec> SpecsOf(const std::vector<Feed*>& feeds);
+PlanOptions WithStreams(PlanOptions options, const std::vector<Feed*>& feeds);
+
+// Batches of a feed that streams. `rows` are as for Stream.
+BoundInput StreamFor(const NeuralNet& net, const Feed& feed, std::vector<int64_t> rows = {});
+// The memory that a feed's data takes.
+int64_t DataBytes(const Feed& feed, const NeuralNet& net);
+
+// Tells each feed the range of labels and ids that the layers of `net` accept.
 void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds);
 
 // Says which layers run on the host in a GPU net, and what they cost.

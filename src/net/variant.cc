@@ -1,32 +1,47 @@
 #include "net/variant.h"
 
-#include <utility>
-
 #include "core/dispatch.h"
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/module.h"
 
 namespace lamina {
+namespace {
+
+// The name of a type's variant in a library's module, if there is one. The module is loaded only
+// now, so that no other job waits for that library, or needs it.
+std::optional<std::string> InLibrary(const std::string& type, const Setting& setting) {
+  const bool gpu = setting.device->kind() == DeviceKind::kGpu;
+  const bool convolves = type == "kConvolution" || type == "kCudnnConv";
+  if (!(gpu && IsCudnnType(type)) && !(convolves && setting.libraries)) return std::nullopt;
+  try {
+    LoadOwnModule(gpu ? "cudnn" : "onednn");
+  } catch (const Error& error) {
+    if (gpu) Warn("{} cannot use cuDNN, and uses Lamina's own kernels: {}", type, error.what());
+    return std::nullopt;
+  }
+  return LibraryVariant(convolves ? "kConvolution" : type);
+}
+
+}  // namespace
 
 Variant MakeVariant(const std::string& type, const Setting& setting) {
   const DeviceKind wanted = setting.device->kind();
-  if (wanted == DeviceKind::kGpu && IsCudnnType(type)) {
-    try {
-      LoadOwnModule("cudnn");  // Only now, so that no other job waits for cuDNN, or needs it.
-    } catch (const Error& error) {
-      Warn("{} cannot use cuDNN: {}", type, error.what());
-    }
-  }
+  std::vector<std::pair<std::string, DeviceKind>> candidates;
   const Registry& registry = Registry::Global();
-  for (const DeviceKind kind : {wanted, DeviceKind::kCpu}) {
-    if (kind != DeviceKind::kCpu && registry.Find<Layer>(type, kind) == nullptr) continue;
-    std::unique_ptr<Layer> layer = registry.Create<Layer>(type, kind);
+  if (const auto name = InLibrary(type, setting)) candidates.emplace_back(*name, wanted);
+  if (wanted != DeviceKind::kCpu && registry.Find<Layer>(type, wanted) != nullptr) {
+    candidates.emplace_back(type, wanted);
+  }
+  candidates.emplace_back(type, DeviceKind::kCpu);
+
+  for (const auto& [name, kind] : candidates) {
+    std::unique_ptr<Layer> layer = registry.Create<Layer>(name, kind);
     Setting own = setting;
     if (kind != wanted) own.device = &Cpu();
     if (!layer->Supports(own.dtype)) own.dtype = RealType(own.dtype);
     if (!layer->Supports(own.dtype)) continue;
-    return {std::move(layer), registry.Find<Layer>(type, kind)->class_name, own};
+    return {std::move(layer), registry.Find<Layer>(name, kind)->class_name, own};
   }
   Fail("it cannot compute in {}; change the job's precision", NameOf(setting.dtype));
 }

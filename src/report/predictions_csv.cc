@@ -31,18 +31,30 @@ std::string BestClass(const std::vector<std::string>& classes, std::span<const f
   return std::isnan(scores[best]) ? "" : Cell(classes[best]);
 }
 
+// Those above one half, with semicolons between them. For a single label, 1 or 0.
+std::string LikelyLabels(const std::vector<std::string>& labels, std::span<const float> scores) {
+  if (scores.size() == 1) return std::isnan(scores[0]) ? "" : scores[0] > 0.5F ? "1" : "0";
+  std::string text;
+  for (size_t i = 0; i < scores.size(); ++i) {
+    if (scores[i] > 0.5F) text += (text.empty() ? "" : ";") + labels[i];
+  }
+  return Cell(text);
+}
+
 }  // namespace
 
-void WritePredictionsCsv(const Predictor& predictor, const Blob& predictions,
+void WritePredictionsCsv(const Predictor& predictor, const Blob& predictions, const IdColumn& ids,
                          const std::function<void(std::string_view)>& write) {
   constexpr size_t kPiece = 1 << 16;
   const std::vector<std::string>& classes = predictor.class_names();
   const bool logs = predictor.gives_log_probabilities();
   const int64_t width = predictions.shape().row_size();
-  std::string text = Header(classes, width);
+  std::string text = (ids.name.empty() ? "" : Cell(ids.name) + ',') + Header(classes, width);
   for (int64_t r = 0; r < predictions.shape()[0]; ++r) {
     const std::span<const float> row = predictions.span<float>().subspan(r * width, width);
-    if (!classes.empty()) text += BestClass(classes, row) + ',';
+    if (!ids.name.empty()) text += Cell(ids.values[r]) + ',';
+    if (!classes.empty())
+      text += (predictor.gives_several_labels() ? LikelyLabels : BestClass)(classes, row) + ',';
     for (const float value : row) {
       const float shown = logs ? std::exp(value) : value;
       fmt::format_to(std::back_inserter(text), "{},", std::isnan(shown) ? std::abs(shown) : shown);

@@ -50,7 +50,7 @@ std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, int64
   options.disabled.insert(kFusePass);
   NeuralNet plain(net.plan().spec, net.plan().inputs, options, params);
   if (plain.plan().arena_bytes > net.device().AvailableBytes()) return std::nullopt;
-  plain.Bind(net.data(), Blob({plain.plan().arena_bytes}, DType::kUInt8, net.device()));
+  plain.Bind(net.inputs(), Blob({plain.plan().arena_bytes}, DType::kUInt8, net.device()));
   const Replayer replayer(plain.ops(), net.device(), false);
   for (int64_t step = begin; step < end; ++step) {
     const StepRecord* record = replayer.Upload({net.batches().At(step)});

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "data/vocabulary.h"
 
 namespace lamina {
 namespace {
@@ -82,6 +83,13 @@ void CompareInputs(const NetSpec& trained, const NetSpec& other) {
   for (size_t i = 0; i < std::min(firsts.size(), seconds.size()); ++i) {
     const StoreProto& a = firsts[i]->conf.store_conf();
     const StoreProto& b = seconds[i]->conf.store_conf();
+    if (!std::ranges::equal(a.channel_mean(), b.channel_mean()) ||
+        !std::ranges::equal(a.channel_std(), b.channel_std())) {
+      Warn(
+          "{}: its channel_mean or channel_std differs from that in training; predictions use the "
+          "test net's",
+          seconds[i]->place);
+    }
     if (a.mean_value() != b.mean_value() || a.std_value() != b.std_value()) {
       Warn(
           "{}: its mean_value and std_value are {} and {}, and in training {} and {}; predictions "
@@ -96,16 +104,40 @@ void CompareInputs(const NetSpec& trained, const NetSpec& other) {
   }
 }
 
-void CheckClassNames(const Plan& plan) {
+// `model` also has the names that were found in the data.
+void CheckClassNames(const Plan& plan, const JobProto& model) {
   const std::vector<const LayerSpec*> inputs = plan.spec.Inputs();
   for (const Node& node : plan.nodes) {
+    if (node.spec->conf.type() == kSigmoidLoss) continue;
     for (const Declaration::ClassLabels& labels : node.declared.class_labels) {
       const LayerSpec& input = *inputs[plan.tensors[plan.Root(node.sources[labels.source])].input];
-      const int names = input.conf.store_conf().class_name_size();
+      const int names = model.neuralnet().layer(input.index).store_conf().class_name_size();
       if (names == 0 || names == labels.classes) continue;
-      Fail("{}: it has {}, and layer \"{}\" has {}", input.place, Plural(names, "class_name"),
-           node.spec->name(), Plural(labels.classes, "class"));
+      const bool found = input.conf.store_conf().class_name().empty();
+      const std::string text = fmt::format("{}: it has {}, and layer \"{}\" has {}", input.place,
+                                           Plural(names, found ? "class" : "class_name"),
+                                           node.spec->name(), Plural(labels.classes, "class"));
+      if (!found || names > labels.classes) Fail("{}", text);
+      Warn("{}, so predictions give numbers in place of names", text);
     }
+  }
+}
+
+void CheckVocabulary(const Plan& plan, const JobProto& model) {
+  const std::vector<const LayerSpec*> inputs = plan.spec.Inputs();
+  for (const Node& node : plan.nodes) {
+    const auto require = [&](int source, int64_t room, const char* remedy) {
+      const int input = plan.tensors[plan.Root(node.sources[source])].input;
+      if (input < 0) return;
+      const int32_t size =
+          Vocabulary(model.neuralnet().layer(inputs[input]->index).text_conf().vocabulary()).size();
+      if (size > room)
+        Fail("{}: the text has {}, and it has room for {}; raise {}", node.spec->place,
+             Plural(size, "distinct character"), room, remedy);
+    };
+    if (node.declared.ids > 0) require(0, node.declared.ids, "its vocab_size");
+    for (const Declaration::ClassLabels& labels : node.declared.class_labels)
+      require(labels.source, labels.classes, "the num_output before it");
   }
 }
 
@@ -115,9 +147,11 @@ void CheckNetsSuitJob(const PlannedJob& planned) {
   CheckTraining(planned);
   CheckEvaluation(planned);
   CheckEarlyStopping(planned);
+  const Job model = planned.ModelJob();
   for (const Phase phase : kPhases) {
     if (planned.net(phase) == nullptr) continue;
-    CheckClassNames(planned.net(phase)->plan());
+    CheckClassNames(planned.net(phase)->plan(), model.proto());
+    CheckVocabulary(planned.net(phase)->plan(), model.proto());
     CompareInputs(planned.train_net().plan().spec, planned.net(phase)->plan().spec);
   }
 }

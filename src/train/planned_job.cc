@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "data/hold_out.h"
 #include "job/validate.h"
 #include "model/prediction.h"
 #include "train/job_checks.h"
@@ -69,7 +70,7 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
     inputs.push_back(
         WithRows(feed->spec(), split && phase == Phase::kVal ? held : feed->rows() - held));
   }
-  PlanOptions options = options_;
+  PlanOptions options = WithStreams(options_, part.feeds);
   options.learns = phase == Phase::kTrain;
   options.descent_weight_decay = updater_.descent_weight_decay();
   part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
@@ -105,10 +106,11 @@ std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest&
       return layer->index == layers[i]->index;
     });
     if (given != request.data.end()) {
-      feeds.push_back(
-          &feeds_.emplace_back(*layers[i], params_.dtype(), MemoryReader(given->second[i])));
+      feeds.push_back(&feeds_.emplace_back(*layers[i], options_.setting, nullptr,
+                                           MemoryReader(given->second[i])));
     } else if (same == trained.end()) {
-      feeds.push_back(&feeds_.emplace_back(*layers[i], params_.dtype()));
+      const Feed* twin = i < trained.size() ? parts_[Phase::kTrain].feeds[i] : nullptr;
+      feeds.push_back(&feeds_.emplace_back(*layers[i], options_.setting, twin));
     } else {
       feeds.push_back(parts_[Phase::kTrain].feeds[same - trained.begin()]);
       Warn("{}: it is in the train net and the {} net, so those scores are on training data",
@@ -129,20 +131,41 @@ int64_t PlannedJob::HeldOutRows(int64_t rows) const {
   return held;
 }
 
+std::vector<bool> PlannedJob::HeldOut(int64_t rows) const {
+  return PickHeldOut(rows, HeldOutRows(rows),
+                     Random(job_.proto().seed()).Fork(StableHash("validation split")));
+}
+
 void PlannedJob::CheckMemory() {
   std::vector<const NeuralNet*> nets;
   for (const auto& [phase, part] : parts_) {
     nets.push_back(part.net.get());
     memory_.activations = std::max(memory_.activations, part.net->plan().arena_bytes);
   }
-  for (const Feed& feed : feeds_) memory_.data += BytesOf(feed.spec());
+  for (const Feed& feed : feeds_) memory_.data += DataBytes(feed, train_net());
   const int64_t grads = params_.grads_spec().bytes();
   const int64_t values = params_.values_spec().bytes();
   memory_.params = values + params_.rounded_spec().bytes();
   memory_.training = grads * (1 + updater_.num_histories());
   memory_.host_copies =
       values * (job_.proto().has_early_stopping() ? 2 : 1) + memory_.training - grads;
-  data_is_resident_ = RequireMemory(memory_, nets);
+  try {
+    data_is_resident_ = RequireMemory(memory_, nets);
+  } catch (const Error& error) {
+    Fail("{}{}", error.what(), WhatWouldFit());
+  }
+}
+
+std::string PlannedJob::WhatWouldFit() const {
+  const int64_t on_host =
+      device_->kind() == DeviceKind::kCpu ? memory_.data + memory_.host_copies : 0;
+  const int64_t room = device_->AvailableBytes() - memory_.params - memory_.training - on_host;
+  if (room <= 0 || memory_.activations <= room) return "";
+  std::vector<const NeuralNet*> nets;
+  for (const auto& [phase, part] : parts_) nets.push_back(part.net.get());
+  const int64_t batch = LargestBatch(nets, room);
+  return batch == 0 ? "; not even a batchsize of 1 would fit"
+                    : fmt::format("; the largest batchsize that would fit is {}", batch);
 }
 
 void PlannedJob::ReadData() {
@@ -156,13 +179,14 @@ void PlannedJob::ReadData() {
   loaded.clear();
   for (size_t i = 0; split && i < parts_[Phase::kTrain].data.size(); ++i) {
     Dataset& data = parts_[Phase::kTrain].data[i];
-    Dataset held = HoldOut(data, HeldOutRows(data.features.shape()[0]),
-                           Random(job_.proto().seed()).Fork(StableHash("validation split")));
+    Dataset held =
+        data.features.empty() ? Dataset() : HoldOut(data, HeldOut(data.features.shape()[0]));
     if (parts_.contains(Phase::kVal)) parts_[Phase::kVal].data.push_back(std::move(held));
   }
 }
 
 void PlannedJob::Allocate() {
+  if (streams()) Note("the data stays in its files, and is read a batch at a time");
   if (!data_is_resident_)
     Note("the data does not fit {}, and is read from the host", device_->name());
   params_.Allocate(*device_);
@@ -174,10 +198,19 @@ void PlannedJob::Allocate() {
     return blob;
   };
   for (auto& [phase, part] : parts_) {
-    std::vector<Dataset> data;
-    for (const Dataset& host : part.data)
-      data.push_back({place(host.features), place(host.labels)});
-    part.net->Bind(std::move(data), arena);
+    const bool split = phase != Phase::kTest && job_.proto().validation_split() > 0;
+    std::vector<BoundInput> inputs;
+    for (size_t i = 0; i < part.feeds.size(); ++i) {
+      const Feed& feed = *part.feeds[i];
+      if (!feed.streams()) {
+        inputs.push_back({{place(part.data[i].features), place(part.data[i].labels)}});
+      } else {
+        inputs.push_back(StreamFor(*part.net, feed,
+                                   split ? RowsMarked(HeldOut(feed.rows()), phase == Phase::kVal)
+                                         : std::vector<int64_t>()));
+      }
+    }
+    part.net->Bind(std::move(inputs), arena);
   }
   for (auto& [phase, part] : parts_) part.data.clear();
   updater_.Allocate(params_, train_net().metrics());
@@ -188,26 +221,26 @@ Job PlannedJob::ModelJob() const {
   conf.clear_cluster();
   conf.clear_plugin();
   conf.clear_gpu();
-  const Plan& trained = train_net().plan();
-  std::map<int, Shape> shapes;  // By the layer's position in the job.
+  const auto layer = [&](const LayerSpec& spec) -> LayerProto& {
+    return *conf.mutable_neuralnet()->mutable_layer(spec.index);
+  };
   for (const auto& [phase, part] : parts_) {
     const std::vector<const LayerSpec*> inputs = part.net->plan().spec.Inputs();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      shapes[inputs[i]->index] = part.feeds[i]->spec().features.shape.Row();
+    for (size_t i = 0; i < inputs.size(); ++i) part.feeds[i]->Complete(layer(*inputs[i]));
+    // A prediction has no labels to show where the classes are.
+    for (const Node& node : part.net->plan().nodes) {
+      for (const Declaration::ClassLabels& labels : node.declared.class_labels) {
+        if (labels.axis > 0 && node.spec->role == Role::kLoss)
+          layer(*node.spec).mutable_softmaxloss_conf()->set_axis(labels.axis);
+      }
     }
   }
-  // A test input that was never opened takes the shape of the train input that it stands for.
+  // A test input that was never opened takes after the train input that it stands for.
   const NetSpec inference = SelectInferenceNet(job_);
   const std::vector<const LayerSpec*> inputs = inference.Inputs();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    shapes.emplace(inputs[i]->index,
-                   trained.inputs[std::min(i, trained.inputs.size() - 1)].features.shape.Row());
-  }
-  for (const auto& [index, shape] : shapes) {
-    StoreProto& store = *conf.mutable_neuralnet()->mutable_layer(index)->mutable_store_conf();
-    if (store.shape_size() == 0)
-      store.mutable_shape()->Add(shape.dims().begin(), shape.dims().end());
-  }
+  const std::vector<Feed*>& trained = parts_.at(Phase::kTrain).feeds;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    trained[std::min(i, trained.size() - 1)]->Complete(layer(*inputs[i]));
   Job model_job = job_;  // Which knows its lines.
   model_job.proto() = std::move(conf);
   return model_job;

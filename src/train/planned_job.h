@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
 #include "data/feed.h"
 #include "net/neural_net.h"
 #include "net/resources.h"
@@ -45,22 +46,26 @@ class PlannedJob {
   int64_t total_steps() const { return total_steps_; }
   const MemoryNeeds& memory() const { return memory_; }
   bool data_is_resident() const { return data_is_resident_; }
+  bool streams() const { return std::ranges::any_of(feeds_, &Feed::streams); }
 
-  // The job as a model file holds it: with each input's shape, and without what is of this machine.
+  // The job as a model file holds it: with what was found in the data, and without what is of this
+  // machine.
   Job ModelJob() const;
 
  private:
   struct Part {
     std::vector<Feed*> feeds;
     std::unique_ptr<NeuralNet> net;
-    std::vector<Dataset> data;
+    std::vector<Dataset> data;  // Empty for a feed that streams.
   };
 
   void PlanNet(NetSpec spec, const PlanRequest& request);
   void PlanPrediction();
   std::vector<Feed*> OpenFeeds(const NetSpec& spec, const PlanRequest& request);
   int64_t HeldOutRows(int64_t rows) const;
+  std::vector<bool> HeldOut(int64_t rows) const;
   void CheckMemory();
+  std::string WhatWouldFit() const;
 
   Job job_;
   Device* device_;

@@ -11,26 +11,44 @@
 namespace lamina {
 namespace {
 
-BlobSpec RowSpec(const LayerSpec& layer, DType real) {
+// One row of a layer's data: from its file if that is there, else from its settings.
+DataSpec RowSpec(const LayerSpec& layer, const Setting& setting) {
   const StoreProto& store = layer.conf.store_conf();
   try {
-    const BlobSpec whole = Feed(layer, real).spec().features;
-    return {whole.shape.Row(), whole.dtype};
+    return WithRows(Feed(layer, setting).spec(), 1);
   } catch (const Error& error) {
+    if (layer.conf.type() == kTextInput) {
+      const Shape row{1,
+                      store.shape_size() == 1 ? store.shape(0) : layer.conf.text_conf().length()};
+      return {{row, DType::kUInt8}, BlobSpec{row, DType::kInt32}};
+    }
     if (store.shape_size() == 0)
       Fail("{}. With no file, store_conf must give the shape", error.what());
   }
-  return {Shape(std::vector<int64_t>(store.shape().begin(), store.shape().end())), DType::kUInt8};
+  return {{Shape(std::vector<int64_t>(store.shape().begin(), store.shape().end())).Batched(1),
+           DType::kUInt8}};
+}
+
+// The least vocab_size of the layers that read an input's features as ids.
+std::optional<int32_t> VocabularyOf(const NetSpec& net, const LayerSpec& input) {
+  std::optional<int32_t> least;
+  for (const LayerSpec& layer : net.layers) {
+    const int32_t size =
+        std::max(layer.conf.embedding_conf().vocab_size(), layer.conf.onehot_conf().vocab_size());
+    if (size > 0 && !layer.sources.empty() && &net.layers[layer.sources[0].layer] == &input)
+      least = std::min(least.value_or(size), size);
+  }
+  return least;
 }
 
 // Whole batches, and as many rows as a small data set has, so that caches see what they would.
-int64_t RowCount(const NetSpec& net, const std::vector<BlobSpec>& rows) {
+int64_t RowCount(const NetSpec& net, const std::vector<DataSpec>& rows) {
   constexpr int64_t kUsualRows = 61440;
   constexpr int64_t kMostBytes = 256 << 20;
   const StoreProto& store = net.Inputs().front()->conf.store_conf();
   const int64_t batch = store.batchsize_size() > 0 ? store.batchsize(0) : 1;
   int64_t count = kUsualRows;
-  for (const BlobSpec& row : rows) count = std::min(count, kMostBytes / row.bytes());
+  for (const DataSpec& row : rows) count = std::min(count, kMostBytes / row.features.bytes());
   return count < batch ? std::max<int64_t>(count, 1) : count / batch * batch;
 }
 
@@ -59,10 +77,22 @@ bool ReadsLabelsOf(const NetSpec& net, const LayerSpec& reader, const LayerSpec&
   return reader.sources[1].output != 0;
 }
 
-bool WantsClasses(const LayerSpec& reader) {
+// `known` is a row of the real labels, if there is a file.
+Blob RandomLabels(const LayerSpec& reader, const Shape& scores,
+                  const std::optional<BlobSpec>& known, int64_t count, Random random) {
+  using Scores = LossLayer::Scores;
   const auto layer = Registry::Global().Create<Layer>(reader.type);
   const auto* loss = dynamic_cast<const LossLayer*>(layer.get());
-  return loss == nullptr || loss->scores() != LossLayer::Scores::kValues;
+  if (loss != nullptr &&
+      (loss->scores() == Scores::kValues || loss->scores() == Scores::kSigmoidLogits)) {
+    return RandomBlob<float>(scores.Row().Batched(count), 1, random);
+  }
+  const SoftmaxLossProto& conf = reader.conf.softmaxloss_conf();
+  int64_t each = known ? known->shape.size() : 1;
+  if (conf.has_axis() && std::abs(conf.axis()) < scores.rank())
+    each = scores.row_size() / scores[conf.axis()];
+  const int64_t classes = scores.row_size() / each;
+  return RandomBlob<int32_t>({count, each}, static_cast<double>(classes), random);
 }
 
 }  // namespace
@@ -70,34 +100,39 @@ bool WantsClasses(const LayerSpec& reader) {
 std::vector<Dataset> SyntheticData(const Job& unchecked) {
   Job job = Validated(unchecked);
   job.proto().clear_precision();  // Only shapes are wanted of the planning here.
-  const PlanOptions options = OptionsFor(job, Cpu());
+  PlanOptions options = OptionsFor(job, Cpu());
+  options.setting.libraries = false;
   const NetSpec net = *SelectNet(job, Phase::kTrain);
   const std::vector<const LayerSpec*> inputs = net.Inputs();
-  std::vector<BlobSpec> rows;
+  std::vector<DataSpec> rows;
   rows.reserve(inputs.size());
-  for (const LayerSpec* input : inputs) rows.push_back(RowSpec(*input, options.setting.dtype));
+  for (const LayerSpec* input : inputs) rows.push_back(RowSpec(*input, options.setting));
   const int64_t count = RowCount(net, rows);
   std::map<int, DataSpec> specs;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    specs[inputs[i]->index] = {{rows[i].shape.Batched(count), rows[i].dtype}};
+    specs[inputs[i]->index] = {WithRows(rows[i], count).features};
   }
 
   std::vector<Dataset> data;
   for (const LayerSpec* input : inputs) {
     const Random random = Random(options.setting.seed).Fork(data.size());
     const BlobSpec& features = specs[input->index].features;
-    Dataset& made = data.emplace_back(Dataset{features.dtype == DType::kUInt8
-                                                  ? RandomBlob<uint8_t>(features.shape, 256, random)
-                                                  : RandomBlob<float>(features.shape, 1, random)});
+    const std::optional<BlobSpec>& labels = rows[data.size()].labels;
+    Dataset& made = data.emplace_back();
+    if (const std::optional<int32_t> ids = VocabularyOf(net, *input)) {
+      made.features = *ids <= 256 ? RandomBlob<uint8_t>(features.shape, *ids, random)
+                                  : RandomBlob<int32_t>(features.shape, *ids, random);
+    } else {
+      made.features = features.dtype == DType::kUInt8
+                          ? RandomBlob<uint8_t>(features.shape, 256, random)
+                          : RandomBlob<float>(features.shape, 1, random);
+    }
     const auto reader =
         std::find_if(net.layers.begin(), net.layers.end(),
                      [&](const LayerSpec& layer) { return ReadsLabelsOf(net, layer, *input); });
     if (reader == net.layers.end()) continue;
-    const Shape scores = ScoreShape(net, *reader, specs, options);
-    made.labels =
-        WantsClasses(*reader)
-            ? RandomBlob<int32_t>({count}, static_cast<double>(scores.row_size()), random.Fork(0))
-            : RandomBlob<float>(scores.Row().Batched(count), 1, random.Fork(0));
+    made.labels = RandomLabels(*reader, ScoreShape(net, *reader, specs, options), labels, count,
+                               random.Fork(0));
   }
   return data;
 }

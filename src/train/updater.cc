@@ -126,13 +126,14 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   task_.values = params.values();
   task_.grads = params.grads();
   task_.rounded = params.rounded();
+  task_.loss_scale = params.loss_scale();
   for (int i = 0; i < num_histories_; ++i)
     task_.histories.emplace_back(params.grads_spec(), built_in_ ? device : Cpu());
   task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);
   task_.metrics = metrics;
   task_.first_bad_step = Blob({1}, DType::kInt64, device);
   ForgetBadStep();
-  kernel_ = built_in_ ? Registry::Global().Create<UpdateKernel>("built-in", device.kind())
+  kernel_ = built_in_ ? Registry::Global().Create<UpdateKernel>(kBuiltIn, device.kind())
                       : std::make_unique<UserUpdate>(std::move(users_), place_, params,
                                                      task_.histories, weight_decay_);
 }

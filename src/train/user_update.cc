@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/fail.h"
 #include "core/finite.h"
+#include "core/loss_scale.h"
 #include "core/operators.h"
 
 namespace lamina {
@@ -35,11 +36,11 @@ UserUpdate::UserUpdate(std::unique_ptr<Updater> updater, std::string place,
   }
 }
 
-void UserUpdate::Prepare(const UpdateRule& rule, const StepRecord& step) const {
+void UserUpdate::Prepare(const UpdateRule& rule, const StepRecord& step, double loss_scale) const {
   DispatchReal(grads_.dtype(), [&]<class T>() {
     double squares = 0;
     for (const Entry& entry : entries_) {
-      const ElementUpdate<T> element(rule, entry.whole, step, 1);
+      const ElementUpdate<T> element(rule, entry.whole, step, 1, loss_scale);
       for (T& g : entry.update.grad.span<T>()) {
         g = element.Prepare(g);
         squares += static_cast<double>(g) * g;
@@ -51,6 +52,18 @@ void UserUpdate::Prepare(const UpdateRule& rule, const StepRecord& step) const {
   });
 }
 
+void UserUpdate::Apply(const UpdateTask& task, const StepRecord& step, double loss_scale) {
+  Prepare(task.rule, step, loss_scale);
+  for (Entry& entry : entries_) {
+    entry.update.learning_rate = step.learning_rate * entry.whole.lr_scale;
+    entry.update.step = step.step;
+    At(place_, [&] { updater_->Update(entry.update); });
+  }
+  Device& device = task.values.device();
+  if (&device != &Cpu()) device.Copy(task.values.raw(), values_.raw(), values_.bytes());
+  if (!task.rounded.empty()) OperatorsOf(device).Convert(task.values, task.rounded);
+}
+
 void UserUpdate::Run(const UpdateTask& task, const StepRecord* step) {
   Device& device = task.values.device();
   StepRecord record{};
@@ -59,19 +72,16 @@ void UserUpdate::Run(const UpdateTask& task, const StepRecord* step) {
     device.Copy(values_.raw(), task.values.raw(), values_.bytes());
     grads_.CopyFrom(task.grads);
   }
-  Prepare(task.rule, record);
-  for (Entry& entry : entries_) {
-    entry.update.learning_rate = record.learning_rate * entry.whole.lr_scale;
-    entry.update.step = record.step;
-    At(place_, [&] { updater_->Update(entry.update); });
-  }
-  if (&device != &Cpu()) device.Copy(task.values.raw(), values_.raw(), values_.bytes());
-
-  if (!task.rounded.empty()) OperatorsOf(device).Convert(task.values, task.rounded);
+  LossScale scale{1};
+  device.Copy(&scale, task.loss_scale.raw(), task.loss_scale.bytes());
+  const bool overflowed = !task.loss_scale.empty() && FirstNonFinite(grads_);
+  if (!overflowed) Apply(task, record, scale.scale);
+  const bool hopeless = !scale.Advance(overflowed);
+  device.Copy(task.loss_scale.raw(), &scale, task.loss_scale.bytes());
 
   const auto bad = [](const Blob& blob) { return FirstNonFinite(blob).has_value(); };
-  const bool diverged =
-      bad(values_) || bad(task.metrics) || std::any_of(histories_.begin(), histories_.end(), bad);
+  const bool diverged = hopeless || bad(values_) || bad(task.metrics) ||
+                        std::any_of(histories_.begin(), histories_.end(), bad);
   if (diverged && task.first_bad_step.ToVector<int64_t>()[0] < 0) {
     device.Copy(task.first_bad_step.raw(), &record.step, sizeof record.step);
   }

@@ -27,7 +27,8 @@ class UserUpdate : public UpdateKernel {
   };
 
   // Clamps, averages and clips the gradients.
-  void Prepare(const UpdateRule& rule, const StepRecord& step) const;
+  void Prepare(const UpdateRule& rule, const StepRecord& step, double loss_scale) const;
+  void Apply(const UpdateTask& task, const StepRecord& step, double loss_scale);
 
   std::unique_ptr<Updater> updater_;
   std::string place_;

@@ -9,6 +9,7 @@ namespace lamina {
 namespace {
 
 constexpr const char* kMetricsTensor = "lamina/metrics";
+constexpr const char* kLossScaleTensor = "lamina/loss_scale";
 
 std::vector<Op> StepOps(const PlannedJob& planned) {
   std::vector<Op> ops = planned.train_net().ops();
@@ -55,6 +56,8 @@ Snapshot Worker::Save(int64_t step) const {
     snapshot.tensors.merge(NameHistory(i, planned_->updater().history(i).To(Cpu())));
   }
   snapshot.tensors[kMetricsTensor] = planned_->train_net().metrics().To(Cpu());
+  if (!params.loss_scale().empty())
+    snapshot.tensors[kLossScaleTensor] = params.loss_scale().To(Cpu());
   return snapshot;
 }
 
@@ -64,6 +67,10 @@ void Worker::Restore(const NamedBlobs& tensors) const {
   for (int i = 0; i < planned_->updater().num_histories(); ++i) {
     rest.merge(NameHistory(i, planned_->updater().history(i)));
   }
+  // A run may go on in another precision, or on a device that lacks fp16.
+  const Blob& loss_scale = planned_->params().loss_scale();
+  if (!loss_scale.empty() && tensors.contains(kLossScaleTensor))
+    rest[kLossScaleTensor] = loss_scale;
   for (const auto& [name, blob] : rest) FillFrom(tensors, name, blob);
   planned_->updater().ForgetBadStep();
 }

@@ -56,8 +56,39 @@ TEST_P(ReadyJobs, EachOperatorsExampleLearns) {
   }
 }
 
+TEST_P(ReadyJobs, LeNetAndTheAutoencoderLearn) {
+  EXPECT_GE(Run("lenet.conf", "--set train_steps=300")["accuracy"], 0.7);
+  EXPECT_LE(Run("autoencoder.conf", "--set train_steps=300")["rmse"], 0.17);
+}
+
 using SlowReadyJobs = ReadyJobs;
 LAMINA_ON_EACH_DEVICE(SlowReadyJobs);
+
+TEST_P(SlowReadyJobs, LeNetReachesItsAccuracy) { EXPECT_GE(Run("lenet.conf")["accuracy"], 0.895); }
+
+TEST_P(SlowReadyJobs, ResNetReachesItsAccuracyOnAGpuAndLearnsOnACpu) {
+  if (GetParam() == "gpu") {
+    EXPECT_GE(Run("resnet18.conf")["accuracy"], 0.94);
+    return;
+  }
+  const nlohmann::json result =
+      Run("resnet18.conf",
+          "--set train_steps=100 --set layer.data.store_conf.batchsize=16 --set test_steps=20 "
+          "--set updater.learning_rate.base_lr=0.01 --set updater.learning_rate.warmup_steps=10");
+  EXPECT_GE(result["accuracy"], 0.6);
+  EXPECT_EQ(result["params"], 11172810);
+}
+
+TEST_P(SlowReadyJobs, TheCharacterModelReachesItsLoss) {
+  const char* shared = std::getenv("LAMINA_TEST_DATA");
+  const fs::path text =
+      fs::path(shared != nullptr ? shared : BuildFolder()) / "data/tinyshakespeare/input.txt";
+  if (!fs::exists(text))
+    return SkipUnlessRequired("LAMINA_REQUIRE_DATA", "LAMINA_TEST_DATA has no tiny Shakespeare");
+  EXPECT_LE(
+      Run("char_gru.conf", "--set 'layer.data.store_conf.path=" + text.string() + "'")["loss"],
+      1.55);
+}
 
 TEST_P(SlowReadyJobs, TheMlpWithDropoutStopsEarly) {
   const nlohmann::json result = Run("mlp_dropout.conf");

@@ -1,9 +1,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/shuffle.h"
 #include "data/array_file.h"
 #include "data/feed.h"
-#include "data/shuffle.h"
+#include "data/hold_out.h"
 #include "support/fixtures.h"
 #include "train/planned_job.h"
 
@@ -132,7 +133,7 @@ TEST(HoldingOut, PartsTheRowsAndLeavesTheCallersAlone) {
   std::iota(numbers.begin(), numbers.end(), 0);
   const Dataset original{Blob::From({20}, numbers).As(DType::kFloat32), Blob::From({20}, numbers)};
   Dataset kept = original;
-  const Dataset held = HoldOut(kept, 5, Random(1));
+  const Dataset held = HoldOut(kept, PickHeldOut(kept.features.shape()[0], 5, Random(1)));
   EXPECT_EQ(held.features.ToVector<int32_t>(), held.labels.ToVector<int32_t>());
   std::vector<int32_t> all = kept.features.ToVector<int32_t>();
   EXPECT_EQ(all, kept.labels.ToVector<int32_t>());

@@ -8,6 +8,7 @@
 #include "lamina/gradient_check.h"
 #include "net/lone_layer.h"
 #include "support/fixtures.h"
+#include "support/layers.h"
 
 namespace lamina::test {
 namespace {
@@ -58,9 +59,74 @@ std::vector<Case> CasesFor(uint64_t seed) {
           {"type: kAccuracy argsort_conf { topk: 3 }", {x, labels}}};
 }
 
+// The same for the layers of images and sequences.
+std::vector<Case> NetCasesFor(uint64_t seed) {
+  auto draw = [seed, draws = 0](int64_t least, int64_t most) mutable {
+    return least + static_cast<int64_t>(Random(seed).Fork(1).Bits(draws++) % (most - least + 1));
+  };
+  const auto both = [&](const char* name, int64_t least, int64_t most) {
+    const int64_t across = draw(least, most);
+    return fmt::format(" {0}_x: {1} {0}_y: {2}", name, across, draw(least, most));
+  };
+  const int64_t groups = draw(1, 3);
+  const BlobSpec image{{draw(3, 4), groups * draw(1, 7), draw(5, 8), draw(5, 8)}};
+  const BlobSpec steps{{draw(3, 5), draw(1, 5), draw(2, 20)}};
+  const BlobSpec rows{{draw(4, 9), draw(1, 40)}};
+  const BlobSpec step_labels{{steps.shape[0], steps.shape[1]}, DType::kInt32};
+  const std::string filters =
+      fmt::format(" convolution_conf {{ num_filters: {}", groups * draw(1, 6));
+  const std::string slide = both("kernel", 2, 3) + both("stride", 1, 3) + both("pad", 0, 1);
+  const std::string window = slide + (seed % 2 == 0 ? "" : " ceil_mode: true");
+  const std::string state = fmt::format("_conf {{ dim_hidden: {}", draw(1, 21));
+  std::vector<Case> cases{
+      {"type: kConvolution" + filters + slide + both("dilation", 1, 2) +
+           fmt::format(" groups: {} }}", groups),
+       {image}},
+      {"type: kCudnnConv" + filters + " pad: 1 bias_term: false }", {image}},
+      {"type: kConvolution" + filters + " }", {{{3, 4, 5}}}},
+      {"type: kPooling pooling_conf {" + window + " }", {image}},
+      {"type: kPooling pooling_conf { pool: AVG" + window + " }", {image}},
+      {"type: kPooling pooling_conf { global: true }", {image}},
+      {"type: kBatchNorm", {image}},
+      {"type: kBM", {rows}},
+      {"type: kBatchNorm frozen: true", {steps}},
+      {"type: kLayerNorm", {steps}},
+      {"type: kLayerNorm layernorm_conf { axis: 1 }", {image}},
+      {fmt::format("type: kLRN lrn_conf {{ local_size: {} }}", draw(1, 5)), {image}},
+      {fmt::format("type: kActivation activation_conf {{ type: {} }}", seed % 4 + 1), {rows}},
+      {"type: kConcate", {image, image}},
+      {"type: kSlice slice_conf { slice_dim: -1 size: [1, " + std::to_string(steps.shape[2] - 1) +
+           "] }",
+       {steps}},
+      {"type: kSplit split_conf { num_splits: 2 }", {rows}},
+      {"type: kEmbedding embedding_conf { vocab_size: 5 feature_dim: 7 }", {rows}},
+      {"type: kEmbedding embedding_conf { vocab_size: 9 feature_dim: 131 }", {step_labels}},
+      {"type: kOneHot onehot_conf { vocab_size: 6 }", {step_labels}},
+      {"type: kGRU gru" + state + " }", {steps}},
+      {"type: kLSTM lstm" + state + " }", {steps}},
+      {(seed % 2 == 0 ? "type: kGRU gru" : "type: kLSTM lstm") + state +
+           " bias_term: false last_step: true }",
+       {steps}},
+      {"type: kInnerProduct innerproduct_conf { num_output: 5 axis: -1 }", {steps}},
+      {"type: kSoftmaxLoss softmaxloss_conf { label_smoothing: 0.3 ignore_label: 0 axis: -1 }",
+       {steps, step_labels}},
+      {"type: kSoftmaxLoss softmaxloss_conf { class_weight: [1, 0.2, 3] }",
+       {{{3, 3, 2, 4}}, {{3, 2, 4}, DType::kInt32}}},
+      {"type: kNLLLoss softmaxloss_conf { class_weight: [2, 0, 1] label_smoothing: 0.1 }",
+       {{{9, 3}}, {{9}, DType::kInt32}}},
+      {"type: kSigmoidLoss sigmoidloss_conf { scale: 2 }", {rows, rows}},
+      {"type: kSigmoidLoss", {rows, {rows.shape, DType::kInt32}}}};
+  for (size_t i = cases.size(); i-- > 0;) {
+    if (!InCudnn(cases[i].text).empty())
+      cases.push_back({InCudnn(cases[i].text), cases[i].sources});
+  }
+  return cases;
+}
+
 TEST(GradientCases, CoverEveryBuiltInType) {
   std::set<std::string> covered;
   for (const Case& each : CasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
+  for (const Case& each : NetCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
   for (const LayerTypeInfo& type : LayerTypes()) {
     const bool built_in = LayerType_descriptor()->FindValueByName(type.name) != nullptr;
     EXPECT_TRUE(!built_in || type.kind == "input" || covered.contains(type.name)) << type.name;
@@ -81,6 +147,17 @@ TEST_P(Gradients, EveryLayerPassesOnRandomShapes) {
   }
 }
 
+TEST_P(Gradients, SoDoThoseOfImagesAndSequences) {
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    for (const Case& each : NetCasesFor(seed)) {
+      const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
+      EXPECT_TRUE(report) << each.text << " on " << each.sources[0].shape.ToString() << ": "
+                          << report.message;
+      EXPECT_THAT(report.message, Not(HasSubstr("no GPU variant"))) << each.text;
+    }
+  }
+}
+
 TEST_P(Gradients, HoldOnShapesThatTakeOtherKernels) {
   const auto labelled = [](int64_t rows, int64_t classes) {
     return std::vector<BlobSpec>{{{rows, classes}}, {{rows}, DType::kInt32}};
@@ -91,6 +168,12 @@ TEST_P(Gradients, HoldOnShapesThatTakeOtherKernels) {
            {"type: kNLLLoss", labelled(3, 2500)},
            {"type: kMSELoss", {{{40, 700}}, {{40, 700}}}},
            {"type: kDropout", {{{9, 1001}}}},
+           {"type: kBatchNorm", {{{5, 264, 3, 3}}}},
+           {"type: kBatchNorm", {{{3, 3, 30, 31}}}},
+           {"type: kLayerNorm", {{{2, 4500}}}},
+           {"type: kLayerNorm", {{{3, 700, 4}}}},
+           {"type: kEmbedding embedding_conf { vocab_size: 1100 feature_dim: 2 }", {{{5, 300}}}},
+           {"type: kConvolution convolution_conf { num_filters: 3 kernel: 4 }", {{{3, 17, 4, 5}}}},
            {"type: kInnerProduct innerproduct_conf { num_output: 4100 }", {{{3, 5}}}},
            {"type: kInnerProduct innerproduct_conf { num_output: 9 }", {{{700, 33}}}}}) {
     const GradientReport report = CheckGradients(each.text, each.sources, device());

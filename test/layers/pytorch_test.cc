@@ -1,24 +1,68 @@
-#include "net/lone_layer.h"
+#include <algorithm>
+
 #include "support/fixtures.h"
+#include "support/layers.h"
 #include "support/references.h"
 
 namespace lamina::test {
 namespace {
 
-using Blobs = std::vector<std::optional<Blob>>;
+using Matcher = std::function<testing::AssertionResult(const Blob&, const Blob&)>;
 
-void Load(const Blobs& blobs, const NamedBlobs& stored, const std::string& role) {
-  for (size_t i = 0; i < blobs.size(); ++i) {
-    blobs[i]->CopyFrom(stored.at(role + std::to_string(i)).As(blobs[i]->dtype()));
+std::vector<BlobSpec> SourcesOf(const NamedBlobs& stored) {
+  std::vector<BlobSpec> sources;
+  while (stored.contains("source" + std::to_string(sources.size()))) {
+    const Blob& source = stored.at("source" + std::to_string(sources.size()));
+    sources.push_back(
+        {source.shape(), IsFloating(source.dtype()) ? DType::kFloat32 : DType::kInt32});
+  }
+  return sources;
+}
+
+void ExpectPyTorchsNumbers(const std::string& text, const NamedBlobs& stored,
+                           const Setting& setting, const Matcher& matches) {
+  SCOPED_TRACE(text);
+  const LoneLayer layer(ParseLayer(text), SourcesOf(stored), setting);
+  const Bindings& blobs = layer.blobs();
+  const Declaration& declared = layer.declared();
+  const auto of = [&](const char* role, size_t i, const char* what = "") {
+    return stored.at(role + std::to_string(i) + what);
+  };
+  ASSERT_EQ(blobs.device, setting.device);
+  for (size_t i = 0; i < blobs.sources.size(); ++i)
+    Put(of("source", i), declared.source_layout, *blobs.sources[i]);
+  for (size_t i = 0; i < blobs.params.size(); ++i)
+    Put(of("param", i), Layout::kPlanar, *blobs.params[i]);
+
+  layer.Forward();
+  if (stored.contains("loss")) {
+    EXPECT_TRUE(matches(Blob::From<double>({}, {*layer.Mean("loss")}), stored.at("loss")));
+  } else {
+    EXPECT_TRUE(matches(OutputOf(layer), stored.at("output")));
+    Put(stored.at("output_grad"), declared.output_layout, *blobs.output_grads[0]);
+  }
+  layer.Backward();
+  for (size_t i = 0; i < blobs.sources.size(); ++i) {
+    if (!blobs.source_grads[i]) continue;
+    EXPECT_TRUE(matches(Reordered(*blobs.source_grads[i], declared.source_layout, false),
+                        of("source", i, "_grad")))
+        << "source " << i;
+  }
+  for (size_t i = 0; i < blobs.params.size(); ++i) {
+    EXPECT_TRUE(declared.params[i].state ? matches(*blobs.params[i], of("param", i, "_after"))
+                                         : matches(*blobs.param_grads[i], of("param", i, "_grad")))
+        << declared.params[i].name;
   }
 }
 
-void ExpectGradients(const Blobs& grads, const NamedBlobs& stored, const std::string& role) {
-  for (size_t i = 0; i < grads.size(); ++i) {
-    if (!grads[i]) continue;
-    EXPECT_TRUE(Near(*grads[i], stored.at(role + std::to_string(i) + "_grad"), 2e-6, 1e-5))
-        << role << i;
-  }
+// For results that are sums, whose errors follow their largest terms.
+Matcher Within(double share) {
+  return [share](const Blob& actual, const Blob& expected) {
+    double largest = 1;
+    for (const double value : expected.ToVector<double>())
+      largest = std::max(largest, std::abs(value));
+    return Near(actual, expected, share * largest);
+  };
 }
 
 using LayersAgainstPyTorch = DeviceTest;
@@ -28,29 +72,47 @@ TEST_P(LayersAgainstPyTorch, OutputsAndGradientsMatch) {
   const TensorFile file = ReadReference("layers");
   ASSERT_GE(file.metadata.size(), 15);
   for (const auto& [name, text] : file.metadata) {
-    SCOPED_TRACE(name);
+    ExpectPyTorchsNumbers(text, Under(file, name + "/"), {.device = &device()},
+                          [](const Blob& actual, const Blob& expected) {
+                            return expected.shape().rank() == 0
+                                       ? Near(actual, expected, 2e-6)
+                                       : Near(actual, expected, 2e-6, 1e-5);
+                          });
+  }
+}
+
+TEST_P(LayersAgainstPyTorch, SoDoThoseOfImagesAndSequences) {
+  const TensorFile file = ReadReference("net_layers");
+  ASSERT_GE(file.metadata.size(), 80);
+  for (const auto& [name, text] : file.metadata) {
     const NamedBlobs stored = Under(file, name + "/");
-    std::vector<BlobSpec> sources;
-    while (stored.contains("source" + std::to_string(sources.size()))) {
-      const Blob& source = stored.at("source" + std::to_string(sources.size()));
-      sources.push_back(
-          {source.shape(), IsFloating(source.dtype()) ? DType::kFloat32 : DType::kInt32});
+    ExpectPyTorchsNumbers(text, stored, {.device = &device(), .libraries = false}, Within(1e-5));
+    if (name.starts_with("convolution"))
+      ExpectPyTorchsNumbers(text, stored, {.device = &device()}, Within(1e-5));
+    if (!InCudnn(text).empty())
+      ExpectPyTorchsNumbers(InCudnn(text), stored, {.device = &device()}, Within(1e-5));
+  }
+}
+
+using Gpu = GpuTest;
+
+// A 16-bit run rounds the sources, the params and each result: a few roundings of the largest
+// value.
+TEST_F(Gpu, LayersIn16BitsAreCloseToPyTorch) {
+  const TensorFile file = ReadReference("net_layers");
+  for (const auto& [name, text] : file.metadata) {
+    if (name.starts_with("max")) continue;  // Rounding makes ties, which send a gradient elsewhere.
+    for (const auto& [dtype, rounding] :
+         {std::pair(DType::kFloat16, 0x1p-11), std::pair(DType::kBFloat16, 0x1p-8)}) {
+      SCOPED_TRACE(NameOf(dtype));
+      const NamedBlobs stored = Under(file, name + "/");
+      ExpectPyTorchsNumbers(text, stored, {.device = &gpu(), .dtype = dtype, .libraries = false},
+                            Within(16 * rounding));
+      if (!name.ends_with('0') || (InCudnn(text).empty() && !name.starts_with("convolution")))
+        continue;
+      ExpectPyTorchsNumbers(InCudnn(text).empty() ? text : InCudnn(text), stored,
+                            {.device = &gpu(), .dtype = dtype}, Within(16 * rounding));
     }
-    const LoneLayer layer(ParseLayer(text), sources, {.device = &device()});
-    const Bindings& blobs = layer.blobs();
-    ASSERT_EQ(blobs.device, &device());
-    Load(blobs.sources, stored, "source");
-    Load(blobs.params, stored, "param");
-    layer.Forward();
-    if (stored.contains("loss")) {
-      EXPECT_NEAR(*layer.Mean("loss"), stored.at("loss").ToVector<double>()[0], 2e-6);
-    } else {
-      EXPECT_TRUE(Near(*blobs.outputs[0], stored.at("output"), 2e-6, 1e-5));
-      blobs.output_grads[0]->CopyFrom(stored.at("output_grad"));
-    }
-    layer.Backward();
-    ExpectGradients(blobs.source_grads, stored, "source");
-    ExpectGradients(blobs.param_grads, stored, "param");
   }
 }
 

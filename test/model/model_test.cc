@@ -139,5 +139,26 @@ TEST_F(ModelFiles, OfFormat1StillPredictAndResume) {
   EXPECT_TRUE(Near(WeightsOf(result.model), WeightsOf(stored / "model.safetensors"), 1e-5));
 }
 
+using FineTuning = DeviceTest;
+LAMINA_ON_EACH_DEVICE(FineTuning);
+
+TEST_P(FineTuning, AMismatchedHeadStartsAfreshOnlyOnRequest) {
+  NamedBlobs trained = WeightsOf(TrainHere(ToyJob()).model);
+  trained["extra.weight"] = Blob({2});
+  WriteSafetensors("old.safetensors", {trained, {}});
+  WriteBytes("job.conf", ToyJobText());
+  const std::string train =
+      "train job.conf --set train_steps=0 --set checkpoint_path=old.safetensors --set "
+      "layer.fc2.innerproduct_conf.num_output=5";
+  const Outcome refused = Lamina(train);
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, Mentions("fc2.weight", "[3, 12]", "[5, 12]", "reset_mismatched"));
+  EXPECT_THAT(Lamina(train + " --set reset_mismatched=true").err,
+              Mentions("loaded 2 params", "fc1.bias, fc1.weight", "no such param: extra.weight",
+                       "afresh: fc2.weight, fc2.bias"));
+  EXPECT_TRUE(
+      Near(WeightsOf("runs/toy/model.safetensors").at("fc1.weight"), trained.at("fc1.weight"), 0));
+}
+
 }  // namespace
 }  // namespace lamina::test

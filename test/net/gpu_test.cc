@@ -1,4 +1,6 @@
+#include "core/loss_scale.h"
 #include "lamina/predictor.h"
+#include "net/lone_layer.h"
 #include "support/fixtures.h"
 #include "train/planned_job.h"
 
@@ -45,6 +47,60 @@ TEST_F(Gpu, TrainsInBf16CloseToFp32) {
   const Blob p = Predictor(result.model, {"gpu"}).Predict(x);
   EXPECT_TRUE(Near(p, Predictor(result.model, {"cpu"}).Predict(x), 0.01));
   EXPECT_NEAR(p.data<float>()[0] + p.data<float>()[1] + p.data<float>()[2], 1, 1e-6);
+}
+
+float LossScaleAt(int step) {
+  const Blob bytes = WeightsOf("runs/toy/checkpoint/step" + std::to_string(step) + ".safetensors")
+                         .at("lamina/loss_scale");
+  return static_cast<const LossScale*>(bytes.raw())->scale;
+}
+
+TEST_F(Gpu, ScalesAnFp16LossSoThatSmallGradientsSurvive) {
+  const auto train = [](const std::string& precision) {
+    return WeightsOf(Train(ToyJob({"updater.type=kSGD", "updater.learning_rate.base_lr=1e6",
+                                   "layer.loss.softmaxloss_conf.scale=1e-7",
+                                   "updater.clip_norm=1e-7", "precision=" + precision},
+                                  kWithDropout),
+                           {.device = "gpu"})
+                         .model);
+  };
+  const NamedBlobs exact = train("kFP32");
+  const NamedBlobs mixed = train("kFP16");
+  EXPECT_FALSE(Near(mixed, exact, 1e-6));
+  EXPECT_TRUE(Near(mixed, exact, 2e-3));
+  EXPECT_EQ(LossScaleAt(20), 65536);
+}
+
+TEST_F(Gpu, SkipsAnFp16StepThatOverflowsAndLaterRaisesTheScale) {
+  const auto train = [](int steps) {
+    return Train(
+        ToyJob({"precision=kFP16", "layer.loss.softmaxloss_conf.scale=1000", "updater.clip_low=-1",
+                "updater.clip_high=1", "disp_freq=0", "train_steps=" + std::to_string(steps)}),
+        {.device = "gpu"});
+  };
+  const NamedBlobs start = WeightsOf(train(0).model);
+  EXPECT_TRUE(Near(WeightsOf(train(3).model), start, 0));
+  EXPECT_EQ(LossScaleAt(3), 8192);
+  EXPECT_GT(train(1500).scores.at(Phase::kTest).values.at("accuracy"), 0.7);
+  const float settled = LossScaleAt(1500);
+  train(4500);
+  EXPECT_GT(LossScaleAt(4500), settled);
+}
+
+TEST_F(Gpu, RunsEachCudnnTypeInCudnn) {
+  for (const auto& [text, variant] : std::map<std::string, std::string>{
+           {"type: kConvolution convolution_conf { num_filters: 16 }", "CudnnConvLayer"},
+           {"type: kCudnnPool", "CudnnPoolLayer"},
+           {"type: kCudnnPool pooling_conf { pool: AVG pad: 1 }", "CudnnPoolLayer"},
+           {"type: kCudnnLRN", "CudnnLRNLayer"},
+           {"type: kCudnnActivation", "CudnnActivationLayer"},
+           {"type: kCudnnBM", "CudnnBMLayer"}}) {
+    testing::internal::CaptureStderr();
+    const LoneLayer layer(ParseLayer("name: \"" + variant + "\" " + text), {{{8, 32, 12, 12}}},
+                          {.device = &gpu()});
+    EXPECT_THAT(testing::internal::GetCapturedStderr(), Not(HasSubstr("own kernels"))) << text;
+    EXPECT_EQ(layer.class_name(), variant);
+  }
 }
 
 TEST_F(Gpu, IsChosenByItselfAndByTheJob) {

@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from cases import LayerCase, normal
+from net_layers import net_layer_cases
 from safetensors.torch import save_file
-from torch import Tensor, optim
+from torch import Tensor, nn, optim
 from torch.nn import functional as F
 
 HERE = Path(__file__).parent
@@ -25,18 +27,6 @@ Tensors = dict[str, Tensor]
 
 def stanh(x: Tensor) -> Tensor:
     return 1.7159047 * torch.tanh(0.66666667 * x)
-
-
-def normal(*shape: int) -> Tensor:
-    return 2 * torch.randn(shape)
-
-
-@dataclass
-class LayerCase:
-    text: str
-    function: Callable[..., Tensor]  # Of the sources, then the params.
-    sources: list[Tensor]
-    params: tuple[Tensor, ...] = ()
 
 
 def layer_cases() -> dict[str, LayerCase]:
@@ -104,12 +94,14 @@ def run_layer(case: LayerCase) -> Tensors:
         name: x.clone().requires_grad_() if x.is_floating_point() else x
         for name, x in inputs.items()
     }
-    y = case.function(*leaves.values())
+    states = {f"param{len(case.params) + i}": state for i, state in enumerate(case.states)}
+    changed = {f"{name}_after": state.clone() for name, state in states.items()}
+    y = case.function(*leaves.values(), *changed.values())
     dy = torch.randn_like(y) if y.dim() > 0 else torch.ones(())
     y.backward(dy)
     results = {"output": y, "output_grad": dy} if y.dim() > 0 else {"loss": y}
     grads = {f"{name}_grad": x.grad for name, x in leaves.items() if x.grad is not None}
-    return inputs | results | grads
+    return inputs | states | changed | results | grads
 
 
 @dataclass
@@ -172,6 +164,70 @@ DAG = Net(
 )
 
 
+def cnn_loss(p: Tensors, x: Tensor, y: Tensor) -> Tensor:
+    def conv_norm(name: str, x: Tensor) -> Tensor:
+        parts = ("running_mean", "running_var", "weight", "bias")
+        mean, var, weight, bias = (p[f"{name}.norm.{part}"] for part in parts)
+        x = F.conv2d(x, p[f"{name}.conv.weight"], padding=1)
+        return F.batch_norm(x, mean, var, weight, bias, training=True)
+
+    stem = conv_norm("stem", x.view(-1, 2, 2, 3)).relu()
+    body = (conv_norm("body", stem) + stem).relu()
+    pooled = F.max_pool2d(torch.cat([stem, body], 1), 2, 1)
+    return F.cross_entropy(dense(p, "head", pooled.flatten(1)), y, label_smoothing=0.1)
+
+
+CNN = Net(
+    """block { name: "normed"
+      layer { name: "conv" type: kConvolution
+              convolution_conf { num_filters: 4 pad: 1 bias_term: false } }
+      layer { name: "norm" type: kBatchNorm } }
+    layer { name: "image" type: kReshape reshape_conf { shape: [2, 2, 3] } }
+    layer { name: "stem" block: "normed" }
+    layer { name: "relu1" type: kReLU }
+    layer { name: "body" block: "normed" }
+    layer { name: "sum" type: kAdd srclayers: ["body", "relu1"] }
+    layer { name: "relu2" type: kReLU }
+    layer { name: "both" type: kConcate srclayers: ["relu1", "relu2"] }
+    layer { name: "pool" type: kPooling pooling_conf { kernel: 2 stride: 1 } }
+    layer { name: "head" type: kInnerProduct innerproduct_conf { num_output: 4 } }
+    layer { name: "loss" type: kSoftmaxLoss softmaxloss_conf { label_smoothing: 0.1 } }""",
+    dense_shapes(head=(4, 16))
+    | {"stem.conv.weight": (4, 2, 3, 3), "body.conv.weight": (4, 4, 3, 3)}
+    | {
+        f"{name}.norm.{part}": (4,)
+        for name in ("stem", "body")
+        for part in ("weight", "bias", "running_mean", "running_var")
+    },
+    cnn_loss,
+)
+RECURRENT = {"gru": nn.GRU(3, 5, batch_first=True), "lstm": nn.LSTM(5, 6, batch_first=True)}
+
+
+def rnn_loss(p: Tensors, x: Tensor, y: Tensor) -> Tensor:
+    x = x.view(-1, 4, 3)
+    for name, module in RECURRENT.items():
+        own = {part: p[f"{name}.{part}"] for part in module.state_dict()}
+        x = torch.func.functional_call(module, own, (x,))[0]
+    return F.cross_entropy(dense(p, "head", x[:, -1]), y)
+
+
+RNN = Net(
+    """layer { name: "steps" type: kReshape reshape_conf { shape: [4, 3] } }
+    layer { name: "gru" type: kGRU gru_conf { dim_hidden: 5 } }
+    layer { name: "lstm" type: kLSTM lstm_conf { dim_hidden: 6 last_step: true } }
+    layer { name: "head" type: kInnerProduct innerproduct_conf { num_output: 4 } }
+    layer { name: "loss" type: kSoftmaxLoss }""",
+    dense_shapes(head=(4, 6))
+    | {
+        f"{name}.{part}": tuple(value.shape)
+        for name, module in RECURRENT.items()
+        for part, value in module.state_dict().items()
+    },
+    rnn_loss,
+)
+
+
 @dataclass
 class TrainingCase:
     net: Net
@@ -223,12 +279,15 @@ def training_cases() -> dict[str, TrainingCase]:
             "type: kAdaDelta delta: 1e-4 learning_rate { base_lr: 1 }",
             lambda p: optim.Adadelta(p, 1, eps=1e-4),
         ),
+        "cnn": sgd(CNN),
+        "rnn": sgd(RNN),
     }
 
 
 def train(case: TrainingCase, x: Tensor, y: Tensor) -> Tensors:
     start = {name: normal(*shape) / 6 for name, shape in case.net.shapes.items()}
-    params = {name: value.clone().requires_grad_() for name, value in start.items()}
+    start |= {name: value.abs() + 1 for name, value in start.items() if name.endswith("_var")}
+    params = {name: v.clone().requires_grad_("running" not in name) for name, v in start.items()}
     updater = case.updater(params.values())
 
     def factor(step: int) -> float:
@@ -280,12 +339,12 @@ def main() -> None:
         {name: train(case, x, y) for name, case in runs.items()} | {"data": {"x": x, "y": y}},
         {name: job_text(case) for name, case in runs.items()},
     )
-    layers = layer_cases()
-    save(
-        "layers",
-        {name: run_layer(case) for name, case in layers.items()},
-        {name: case.text for name, case in layers.items()},
-    )
+    for file, layers in (("layers", layer_cases()), ("net_layers", net_layer_cases())):
+        save(
+            file,
+            {name: run_layer(case) for name, case in layers.items()},
+            {name: case.text for name, case in layers.items()},
+        )
 
 
 if __name__ == "__main__":

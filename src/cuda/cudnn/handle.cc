@@ -3,12 +3,13 @@
 #include <map>
 #include <mutex>
 
+#include <array>
+#include "core/declaration.h"
 #include "core/fail.h"
+#include "core/log.h"
 #include "lamina/plugin.h"
 
 namespace lamina::cuda {
-namespace {
-
 cudnnDataType_t CudnnType(DType dtype) {
   switch (dtype) {
     case DType::kFloat32:
@@ -23,8 +24,6 @@ cudnnDataType_t CudnnType(DType dtype) {
       Fail("cuDNN does not compute in {}", NameOf(dtype));
   }
 }
-
-}  // namespace
 
 void Check(cudnnStatus_t status, const char* doing) {
   if (status != CUDNN_STATUS_SUCCESS) {
@@ -45,13 +44,26 @@ cudnnHandle_t CudnnOf(Device& device) {
   return handle;
 }
 
-TensorDescriptor DescribeTensor(DType dtype, int n, int c, int h, int w) {
+TensorDescriptor DescribeTensor(DType dtype, int n, int c, int h, int w,
+                                cudnnTensorFormat_t format) {
   cudnnTensorDescriptor_t made = nullptr;
   Check(cudnnCreateTensorDescriptor(&made), "cudnnCreateTensorDescriptor");
   TensorDescriptor descriptor(made);
-  Check(cudnnSetTensor4dDescriptor(made, CUDNN_TENSOR_NCHW, CudnnType(dtype), n, c, h, w),
+  Check(cudnnSetTensor4dDescriptor(made, format, CudnnType(dtype), n, c, h, w),
         "cudnnSetTensor4dDescriptor");
   return descriptor;
+}
+
+const void* Scalar(DType dtype, bool one) {
+  static constexpr std::array kDoubles{0.0, 1.0};
+  static constexpr std::array kFloats{0.0F, 1.0F};
+  if (dtype == DType::kFloat64) return &kDoubles.at(one ? 1 : 0);
+  return &kFloats.at(one ? 1 : 0);
+}
+
+void WarnOfNoEngine(const SetupContext& net) {
+  Warn("layer \"{}\": cuDNN cannot compute it on {} in {}, so Lamina's own kernels do",
+       DeclarationOf(net).layer_name, net.source(0).shape.ToString(), NameOf(net.dtype()));
 }
 
 }  // namespace lamina::cuda

@@ -4,6 +4,7 @@
 
 #include "cuda/status.h"
 #include "lamina/dtype.h"
+#include "lamina/layer.h"
 
 namespace lamina::cuda {
 
@@ -13,7 +14,16 @@ void Check(cudnnStatus_t status, const char* doing);
 cudnnHandle_t CudnnOf(Device& device);
 
 using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
-// Of a dense NCHW tensor, which must have fewer than 2^31 elements.
-TensorDescriptor DescribeTensor(DType dtype, int n, int c, int h, int w);
+inline constexpr int64_t kMostElements = INT32_MAX;  // In one tensor.
+
+TensorDescriptor DescribeTensor(DType dtype, int n, int c, int h, int w,
+                                cudnnTensorFormat_t format = CUDNN_TENSOR_NCHW);
+
+cudnnDataType_t CudnnType(DType dtype);
+
+// 0 or 1, as an alpha or a beta: a double for fp64, and a float for every other type.
+const void* Scalar(DType dtype, bool one);
+
+void WarnOfNoEngine(const SetupContext& net);
 
 }  // namespace lamina::cuda

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "core/module.h"
 #include "cuda/cudnn/handle.h"
 
 namespace lamina::cuda {
@@ -17,9 +18,8 @@ class CudnnSoftmaxLayer : public SoftmaxLayer {
   void Setup(const LayerProto& conf, SetupContext& net) override {
     SoftmaxLayer::Setup(conf, net);
     mode_ = task_.inner > 1 ? CUDNN_SOFTMAX_MODE_CHANNEL : CUDNN_SOFTMAX_MODE_INSTANCE;
-    // cuDNN's scalars are doubles for fp64, and floats for every other type.
-    one_ = net.dtype() == DType::kFloat64 ? static_cast<const void*>(&kOne<double>) : &kOne<float>;
-
+    one_ = Scalar(net.dtype(), true);
+    zero_ = Scalar(net.dtype(), false);
     const int64_t slab = task_.length * task_.inner;
     if (slab > kMostElements) Fail("cuDNN takes at most 2^31 - 1 elements at once; use kSoftmax");
     const int64_t most_slabs = kMostElements / slab;
@@ -35,7 +35,7 @@ class CudnnSoftmaxLayer : public SoftmaxLayer {
   void ComputeFeature(Phase, const Pass& pass) override {
     for (const Part& part : parts_) {
       Check(cudnnSoftmaxForward(CudnnOf(pass.device()), CUDNN_SOFTMAX_ACCURATE, mode_, one_,
-                                part.tensor.get(), part.Of(pass.source(0)), &kZero,
+                                part.tensor.get(), part.Of(pass.source(0)), zero_,
                                 part.tensor.get(), part.Of(pass.output(0))),
             "cudnnSoftmaxForward");
     }
@@ -45,18 +45,13 @@ class CudnnSoftmaxLayer : public SoftmaxLayer {
     for (const Part& part : parts_) {
       Check(cudnnSoftmaxBackward(CudnnOf(pass.device()), CUDNN_SOFTMAX_ACCURATE, mode_, one_,
                                  part.tensor.get(), part.Of(pass.output(0)), part.tensor.get(),
-                                 part.Of(pass.output_grad(0)), &kZero, part.tensor.get(),
+                                 part.Of(pass.output_grad(0)), zero_, part.tensor.get(),
                                  part.Of(pass.source_grad(0))),
             "cudnnSoftmaxBackward");
     }
   }
 
  private:
-  static constexpr int64_t kMostElements = INT32_MAX;
-  template <class T>
-  static constexpr T kOne = 1;
-  static constexpr double kZero = 0;  // Its first four bytes are a float's zero too.
-
   // As many rows as one cuDNN tensor can hold.
   struct Part {
     TensorDescriptor tensor;
@@ -68,12 +63,13 @@ class CudnnSoftmaxLayer : public SoftmaxLayer {
   std::vector<Part> parts_;
   cudnnSoftmaxMode_t mode_ = CUDNN_SOFTMAX_MODE_INSTANCE;
   const void* one_ = nullptr;
+  const void* zero_ = nullptr;
 };
 
 }  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<CudnnSoftmaxLayer>("kCudnnSoftmax", {.device = DeviceKind::kGpu});
+  registry.Add<CudnnSoftmaxLayer>(LibraryVariant("kCudnnSoftmax"), {.device = DeviceKind::kGpu});
 }
 
 }  // namespace lamina::cuda

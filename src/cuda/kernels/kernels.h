@@ -3,9 +3,11 @@
 
 #include <cstdint>
 
+#include "core/class_labels.h"
+#include "core/norm_kernels.h"
 #include "core/operators.h"
+#include "core/row_order.h"
 #include "core/update_kernel.h"
-#include "layers/input/row_order.h"
 
 namespace lamina::cuda {
 
@@ -20,6 +22,18 @@ void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y);
 void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx);
 void Trace(const TraceTask& task, const Blob& x, const Blob& y);
 void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx);
+void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to);
+void SumRows(const Blob& x, const Blob& sums);
+void ScoreClasses(const ClassScoresTask& task);
+
+// As in NormKernels.
+void BatchNorm(const BatchNormTask& task);
+void BatchNormGradient(const BatchNormTask& task);
+void LayerNorm(const LayerNormTask& task);
+void LayerNormGradient(const LayerNormTask& task);
+
+// Row i of `sums` becomes the sum of dy's rows whose id is i.
+void SumById(const Blob& ids, const Blob& dy, const Blob& sums);
 
 // Each row of y becomes f(y + bias).
 void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y);
@@ -40,20 +54,6 @@ struct GatherTask {
   const Blob* batch_labels = nullptr;
 };
 void Gather(const GatherTask& task, const StepInfo* step);
-
-// One pass over rows of class scores. What is null is not computed.
-struct ClassScoresTask {
-  const Blob* scores;
-  const Blob* labels;
-  int top_k = 1;
-  double scale = 1;
-  bool softmax = false;  // The scores are logits. Otherwise they are log-probabilities already.
-  Metric* loss = nullptr;
-  Metric* accuracy = nullptr;
-  const Blob* probabilities = nullptr;
-  const Blob* gradient = nullptr;
-};
-void ScoreClasses(const ClassScoresTask& task, const StepInfo* step);
 
 // Adds the real rows' (x - t)^2 to `squares`, and `scale` times that to `loss`.
 void SumSquaredError(const Blob& x, const Blob& t, double scale, const StepInfo* step, Metric* loss,

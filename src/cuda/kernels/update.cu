@@ -1,4 +1,5 @@
 // One block updates one chunk. One more block watches the metrics.
+#include "core/loss_scale.h"
 #include "cuda/kernels/common.cuh"
 
 namespace lamina::cuda {
@@ -14,13 +15,22 @@ struct Arguments {
   int64_t num_chunks;
   T* values;
   const T* grads;
-  BFloat16* rounded;
+  uint16_t* rounded;
+  LossScale* loss_scale;  // If there is one, `rounded` is fp16, and else bf16.
   T* first;
   T* second;
   double* norm_parts;
   const double* metrics;
   int64_t num_metrics;
   int64_t* first_bad_step;
+
+  __device__ double scale() const { return loss_scale != nullptr ? loss_scale->scale : 1; }
+  // Of the gradients, by a whole block. It is not finite if one of them is not.
+  __device__ double SumOfSquares() const { return BlockAll(norm_parts[threadIdx.x], Plus(), 0.0); }
+  // As an unsigned number, -1 is above every step.
+  __device__ void FlagBad(const StepRecord& step) const {
+    atomicMin(reinterpret_cast<unsigned long long*>(first_bad_step), step.step);
+  }
 };
 
 template <class T>
@@ -28,10 +38,12 @@ __global__ void SumSquaresKernel(Arguments<T> a, const StepRecord* step) {
   double sum = 0;
   for (int64_t c = blockIdx.x; c < a.num_chunks; c += gridDim.x) {
     const UpdateChunk chunk = a.chunks[c];
-    const ElementUpdate<T> update(a.rule, chunk, *step, 1);
+    const ElementUpdate<T> update(a.rule, chunk, *step, 1, a.scale());
     for (int i = threadIdx.x; i < chunk.count; i += kBlock) {
-      const double g = update.Prepare(a.grads[chunk.offset + i]);
-      sum += g * g;
+      const T raw = a.grads[chunk.offset + i];
+      const double g = update.Prepare(raw);
+      sum +=
+          g * g + (a.loss_scale != nullptr ? raw * 0 : 0);  // Clamping must not hide an overflow.
     }
   }
   sum = BlockAll(sum, Plus(), 0.0);
@@ -45,8 +57,10 @@ __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
   constexpr int kHistories = UpdateRule::Histories(kKind);
   const UpdateChunk chunk = a.chunks[blockIdx.x];
   double clip = 1;
-  if (a.rule.clip_norm > 0) {
-    clip = ClipFactor(a.rule.clip_norm, BlockAll(a.norm_parts[threadIdx.x], Plus(), 0.0));
+  if (a.rule.clip_norm > 0 || a.loss_scale != nullptr) {
+    const double squares = a.SumOfSquares();
+    if (a.loss_scale != nullptr && !isfinite(squares)) return 0;
+    if (a.rule.clip_norm > 0) clip = ClipFactor(a.rule.clip_norm, squares);
   }
   const int first = threadIdx.x * kPerThread;
   if (first >= chunk.count) return 0;
@@ -55,7 +69,7 @@ __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
   Part w = Part::Load(a.values + at);
   Part h = kHistories > 0 ? Part::Load(a.first + at) : Part{};
   Part u = kHistories > 1 ? Part::Load(a.second + at) : Part{};
-  const ElementUpdate<T> update(a.rule, chunk, step, clip);
+  const ElementUpdate<T> update(a.rule, chunk, step, clip, a.scale());
   T check = 0;
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
@@ -64,9 +78,12 @@ __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
   }
   w.Store(a.values + at);
   if (a.rounded != nullptr) {
-    Pack<BFloat16, kPerThread> narrow;
+    Pack<uint16_t, kPerThread> narrow;
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i) narrow.at[i] = Narrow<BFloat16>(w.at[i]);
+    for (int i = 0; i < kPerThread; ++i) {
+      narrow.at[i] =
+          a.loss_scale != nullptr ? Narrow<Float16>(w.at[i]).bits : Narrow<BFloat16>(w.at[i]).bits;
+    }
     narrow.Store(a.rounded + at);
   }
   if constexpr (kHistories > 0) h.Store(a.first + at);
@@ -82,9 +99,13 @@ __global__ void __launch_bounds__(kBlock) ApplyRuleKernel(Arguments<T> a, const 
   } else {
     for (int64_t i = threadIdx.x; i < a.num_metrics; i += kBlock) check += a.metrics[i] * 0;
   }
-  if (check == 0) return;
-  // As an unsigned number, -1 is above every step.
-  atomicMin(reinterpret_cast<unsigned long long*>(a.first_bad_step), step->step);
+  if (check != 0) a.FlagBad(*step);
+}
+
+template <class T>
+__global__ void AdvanceScaleKernel(Arguments<T> a, const StepRecord* step) {
+  const bool overflowed = !isfinite(a.SumOfSquares());
+  if (threadIdx.x == 0 && !a.loss_scale->Advance(overflowed)) a.FlagBad(*step);
 }
 
 }  // namespace
@@ -95,24 +116,27 @@ void Update(const UpdateTask& task, const StepRecord* step) {
     const auto history = [&](size_t i) {
       return i < task.histories.size() ? task.histories[i].data<T>() : nullptr;
     };
-    const Arguments<T> arguments{task.rule,
-                                 static_cast<const UpdateChunk*>(task.chunks.raw()),
-                                 task.num_chunks(),
-                                 task.values.data<T>(),
-                                 task.grads.data<T>(),
-                                 task.rounded.empty() ? nullptr : task.rounded.data<BFloat16>(),
-                                 history(0),
-                                 history(1),
-                                 task.norm_parts.data<double>(),
-                                 task.metrics.data<double>(),
-                                 task.metrics.size(),
-                                 task.first_bad_step.data<int64_t>()};
-    if (task.rule.clip_norm > 0) {
+    const Arguments<T> arguments{
+        task.rule,
+        static_cast<const UpdateChunk*>(task.chunks.raw()),
+        task.num_chunks(),
+        task.values.data<T>(),
+        task.grads.data<T>(),
+        task.rounded.empty() ? nullptr : static_cast<uint16_t*>(task.rounded.raw()),
+        static_cast<LossScale*>(task.loss_scale.raw()),
+        history(0),
+        history(1),
+        task.norm_parts.data<double>(),
+        task.metrics.data<double>(),
+        task.metrics.size(),
+        task.first_bad_step.data<int64_t>()};
+    if (task.rule.clip_norm > 0 || !task.loss_scale.empty()) {
       Launch(SumSquaresKernel<T>, device, {UpdateTask::kNormParts}, arguments, step);
     }
     DispatchRule(task.rule.kind, [&]<UpdateRule::Kind kKind>() {
       Launch(ApplyRuleKernel<kKind, T>, device, {task.num_chunks() + 1}, arguments, step);
     });
+    if (!task.loss_scale.empty()) Launch(AdvanceScaleKernel<T>, device, {1}, arguments, step);
   });
 }
 

@@ -9,7 +9,8 @@ class CudaStoreInputLayer : public StoreInputLayer {
  public:
   bool Supports(DType dtype) const override { return IsFloating(dtype); }
 
-  void ComputeFeature(Phase, const Pass& pass) override {
+ private:
+  void GatherRows(const Pass& pass) override {
     GatherTask task{order_, mean_, scale_, &pass.source(0), &pass.output(0)};
     if (pass.num_sources() > 1) {
       task.labels = &pass.source(1);

@@ -13,6 +13,7 @@ class AddLayer : public Floating<ConnectionLayer> {
     for (int i = 1; i < net.num_sources(); ++i) {
       if (FeatureShape(net, i) != FeatureShape(net, 0)) Fail("its sources must have one shape");
     }
+    KeepLayout(net);
     net.AddOutput(FeatureShape(net, 0));
     net.GradientReads(Reads::kNothing);
   }

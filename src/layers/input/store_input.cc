@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "core/fail.h"
+#include "core/text.h"
 #include "cpu/kernels.h"
 #include "lamina/job.pb.h"
 
@@ -12,16 +14,73 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const int64_t batch = store.batchsize(0);
   const Shape& data = net.source(0).shape;
   order_ = {data[0], net.phase() == Phase::kTrain && store.shuffle(), net.random()};
+  if (DeclarationOf(net).streamed) order_.streamed_rows = batch;
   mean_ = store.mean_value();
   scale_ = 1 / store.std_value();
-  net.AddOutput(data.Row().Batched(batch));
+  const bool images =
+      conf.has_augment_conf() || store.channel_mean_size() + store.channel_std_size() > 0;
+  net.AddOutput((images ? SetUpImages(conf, data.Row(), net.phase()) : data.Row()).Batched(batch));
   if (net.num_sources() > 1) {
     net.AddOutput(BlobSpec{net.source(1).shape.Row().Batched(batch), net.source(1).dtype});
   }
-  net.AddScratch({{batch}, DType::kInt64});
+  net.AddScratch(images ? BlobSpec{{batch, sizeof(ImageGatherTask::Draw)}, DType::kUInt8}
+                        : BlobSpec{{batch}, DType::kInt64});
+}
+
+Shape StoreInputLayer::SetUpImages(const LayerProto& conf, const Shape& image, Phase phase) {
+  if (image.rank() != 2 && image.rank() != 3) {
+    Fail(
+        "augment_conf, channel_mean and channel_std need images; give store_conf a shape of "
+        "[channels, height, width]");
+  }
+  const AugmentProto& augment = conf.augment_conf();
+  std::vector<int64_t> dims = image.dims();
+  if (augment.has_crop()) {
+    if (augment.crop() > std::min(image[-2], image[-1]))
+      Fail("crop is {}, and the images are only {}x{}", augment.crop(), image[-2], image[-1]);
+    std::fill(dims.end() - 2, dims.end(), augment.crop());
+  }
+  Shape cut(dims);
+  const int64_t channels = image.rank() == 3 ? image[0] : 1;
+  images_ = {order_,
+             channels,
+             image[-2],
+             image[-1],
+             cut[-2],
+             cut[-1],
+             phase == Phase::kTrain,
+             augment.pad(),
+             augment.mirror(),
+             augment.cutout()};
+
+  const StoreProto& store = conf.store_conf();
+  const auto check = [&](const char* field, int count, const char* rival, bool has_rival) {
+    if (count > 0 && has_rival) Fail("it has both {} and {}; keep one", field, rival);
+    if (count > 0 && count != channels)
+      Fail("{} has {}, and the images have {}", field, Plural(count, "value"),
+           Plural(channels, "channel"));
+  };
+  check("channel_mean", store.channel_mean_size(), "mean_value", store.has_mean_value());
+  check("channel_std", store.channel_std_size(), "std_value", store.has_std_value());
+  std::vector<double> scaling;
+  for (int c = 0; c < channels; ++c) {
+    scaling.push_back(store.channel_mean().empty() ? mean_ : store.channel_mean(c));
+    scaling.push_back(store.channel_std().empty() ? scale_ : 1 / store.channel_std(c));
+  }
+  scaling_ = DeviceConstant(std::move(scaling));
+  return cut;
 }
 
 void StoreInputLayer::ComputeFeature(Phase, const Pass& pass) {
+  if (!images_) return GatherRows(pass);
+  images_->scaling = scaling_.On(pass.device());
+  const bool labelled = pass.num_sources() > 1;
+  KernelsOf<InputKernels>(pass.device())
+      .GatherImages(*images_, pass.step(), {pass.source(0), labelled ? pass.source(1) : Blob()},
+                    pass.buffer(0), {pass.output(0), labelled ? pass.output(1) : Blob()});
+}
+
+void StoreInputLayer::GatherRows(const Pass& pass) {
   const std::span<int64_t> rows = pass.buffer(0).span<int64_t>();
   for (int64_t r = 0; r < std::ssize(rows); ++r) rows[r] = order_.RowOf(*pass.step(), r);
   cpu::Gather(pass.source(0), rows.data(), mean_, scale_, pass.output(0));

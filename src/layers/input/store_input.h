@@ -1,9 +1,12 @@
 // The input layer behind every data reader: it gathers a batch of rows and their labels from the
-// whole data set, and scales the rows: y = (x - mean_value) / std_value.
+// whole data set, and scales the rows: y = (x - mean) / std. Images may be augmented on the way.
 #pragma once
 
+#include <optional>
+
+#include "core/input_kernels.h"
 #include "layers/built_in.h"
-#include "layers/input/row_order.h"
+#include "layers/device_constant.h"
 
 namespace lamina {
 
@@ -11,13 +14,25 @@ class StoreInputLayer : public Real<InputLayer> {
  public:
   static constexpr const char* kType = "(input)";
 
-  void Setup(const LayerProto& conf, SetupContext& net) override;
-  void ComputeFeature(Phase phase, const Pass& pass) override;
+  void Setup(const LayerProto& conf, SetupContext& net) final;
+  void ComputeFeature(Phase phase, const Pass& pass) final;
+
+  const RowOrder& order() const { return order_; }
 
  protected:
+  // For rows that are only scaled, and all alike.
+  virtual void GatherRows(const Pass& pass);
+
   RowOrder order_;
   double mean_ = 0;
   double scale_ = 1;
+
+ private:
+  // Returns the shape of an image of the batch.
+  Shape SetUpImages(const LayerProto& conf, const Shape& image, Phase phase);
+
+  std::optional<ImageGatherTask> images_;
+  DeviceConstant scaling_;
 };
 
 }  // namespace lamina

@@ -1,57 +1,67 @@
-#include "layers/loss/nll_loss.h"
-
-#include "core/convert.h"
+// The negative log-likelihood of log-probabilities x, as PyTorch's nll_loss.
+//   loss = scale * mean(-x[label])      dx = -scale * one_hot(label) / labels
+#include "core/fusion.h"
+#include "core/operators.h"
 #include "lamina/job.pb.h"
 #include "layers/loss/softmax_loss.h"
-#include "layers/loss/top_k.h"
 #include "layers/neuron/softmax.h"
 
 namespace lamina {
+namespace {
 
-void NllLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  scale_ = conf.softmaxloss_conf().scale();
-  top_k_ = conf.softmaxloss_conf().topk();
-  SetupTopK(net, top_k_);
-  net.AddMetric("loss");
-  net.AddMetric("accuracy");
-  net.GradientReads(Reads::kSources);
-}
+class NllLossLayer : public Floating<LossLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    classes_.Setup(conf.softmaxloss_conf(), net);
+    net.AddMetric("loss");
+    net.AddMetric("accuracy");
+    net.GradientReads(Reads::kSources);
+  }
 
-void NllLossLayer::ComputeFeature(Phase, const Pass& pass) {
-  const Blob& x = pass.source(0);
-  const int32_t* labels = pass.source(1).data<int32_t>();
-  const int64_t classes = x.shape().row_size();
-  DispatchFloating(x.dtype(), [&]<class T>() {
-    for (int64_t r = 0; r < pass.step()->rows; ++r) {
-      pass.metric(kLoss)->Add(-scale_ * Convert<double>(x.data<T>()[r * classes + labels[r]]), 1);
-    }
-  });
-  CountTopK(pass, top_k_, pass.metric(kAccuracy));
-}
+  void ComputeFeature(Phase, const Pass& pass) override {
+    ClassScoresTask task = classes_.TaskOf(pass);
+    task.loss = pass.metric(0);
+    task.accuracy = pass.metric(1);
+    OperatorsOf(pass.device()).ScoreClasses(task);
+  }
 
-void NllLossLayer::ComputeGradient(const Pass& pass) {
-  const Blob& dx = pass.source_grad(0);
-  const int32_t* labels = pass.source(1).data<int32_t>();
-  const int64_t classes = dx.shape().row_size();
-  const int64_t rows = pass.step()->rows;
-  dx.Zero();
-  DispatchFloating(dx.dtype(), [&]<class T>() {
-    const T weight = Convert<T>(-scale_ / static_cast<double>(rows));
-    for (int64_t r = 0; r < rows; ++r) dx.data<T>()[r * classes + labels[r]] = weight;
-  });
-}
+  void ComputeGradient(const Pass& pass) override {
+    ClassScoresTask task = classes_.TaskOf(pass);
+    task.gradient = &pass.source_grad(0);
+    OperatorsOf(pass.device()).ScoreClasses(task);
+  }
 
-bool IsLogSoftmaxThenNll(const Chain& chain) {
-  const auto* first = chain.At<SoftmaxLayer>(0);
-  return first != nullptr && first->is_log_over_whole_rows() &&
-         chain.At<NllLossLayer>(1) != nullptr;
-}
+  Scores scores() const override { return Scores::kLogProbabilities; }
+  bool has_one_label() const { return classes_.has_one_label(); }
+
+ private:
+  ClassScores classes_;
+};
+
+// After a log-softmax over whole rows, the pair is a softmax loss.
+class LogSoftmaxLossFusion : public Fusion {
+ public:
+  Replacement Match(const Chain& chain) const override {
+    const auto* first = chain.At<SoftmaxLayer>(0);
+    const auto* loss = chain.At<NllLossLayer>(1);
+    if (first == nullptr || loss == nullptr || !first->is_log_over_whole_rows() ||
+        !loss->has_one_label())
+      return {};
+    auto fused = std::make_unique<SoftmaxLossLayer>();
+    fused->StandInFor(*chain.entries[1].conf);
+    if (chain.source_is_trainable) fused->Defer();
+    return {2, std::move(fused)};
+  }
+};
+
+}  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<NllLossLayer>(
-      "kNLLLoss", {.summary = "The negative log-likelihood of log-probabilities, with accuracy",
-                   .settings = {"softmaxloss_conf"}});
-  registry.Add<LogSoftmaxLossFusion<SoftmaxLossLayer>>("fuse_log_softmax");
+  AddForEveryDevice<NllLossLayer>(
+      registry, "kNLLLoss",
+      {.summary = "The negative log-likelihood of log-probabilities, with accuracy",
+       .settings = {"softmaxloss_conf"}});
+  AddForEveryDevice<LogSoftmaxLossFusion>(registry, "fuse_log_softmax", {});
 }
 
 }  // namespace lamina

@@ -1,23 +1,31 @@
 #include "layers/loss/softmax_loss.h"
 
-#include <numeric>
-
-#include "cpu/kernels.h"
-
+#include "core/fusion.h"
+#include "core/operators.h"
 #include "lamina/job.pb.h"
-#include "layers/loss/top_k.h"
 
 namespace lamina {
+namespace {
+
+// In training, softmax, loss and gradient become one pass.
+class SoftmaxLossFusion : public Fusion {
+ public:
+  Replacement Match(const Chain& chain) const override {
+    if (chain.At<SoftmaxLossLayer>(0) == nullptr) return {};
+    if (!chain.source_is_trainable || chain.entries[0].output_is_read) return {};
+    auto fused = std::make_unique<SoftmaxLossLayer>();
+    fused->Defer();
+    return {1, std::move(fused)};
+  }
+};
+
+}  // namespace
 
 void SoftmaxLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  const SoftmaxLossProto& own = (stand_in_ != nullptr ? *stand_in_ : conf).softmaxloss_conf();
-  scale_ = own.scale();
-  top_k_ = own.topk();
-  SetupTopK(net, top_k_);
+  classes_.Setup((stand_in_ != nullptr ? *stand_in_ : conf).softmaxloss_conf(), net);
   const Shape& x = net.source(0).shape;
-  net.AddScratch({{x[0]}, DType::kFloat64});
   if (stand_in_ == nullptr) {
-    net.AddOutput({x[0], x.row_size()});
+    net.AddOutput(classes_.has_one_label() ? Shape{x[0], x.row_size()} : x);
   } else if (!deferred_) {
     net.AddScratch(net.source(0));
   }
@@ -26,27 +34,33 @@ void SoftmaxLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.GradientReads(Reads::kSources);
 }
 
-void SoftmaxLossLayer::Compute(const Pass& pass, const Wanted& wanted) {
-  const int32_t* labels = pass.source(1).data<int32_t>();
-  const int64_t rows = pass.step()->rows;
-  auto* losses = pass.buffer(0).data<double>();
-  if (wanted.gradient == nullptr) {
-    cpu::SoftmaxCrossEntropy(pass.source(0), labels, {}, *wanted.probabilities, losses);
-  } else {
-    const cpu::MeanOfRows mean{rows, scale_};
-    cpu::SoftmaxCrossEntropy(pass.source(0), labels, mean, *wanted.gradient, losses);
-  }
-  if (!wanted.metrics) return;
-  pass.metric(kLoss)->Add(scale_ * std::accumulate(losses, losses + rows, 0.0),
-                          static_cast<double>(rows));
-  CountTopK(pass, top_k_, pass.metric(kAccuracy));
+ClassScoresTask SoftmaxLossLayer::TaskOf(const Pass& pass, bool metrics) {
+  ClassScoresTask task = classes_.TaskOf(pass);
+  task.softmax = true;
+  task.loss = metrics ? pass.metric(0) : nullptr;
+  task.accuracy = metrics ? pass.metric(1) : nullptr;
+  return task;
+}
+
+void SoftmaxLossLayer::ComputeFeature(Phase, const Pass& pass) {
+  if (deferred_) return;
+  ClassScoresTask task = TaskOf(pass, true);
+  task.probabilities = stand_in_ != nullptr ? &pass.buffer(0) : &pass.output(0);
+  OperatorsOf(pass.device()).ScoreClasses(task);
+}
+
+void SoftmaxLossLayer::ComputeGradient(const Pass& pass) {
+  ClassScoresTask task = TaskOf(pass, deferred_);
+  task.gradient = &pass.source_grad(0);
+  OperatorsOf(pass.device()).ScoreClasses(task);
 }
 
 LAMINA_REGISTER(registry) {
-  registry.Add<SoftmaxLossLayer>(
-      "kSoftmaxLoss", {.summary = "Softmax and cross-entropy against class labels, with accuracy",
-                       .settings = {"softmaxloss_conf"}});
-  registry.Add<SoftmaxLossFusion<SoftmaxLossLayer>>("fuse_loss");
+  AddForEveryDevice<SoftmaxLossLayer>(
+      registry, "kSoftmaxLoss",
+      {.summary = "Softmax and cross-entropy against class labels, with accuracy",
+       .settings = {"softmaxloss_conf"}});
+  AddForEveryDevice<SoftmaxLossFusion>(registry, "fuse_loss", {});
 }
 
 }  // namespace lamina

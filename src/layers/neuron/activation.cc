@@ -1,5 +1,6 @@
 #include "layers/neuron/activation.h"
 
+#include <array>
 #include "job/schema.h"
 #include "lamina/job.pb.h"
 
@@ -9,6 +10,10 @@ namespace {
 Activation ActivationOf(const LayerProto& conf) {
   using Kind = Activation::Kind;
   const std::string type = TypeOf(conf);
+  if (type.ends_with("Activation")) {
+    constexpr std::array kKinds{Kind::kRelu, Kind::kSigmoid, Kind::kTanh, Kind::kScaledTanh};
+    return {kKinds.at(conf.activation_conf().type() - RELU)};
+  }
   if (type == "kSigmoid") return {Kind::kSigmoid};
   if (type == "kTanh") return {Kind::kTanh};
   if (type == "kSTanh") return {Kind::kScaledTanh};
@@ -27,6 +32,7 @@ Activation ActivationOf(const LayerProto& conf) {
 void ActivationLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.ExpectSources(1);
   activation_ = ActivationOf(conf);
+  KeepLayout(net);
   net.AddOutput(FeatureShape(net, 0));
   net.GradientReads(activation_.gradient_reads_input() ? Reads::kSources : Reads::kOutputs);
 }
@@ -47,6 +53,11 @@ LAMINA_REGISTER(registry) {
       {.summary = "x, or negative_slope * x below zero", .settings = {"relu_conf"}});
   add(registry, "kSoftReLU",
       {.summary = "ln(1 + exp(x)), with x clipped to a threshold", .settings = {"softrelu_conf"}});
+  add(registry, "kActivation",
+      {.summary = "ReLU, sigmoid, tanh or STanh, as its settings say",
+       .settings = {"activation_conf"}});
+  add(registry, "kCudnnActivation",
+      {.summary = "The same as kActivation; on a GPU, by cuDNN", .settings = {"activation_conf"}});
   add(registry, "kSigmoid", {.summary = "1 / (1 + exp(-x))"});
   add(registry, "kTanh", {.summary = "tanh(x)"});
   add(registry, "kSTanh", {.summary = "1.7159047 * tanh(0.66666667 * x)"});

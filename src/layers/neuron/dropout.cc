@@ -7,6 +7,7 @@ namespace lamina {
 
 void DropoutLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.ExpectSources(1);
+  KeepLayout(net);
   ratio_ = conf.dropout_conf().dropout_ratio();
   random_ = net.random();
   if (net.phase() == Phase::kTrain && ratio_ > 0) {

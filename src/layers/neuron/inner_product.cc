@@ -15,14 +15,17 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.ExpectSources(1);
   const Shape& x = FeatureShape(net, 0);
   if (!conf.has_innerproduct_conf()) Fail("it needs innerproduct_conf {{ num_output: N }}");
-  const int64_t rows = x[0];
-  const int64_t in = x.row_size();
+  const int asked = conf.innerproduct_conf().axis();
+  const int axis = asked == 1 ? 1 : ResolveRowAxis(x, asked, "axis");
+  const int64_t rows = x.Count(0, axis);
+  const int64_t in = x.Count(axis, x.rank());
   const int64_t out = conf.innerproduct_conf().num_output();
   if (out < 1) {
     Fail("num_output is {}, so the output would be [{}, {}]; it must be at least 1", out, rows,
          out);
   }
-  if (in > std::numeric_limits<int32_t>::max()) Fail("a row may have at most 2^31 - 1 values");
+  if (std::max(in, rows) > std::numeric_limits<int32_t>::max())
+    Fail("it takes at most 2^31 - 1 rows, of as many values");
   transpose_ = conf.innerproduct_conf().transpose();
   has_bias_ = conf.innerproduct_conf().bias_term();
   output_product_ = {rows, out, in, false, !transpose_};
@@ -32,7 +35,9 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(in)));
   net.AddParam("weight", {weight_product_.m, weight_product_.n}, init);
   if (has_bias_) net.AddParam("bias", {out}, init);
-  net.AddOutput({rows, out});
+  std::vector<int64_t> dims(x.dims().begin(), x.dims().begin() + axis);
+  dims.push_back(out);
+  net.AddOutput(Shape(dims));
   if (activates() && net.phase() == Phase::kTrain) net.AddScratch({{rows, out}, net.dtype()});
   net.GradientReads(activates() ? Reads::kSourcesAndOutputs : Reads::kSources);
 }

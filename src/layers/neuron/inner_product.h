@@ -1,4 +1,4 @@
-// y = f(x W' + b), with each row of x flattened. W is [out, in], or [in, out] with `transpose`.
+// y = f(x W' + b), with x flattened from `axis` on. W is [out, in], or [in, out] with `transpose`.
 // f is the identity, unless the planner fuses the next layer's activation in.
 //   dz = dy f'    dx = dz W    dW = dz' x    db = the sum of dz's rows
 #pragma once

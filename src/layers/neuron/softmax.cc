@@ -34,8 +34,8 @@ LAMINA_REGISTER(registry) {
   AddForEveryDevice<SoftmaxLayer>(registry, "kLogSoftmax",
                                   {.summary = "Turns scores into log-probabilities, along an axis",
                                    .settings = {"softmax_conf"}});
-  registry.Add<SoftmaxLayer>(
-      "kCudnnSoftmax",
+  AddForEveryDevice<SoftmaxLayer>(
+      registry, "kCudnnSoftmax",
       {.summary = "The same as kSoftmax; on a GPU, always by cuDNN", .settings = {"softmax_conf"}});
 }
 

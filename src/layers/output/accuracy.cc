@@ -1,23 +1,38 @@
-#include "layers/output/accuracy.h"
-
+// Reports the share of labels that are among their k best scores.
+#include "core/operators.h"
 #include "lamina/job.pb.h"
-#include "layers/loss/top_k.h"
+#include "layers/built_in.h"
+#include "layers/loss/class_scores.h"
 
 namespace lamina {
+namespace {
 
-void AccuracyLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  top_k_ = conf.argsort_conf().topk();
-  SetupTopK(net, top_k_);
-  net.AddMetric("accuracy");
-}
+class AccuracyLayer : public Floating<OutputLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    const ArgSortProto& own = conf.argsort_conf();
+    SoftmaxLossProto as_loss;
+    as_loss.set_topk(own.topk());
+    if (own.has_ignore_label()) as_loss.set_ignore_label(own.ignore_label());
+    classes_.Setup(as_loss, net);
+    net.AddMetric("accuracy");
+  }
 
-void AccuracyLayer::ComputeFeature(Phase, const Pass& pass) {
-  CountTopK(pass, top_k_, pass.metric(0));
-}
+  void ComputeFeature(Phase, const Pass& pass) override {
+    ClassScoresTask task = classes_.TaskOf(pass);
+    task.accuracy = pass.metric(0);
+    OperatorsOf(pass.device()).ScoreClasses(task);
+  }
+
+ private:
+  ClassScores classes_;
+};
+
+}  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<AccuracyLayer>(
-      "kAccuracy",
+  AddForEveryDevice<AccuracyLayer>(
+      registry, "kAccuracy",
       {.summary = "Reports top-k accuracy against class labels", .settings = {"argsort_conf"}});
 }
 

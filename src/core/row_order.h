@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "data/shuffle.h"
+#include "core/shuffle.h"
 
 namespace lamina {
 
@@ -11,9 +11,13 @@ struct RowOrder {
   int64_t data_rows = 0;
   bool shuffle = false;
   Random random{0};
+  // If it is not 0, the data is a Stream's two batches of this many rows, which are in order
+  // already.
+  int64_t streamed_rows = 0;
 
   // Padding repeats real rows, so that no layer meets a value that the data could not give it.
   LAMINA_HOST_DEVICE int64_t RowOf(const StepInfo& step, int64_t batch_row) const {
+    if (streamed_rows > 0) return step.step % 2 * streamed_rows + batch_row;
     const int64_t position =
         step.position + (batch_row < step.rows ? batch_row : batch_row % step.rows);
     return shuffle ? Permutation(random.Fork(step.epoch), data_rows)[position] : position;

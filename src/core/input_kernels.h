@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/kernels.h"
+#include "core/row_order.h"
+#include "lamina/data_reader.h"
+
+namespace lamina {
+
+// Gathers a batch of [channels, height, width] images, each cut out of the padded original.
+struct ImageGatherTask {
+  // What was drawn for one image.
+  struct Draw {
+    int64_t row;
+    int32_t top, left;  // Of the cut, in the original.
+    int32_t hole_top, hole_left;
+    bool mirrored;
+  };
+
+  RowOrder order;
+  int64_t channels = 1;
+  int64_t height = 0, width = 0;
+  int64_t out_height = 0, out_width = 0;
+  bool at_random = false;  // Otherwise the cut is the middle, and the next three have no effect.
+  int64_t pad = 0;
+  bool mirror = false;
+  int64_t cutout = 0;
+  const double* scaling = nullptr;  // On the device: each channel's mean, and 1 / its deviation.
+};
+
+class InputKernels : public Component {
+ public:
+  static constexpr std::string_view kFamily = "input kernels";
+
+  // `draws` is scratch, with a Draw for each row. Both blobs of labels may be empty.
+  virtual void GatherImages(const ImageGatherTask& task, const StepInfo* step, const Dataset& data,
+                            const Blob& draws, const Dataset& batch) const = 0;
+};
+
+}  // namespace lamina

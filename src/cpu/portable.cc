@@ -1,0 +1,12 @@
+#include "cpu/loop.h"
+#include "portable/elements.h"
+#include "portable/inputs.h"
+
+namespace lamina::cpu {
+
+LAMINA_REGISTER(registry) {
+  registry.Add<portable::Elements<Loop>>(kBuiltIn);
+  registry.Add<portable::Inputs<Loop>>(kBuiltIn);
+}
+
+}  // namespace lamina::cpu

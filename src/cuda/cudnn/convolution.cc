@@ -1,0 +1,140 @@
+#include "layers/neuron/convolution.h"
+
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "core/module.h"
+#include "cuda/cudnn/graph.h"
+#include "lamina/job.pb.h"
+
+namespace lamina::cuda {
+namespace {
+
+// Each of the three operations has a tensor like the source, one like the weight and one like the
+// output.
+enum Id { kX, kW, kY };
+
+struct Operation {
+  cudnnBackendDescriptorType_t type;
+  Descriptor::Name convolution, x, w, y, alpha, beta;
+};
+
+constexpr Operation kForward{CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
+constexpr Operation kToSource{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA};
+constexpr Operation kToWeight{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
+
+class CudnnConvLayer : public ConvolutionLayer {
+ public:
+  void ComputeFeature(Phase phase, const Pass& pass) override {
+    if (!forward_) return ConvolutionLayer::ComputeFeature(phase, pass);
+    PackWeight(pass, pass.buffer(kPackedWeight));
+    Run(*forward_, pass, pass.source(0), pass.buffer(kPackedWeight), pass.output(0));
+    AddBias(pass);
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    if (!forward_) return ConvolutionLayer::ComputeGradient(pass);
+    const Blob& dy = pass.output_grad(0);
+    ComputeBiasGradient(pass);
+    if (pass.wants_param_grad(0)) {
+      Run(*to_weight_, pass, pass.source(0), pass.buffer(kPackedGradient), dy);
+      UnpackWeightGradient(pass.buffer(kPackedGradient), pass);
+    }
+    if (pass.wants_source_grad(0))
+      Run(*to_source_, pass, pass.source_grad(0), pass.buffer(kPackedWeight), dy);
+  }
+
+ private:
+  enum Buffer { kPackedWeight, kWorkspace, kPackedGradient };
+
+  void Prepare(const LayerProto& conf, SetupContext& net) override {
+    const int64_t largest = std::max({net.source(0).shape.size(), weight_shape().size(),
+                                      window_.images * window_.out_pixels() * filters_});
+    const bool trains = net.phase() == Phase::kTrain;
+    const Engine::Options options{tf32_ || !IsReal(net.dtype()),
+                                  int64_t{conf.convolution_conf().workspace_byte_limit()} << 20};
+    if (largest <= kMostElements) forward_ = Find(kForward, net, options);
+    if (forward_ && trains) {
+      to_source_ = Find(kToSource, net, options);
+      to_weight_ = Find(kToWeight, net, options);
+      if (!to_source_ || !to_weight_) forward_.reset();
+    }
+    if (!forward_) {
+      WarnOfNoEngine(net);
+      return ConvolutionLayer::Prepare(conf, net);
+    }
+    net.AddSaved({weight_shape(), net.dtype()});
+    AddWorkspace(net, {forward_, to_source_, to_weight_});
+    if (trains) net.AddScratch({weight_shape(), net.dtype()});
+  }
+
+  // Nets repeat their shapes, and a search takes milliseconds.
+  std::optional<Engine> Find(const Operation& operation, const SetupContext& net,
+                             const Engine::Options& options) const {
+    const std::tuple key(&net.device(), operation.type, net.dtype(), window_, filters_, groups_,
+                         options.tensor_cores, options.most_bytes);
+    static std::mutex mutex;
+    static auto& known = *new std::map<std::remove_const_t<decltype(key)>,
+                                       std::optional<Engine>>;  // cuDNN may go before a destructor.
+    const std::lock_guard lock(mutex);
+    if (!known.contains(key))
+      known.emplace(key, Engine::Find(net.device(), Describe(operation, net.dtype()), options));
+    return known.at(key);
+  }
+
+  Descriptor Describe(const Operation& operation, DType dtype) const {
+    const auto& [images, channels, y, x] = window_;
+    Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+    convolution
+        .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(RealType(dtype)))
+        .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+        .Set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
+        .Set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {y.pad, x.pad})
+        .Set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {y.pad, x.pad})
+        .Set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {y.dilation, x.dilation})
+        .Set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {y.stride, x.stride})
+        .Finalize();
+    const auto scalar = dtype == DType::kFloat64 ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
+    return Descriptor(operation.type)
+        .Set(operation.convolution, convolution)
+        .Set(operation.x, Tensor(kX, dtype, {images, channels, y.in, x.in}))
+        .Set(operation.w, Tensor(kW, dtype, {filters_, group_channels(), y.kernel, x.kernel}))
+        .Set(operation.y, Tensor(kY, dtype, {images, filters_, y.out, x.out}))
+        .SetAll(operation.alpha, scalar, 1, Scalar(dtype, true))
+        .SetAll(operation.beta, scalar, 1, Scalar(dtype, false));
+  }
+
+  static void Run(const Engine& engine, const Pass& pass, const Blob& x, const Blob& w,
+                  const Blob& y) {
+    engine.Run({{kX, x.raw()}, {kW, w.raw()}, {kY, y.raw()}}, pass.buffer(kWorkspace));
+  }
+
+  std::optional<Engine> forward_, to_source_, to_weight_;
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  registry.Add<CudnnConvLayer>(LibraryVariant("kConvolution"), {.device = DeviceKind::kGpu});
+}
+
+}  // namespace lamina::cuda

@@ -1,0 +1,64 @@
+// The GPU's Loop; see portable/portable.h.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/kernels/common.cuh"
+#include "portable/portable.h"
+
+namespace lamina::cuda {
+
+template <class Work>
+__global__ void __launch_bounds__(kBlock) LoopKernel(int64_t count, int64_t width, Work work) {
+  const int64_t i = GridThread();
+  if (i < count) work(i / width, i % width);
+}
+
+template <class Term>
+__global__ void __launch_bounds__(1024) SumKernel(int64_t count, Metric* metric, Term term) {
+  Metric total{};
+  for (int64_t i = GridThread(); i < count; i += GridThreads()) {
+    const Metric part = term(i);
+    total.Add(part.sum, part.count);
+  }
+  total = {BlockAll(total.sum, Plus(), 0.0), BlockAll(total.count, Plus(), 0.0)};
+  if (threadIdx.x == 0) metric[blockIdx.x].Add(total.sum, total.count);
+}
+
+struct Loop {
+  template <class Work>
+  static void Dispatch(DType dtype, const Work& work) {
+    DispatchFloating(dtype, work);
+  }
+
+  // nvcc also compiles the kernels' lambdas for the host, where they are never called.
+  template <class T>
+  __host__ __device__ static Wide<T> Load([[maybe_unused]] const T* from) {
+#ifdef __CUDA_ARCH__
+    return Widen(*from);
+#else
+    return 0;
+#endif
+  }
+  template <class T>
+  __host__ __device__ static void Store([[maybe_unused]] T* to, [[maybe_unused]] Wide<T> value) {
+#ifdef __CUDA_ARCH__
+    *to = Narrow<T>(value);
+#endif
+  }
+
+  template <class Work>
+  static void Run(Device& device, int64_t rows, int64_t width, const Work& work) {
+    Launch(LoopKernel<Work>, device, {CeilDiv(rows * width, kBlock)}, rows * width, width, work);
+  }
+
+  template <class Term>
+  static void Sum(Device& device, int64_t count, Metric* metric, const Term& term) {
+    constexpr int kThreads = 1024;
+    Launch(SumKernel<Term>, device,
+           {std::min<int64_t>(CeilDiv(count, kThreads), kMetricSlots), kThreads}, count, metric,
+           term);
+  }
+};
+
+}  // namespace lamina::cuda

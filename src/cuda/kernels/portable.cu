@@ -1,0 +1,17 @@
+#include "cuda/kernels/loop.cuh"
+#include "portable/cells.h"
+#include "portable/elements.h"
+#include "portable/images.h"
+#include "portable/inputs.h"
+
+namespace lamina::cuda {
+
+LAMINA_REGISTER(registry) {
+  const About gpu{.device = DeviceKind::kGpu};
+  registry.Add<portable::Cells<Loop>>(kBuiltIn, gpu);
+  registry.Add<portable::Elements<Loop>>(kBuiltIn, gpu);
+  registry.Add<portable::Images<Loop>>(kBuiltIn, gpu);
+  registry.Add<portable::Inputs<Loop>>(kBuiltIn, gpu);
+}
+
+}  // namespace lamina::cuda

@@ -1,0 +1,122 @@
+#include "data/image/listing.h"
+
+#include <algorithm>
+#include <cctype>
+#include <sstream>
+
+#include "core/fail.h"
+#include "core/file.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "core/unicode.h"
+#include "lamina/job.pb.h"
+
+namespace lamina {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string Trimmed(const std::string& text, const char* blanks) {
+  const size_t first = text.find_first_not_of(blanks);
+  return first == std::string::npos ? ""
+                                    : text.substr(first, text.find_last_not_of(blanks) + 1 - first);
+}
+
+// Both a path and a label may hold spaces, so the path ends at the first extension that a separator
+// follows.
+ListedImage ParseLine(const std::string& line) {
+  constexpr const char* kSeparators = " \t,;\"";
+  const auto split = [&](size_t end) {
+    return ListedImage{Trimmed(line.substr(0, end), kSeparators),
+                       Trimmed(line.substr(std::min(end, line.size())), kSeparators)};
+  };
+  for (size_t end = line.find_first_of(kSeparators); end != std::string::npos;
+       end = line.find_first_of(kSeparators, end + 1)) {
+    if (IsImageName(line.substr(0, end))) return split(end);
+  }
+  return split(IsImageName(line) ? line.size() : line.find_last_of(kSeparators));
+}
+
+}  // namespace
+
+bool IsImageName(const fs::path& path) {
+  std::string extension = path.extension();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
+}
+
+std::vector<ListedImage> ListFolder(const fs::path& folder) {
+  std::vector<ListedImage> images;
+  std::vector<std::string> others;
+  try {
+    for (fs::recursive_directory_iterator
+             at(folder, fs::directory_options::follow_directory_symlink),
+         end;
+         at != end; ++at) {
+      const fs::path& path = at->path();
+      if (path.filename().native().starts_with('.')) {
+        at.disable_recursion_pending();
+      } else if (at->is_directory()) {
+        continue;
+      } else if (IsImageName(path)) {
+        images.push_back({path, at.depth() == 0 ? "" : *path.lexically_relative(folder).begin()});
+      } else {
+        others.push_back(path);
+      }
+    }
+  } catch (const fs::filesystem_error& error) {
+    Fail("{}: {}", (error.path1().empty() ? folder : error.path1()).string(),
+         error.code().message());
+  }
+  if (!others.empty()) {
+    Warn("{}: leaving out {} not named .jpg, .jpeg or .png, such as {}", folder.string(),
+         Plural(std::ssize(others), "file"), std::ranges::min(others));
+  }
+  if (images.empty()) Fail("{}: there is no .jpg, .jpeg or .png file in it", folder.string());
+  std::ranges::sort(images, {}, &ListedImage::path);
+  return images;
+}
+
+std::vector<ListedImage> ReadImageList(const fs::path& list) {
+  constexpr int64_t kLargestList = int64_t{1} << 32;
+  const std::string bytes = ReadText(list, kLargestList);
+  const std::string text = At(list.string(), [&] { return NormalizeText(bytes); });
+  if (text.find('\0') != std::string::npos)
+    Fail("{}: it is neither a folder nor a list of images", list.string());
+  std::istringstream lines(text);
+  std::vector<ListedImage> images;
+  int64_t number = 0;
+  for (std::string line; std::getline(lines, line);) {
+    ++number;
+    line = Trimmed(line, " \t");
+    if (line.empty() || line.starts_with('#')) continue;
+    ListedImage image = ParseLine(line);
+    std::error_code ignored;
+    const fs::path beside = list.parent_path() / image.path;
+    if (fs::exists(beside, ignored) || !fs::exists(image.path, ignored)) {
+      const bool header = number == 1 && !IsImageName(beside) && !fs::exists(beside, ignored);
+      if (header) continue;
+      image.path = beside;
+    }
+    image.line = number;
+    images.push_back(std::move(image));
+  }
+  if (images.empty()) Fail("{}: it lists no images", list.string());
+  return images;
+}
+
+ImageFit FitOf(const LayerProto& conf, const Shape& shape) {
+  if (shape.rank() != 2 && (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3))) {
+    Fail("a row's shape is {}, and an image needs [1 or 3, height, width]", shape.ToString());
+  }
+  Image::RequireSize(shape[-2], shape[-1]);
+  const ImageProto& own = conf.image_conf();
+  if (own.has_resize() && own.stretch()) Fail("it has both resize and stretch; keep one");
+  if (own.has_resize() && own.resize() < std::max(shape[-2], shape[-1])) {
+    Fail("resize is {}, which is too small to cut {}x{} out of", own.resize(), shape[-2],
+         shape[-1]);
+  }
+  return {shape, own.resize(), own.stretch()};
+}
+
+}  // namespace lamina

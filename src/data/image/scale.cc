@@ -1,0 +1,71 @@
+// Bilinear scaling, with a filter that widens as the image shrinks, so that every pixel counts.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "data/image/image.h"
+
+namespace lamina {
+namespace {
+
+// The source's pixels that make one of the result's, along one axis.
+struct Taps {
+  int64_t first;
+  std::vector<float> weights;
+};
+
+// For the middle `count` pixels, when `from` become `to`.
+std::vector<Taps> TapsFor(int64_t from, int64_t to, int64_t count) {
+  const double step = static_cast<double>(from) / static_cast<double>(to);
+  const double radius = std::max(step, 1.0);
+  const double margin = std::nearbyint(static_cast<double>(to - count) / 2);
+  std::vector<Taps> all;
+  for (int64_t i = 0; i < count; ++i) {
+    const double centre = (margin + static_cast<double>(i) + 0.5) * step - 0.5;
+    Taps& taps = all.emplace_back(Taps{std::max<int64_t>(std::ceil(centre - radius), 0), {}});
+    const auto last = std::min<int64_t>(std::floor(centre + radius), from - 1);
+    for (int64_t at = taps.first; at <= last; ++at) {
+      taps.weights.push_back(
+          static_cast<float>(1 - std::abs(static_cast<double>(at) - centre) / radius));
+    }
+    const float sum = std::reduce(taps.weights.begin(), taps.weights.end());
+    for (float& weight : taps.weights) weight /= sum;
+  }
+  return all;
+}
+
+uint8_t ToByte(float value) {
+  return static_cast<uint8_t>(std::min(value + 0.5F, 255.0F));
+}  // NOLINT(*-incorrect-roundings)
+
+}  // namespace
+
+void ScaleAndCut(const Image& image, int64_t height, int64_t width, const Shape& shape,
+                 uint8_t* planes) {
+  const int64_t plane = shape[-2] * shape[-1];
+  const bool grey = shape.size() == plane;
+  const std::vector<Taps> across = TapsFor(image.width, width, shape[-1]);
+  std::vector<float> line(3 * image.width);
+  for (const Taps& down : TapsFor(image.height, height, shape[-2])) {
+    std::fill(line.begin(), line.end(), 0.0F);
+    const uint8_t* row = &image.pixels[down.first * line.size()];
+    for (const float weight : down.weights) {
+#pragma omp simd
+      for (size_t i = 0; i < line.size(); ++i) line[i] += weight * static_cast<float>(row[i]);
+      row += line.size();
+    }
+    for (const Taps& taps : across) {
+      std::array<float, 3> rgb{};
+      const float* pixel = &line[3 * taps.first];
+      for (const float weight : taps.weights) {
+        for (float& channel : rgb) channel += weight * *pixel++;
+      }
+      if (grey) rgb[0] = 0.299F * rgb[0] + 0.587F * rgb[1] + 0.114F * rgb[2];
+      for (int c = 0; c < (grey ? 1 : 3); ++c) planes[c * plane] = ToByte(rgb[c]);
+      ++planes;
+    }
+  }
+}
+
+}  // namespace lamina

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lamina/data_reader.h"
+
+namespace lamina {
+
+// A built-in reader, which can also give any one row, so that its data need not fit in memory. The
+// types that it announces are those that the engine keeps: uint8, int32, or the job's real type.
+class RowReader : public DataReader {
+ public:
+  DataSpec Open(const LayerProto& conf, DType real) final { return spec_ = Describe(conf, real); }
+  Dataset Read() override;
+
+  // From any thread. `labels` is null if there are none.
+  virtual void ReadRow(int64_t row, void* features, void* labels) const = 0;
+  // Row `row(i)` into row i of `into`, on all threads.
+  void ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const;
+
+  virtual std::optional<std::string> WhyNotByRows() const { return std::nullopt; }
+  // The labels alone, if they are at hand and the features are known to be sound.
+  virtual std::optional<Blob> OnlyLabelsNeedChecking() const { return std::nullopt; }
+  // Adds the settings that it found in the data, which a model and the other nets' readers need.
+  virtual void AddFindings(LayerProto&) const {}
+
+ protected:
+  virtual DataSpec Describe(const LayerProto& conf, DType real) = 0;
+
+  DataSpec spec_;
+};
+
+// `rows` zeroed rows on the CPU.
+Dataset AllocateRows(const DataSpec& spec, int64_t rows);
+Dataset RowsOf(const Dataset& data, int64_t begin, int64_t count);
+
+int64_t BytesOf(const DataSpec& spec);
+DataSpec WithRows(DataSpec spec, int64_t rows);
+
+}  // namespace lamina

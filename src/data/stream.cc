@@ -1,0 +1,56 @@
+#include "data/stream.h"
+
+namespace lamina {
+
+Stream::Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Device& device)
+    : feed_(&feed),
+      rows_(std::move(rows)),
+      batches_(batches),
+      device_(&device),
+      on_host_(AllocateRows(feed.spec(), 2 * batches.batch_size)),
+      on_device_{Mapped(on_host_.features, device), Mapped(on_host_.labels, device)} {
+  // A CPU has no cores to spare for reading ahead.
+  if (device.kind() != DeviceKind::kCpu)
+    thread_ = std::jthread([this](const std::stop_token& stop) { FillAhead(stop); });
+}
+
+void Stream::Stage(int64_t step, RowOrder order) {
+  order.streamed_rows = 0;
+  if (ahead_.valid() && ahead_step_ == step) {
+    ahead_.get();
+  } else {
+    if (ahead_.valid()) std::exchange(ahead_, {}).wait();
+    device_->Synchronize();
+    Fill(step, order);
+  }
+  if (!thread_.joinable()) return;
+  const std::lock_guard lock(mutex_);
+  request_ =
+      std::packaged_task<void()>([this, step, order, wait_for_its_reader = device_->Fence()] {
+        wait_for_its_reader();
+        Fill(step + 1, order);
+      });
+  ahead_ = request_.get_future();
+  ahead_step_ = step + 1;
+  asked_.notify_one();
+}
+
+void Stream::Fill(int64_t step, const RowOrder& order) const {
+  const StepInfo info = batches_.At(step);
+  const auto row = [&](int64_t i) {
+    return rows_.empty() ? order.RowOf(info, i) : rows_[order.RowOf(info, i)];
+  };
+  feed_->ReadRows(row, RowsOf(on_host_, step % 2 * batches_.batch_size, batches_.batch_size));
+}
+
+void Stream::FillAhead(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (asked_.wait(lock, stop, [&] { return request_.valid(); })) {
+    std::packaged_task<void()> request = std::move(request_);
+    lock.unlock();
+    request();
+    lock.lock();
+  }
+}
+
+}  // namespace lamina

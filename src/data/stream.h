@@ -1,0 +1,49 @@
+#pragma once
+
+#include <condition_variable>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/row_order.h"
+#include "data/batches.h"
+#include "data/feed.h"
+
+namespace lamina {
+
+// Data that stays in its files. There is memory for two batches, which the device reads in place: a
+// step's is number step % 2. While a GPU works on one, a thread of the stream's own fills the
+// other.
+class Stream {
+ public:
+  // `rows` are those of the feed that the net has; if it is empty, all.
+  Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Device& device);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+
+  const Dataset& on_device() const { return on_device_; }
+
+  // Returns when that step's batch is in place. All earlier steps must have been enqueued.
+  void Stage(int64_t step, RowOrder order);
+
+ private:
+  void Fill(int64_t step, const RowOrder& order) const;
+  void FillAhead(const std::stop_token& stop);
+
+  const Feed* feed_;
+  std::vector<int64_t> rows_;
+  Batches batches_;
+  Device* device_;
+  Dataset on_host_;
+  Dataset on_device_;
+
+  int64_t ahead_step_ = -1;
+  std::future<void> ahead_;
+  std::mutex mutex_;
+  std::condition_variable_any asked_;
+  std::packaged_task<void()> request_;
+  std::jthread thread_;  // It lasts, and so does its team of decoding threads.
+};
+
+}  // namespace lamina

@@ -1,0 +1,29 @@
+#include "layers/connection/change_layout.h"
+
+#include "core/operators.h"
+
+namespace lamina {
+
+void ChangeLayoutLayer::Setup(const LayerProto&, SetupContext& net) {
+  const Shape& x = net.source(0).shape;
+  const bool planar = KeepLayout(net) == Layout::kPlanar;
+  DeclarationOf(net).output_layout = planar ? Layout::kChannelsLast : Layout::kPlanar;
+  rows_ = planar ? x[1] : x.Count(2, x.rank());
+  columns_ = x.row_size() / rows_;
+  net.AddOutput(x);
+  net.GradientReads(Reads::kNothing);
+}
+
+void ChangeLayoutLayer::ComputeFeature(Phase, const Pass& pass) {
+  OperatorsOf(pass.device()).Transpose(pass.source(0), rows_, columns_, pass.output(0));
+}
+
+void ChangeLayoutLayer::ComputeGradient(const Pass& pass) {
+  OperatorsOf(pass.device()).Transpose(pass.output_grad(0), columns_, rows_, pass.source_grad(0));
+}
+
+LAMINA_REGISTER(registry) {
+  AddForEveryDevice<ChangeLayoutLayer>(registry, ChangeLayoutLayer::kType, {});
+}
+
+}  // namespace lamina

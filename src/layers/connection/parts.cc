@@ -1,0 +1,153 @@
+// kConcate joins its sources along an axis, and kSlice cuts its source into its outputs. Each is
+// the other's gradient. kSplit's outputs are all its source, and cost nothing.
+#include <fmt/ranges.h>
+
+#include <numeric>
+
+#include "core/element_kernels.h"
+#include "core/fail.h"
+#include "core/operators.h"
+#include "lamina/job.pb.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+namespace {
+
+Shape WithExtent(const Shape& shape, int axis, int64_t extent) {
+  std::vector<int64_t> dims = shape.dims();
+  dims[axis] = extent;
+  return Shape(dims);
+}
+
+// Where each part lies in the whole.
+class Parts {
+ public:
+  Parts() = default;
+  Parts(const Shape& whole, Layout layout, int axis, const std::vector<int64_t>& extents)
+      : starts_{0} {
+    int64_t inner = whole.Count(axis + 1, whole.rank());
+    if (layout == Layout::kChannelsLast) inner = axis == 1 ? 1 : inner * whole[1];
+    for (const int64_t extent : extents) starts_.push_back(starts_.back() + extent * inner);
+  }
+
+  void Put(int index, const Blob& part, const Blob& whole) const {
+    const int64_t width = starts_[index + 1] - starts_[index];
+    KernelsOf<ElementKernels>(whole.device())
+        .CopyRuns({part.size() / width, width, width, starts_.back()}, part,
+                  Tail(whole, starts_[index]));
+  }
+  void Take(int index, const Blob& whole, const Blob& part) const {
+    const int64_t width = starts_[index + 1] - starts_[index];
+    KernelsOf<ElementKernels>(whole.device())
+        .CopyRuns({part.size() / width, width, starts_.back(), width}, Tail(whole, starts_[index]),
+                  part);
+  }
+  int size() const { return static_cast<int>(starts_.size()) - 1; }
+
+ private:
+  std::vector<int64_t> starts_;
+};
+
+class ConcateLayer : public Floating<ConnectionLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    const ConcateProto& own = conf.concate_conf();
+    if (own.has_num_concates()) net.ExpectSources(own.num_concates());
+    const Shape& first = FeatureShape(net, 0);
+    const int axis = ResolveRowAxis(first, own.concate_dim(), "concate_dim");
+    std::vector<int64_t> extents;
+    for (int i = 0; i < net.num_sources(); ++i) {
+      const Shape& part = FeatureShape(net, i);
+      if (part.rank() != first.rank() || WithExtent(part, axis, first[axis]) != first) {
+        Fail("its sources may differ only along axis {}", axis);
+      }
+      extents.push_back(part[axis]);
+    }
+    const Shape whole = WithExtent(first, axis, std::reduce(extents.begin(), extents.end()));
+    parts_ = {whole, KeepLayout(net), axis, extents};
+    net.AddOutput(whole);
+    net.GradientReads(Reads::kNothing);
+  }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    for (int i = 0; i < parts_.size(); ++i) parts_.Put(i, pass.source(i), pass.output(0));
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    for (int i = 0; i < parts_.size(); ++i) {
+      if (pass.wants_source_grad(i)) parts_.Take(i, pass.output_grad(0), pass.source_grad(i));
+    }
+  }
+
+ private:
+  Parts parts_;
+};
+
+class SliceLayer : public Floating<ConnectionLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    net.ExpectSources(1);
+    const SliceProto& own = conf.slice_conf();
+    const Shape& whole = FeatureShape(net, 0);
+    const int axis = ResolveRowAxis(whole, own.slice_dim(), "slice_dim");
+    const std::vector<int64_t> extents = Extents(own, axis, whole[axis]);
+    parts_ = {whole, KeepLayout(net), axis, extents};
+    for (const int64_t extent : extents) net.AddOutput(WithExtent(whole, axis, extent));
+    net.GradientReads(Reads::kNothing);
+  }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    for (int i = 0; i < parts_.size(); ++i) parts_.Take(i, pass.source(0), pass.output(i));
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    for (int i = 0; i < parts_.size(); ++i) parts_.Put(i, pass.output_grad(i), pass.source_grad(0));
+  }
+
+ private:
+  static std::vector<int64_t> Extents(const SliceProto& conf, int axis, int64_t whole) {
+    std::vector<int64_t> extents(conf.size().begin(), conf.size().end());
+    if (extents.empty()) {
+      if (whole % conf.num_slices() != 0) {
+        Fail("axis {} has {}, which {} slices cannot share equally; give each a size", axis, whole,
+             conf.num_slices());
+      }
+      extents.assign(conf.num_slices(), whole / conf.num_slices());
+    } else if (conf.has_num_slices() && conf.num_slices() != conf.size_size()) {
+      Fail("num_slices is {}, and there are {} sizes", conf.num_slices(), extents.size());
+    } else if (std::accumulate(extents.begin(), extents.end(), 0.0) != static_cast<double>(whole)) {
+      Fail("the sizes {} must add up to {}, the extent of axis {}", extents, whole, axis);
+    }
+    return extents;
+  }
+
+  Parts parts_;
+};
+
+class SplitLayer : public Floating<ConnectionLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    net.ExpectSources(1);
+    KeepLayout(net);
+    for (int i = 0; i < conf.split_conf().num_splits(); ++i) net.AddView(0, net.source(0).shape);
+  }
+  void ComputeFeature(Phase, const Pass&) override {}
+  void ComputeGradient(const Pass&) override {}
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  AddForEveryDevice<ConcateLayer>(
+      registry, "kConcate",
+      {.summary = "Joins its sources along an axis", .settings = {"concate_conf"}});
+  AddForEveryDevice<SliceLayer>(
+      registry, "kSlice",
+      {.summary = "Cuts its source along an axis, into an output for each part",
+       .settings = {"slice_conf"}});
+  AddForEveryDevice<SplitLayer>(registry, "kSplit",
+                                {.summary = "Gives its source to several readers, as any layer can",
+                                 .settings = {"split_conf"}});
+}
+
+}  // namespace lamina

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/class_labels.h"
+#include "lamina/layer.h"
+#include "layers/device_constant.h"
+
+namespace lamina {
+
+class SoftmaxLossProto;
+
+// What the layers that compare scores with class labels share. A row has one label, or one for each
+// time step (scores [B, T, C]), or one for each pixel (scores [B, C, H, W]).
+class ClassScores {
+ public:
+  // Checks the two sources against the settings.
+  void Setup(const SoftmaxLossProto& conf, SetupContext& net);
+  // With the sources filled in, and nothing asked for.
+  ClassScoresTask TaskOf(const Pass& pass);
+
+  bool has_one_label() const { return axis_ == 0; }
+
+ private:
+  ClassLabels rule_;
+  DeviceConstant weights_;
+  int axis_ = 0;
+};
+
+}  // namespace lamina

@@ -1,0 +1,28 @@
+// y = (x - mean) / sqrt(variance + epsilon) * weight + bias, for each channel along axis 1.
+// In training the statistics are those of the batch's real rows, and the stored ones follow them:
+//   running += momentum * (the batch's - running), with the unbiased variance
+// Otherwise, and in a frozen layer, they are the stored ones. The planner may fuse in the kAdd of a
+// second source, and a ReLU.
+#pragma once
+
+#include "core/norm_kernels.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+
+class BatchNormLayer : public Floating<NeuronLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override;
+  void ComputeFeature(Phase phase, const Pass& pass) override;
+  void ComputeGradient(const Pass& pass) override;
+
+  // Before Setup.
+  void Absorb(bool residual, bool relu);
+
+ protected:
+  BatchNormTask TaskOf(const Pass& pass, bool gradient) const;
+
+  BatchNormTask settings_;
+};
+
+}  // namespace lamina

@@ -1,0 +1,59 @@
+// y = (x - mean) / sqrt(variance + epsilon) * weight + bias, over the axes from `axis` on.
+#include "core/norm_kernels.h"
+#include "core/operators.h"
+#include "lamina/job.pb.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+namespace {
+
+class LayerNormLayer : public Floating<NeuronLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    net.ExpectSources(1);
+    const Shape& x = FeatureShape(net, 0);
+    const int axis = ResolveRowAxis(x, conf.layernorm_conf().axis(), "axis");
+    epsilon_ = conf.layernorm_conf().epsilon();
+    const Shape normalized(std::vector<int64_t>(x.dims().begin() + axis, x.dims().end()));
+    AddRealParam(net, "weight", normalized, DefaultInit::Constant(1));
+    AddRealParam(net, "bias", normalized, DefaultInit::Constant(0));
+    net.AddOutput(x);
+    net.AddSaved({{x.Count(0, axis), 2}, RealType(net.dtype())});
+    if (net.phase() == Phase::kTrain) net.AddScratch({x, RealType(net.dtype())});
+    net.GradientReads(Reads::kSources);
+  }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    KernelsOf<NormKernels>(pass.device())
+        .LayerNorm({epsilon_, pass.source(0), pass.param(0), pass.buffer(0), pass.param(1),
+                    pass.output(0)});
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    const Blob& dy = pass.output_grad(0);
+    const Blob& products = pass.buffer(1);
+    KernelsOf<NormKernels>(pass.device())
+        .LayerNormGradient({.x = pass.source(0),
+                            .weight = pass.param(0),
+                            .statistics = pass.buffer(0),
+                            .dy = dy,
+                            .dx = pass.source_grad(0),
+                            .products = products});
+    if (pass.wants_param_grad(0)) OperatorsOf(pass.device()).SumRows(products, pass.param_grad(0));
+    if (pass.wants_param_grad(1)) OperatorsOf(pass.device()).SumRows(dy, pass.param_grad(1));
+  }
+
+ private:
+  double epsilon_ = 0;
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  AddForEveryDevice<LayerNormLayer>(
+      registry, "kLayerNorm",
+      {.summary = "Normalises each row, or each time step, over its features",
+       .settings = {"layernorm_conf"}});
+}
+
+}  // namespace lamina

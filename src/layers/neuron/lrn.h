@@ -1,0 +1,20 @@
+// Local response normalisation across channels:
+//   y = x (knorm + alpha / n * the sum of x^2 over the n channels around this one)^-beta
+#pragma once
+
+#include "core/image_kernels.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+
+class LrnLayer : public Floating<NeuronLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override;
+  void ComputeFeature(Phase phase, const Pass& pass) override;
+  void ComputeGradient(const Pass& pass) override;
+
+ protected:
+  LrnTask task_;
+};
+
+}  // namespace lamina

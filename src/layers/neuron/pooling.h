@@ -1,0 +1,23 @@
+// The maximum or the average of each window of each channel. A maximum ignores the padding, and its
+// gradient goes to the first pixel that has it.
+#pragma once
+
+#include "core/image_kernels.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+
+class PoolingLayer : public Floating<NeuronLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) final;
+  void ComputeFeature(Phase phase, const Pass& pass) override;
+  void ComputeGradient(const Pass& pass) override;
+
+ protected:
+  // As in ConvolutionLayer.
+  virtual void Prepare(SetupContext& net, const Shape& output);
+
+  PoolingTask task_;
+};
+
+}  // namespace lamina

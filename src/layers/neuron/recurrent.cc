@@ -1,0 +1,162 @@
+#include "layers/neuron/recurrent.h"
+
+#include <cmath>
+
+#include "core/element_kernels.h"
+#include "core/fail.h"
+#include "core/operators.h"
+#include "lamina/job.pb.h"
+
+namespace lamina {
+namespace {
+
+enum Buffer { kGates, kMemory, kRecurrent, kCarry, kInputGrads, kHiddenGrads };
+
+}  // namespace
+
+void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
+  net.ExpectSources(1);
+  const Shape& x = FeatureShape(net, 0);
+  if (x.rank() != 3)
+    Fail("it needs sequences, as [batch, time, features]; use kEmbedding or kReshape");
+  cell_ = conf.type() == kGRU || conf.type() == kCudnnGRU ? Cell::kGru : Cell::kLstm;
+  const RecurrentProto& own = cell_ == Cell::kGru ? conf.gru_conf() : conf.lstm_conf();
+  if (!own.has_dim_hidden())
+    Fail("it needs {}_conf {{ dim_hidden: N }}", cell_ == Cell::kGru ? "gru" : "lstm");
+  rows_ = x[0];
+  steps_ = x[1];
+  in_ = x[2];
+  hidden_ = own.dim_hidden();
+  has_bias_ = own.bias_term();
+  tf32_ = net.allows_tf32();
+  if (std::max({rows_ * steps_, steps_ * gate_width(), in_}) > INT32_MAX) {
+    Fail("a batch may have at most 2^31 - 1 steps, and a row as many gates");
+  }
+
+  const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(hidden_)));
+  net.AddParam("weight_ih_l0", {gate_width(), in_}, init);
+  net.AddParam("weight_hh_l0", {gate_width(), hidden_}, init);
+  if (has_bias_) net.AddParam("bias_ih_l0", {gate_width()}, init);
+  if (has_bias_) net.AddParam("bias_hh_l0", {gate_width()}, init);
+  const BlobSpec y{{rows_, steps_, hidden_}, net.dtype()};
+  net.AddOutput(own.last_step() ? Shape{rows_, hidden_} : y.shape);
+  Prepare(net);
+  if (!own.last_step()) return;
+  all_steps_ = net.AddSaved(y);
+  if (net.phase() == Phase::kTrain) all_step_grads_ = net.AddScratch(y);
+}
+
+void RecurrentLayer::ComputeFeature(Phase, const Pass& pass) {
+  if (all_steps_ < 0) return Forward(pass, pass.output(0));
+  const Blob& y = pass.buffer(all_steps_);
+  Forward(pass, y);
+  KernelsOf<ElementKernels>(pass.device())
+      .CopyRuns({rows_, hidden_, steps_ * hidden_, hidden_}, Tail(y, (steps_ - 1) * hidden_),
+                pass.output(0));
+}
+
+void RecurrentLayer::ComputeGradient(const Pass& pass) {
+  if (all_steps_ < 0) return Backward(pass, pass.output(0), pass.output_grad(0));
+  const Blob& dy = pass.buffer(all_step_grads_);
+  dy.Zero();
+  KernelsOf<ElementKernels>(pass.device())
+      .CopyRuns({rows_, hidden_, hidden_, steps_ * hidden_}, pass.output_grad(0),
+                Tail(dy, (steps_ - 1) * hidden_));
+  Backward(pass, pass.buffer(all_steps_), dy);
+}
+
+void RecurrentLayer::Prepare(SetupContext& net) {
+  const BlobSpec gates{{rows_, steps_, gate_width()}, net.dtype()};
+  net.AddSaved(gates);
+  net.AddSaved({{rows_, steps_, hidden_}, RealType(net.dtype())});
+  net.AddScratch({{rows_, gate_width()}, net.dtype()});
+  if (net.phase() != Phase::kTrain) return;
+  net.AddScratch({{rows_, hidden_}, RealType(net.dtype())});
+  net.AddScratch(gates);
+  if (cell_ == Cell::kGru) net.AddScratch(gates);
+}
+
+void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
+  const Operators& operators = OperatorsOf(pass.device());
+  const CellBlobs blobs{pass.buffer(kGates),
+                        pass.buffer(kMemory),
+                        y,
+                        pass.buffer(kRecurrent),
+                        has_bias_ ? pass.param(kInputBias) : Blob(),
+                        has_bias_ ? pass.param(kHiddenBias) : Blob()};
+  operators.Multiply({.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true},
+                     pass.source(0), pass.param(kInputWeight), blobs.gates, {tf32_});
+  const Product recurrence{.m = rows_,
+                           .n = gate_width(),
+                           .k = hidden_,
+                           .transpose_b = true,
+                           .a_pitch = steps_ * hidden_};
+  for (int64_t t = 0; t < steps_; ++t) {
+    if (t > 0)
+      operators.Multiply(recurrence, Tail(y, (t - 1) * hidden_), pass.param(kHiddenWeight),
+                         blobs.recurrent, {tf32_});
+    KernelsOf<CellKernels>(pass.device()).Step(cell_, blobs, t);
+  }
+}
+
+void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
+  const Operators& operators = OperatorsOf(pass.device());
+  const CellBlobs blobs{
+      .gates = pass.buffer(kGates),
+      .memory = pass.buffer(kMemory),
+      .y = y,
+      .recurrent = pass.buffer(kRecurrent),
+      .dy = dy,
+      .input_grads = pass.buffer(kInputGrads),
+      .hidden_grads = pass.buffer(cell_ == Cell::kGru ? kHiddenGrads : kInputGrads),
+      .carry = pass.buffer(kCarry)};
+  const Product recurrence{
+      .m = rows_, .n = hidden_, .k = gate_width(), .a_pitch = steps_ * gate_width()};
+  for (int64_t t = steps_ - 1; t >= 0; --t) {
+    KernelsOf<CellKernels>(pass.device()).StepGradient(cell_, blobs, t);
+    if (t > 0)
+      operators.Multiply(recurrence, Tail(blobs.hidden_grads, t * gate_width()),
+                         pass.param(kHiddenWeight), blobs.recurrent, {tf32_});
+  }
+  if (pass.wants_source_grad(0)) {
+    operators.Multiply({rows_ * steps_, in_, gate_width()}, blobs.input_grads,
+                       pass.param(kInputWeight), pass.source_grad(0), {tf32_});
+  }
+  ComputeParamGradients(pass, blobs);
+}
+
+void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& blobs) const {
+  const Operators& operators = OperatorsOf(pass.device());
+  if (has_bias_ && pass.wants_param_grad(kInputBias))
+    operators.SumRows(blobs.input_grads, pass.param_grad(kInputBias));
+  if (has_bias_ && pass.wants_param_grad(kHiddenBias))
+    operators.SumRows(blobs.hidden_grads, pass.param_grad(kHiddenBias));
+  if (pass.wants_param_grad(kInputWeight)) {
+    operators.Multiply({gate_width(), in_, rows_ * steps_, true}, blobs.input_grads, pass.source(0),
+                       pass.param_grad(kInputWeight), {tf32_});
+  }
+  if (!pass.wants_param_grad(kHiddenWeight)) return;
+  if (steps_ == 1) return pass.param_grad(kHiddenWeight).Zero();
+  // Each step's gradient meets the state before it. With those of the first steps at 0, that is one
+  // product, of the two blobs shifted by a step.
+  KernelsOf<ElementKernels>(pass.device())
+      .ZeroRuns({rows_, gate_width(), 0, steps_ * gate_width()}, blobs.hidden_grads);
+  operators.Multiply({gate_width(), hidden_, rows_ * steps_ - 1, true},
+                     Tail(blobs.hidden_grads, gate_width()), blobs.y,
+                     pass.param_grad(kHiddenWeight), {tf32_});
+}
+
+LAMINA_REGISTER(registry) {
+  const auto add = AddForEveryDevice<RecurrentLayer>;
+  add(registry, "kGRU",
+      {.summary = "A gated recurrent unit over [batch, time, features]", .settings = {"gru_conf"}});
+  add(registry, "kLSTM",
+      {.summary = "A long short-term memory over [batch, time, features]",
+       .settings = {"lstm_conf"}});
+  add(registry, "kCudnnGRU",
+      {.summary = "The same as kGRU; on a GPU, by cuDNN", .settings = {"gru_conf"}});
+  add(registry, "kCudnnLSTM",
+      {.summary = "The same as kLSTM; on a GPU, by cuDNN", .settings = {"lstm_conf"}});
+}
+
+}  // namespace lamina

@@ -1,0 +1,45 @@
+// A GRU or an LSTM over [batch, time, features], as PyTorch's. Each row starts from a state of 0.
+// With a = x W_ih' + b_ih and b = h W_hh' + b_hh, each cut into its gates:
+//   kGRU   r, z = sigmoid(a + b)       n = tanh(a + r b)    h = (1 - z) n + z h
+//   kLSTM  i, f, o = sigmoid(a + b)    g = tanh(a + b)      c = f c + i g    h = o tanh(c)
+// The gates are stored in the order r, z, n, or i, f, g, o.
+#pragma once
+
+#include "core/cell_kernels.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+
+class RecurrentLayer : public Floating<NeuronLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) final;
+  void ComputeFeature(Phase phase, const Pass& pass) final;
+  void ComputeGradient(const Pass& pass) final;
+
+ protected:
+  enum Param { kInputWeight, kHiddenWeight, kInputBias, kHiddenBias };
+
+  // What a variant replaces. y and dy are of every step.
+  virtual void Prepare(SetupContext& net);
+  virtual void Forward(const Pass& pass, const Blob& y);
+  virtual void Backward(const Pass& pass, const Blob& y, const Blob& dy);
+
+  int64_t gate_width() const { return GatesOf(cell_) * hidden_; }
+
+  Cell cell_ = Cell::kGru;
+  int64_t rows_ = 0;
+  int64_t steps_ = 0;
+  int64_t in_ = 0;
+  int64_t hidden_ = 0;
+  bool has_bias_ = true;
+  bool tf32_ = false;
+
+ private:
+  void ComputeParamGradients(const Pass& pass, const CellBlobs& blobs) const;
+
+  // With last_step, the buffers of every step's y and dy; else -1.
+  int all_steps_ = -1;
+  int all_step_grads_ = -1;
+};
+
+}  // namespace lamina

@@ -1,0 +1,72 @@
+#include "job/net_spec.h"
+#include "job/validate.h"
+#include "support/fixtures.h"
+
+namespace lamina::test {
+namespace {
+
+constexpr const char* kBlocks = R"(block { name: "dense"
+    layer { name: "fc" type: kInnerProduct innerproduct_conf { bias_term: false } }
+    layer { name: "act" type: kReLU } }
+  block { name: "skip"
+    layer { name: "body" block: "dense" }
+    layer { name: "sum" type: kAdd srclayers: ["body", "input"] } }
+)";
+
+using Blocks = FolderTest;
+
+// Each layer of the train net, with its sources.
+std::vector<std::string> Wiring(const Job& job) {
+  const NetSpec net = *SelectNet(Validated(job), Phase::kTrain);
+  std::vector<std::string> lines;
+  for (const LayerSpec& layer : net.layers) {
+    std::string& line = lines.emplace_back(layer.name());
+    for (const Link& source : layer.sources) line += " " + net.layers[source.layer].name();
+  }
+  return lines;
+}
+
+TEST_F(Blocks, NestRepeatAndAreReadByName) {
+  const Job job = ToyJob({}, std::string(kBlocks) + R"(
+    layer { name: "r" block: "skip" repeat: 2 innerproduct_conf { num_output: 6 } }
+    layer { name: "both" type: kAdd srclayers: ["r", "r.0"] })");
+  EXPECT_THAT(Wiring(job), ElementsAre("data", "r.0.body.fc data", "r.0.body.act r.0.body.fc",
+                                       "r.0.sum r.0.body.act data", "r.1.body.fc r.0.sum",
+                                       "r.1.body.act r.1.body.fc", "r.1.sum r.1.body.act r.0.sum",
+                                       "both r.1.sum r.0.sum"));
+}
+
+TEST_F(Blocks, TakeSettingsFromTheirUseAndFromOverrides) {
+  const std::string layers = std::string(kBlocks) + R"(
+    layer { name: "a" block: "dense" repeat: 2 frozen: true innerproduct_conf { num_output: 4 bias_term: true } })";
+  const Job job = Validated(ToyJob(
+      {"layer.a.innerproduct_conf.num_output=5", "layer.a.1.fc.innerproduct_conf.num_output=7"},
+      layers));
+  const auto& made = job.proto().neuralnet().layer();
+  EXPECT_EQ(made[2].innerproduct_conf().ShortDebugString(), "num_output: 5 bias_term: false");
+  EXPECT_EQ(made[4].innerproduct_conf().num_output(), 7);
+  EXPECT_TRUE(made[4].frozen());
+  EXPECT_FALSE(made[3].has_innerproduct_conf());
+}
+
+TEST_F(Blocks, MistakesNameTheirLines) {
+  const auto refusal = [](const std::string& more) {
+    return ErrorOf([&] { Wiring(ToyJob({}, kBlocks + more)); });
+  };
+  EXPECT_THAT(refusal(R"(layer { name: "a" block: "dence" })"),
+              Mentions("toy.conf:12", "did you mean \"dense\""));
+  EXPECT_THAT(refusal(R"(layer { name: "a" block: "dense" })"),
+              Mentions("toy.conf:7", "a.fc", "num_output"));
+  EXPECT_THAT(refusal(R"(layer { name: "a" block: "dense" type: kReLU })"), HasSubstr("no type"));
+  EXPECT_THAT(refusal(R"(layer { name: "a" type: kReLU repeat: 2 })"),
+              HasSubstr("repeat needs a block"));
+  EXPECT_THAT(refusal(R"(layer { name: "a" block: "dense" repeat: 2000000000 })"),
+              HasSubstr("at most 100,000"));
+  EXPECT_THAT(
+      refusal(
+          R"(block { name: "o" layer { name: "a" block: "o" } } layer { name: "a" block: "o" })"),
+      HasSubstr("holds itself"));
+}
+
+}  // namespace
+}  // namespace lamina::test
