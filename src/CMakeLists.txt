@@ -13,9 +13,15 @@ add_custom_command(
   DEPENDS proto/job.proto
   VERBATIM)
 
+add_custom_command(
+  OUTPUT ${generated}/proto/singa.pb.cc ${generated}/proto/singa.pb.h
+  COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated} proto/singa.proto
+  DEPENDS proto/singa.proto
+  VERBATIM)
+
 file(GLOB_RECURSE engine CONFIGURE_DEPENDS
      core/*.cc cpu/*.cc data/*.cc job/*.cc layers/*.cc model/*.cc net/*.cc report/*.cc train/*.cc)
-add_library(lamina SHARED ${engine} ${generated}/lamina/job.pb.cc)
+add_library(lamina SHARED ${engine} ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc)
 add_library(lamina::lamina ALIAS lamina)
 set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${LAMINA_ABI_VERSION})
 target_compile_features(lamina PUBLIC cxx_std_20)

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "lamina/data_reader.h"
 #include "lamina/job.h"
 #include "lamina/layer.h"
@@ -30,6 +31,8 @@ struct TrainOptions {
   std::map<Phase, Dataset> data{};
   // Set it, from any thread or a signal handler, to write a checkpoint and return early.
   const std::atomic<bool>* stop = nullptr;
+  // If it is set, it gets each report, with the updates finished, in place of the log.
+  std::function<void(Phase, int64_t, const Scores&)> report{};
 };
 
 struct TrainResult {

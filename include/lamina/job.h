@@ -9,6 +9,8 @@
 
 namespace lamina {
 
+struct PlacedLayer;
+
 // A job's settings, and where each was written, so that an error can name the line.
 class Job {
  public:
@@ -35,10 +37,10 @@ class Job {
   // Loads those that are not loaded yet. For one whose file is missing, a plugin of the same file
   // name that is loaded stands in.
   void LoadPlugins();
-  // Replaces each use of a block by the block's layers. Planning a job does this first.
-  void ExpandBlocks();
 
  private:
+  friend void ReplaceLayers(Job& job, std::vector<PlacedLayer> layers);
+
   void Read(const std::string& bytes, const std::vector<std::string>& overrides);
 
   JobProto proto_;

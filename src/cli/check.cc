@@ -5,7 +5,8 @@
 
 #include "cli/flags.h"
 #include "core/text.h"
-#include "train/load_weights.h"
+#include "model/input_statistics.h"
+#include "model/load_weights.h"
 #include "train/planned_job.h"
 #include "train/workspace.h"
 
@@ -24,6 +25,7 @@ std::vector<LayerRow> RowsOf(const Plan& plan) {
     const Node& node = plan.nodes[summary.node];
     std::string variant = node.variant;
     if (node.on_host) variant += ", on the host";
+    if (!node.declared.note.empty()) variant += ", " + node.declared.note;
     const DType own = node.declared.setting.dtype;
     if (own != plan.options.setting.dtype) variant += fmt::format(", in {}", NameOf(own));
     if (node.name != summary.spec->name()) variant += ", as " + node.name;
@@ -126,6 +128,9 @@ class CheckCommand : public Command {
     PlannedJob planned(flags_.Load(), {flags_.device});
     Workspace::Locate(planned.job());
     CheckWeights(planned.job(), planned.params());
+    for (const Phase phase : kPhases) {
+      if (const NeuralNet* net = planned.net(phase)) LoadInputStatistics(*net, planned.params());
+    }
     planned.ReadData();
     flags_.json ? PrintJson(ToJson(planned)) : Print(ToText(planned));
     return 0;

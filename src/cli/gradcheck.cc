@@ -7,6 +7,7 @@
 #include "cli/flags.h"
 #include "core/fail.h"
 #include "core/text.h"
+#include "job/validate.h"
 #include "lamina/gradient_check.h"
 #include "train/planned_job.h"
 
@@ -22,10 +23,13 @@ struct Verdict {
 // The layers as they are written, on a few rows, since each probe runs a layer again.
 Job ForChecking(Job job) {
   constexpr int kRows = 4;
-  job.ExpandBlocks();
+  job = Validated(job);
   job.proto().add_disable_pass(kFusePass);
   job.proto().clear_precision();  // The checker picks its own.
+  Job whole = job;                // For a net that cuts its batch into parts.
   for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
+    const bool cut = layer.type() == kSlice && layer.slice_conf().slice_dim() == 0;
+    if (cut) return whole;
     if (layer.store_conf().batchsize_size() == 1)
       layer.mutable_store_conf()->set_batchsize(0, kRows);
   }
@@ -36,6 +40,12 @@ Verdict Check(const Node& node, const PlannedJob& planned) {
   const LayerSpec& layer = *node.spec;
   if (layer.conf.softrelu_conf().gradient_from_output()) {
     return {&layer, "skipped", "gradient_from_output is not the true derivative, by design"};
+  }
+  if (layer.conf.type() == kRBM)
+    return {&layer, "skipped", "contrastive divergence is no loss's gradient"};
+  if (layer.role == Role::kOutput && node.declared.outputs.empty() &&
+      node.declared.metrics.empty()) {
+    return {&layer, "skipped", "it only writes its source out"};
   }
   const GradientReport report = At(layer.place, [&] {
     return CheckGradients(layer.conf, node.declared.sources, planned.device(),

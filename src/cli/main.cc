@@ -7,6 +7,7 @@
 #include <new>
 
 #include "cli/command.h"
+#include "cli/singa.h"
 #include "cli/version.h"
 #include "core/fail.h"
 #include "core/log.h"
@@ -57,7 +58,7 @@ void RefuseLeftovers(const CLI::App& command) {
        leftovers[0], command.get_name());
 }
 
-int Run(int argc, char** argv) {
+int Run(const std::vector<std::string>& words) {
   CLI::App app("Lamina trains neural nets from job files.", "lamina");
   app.footer(
       "Examples:\n"
@@ -78,16 +79,15 @@ int Run(int argc, char** argv) {
     Arguments arguments(parser);
     command.Declare(arguments);
   }
-  if (argc > 1 && argv[1][0] != '-' && !commands.contains(argv[1])) {
-    Fail("unknown command \"{}\"{}", argv[1], Suggest(argv[1], names));
-  }
+  const std::string first = words.empty() ? "" : words[0];
+  if (!words.empty() && !first.starts_with('-') && !commands.contains(first))
+    Fail("unknown command \"{}\"{}", first, Suggest(first, names));
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {
-    Fail("{}; see lamina {}{}--help", error.what(), commands.contains(argv[1]) ? argv[1] : "",
-         commands.contains(argv[1]) ? " " : "");
+    Fail("{}; see lamina {}--help", error.what(), commands.contains(first) ? first + " " : "");
   }
   if (app.get_subcommands().empty()) {
     LogLine(false, app.help());
@@ -112,7 +112,7 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return Run(argc, argv);
+    return Run(FromSingasForm({argv + std::min(argc, 1), argv + argc}));
   } catch (const lamina::RunError& error) {
     return Complain(error.what(), kRunFailed);
   } catch (const lamina::Error& error) {

@@ -1,8 +1,6 @@
-#include <atomic>
-#include <csignal>
-#include <ctime>
 
 #include "cli/flags.h"
+#include "cli/signals.h"
 #include "core/log.h"
 #include "core/machine.h"
 #include "core/text.h"
@@ -12,47 +10,6 @@
 
 namespace lamina::cli {
 namespace {
-
-std::atomic<bool> stop_asked = false;
-std::atomic<int> stop_signal = 0;
-
-// A signal asks for a checkpoint and an exit. `timeout` and schedulers send several at once, so
-// only one that comes seconds after the first has its usual effect.
-void OnSignal(int signal) {
-  static std::atomic<time_t> first = 0;
-  if (!stop_asked) {
-    first = time(nullptr);
-    stop_signal = signal;
-    stop_asked = true;
-  } else if (time(nullptr) > first + 1) {
-    std::signal(signal, SIG_DFL);
-    std::raise(signal);
-  }
-}
-
-void StopOnSignals() {
-  struct sigaction action {};
-  action.sa_handler = OnSignal;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
-  sigaction(SIGTERM, &action, nullptr);
-}
-
-Json ToJson(const TrainResult& result) {
-  // The headline is the last phase that ran: test, else validation, else training.
-  Json json = result.scores.empty() ? Json::object() : ToJson(result.scores.rbegin()->second);
-  json.update({{"step", result.step},
-               {"step_us", result.step_us},
-               {"device", result.device},
-               {"params", result.params},
-               {"peak_rss_bytes", PeakResidentBytes()},
-               {"workspace", result.workspace.string()}});
-  if (!result.model.empty()) json["model"] = result.model.string();
-  if (result.best_step) json["best_step"] = *result.best_step;
-  for (const auto& [phase, scores] : result.scores)
-    json[std::string(NameOf(phase))] = ToJson(scores);
-  return json;
-}
 
 std::string ToText(const TrainResult& result) {
   std::string text;
@@ -79,14 +36,11 @@ class TrainCommand : public Command {
 
   int Run() override {
     const Job job = flags_.Load();
-    StopOnSignals();
+
     const TrainResult result =
-        Train(job, {.device = flags_.device, .resume = resume_, .stop = &stop_asked});
+        Train(job, {.device = flags_.device, .resume = resume_, .stop = StopOnSignals()});
     flags_.json ? PrintJson(ToJson(result)) : Print(ToText(result));
-    if (!result.model.empty()) return 0;
-    Note("stopped at step {}, with a checkpoint; --resume goes on from there",
-         FormatCount(result.step));
-    return 128 + stop_signal;
+    return ExitStatus(result);
   }
 
  private:

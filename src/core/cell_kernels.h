@@ -17,6 +17,7 @@ struct CellBlobs {
   // not read at the step that comes first.
   Blob recurrent;
   Blob input_bias{}, hidden_bias{};  // Both may be empty.
+  Blob initial{};  // [B, H]: the h before the first step. If it is empty, that is 0.
 
   Blob dy{};
   Blob input_grads{};   // Like `gates`: the gradient of x W_ih' + b_ih.

@@ -41,6 +41,7 @@ struct Declaration {
     DefaultInit init;
     bool state = false;
     bool real = false;    // It stays fp32 in a 16-bit job.
+    int sharers = 1;      // What it adds to the number that the updater divides by.
     bool normal = false;  // Its default is the standard normal distribution, in place of `init`.
   };
   struct Buffer {
@@ -68,7 +69,11 @@ struct Declaration {
   Reads reads = Reads::kSourcesAndOutputs;
   Layout source_layout = Layout::kPlanar;
   Layout output_layout = Layout::kPlanar;
-  int64_t ids = 0;  // If it is not 0, the first source holds whole numbers below it.
+  int64_t ids = 0;             // If it is not 0, the first source holds whole numbers below it.
+  std::string note{};          // For `check`, beside the variant.
+  bool changes_batch = false;  // It cuts or joins along axis 0.
+  std::optional<int> constant_source{};  // One to which it gives no gradient, by design.
+  double optimised_share = 1;            // Of the loss that it reports.
 
   DType ParamType(size_t index) const {
     return params[index].real ? RealType(setting.dtype) : setting.dtype;

@@ -25,6 +25,10 @@ struct ImageGatherTask {
   bool mirror = false;
   int64_t cutout = 0;
   const double* scaling = nullptr;  // On the device: each channel's mean, and 1 / its deviation.
+  // If they are set, these are real, and stand in for those with a number for each pixel of each
+  // channel.
+  const void* means = nullptr;
+  const void* deviations = nullptr;
 };
 
 class InputKernels : public Component {
@@ -34,6 +38,11 @@ class InputKernels : public Component {
   // `draws` is scratch, with a Draw for each row. Both blobs of labels may be empty.
   virtual void GatherImages(const ImageGatherTask& task, const StepInfo* step, const Dataset& data,
                             const Blob& draws, const Dataset& batch) const = 0;
+  // The same from a batch, whose order stays, with no padding and no cutout; and its gradient.
+  virtual void CutImages(const ImageGatherTask& task, const StepInfo* step, const Blob& x,
+                         const Blob& draws, const Blob& y) const = 0;
+  virtual void CutImagesGradient(const ImageGatherTask& task, const Blob& dy, const Blob& draws,
+                                 const Blob& dx) const = 0;
 };
 
 }  // namespace lamina

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <set>
 #include <string_view>
+#include <utility>
 
 namespace lamina {
 namespace {
@@ -29,23 +30,37 @@ void ReplaceStatus(LogState& state, const std::string& line) {
   state.status_shown = !line.empty();
 }
 
-}  // namespace
-
-void LogLine(bool warning, const std::string& line) {
-  LogState& state = State();
-  const std::lock_guard lock(state.mutex);
-  if (warning && !state.warned.insert(line).second) return;
+void StartLine(LogState& state) {
   if (!google::IsGoogleLoggingInitialized()) {
     FLAGS_logtostderr = true;
     FLAGS_log_prefix = false;
     google::InitGoogleLogging("lamina");
   }
   ReplaceStatus(state, "");
+}
+
+}  // namespace
+
+void LogLine(bool warning, const std::string& line) {
+  LogState& state = State();
+  const std::lock_guard lock(state.mutex);
+  if (warning && !state.warned.insert(line).second) return;
+  StartLine(state);
   if (warning) {
     LOG(WARNING) << "warning: " << line;
   } else {
     LOG(INFO) << line;
   }
+}
+
+void LogWithPrefix(const std::string& line) {
+  LogState& state = State();
+  const std::lock_guard lock(state.mutex);
+  StartLine(state);
+  const bool had_prefix = std::exchange(FLAGS_log_prefix, true);
+  FLAGS_log_year_in_prefix = false;
+  LOG(ERROR) << line;
+  FLAGS_log_prefix = had_prefix;
 }
 
 void ShowStatus(const std::string& line) {

@@ -9,6 +9,8 @@
 namespace lamina {
 
 void LogLine(bool warning, const std::string& line);
+// With glog's own prefix, of the severity E, as SINGA's reports had.
+void LogWithPrefix(const std::string& line);
 
 template <class... Args>
 void Note(fmt::format_string<Args...> format, Args&&... args) {

@@ -18,9 +18,13 @@ struct RowOrder {
   // Padding repeats real rows, so that no layer meets a value that the data could not give it.
   LAMINA_HOST_DEVICE int64_t RowOf(const StepInfo& step, int64_t batch_row) const {
     if (streamed_rows > 0) return step.step % 2 * streamed_rows + batch_row;
-    const int64_t position =
-        step.position + (batch_row < step.rows ? batch_row : batch_row % step.rows);
-    return shuffle ? Permutation(random.Fork(step.epoch), data_rows)[position] : position;
+    int64_t position = step.position + (batch_row < step.rows ? batch_row : batch_row % step.rows);
+    int64_t epoch = step.epoch;
+    if (position >= data_rows) {
+      epoch += position / data_rows;
+      position %= data_rows;
+    }
+    return shuffle ? Permutation(random.Fork(epoch), data_rows)[position] : position;
   }
 };
 

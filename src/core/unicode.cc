@@ -48,4 +48,23 @@ bool IsUtf8(std::string_view text) {
          Recode(text, "UTF-8", "UTF-16").has_value();
 }
 
+std::string FromLatin1(std::string_view bytes) {
+  std::string text;
+  for (const uint8_t byte : bytes) {
+    if (byte >= 0x80) text += static_cast<char>(0xC0 | byte >> 6);
+    text += static_cast<char>(byte & (byte >= 0x80 ? 0xBF : 0xFF));
+  }
+  return text;
+}
+
+std::string ToLatin1(std::string_view text) {
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto first = static_cast<uint8_t>(text[i]);
+    bytes += static_cast<char>(
+        first < 0x80 || i + 1 == text.size() ? first : first << 6 | (text[++i] & 0x3F));
+  }
+  return bytes;
+}
+
 }  // namespace lamina

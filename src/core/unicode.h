@@ -11,4 +11,8 @@ std::string NormalizeText(std::string_view bytes);
 
 bool IsUtf8(std::string_view text);
 
+// Each byte as the character of that number, and back.
+std::string FromLatin1(std::string_view bytes);
+std::string ToLatin1(std::string_view text);
+
 }  // namespace lamina

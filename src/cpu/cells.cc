@@ -99,7 +99,8 @@ HWY_EXPORT(StepCells);
 class CpuCells : public portable::Cells<Loop> {
  public:
   void Step(Cell cell, const CellBlobs& blobs, int64_t t) const override {
-    if (blobs.y.dtype() != DType::kFloat32) return Cells::Step(cell, blobs, t);
+    if (blobs.y.dtype() != DType::kFloat32 || (t == 0 && !blobs.initial.empty()))
+      return Cells::Step(cell, blobs, t);
     HWY_DYNAMIC_DISPATCH(StepCells)(cell, blobs, t);
   }
 };

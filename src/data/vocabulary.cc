@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/fail.h"
-
 namespace lamina {
 
 std::string_view FirstCharacter(std::string_view text) {
@@ -29,8 +27,7 @@ std::string DescribeCharacter(std::string_view character) {
 Vocabulary::Vocabulary(std::string_view characters) {
   for (; !characters.empty(); characters.remove_prefix(characters_.back().size())) {
     const std::string_view character = FirstCharacter(characters);
-    if (!ids_.emplace(CodePoint(character), size()).second)
-      Fail("the vocabulary has {} twice", DescribeCharacter(character));
+    ids_[CodePoint(character)] = size();
     characters_.emplace_back(character);
   }
 }

@@ -19,7 +19,7 @@ std::string DescribeCharacter(std::string_view character);
 class Vocabulary {
  public:
   Vocabulary() = default;
-  // Throws Error if one is there twice.
+  // One that is there twice has its later id.
   explicit Vocabulary(std::string_view characters);
 
   int32_t size() const { return static_cast<int32_t>(characters_.size()); }

@@ -4,9 +4,11 @@
 #include <map>
 #include <set>
 
+#include <span>
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "job/layer_list.h"
 #include "job/net_spec.h"
 #include "job/parse.h"
 #include "job/schema.h"
@@ -15,7 +17,7 @@
 namespace lamina {
 namespace {
 
-using Layers = std::vector<ExpandedLayer>;
+using Layers = std::vector<PlacedLayer>;
 using Names = std::vector<std::string>;
 
 constexpr const char* kInput = "input";
@@ -88,7 +90,7 @@ class Expander {
         sources = {outputs[name] = outputs[conf.name()] = layers.back().conf.name()};
       }
     }
-    for (ExpandedLayer& layer : layers) {
+    for (PlacedLayer& layer : layers) {
       for (std::string& source : *layer.conf.mutable_srclayers()) {
         const auto [name, output] = SplitSource(source);
         if (outputs.contains(name)) source = outputs[name] + output;
@@ -120,7 +122,7 @@ class Expander {
     for (const pb::FieldDescriptor* field : SetFields(use)) {
       if (field->message_type() == nullptr || field->is_repeated()) continue;
       bool read = false;
-      for (ExpandedLayer& layer : layers) {
+      for (PlacedLayer& layer : layers) {
         if (!ReadsBlock(layer.conf, *field)) continue;
         FillIn(use, *field, layer.conf);
         read = true;
@@ -141,9 +143,9 @@ class Expander {
     if ((made_ += std::ssize(inner)) > kMostLayers)
       Fail("{}: blocks may make at most {} layers", place, FormatCount(kMostLayers));
     std::set<std::string> own;
-    for (const ExpandedLayer& layer : inner) own.insert(layer.conf.name());
+    for (const PlacedLayer& layer : inner) own.insert(layer.conf.name());
     const size_t first = layers.size();
-    for (ExpandedLayer layer : inner) {
+    for (PlacedLayer layer : inner) {
       Names read = layers.size() == first && layer.conf.srclayers().empty() ? sources : Names();
       for (const std::string& source : layer.conf.srclayers()) {
         if (own.contains(source) || own.contains(SplitSource(source).first)) {
@@ -163,13 +165,13 @@ class Expander {
   }
 
   // The name of the last of `before`, in each net that has `reader`.
-  static std::string Above(std::span<const ExpandedLayer> before, const LayerProto& reader,
+  static std::string Above(std::span<const PlacedLayer> before, const LayerProto& reader,
                            const std::string& place) {
     std::set<std::string> names;
     for (const Phase phase : {Phase::kTrain, Phase::kTest}) {
       const auto above =
           std::find_if(before.rbegin(), before.rend(),
-                       [&](const ExpandedLayer& layer) { return InNet(layer.conf, phase); });
+                       [&](const PlacedLayer& layer) { return InNet(layer.conf, phase); });
       if (above != before.rend() && InNet(reader, phase)) names.insert(above->conf.name());
     }
     if (names.size() > 1)
@@ -190,6 +192,14 @@ class Expander {
 
 }  // namespace
 
-std::vector<ExpandedLayer> LayersWithoutBlocks(const Job& job) { return Expander(job).Run(); }
+void ExpandBlocks(Job& job) {
+  const NetProto& net = job.proto().neuralnet();
+  const auto uses_one = [](const LayerProto& layer) {
+    return layer.has_block() || layer.has_repeat();
+  };
+  if (net.block().empty() && std::ranges::none_of(net.layer(), uses_one)) return;
+  ReplaceLayers(job, Expander(job).Run());
+  job.proto().mutable_neuralnet()->clear_block();
+}
 
 }  // namespace lamina

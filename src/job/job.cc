@@ -3,7 +3,6 @@
 #include <system_error>
 #include <utility>
 
-#include <algorithm>
 #include "core/fail.h"
 #include "core/file.h"
 #include "core/module.h"
@@ -11,7 +10,6 @@
 #include "job/blocks.h"
 #include "job/override.h"
 #include "job/parse.h"
-#include "job/wiring.h"
 #include "lamina/registry.h"
 
 namespace lamina {
@@ -76,7 +74,7 @@ void Job::Set(const std::string& assignment) {
     fields = apply();
   } catch (const Error&) {
     if (proto_.neuralnet().block().empty()) throw;
-    ExpandBlocks();  // It may name a layer inside one.
+    ExpandBlocks(*this);  // It may name a layer inside one.
     fields = apply();
   }
   for (const std::string& field : fields) {
@@ -86,29 +84,6 @@ void Job::Set(const std::string& assignment) {
     places_[field] = place;
   }
   LoadPlugins();
-}
-
-void Job::ExpandBlocks() {
-  const NetProto& written = proto_.neuralnet();
-  const auto uses_one = [](const LayerProto& layer) {
-    return layer.has_block() || layer.has_repeat();
-  };
-  if (written.block().empty() && std::ranges::none_of(written.layer(), uses_one)) return;
-  NetProto net = written;
-  net.clear_layer();
-  net.clear_block();
-  std::map<std::string, std::string> places;
-  for (auto& [conf, path] : LayersWithoutBlocks(*this)) {
-    for (auto at = places_.lower_bound(path); at != places_.end() && at->first.starts_with(path);
-         ++at) {
-      places[LayerPath(net.layer_size()) + at->first.substr(path.size())] = at->second;
-    }
-    *net.add_layer() = std::move(conf);
-  }
-  std::erase_if(places_,
-                [](const auto& entry) { return entry.first.starts_with("neuralnet.layer["); });
-  places_.merge(places);
-  *proto_.mutable_neuralnet() = std::move(net);
 }
 
 std::string Job::Where(std::string field) const {

@@ -63,7 +63,9 @@ std::string DefaultText(const pb::FieldDescriptor& field, const std::string& com
 std::vector<FieldReference> DescribeFields(const pb::Descriptor& message) {
   std::vector<FieldReference> fields;
   for (const pb::FieldDescriptor* field : FieldsOf(message)) {
-    const std::string comment = CommentOn(*field);
+    const std::string& why = field->options().GetExtension(no_effect);
+    const std::string comment =
+        why.empty() ? CommentOn(*field) : "SINGA's. It has no effect: " + why + ".";
     fields.push_back({Spelling(*field), TypeText(*field), DefaultText(*field, comment),
                       field->options().GetExtension(range), comment});
   }

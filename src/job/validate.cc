@@ -5,10 +5,13 @@
 #include <cmath>
 #include <optional>
 
+#include <set>
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/unicode.h"
+#include "job/blocks.h"
 #include "job/parse.h"
+#include "job/singa/rewrite.h"
 
 namespace lamina {
 namespace {
@@ -65,6 +68,10 @@ class FieldChecker {
            path.empty() ? "the job" : path.substr(path.rfind('.') + 1), field->name());
     }
     for (const Field* field : SetFields(message)) {
+      if (field->options().HasExtension(no_effect)) {
+        Dismiss(message, *field, path, owner);
+        continue;
+      }
       if (!field->is_repeated()) CheckValue(message, field, -1, path, owner);
       for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
         CheckValue(message, field, i, path, owner);
@@ -73,6 +80,23 @@ class FieldChecker {
   }
 
  private:
+  void Dismiss(pb::Message& message, const Field& field, const std::string& parent,
+               const std::string& owner) const {
+    const pb::Reflection& reflection = *message.GetReflection();
+    const bool usual =
+        !field.is_repeated() &&
+        (field.cpp_type() == Field::CPPTYPE_BOOL
+             ? reflection.GetBool(message, &field) == field.default_value_bool()
+             : NumberIn(message, &field, -1) ==
+                   NumberIn(*std::unique_ptr<pb::Message>(message.New()), &field, -1));
+    // Many layers may say the same, and the first stands for all.
+    if (!usual && dismissed_.insert(&field).second) {
+      Warn("{}: {}{} has no effect: {}", job_.Where(FieldPath(parent, field)), owner, field.name(),
+           field.options().GetExtension(no_effect));
+    }
+    reflection.ClearField(&message, &field);
+  }
+
   void CheckValue(pb::Message& message, const Field* field, int index, const std::string& parent,
                   const std::string& owner) const {
     const pb::Reflection& reflection = *message.GetReflection();
@@ -108,6 +132,7 @@ class FieldChecker {
   }
 
   const Job& job_;
+  mutable std::set<const Field*> dismissed_;
 };
 
 void CheckCombinations(const Job& job) {
@@ -123,9 +148,11 @@ void CheckCombinations(const Job& job) {
 }  // namespace
 
 Job Validated(Job job) {
-  job.ExpandBlocks();
+  ExpandBlocks(job);
+  FindOurCheckpoints(job);
   FieldChecker(job).Check(job.proto(), "", "");
   job.LoadPlugins();
+  RewriteSingaForms(job);
   CheckCombinations(job);
   return job;
 }

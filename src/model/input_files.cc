@@ -2,39 +2,51 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "core/fail.h"
 #include "cpu/parallel.h"
 #include "data/array_file.h"
 #include "data/cifar.h"
+#include "data/feed.h"
+#include "data/image/faults.h"
 #include "data/image/listing.h"
-#include "job/net_spec.h"
+#include "data/number_lines.h"
+#include "data/sniff.h"
 
 namespace lamina {
 namespace {
 
-bool IsFolder(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
+// The features of a kvfile or of lines of numbers, which may or may not have labels.
+Blob ReadSingasFile(const std::string& path, LayerProto conf, const Shape& row) {
+  StoreProto& store = *conf.mutable_store_conf();
+  store.set_path(path);
+  store.set_stream(false);
+  store.clear_label_path();
+  store.set_has_label(conf.type() == kCSVInput &&
+                      std::ssize(NumberLines(path, store.separator()).Read(0)) > row.size());
+  return Feed({conf, 0, LayerType_Name(conf.type()), Role::kInput, "predict"}, {}).Load().features;
 }
 
-bool IsImageList(const std::filesystem::path& path, const LayerProto& input) {
-  const std::filesystem::path extension = path.extension();
-  return input.type() == kImageFolderInput &&
-         (extension == ".txt" || extension == ".csv" || extension == ".lst");
-}
-
-Blob ReadArray(const std::string& path, DType real) {
+Blob ReadRows(const std::string& path, LayerProto input, const Shape& row, DType real) {
+  const InputKind kind = SniffInput(path);
+  if (kind == InputKind::kText && input.type() == kTextInput)
+    Fail("{}: predict takes a text model's ids as an array; see lamina generate", path);
+  if (kind == InputKind::kKvFile) input.set_type(kRecordInput);
+  if (kind == InputKind::kKvFile || (kind == InputKind::kText && input.type() == kCSVInput))
+    return ReadSingasFile(path, input, row);
   if (!CifarFiles::Matches(path)) {
     const ArrayFile file(path);
     return file.Read(file.holds_bytes() ? DType::kUInt8 : real);
   }
   const CifarFiles files(path);
   Blob rows(files.shape(), DType::kUInt8);
-  for (int64_t row = 0; row < rows.shape()[0]; ++row) files.ReadRow(row, rows.Rows(row, 1).raw());
+  for (int64_t i = 0; i < rows.shape()[0]; ++i) files.ReadRow(i, rows.Rows(i, 1).raw());
   return rows;
 }
 
-// A batch at a time, so that the images need not fit in memory.
+// A batch at a time, so that the images need not fit in memory. One that is skipped gets a row of
+// NaN.
 Blob PredictImages(const Predictor& predictor, const LayerProto& input,
                    const std::vector<std::string>& images) {
   const ImageFit fit =
@@ -42,15 +54,21 @@ Blob PredictImages(const Predictor& predictor, const LayerProto& input,
   const int64_t count = std::ssize(images);
   const Blob batch(fit.shape.Batched(std::min<int64_t>(count, input.store_conf().batchsize(0))),
                    DType::kUInt8);
+  ImageFaults faults;
   Blob all;
   for (int64_t first = 0; first < count; first += batch.shape()[0]) {
     const int64_t rows = std::min(batch.shape()[0], count - first);
     cpu::ParallelEach(rows, 1 << 16, [&](int64_t i) {
-      ReadImage(images[first + i], fit, batch.Rows(i, 1).data<uint8_t>());
+      faults.Try(first + i, "",
+                 [&] { ReadImage(images[first + i], fit, batch.Rows(i, 1).data<uint8_t>()); });
     });
     const Blob part = predictor.Predict(batch.Rows(0, rows));
     if (first == 0) all = Blob(part.shape().Row().Batched(count));
     all.Rows(first, rows).CopyFrom(part);
+  }
+  faults.Report(count, input.image_conf().skip_bad());
+  for (int64_t i = 0; i < count; ++i) {
+    if (faults.Has(i)) std::ranges::fill(all.Rows(i, 1).span<float>(), NAN);
   }
   return all;
 }
@@ -59,21 +77,27 @@ Blob PredictImages(const Predictor& predictor, const LayerProto& input,
 
 FilePredictions PredictFiles(const Predictor& predictor, const std::vector<std::string>& paths) {
   const LayerProto input = SelectInferenceNet(predictor.job()).Inputs()[0]->conf;
+  const std::vector<Shape> shapes = predictor.input_shapes();
   const auto holds_images = [&](const std::string& path) {
-    return IsImageName(path) || IsFolder(path) || IsImageList(path, input);
+    const InputKind kind = SniffInput(path);
+    return kind == InputKind::kImage || kind == InputKind::kFolder ||
+           (kind == InputKind::kText && input.type() == kImageFolderInput);
   };
-  if (predictor.input_shapes().size() > 1 || !std::ranges::all_of(paths, holds_images)) {
+  if (shapes.size() > 1 || !std::ranges::all_of(paths, holds_images)) {
     std::vector<Blob> rows;
-    for (const std::string& path : paths) rows.push_back(ReadArray(path, predictor.dtype()));
+    for (const std::string& path : paths)
+      rows.push_back(ReadRows(path, input, shapes[std::min(rows.size(), shapes.size() - 1)],
+                              predictor.dtype()));
     return {At(fmt::format("{}", fmt::join(paths, ", ")), [&] { return predictor.Predict(rows); })};
   }
   std::vector<std::string> images;
   for (const std::string& path : paths) {
-    if (IsImageName(path) && !IsFolder(path)) {
+    const InputKind kind = SniffInput(path);
+    if (kind == InputKind::kImage) {
       images.push_back(path);
       continue;
     }
-    for (ListedImage& image : IsFolder(path) ? ListFolder(path) : ReadImageList(path))
+    for (ListedImage& image : kind == InputKind::kFolder ? ListFolder(path) : ReadImageList(path))
       images.push_back(std::move(image.path));
   }
   return {PredictImages(predictor, input, images), images};

@@ -4,6 +4,8 @@
 
 #include "core/fail.h"
 #include "job/validate.h"
+#include "model/input_statistics.h"
+#include "model/load_weights.h"
 #include "net/resources.h"
 
 namespace lamina {
@@ -27,12 +29,19 @@ LoadedNet::LoadedNet(const std::filesystem::path& path, const std::string& devic
       options_(OptionsFor(file_.job, OpenDevice(device))),
       params_(options_.setting.dtype, 0) {}
 
-const NeuralNet& LoadedNet::ForScoring(NetSpec spec, const std::vector<Feed*>& feeds) {
+LoadedNet::LoadedNet(const Job& job, Device& device)
+    : file_{job},
+      options_(OptionsFor(job, device)),
+      params_(options_.setting.dtype, job.proto().seed()) {}
+
+const NeuralNet& LoadedNet::ForScoring(NetSpec spec, const std::vector<Feed*>& feeds,
+                                       bool once_through) {
+  options_.once_through = once_through;
   const NeuralNet& net =
       net_.emplace(std::move(spec), SpecsOf(feeds), WithStreams(options_, feeds), params_);
-  if (net.plan().num_metrics == 0) {
-    Fail("{}: its test net has no loss or accuracy layer, so there is nothing to score",
-         path_.string());
+  if (net.plan().num_metrics == 0 && !net.plan().spec.Has(Role::kOutput)) {
+    Fail("{}: its test net has no loss, accuracy or output layer, so there is nothing to score",
+         job().Where(""));
   }
   RequireLabelRanges(net, feeds);
   int64_t bytes = 0;
@@ -66,6 +75,11 @@ void LoadedNet::Allocate(int64_t data_bytes) {
   data_fits_ = RequireMemory(needs, {&*net_});
   WarnOfHostLayers(*net_);
   params_.Allocate(net_->device());
+  if (path_.empty()) {
+    params_.Initialize();
+    LoadWeights(job(), params_);
+    return LoadInputStatistics(*net_, params_);
+  }
   At(path_.string(), [&] { FillParams(params_, file_.tensors); });
   file_.tensors.clear();
 }

@@ -17,6 +17,9 @@ class LoadedNet {
   LoadedNet(const std::filesystem::path& path, const std::string& device,
             const std::vector<std::string>& overrides);
 
+  // A job that has no model file. Its params start as they would for training.
+  LoadedNet(const Job& job, Device& device);
+
   const Job& job() const { return file_.job; }
   DType dtype() const { return params_.dtype(); }
 
@@ -24,7 +27,7 @@ class LoadedNet {
 
   // Each plans `spec`, fills in its params, and binds it. The first reads the feeds, which must
   // last.
-  const NeuralNet& ForScoring(NetSpec spec, const std::vector<Feed*>& feeds);
+  const NeuralNet& ForScoring(NetSpec spec, const std::vector<Feed*>& feeds, bool once_through);
   // The second has memory for one batch of each input, which the caller fills.
   const NeuralNet& ForPredicting(NetSpec spec, const std::vector<DataSpec>& batches, Link result);
 

@@ -3,8 +3,10 @@
 
 #include "core/fail.h"
 #include "core/log.h"
+#include "job/validate.h"
 #include "lamina/driver.h"
 #include "model/loaded_net.h"
+#include "model/test_job.h"
 #include "net/evaluator.h"
 #include "net/resources.h"
 
@@ -25,6 +27,14 @@ void PointAt(NetSpec& spec, const TestOptions& options) {
   for (LayerSpec& layer : spec.layers) {
     if (layer.role != Role::kInput) continue;
     StoreProto& store = *layer.conf.mutable_store_conf();
+    std::error_code ignored;
+    if (layer.conf.type() != kImageFolderInput &&
+        std::filesystem::is_directory(options.data, ignored)) {
+      layer.conf.set_type(kImageFolderInput);
+      layer.type = LayerType_Name(kImageFolderInput);
+      layer.conf.mutable_image_conf()->set_numbered(store.class_name().empty());
+      store.clear_label_path();
+    }
     if (store.has_label_path() && options.labels.empty()) {
       Fail("{} needs its labels: add --labels FILE", options.data.string());
     }
@@ -57,7 +67,29 @@ Scores Test(const std::filesystem::path& model, const TestOptions& options) {
   std::vector<Feed*> in_order;
   for (const LayerSpec* layer : spec.Inputs())
     in_order.push_back(&feeds.emplace_back(*layer, loaded.setting()));
-  return Evaluator(loaded.ForScoring(std::move(spec), in_order), 0).Run();
+  return Evaluator(loaded.ForScoring(std::move(spec), in_order, true), 0).Run();
+}
+
+Scores TestJob(const Job& unchecked, const std::string& device) {
+  const Job job = Validated(unchecked);
+  const JobProto& conf = job.proto();
+  std::optional<NetSpec> spec = SelectNet(job, Phase::kTest);
+  if (!spec) Fail("{}: the job has no test net, or its test_steps is 0", job.Where(""));
+  std::deque<Feed> feeds;
+  LoadedNet loaded(job, OpenDevice(!device.empty()      ? device
+                                   : conf.gpu().empty() ? "auto"
+                                                        : fmt::format("gpu:{}", conf.gpu(0))));
+  std::vector<Feed*> in_order;
+  for (const LayerSpec* layer : spec->Inputs())
+    in_order.push_back(&feeds.emplace_back(*layer, loaded.setting()));
+  const NeuralNet& net = loaded.ForScoring(std::move(*spec), in_order, conf.test_steps() == 0);
+  const auto learned = [](const Node& node) {
+    return std::ranges::any_of(node.params, std::not_fn(&Param::state));
+  };
+  if (conf.checkpoint_path().empty() && std::ranges::any_of(net.plan().nodes, learned)) {
+    Fail("{}: there are no params to test; give the job a checkpoint_path", job.Where(""));
+  }
+  return Evaluator(net, conf.test_steps()).Run();
 }
 
 }  // namespace lamina

@@ -34,7 +34,14 @@ TextSampler::TextSampler(const std::filesystem::path& model, PredictOptions opti
       temperature_(temperature),
       random_(seed) {}
 
-void TextSampler::Read(std::string_view prompt) {
+bool TextSampler::ReadsBytes() const {
+  return std::ranges::any_of(predictor_.job().proto().neuralnet().layer(),
+                             [](const LayerProto& layer) { return layer.text_conf().bytes(); });
+}
+
+void TextSampler::Read(const std::string& given) {
+  const std::string text = ReadsBytes() ? FromLatin1(given) : given;
+  std::string_view prompt = text;
   if (!IsUtf8(prompt)) Fail("the prompt is not UTF-8 text");
   for (; !prompt.empty(); prompt.remove_prefix(FirstCharacter(prompt).size())) {
     const std::optional<int32_t> id = vocabulary_.Find(FirstCharacter(prompt));
@@ -45,7 +52,7 @@ void TextSampler::Read(std::string_view prompt) {
   }
 }
 
-const std::string& TextSampler::Next() {
+std::string TextSampler::Next() {
   if (ids_.empty()) ids_.push_back(vocabulary_.Find("\n").value_or(0));
   const int64_t length = predictor_.input_shapes()[0].size();
   ids_.erase(ids_.begin(), ids_.end() - std::min(length, std::ssize(ids_)));
@@ -59,7 +66,7 @@ const std::string& TextSampler::Next() {
   }
   ids_.push_back(
       Draw(scores.span<float>().subspan((ids_.size() - 1) * shape[2], vocabulary_.size())));
-  return vocabulary_[ids_.back()];
+  return ReadsBytes() ? ToLatin1(vocabulary_[ids_.back()]) : vocabulary_[ids_.back()];
 }
 
 int32_t TextSampler::Draw(std::span<const float> scores) {

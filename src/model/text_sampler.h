@@ -19,10 +19,11 @@ class TextSampler {
               uint64_t seed);
 
   // Throws Error at a character that the model does not know.
-  void Read(std::string_view prompt);
-  const std::string& Next();
+  void Read(const std::string& given);
+  std::string Next();
 
  private:
+  bool ReadsBytes() const;
   int32_t Draw(std::span<const float> scores);
 
   Vocabulary vocabulary_;

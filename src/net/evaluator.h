@@ -10,16 +10,19 @@ namespace lamina {
 // Scores a validation or test net on its data.
 class Evaluator {
  public:
-  // It takes the first `most_batches` batches, or with 0 all of them.
+  // It takes `most_batches` batches, or with 0 all of them.
   Evaluator(const NeuralNet& net, int64_t most_batches);
 
-  Scores Run();
+  // Where batches wrap, each `round` goes on from the one before. Otherwise all take the first
+  // rows.
+  Scores Run(int64_t round = 0);
   int64_t batches() const { return batches_; }
-  StepRecord Describe(int64_t batch) const;
+  int64_t first_batch() const { return first_batch_; }  // Of the last run.
 
  private:
   const NeuralNet* net_;
   int64_t batches_;
+  int64_t first_batch_ = 0;
   Replayer replayer_;
 };
 

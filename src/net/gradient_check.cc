@@ -179,7 +179,7 @@ class Differencer {
   // The terms whose sum is the objective.
   Values Terms() const {
     layer_.Forward();
-    Values terms{layer_.Mean("loss").value_or(0)};
+    Values terms{layer_.Mean("loss").value_or(0) * layer_.declared().optimised_share};
     const Bindings& blobs = layer_.blobs();
     for (size_t o = 0; o < blobs.outputs.size(); ++o) {
       if (!blobs.output_grads[o]) continue;
@@ -243,7 +243,7 @@ Fault CheckDifferences(const LoneLayer& layer, Random random) {
   const Bindings& blobs = layer.blobs();
   const Differencer differencer(layer, random);
   for (size_t i = 0; i < blobs.sources.size(); ++i) {
-    if (!blobs.source_grads[i] || layer.declared().ids > 0) continue;
+    if (!blobs.source_grads[i] || layer.declared().constant_source == i) continue;
     const Values gradient = blobs.source_grads[i]->ToVector<double>();
     if (Fault fault = differencer.Check(fmt::format("source {}", i), *blobs.sources[i], gradient))
       return fault;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/log.h"
 #include "core/operators.h"
 #include "core/text.h"
 #include "data/stream.h"
@@ -64,6 +65,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   plan_.options.setting.phase = plan_.spec.phase;
   FindBatches();
   SetUpLayers(plan_, params);
+  CheckBatchAxis();
   DropUnused(plan_);
   Fuse(plan_);
   ListCalls(plan_);
@@ -79,8 +81,20 @@ void NeuralNet::FindBatches() {
       Fail("{}: it needs one store_conf {{ batchsize: N }}, and has {}", layers[i]->place,
            store.batchsize_size());
     }
-    const Batches own{plan_.inputs[i].features.shape[0], store.batchsize(0)};
-    if (i == 0) batches_ = own;
+    const Batches own{plan_.inputs[i].features.shape[0], store.batchsize(0),
+                      store.wrap() && !plan_.options.once_through};
+    if (store.random_skip() > 0 && !store.wrap())
+      Warn("{}: random_skip has no effect without wrap", layers[i]->place);
+    if (i == 0) {
+      batches_ = own;
+      const uint64_t draw = Random(plan_.options.setting.seed).Bits(StableHash("random skip"));
+      if (own.wraps)
+        batches_.skip = static_cast<int64_t>(
+            draw % (static_cast<uint64_t>(store.random_skip()) + 1) % own.rows);
+    }
+    if (own.wraps != batches_.wraps)
+      Fail("{}: it and input layer \"{}\" must both wrap or both not", layers[i]->place,
+           layers[0]->name());
     if (own.rows != batches_.rows || own.batch_size != batches_.batch_size) {
       Fail("{}: it has {} in batches of {}, and input layer \"{}\" has {} in batches of {}",
            layers[i]->place, Plural(own.rows, "row"), own.batch_size, layers[0]->name(),
@@ -92,6 +106,25 @@ void NeuralNet::FindBatches() {
           "together",
           layers[i]->place, layers[0]->name());
     }
+  }
+}
+
+// A step knows its real rows only for the whole batch.
+void NeuralNet::CheckBatchAxis() const {
+  for (const Node& node : plan_.nodes) {
+    if (node.declared.changes_batch && !plan_.spec.Inputs()[0]->conf.store_conf().wrap()) {
+      Fail(
+          "{}: axis 0 is the batch, which only a net whose input wraps may cut or join; for "
+          "features or channels, give the axis as 1",
+          node.spec->place);
+    }
+    const bool counts_rows = !node.declared.metrics.empty() || node.spec->role == Role::kOutput ||
+                             std::ranges::any_of(node.declared.params, &Declaration::Param::state);
+    const int64_t rows =
+        node.declared.sources[0].shape.rank() > 0 ? node.declared.sources[0].shape[0] : 0;
+    if (node.spec->role == Role::kInput || !counts_rows || rows == batches_.batch_size) continue;
+    Fail("{}: it gets {}, and needs the whole batch of {}; join the parts first", node.spec->place,
+         Plural(rows, "row"), batches_.batch_size);
   }
 }
 

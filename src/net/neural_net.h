@@ -49,6 +49,7 @@ class NeuralNet {
 
  private:
   void FindBatches();
+  void CheckBatchAxis() const;
   std::optional<Blob> BlobOf(int id) const;
   Bindings BindCall(const Call& call) const;
 

@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include <cmath>
 #include "core/align.h"
 #include "core/fail.h"
-#include "core/finite.h"
 #include "core/log.h"
 #include "core/loss_scale.h"
 #include "core/operators.h"
@@ -23,7 +23,10 @@ const ParamProto& ConfOf(const ParamStore::Request& request) {
 
 std::string NameOf(const ParamStore::Request& request) {
   const ParamProto& conf = ConfOf(request);
-  return conf.has_name() ? conf.name() : request.layer->name() + "." + request.declared->name;
+  const LayerProto& layer = request.layer->conf;
+  return conf.has_name() ? conf.name()
+                         : (layer.has_params_of() ? layer.params_of() : layer.name()) + "." +
+                               request.declared->name;
 }
 
 void WarnOfSharing(const ParamStore::Request& request, const Param& owner) {
@@ -53,16 +56,41 @@ ParamProto WithDefaults(const ParamStore::Request& request) {
   return conf;
 }
 
-std::unique_ptr<Initializer> InitializerOf(const Param& param) {
-  return At(fmt::format("{}: param \"{}\"", param.place, param.name), [&] {
-    const InitProto& conf = param.conf.init();
+// Draws a param's first values, or one slice's. Without `values` it only checks the settings.
+void Draw(const Param& param, const InitProto& conf, const Shape& shape, Random random,
+          std::span<float> values) {
+  At(fmt::format("{}: param \"{}\"", param.place, param.name), [&] {
     if (!conf.has_user_type() && conf.type() == kUserInit) {
       Fail("its init needs a type, such as kConstant, kUniform or kGaussian");
     }
     auto initializer = Registry::Global().Create<Initializer>(TypeOf(conf));
-    initializer->Setup(conf, param.shape);
-    return initializer;
+    initializer->Setup(conf, shape);
+    if (values.empty()) return;
+    initializer->Fill(random, values);
+    for (float& value : values) {
+      if (!std::isfinite(value)) Fail("its init gives values that are not finite");
+      if (conf.integer()) value = std::floor(value);
+    }
   });
+}
+
+void DrawAll(const Param& param, Random random, std::span<float> values) {
+  const int slices = param.conf.slice_size();
+  if (slices == 0) return Draw(param, param.conf.init(), param.shape, random, values);
+  if (param.shape.rank() == 0 || param.shape[0] % slices != 0) {
+    Fail("{}: param \"{}\" is {}, which {} slices cannot share equally", param.place, param.name,
+         param.shape.ToString(), slices);
+  }
+  const size_t each = values.size() / slices;
+  for (int i = 0; i < slices; ++i) {
+    const SliceOfParamProto& slice = param.conf.slice(i);
+    Draw(param, slice.has_init() ? slice.init() : param.conf.init(), SliceShape(param),
+         random.Fork(i), values.subspan(i * each, each));
+  }
+}
+
+bool Borrows(const ParamStore::Request& request) {
+  return ConfOf(request).has_share_from() || request.layer->conf.has_params_of();
 }
 
 }  // namespace
@@ -72,16 +100,20 @@ std::vector<Param*> ParamStore::Resolve(const std::vector<Request>& requests, bo
   for (const bool sharers : {false, true}) {  // An owner may come after those that share from it.
     for (size_t i = 0; i < requests.size(); ++i) {
       const Request& request = requests[i];
-      if (ConfOf(request).has_share_from() != sharers) continue;
+      if (Borrows(request) != sharers) continue;
       resolved[i] = At(request.layer->place, [&] {
-        if (sharers) return Share(request, ConfOf(request).share_from(), owns);
-        return owns ? Add(request, NameOf(request)) : Share(request, NameOf(request), owns);
+        if (ConfOf(request).has_share_from())
+          return Share(request, ConfOf(request).share_from(), owns);
+        return owns && !sharers ? Add(request, NameOf(request))
+                                : Share(request, NameOf(request), owns);
       });
       if (owns) ++resolved[i]->users;
+      if (owns && !request.layer->conf.has_params_of())
+        resolved[i]->sharers += request.declared->sharers;
     }
   }
   for (size_t i = 0; owns && i < requests.size(); ++i) {
-    if (!ConfOf(requests[i]).has_share_from()) InitializerOf(*resolved[i]);  // Only to check it.
+    if (!Borrows(requests[i])) DrawAll(*resolved[i], Random(0), {});
   }
   return resolved;
 }
@@ -95,7 +127,10 @@ Param* ParamStore::Add(const Request& request, const std::string& name) {
     Fail("the param name \"{}\" is reserved in model files", name);
   }
   params_.push_back({name, request.declared->shape, WithDefaults(request), request.layer->place,
-                     request.declared->state});
+                     request.declared->state, request.layer->role == Role::kInput});
+  for (const SliceOfParamProto& slice : ConfOf(request).slice()) {
+    if (slice.has_name()) by_name_.emplace(slice.name(), &params_.back());
+  }
   return by_name_[name] = &params_.back();
 }
 
@@ -105,14 +140,16 @@ Param* ParamStore::Share(const Request& request, const std::string& name, bool o
     if (!owns) return Add(request, name);
     std::vector<std::string> known;
     for (const Param& param : params_) known.push_back(param.name);
-    Fail("share_from names \"{}\", and no layer owns such a param{}", name, Suggest(name, known));
+    Fail("{} names \"{}\", and no layer owns such a param{}",
+         ConfOf(request).has_share_from() ? "share_from" : "params_of", name, Suggest(name, known));
   }
   const Shape& shape = request.declared->shape;
   if (shape.size() != found->second->shape.size()) {
     Fail("its {} is {}, and cannot be the param \"{}\", which is {}", request.declared->name,
          shape.ToString(), name, found->second->shape.ToString());
   }
-  if (owns) WarnOfSharing(request, *found->second);
+  if (owns && !request.layer->conf.has_params_of() && !request.declared->state)
+    WarnOfSharing(request, *found->second);
   return found->second;
 }
 
@@ -161,11 +198,7 @@ NamedBlobs ParamStore::Named(const Blob& flat) const {
 void ParamStore::Initialize() const {
   for (const Param& param : params_) {
     const Blob first(param.shape);
-    const auto initializer = InitializerOf(param);
-    At(fmt::format("{}: param \"{}\"", param.place, param.name), [&] {
-      initializer->Fill(Random(seed_).Fork(StableHash("param " + param.name)), first.span<float>());
-      if (FirstNonFinite(first)) Fail("its init gives values that are not finite");
-    });
+    DrawAll(param, Random(seed_).Fork(StableHash("param " + param.name)), first.span<float>());
     Slice(values_, param).CopyFrom(dtype_ == first.dtype() ? first : first.As(dtype_));
   }
   Round();

@@ -21,10 +21,12 @@ struct Param {
 
   std::string name;
   Shape shape;
-  ParamProto conf;     // With the layer's default init, if the job gives none.
-  std::string place;   // Of the layer that owns it.
-  bool state = false;  // Its layer changes it, and no updater.
-  int users = 0;       // The layers of the train net that have it.
+  ParamProto conf;         // With the layer's default init, if the job gives none.
+  std::string place;       // Of the layer that owns it.
+  bool state = false;      // Its layer changes it, and no updater.
+  bool from_file = false;  // An input layer's mean or deviation.
+  int users = 0;           // The layers of the train net that have it.
+  int sharers = 0;         // What the updater divides its gradient by.
   Update update = Update::kNone;
   int64_t offset = 0;  // In the flat buffers, in elements.
 };
@@ -32,7 +34,12 @@ struct Param {
 // The whole of a param, as the update sees it.
 inline UpdateChunk WholeChunk(const Param& param, double weight_decay) {
   return {param.offset, param.shape.size(), param.conf.lr_scale(),
-          weight_decay * param.conf.wd_scale(), 1.0 / param.users};
+          weight_decay * param.conf.wd_scale(), 1.0 / param.sharers};
+}
+
+// One of the parts that the job names.
+inline Shape SliceShape(const Param& param) {
+  return param.shape.Row().Batched(param.shape[0] / param.conf.slice_size());
 }
 
 using NamedBlobs = std::map<std::string, Blob>;

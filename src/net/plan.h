@@ -31,7 +31,8 @@ struct PlanOptions {
   std::optional<double> descent_weight_decay{};
   // An output that the caller reads when the net has run.
   std::optional<Link> result{};
-  std::set<int> streamed{};  // The inputs whose data comes a batch at a time.
+  std::set<int> streamed{};   // The inputs whose data comes a batch at a time.
+  bool once_through = false;  // The net scores each row once, so its batches do not wrap.
 
   bool Enabled(const std::string& pass) const { return !disabled.contains(pass); }
 };

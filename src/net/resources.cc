@@ -129,7 +129,9 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
 void WarnOfHostLayers(const NeuralNet& net) {
   const Plan& plan = net.plan();
   for (const Node& node : plan.nodes) {
-    if (!node.live() || !node.on_host || !node.computes()) continue;
+    if (!node.live() || !node.on_host || !node.computes() || node.spec->conf.type() == kCSVOutput ||
+        node.spec->conf.type() == kRecordOutput || node.spec->conf.type() == kCharRNNOutput)
+      continue;
     int64_t bytes = 0;
     for (const BlobSpec& source : node.declared.sources) bytes += source.bytes();
     for (const auto& output : node.declared.outputs) bytes += output.spec.bytes();

@@ -11,18 +11,27 @@
 namespace lamina {
 namespace {
 
-// The layers whose outputs must not be narrowed in a 16-bit job: the one that the caller reads, and
-// those that carry ids to an embedding.
+// The layers whose outputs must not be narrowed in a 16-bit job: the one that the caller reads,
+// and those that make ids or carry them to an embedding.
 std::vector<bool> FindExact(const Plan& plan) {
   const std::vector<LayerSpec>& layers = plan.spec.layers;
   std::vector<bool> exact(layers.size());
   for (size_t i = layers.size(); i-- > 0;) {
     const LayerType type = layers[i].conf.type();
+    exact[i] = exact[i] || type == kArgSort;
+    if (type == kArgSort) continue;
     if (!exact[i] && type != kEmbedding && type != kOneHot) continue;
     for (const Link& source : layers[i].sources) exact[source.layer] = true;
   }
   if (plan.options.result) exact[plan.options.result->layer] = true;
   return exact;
+}
+
+const char* LabelAdvice(LayerType input) {
+  if (input == kImageFolderInput)
+    return "put its images in a folder for each class, or add labels to its list";
+  return input == kRecordInput || input == kCSVInput ? "see its has_label"
+                                                     : "give that a label_path";
 }
 
 class Builder {
@@ -62,7 +71,8 @@ class Builder {
     const Node& from = *made_[link.layer];
     const int outputs = static_cast<int>(from.outputs.size());
     if (link.output == Link::kLabels && outputs < 2) {
-      Fail("it needs labels, and input layer \"{}\" has none; give that a label_path", from.name);
+      Fail("it needs labels, and input layer \"{}\" has none; {}", from.name,
+           LabelAdvice(from.spec->conf.type()));
     }
     const int output = link.output < 0 ? outputs - 1 : link.output;
     if (output >= outputs) {
@@ -129,6 +139,10 @@ class Builder {
       if (input) {
         plan_.tensors[id].input = inputs_ - 1;
         plan_.tensors[id].labels = labels;
+      }
+      if (node.spec->conf.type() == kSlice && plan_.tensors[node.sources[0]].labels) {
+        plan_.tensors[id].input = plan_.tensors[node.sources[0]].input;
+        plan_.tensors[id].labels = true;
       }
       node.outputs.push_back(id);
       summary.shapes.push_back(spec.shape);

@@ -22,6 +22,7 @@ class CellStep {
         recurrent_(blobs.recurrent.data<T>()),
         input_bias_(DataOrNull<T>(blobs.input_bias)),
         hidden_bias_(DataOrNull<T>(blobs.hidden_bias)),
+        initial_(DataOrNull<T>(blobs.initial)),
         dy_(DataOrNull<T>(blobs.dy)),
         input_grads_(DataOrNull<T>(blobs.input_grads)),
         hidden_grads_(DataOrNull<T>(blobs.hidden_grads)),
@@ -32,7 +33,7 @@ class CellStep {
     const R z = Sigmoid(FromInput<3>(row, 1, j) + FromHidden<3>(row, 1, j));
     const R hidden = FromHidden<3>(row, 2, j);
     const R n = std::tanh(FromInput<3>(row, 2, j) + r * hidden);
-    const R before = Before(y_, row, j);
+    const R before = StateBefore(row, j);
     StoreGates<3>(gates_, row, j, {r, z, n});
     memory_[At(row, j)] = hidden;
     Loop::Store(y_ + At(row, j), n + z * (before - n));
@@ -44,7 +45,7 @@ class CellStep {
     const R n = Gate<3>(row, 2, j);
     const R dh = StateGradient(row, j) + Carried(row, j);
     const R dn = dh * (1 - z) * (1 - n * n);
-    const R dz = dh * (Before(y_, row, j) - n) * z * (1 - z);
+    const R dz = dh * (StateBefore(row, j) - n) * z * (1 - z);
     const R dr = dn * memory_[At(row, j)] * r * (1 - r);
     StoreGates<3>(input_grads_, row, j, {dr, dz, dn});
     StoreGates<3>(hidden_grads_, row, j, {dr, dz, dn * r});
@@ -116,12 +117,19 @@ class CellStep {
   }
   template <int kGates>
   LAMINA_HOST_DEVICE R FromHidden(int64_t row, int gate, int64_t j) const {
-    return (t_ > 0 ? Loop::Load(recurrent_ + (row * kGates + gate) * width_ + j) : 0) +
+    return (t_ > 0 || initial_ != nullptr
+                ? Loop::Load(recurrent_ + (row * kGates + gate) * width_ + j)
+                : 0) +
            Bias(hidden_bias_, gate, j);
   }
   template <class State>
   LAMINA_HOST_DEVICE R Before(const State* states, int64_t row, int64_t j) const {
     return t_ > 0 ? Loop::Load(states + At(row, j) - width_) : 0;
+  }
+
+  LAMINA_HOST_DEVICE R StateBefore(int64_t row, int64_t j) const {
+    return t_ == 0 && initial_ != nullptr ? Loop::Load(initial_ + row * width_ + j)
+                                          : Before(y_, row, j);
   }
 
   LAMINA_HOST_DEVICE R StateGradient(int64_t row, int64_t j) const {
@@ -136,7 +144,7 @@ class CellStep {
   T* gates_;
   R* memory_;
   T* y_;
-  const T *recurrent_, *input_bias_, *hidden_bias_, *dy_;
+  const T *recurrent_, *input_bias_, *hidden_bias_, *initial_, *dy_;
   T *input_grads_, *hidden_grads_;
   R* carry_;
 };

@@ -10,14 +10,17 @@ struct ImagesIn {
   using R = Real<T>;
 
   static void Unfold(Device& device, Window w, ChannelRange range, const T* x, T* patches) {
-    Loop::Run(device, w.images * w.out_pixels() * w.taps(), range.count,
-              [=] LAMINA_HOST_DEVICE(int64_t i, int64_t c) {
-                const Place at(i / w.taps(), w.y.out, w.x.out);
-                const int64_t row = w.y.Pixel(at.row, i % w.taps() / w.x.kernel);
-                const int64_t column = w.x.Pixel(at.column, i % w.x.kernel);
+    const int64_t depth = w.taps() * range.count;
+    const auto channels = static_cast<uint32_t>(range.count);  // Narrow numbers divide much sooner.
+    const auto across = static_cast<uint32_t>(w.x.kernel);
+    Loop::Run(device, w.images * w.out_pixels(), depth,
+              [=] LAMINA_HOST_DEVICE(int64_t patch, uint32_t i) {
+                const Place at(patch, w.y.out, w.x.out);
+                const int64_t row = w.y.Pixel(at.row, i / channels / across);
+                const int64_t column = w.x.Pixel(at.column, i / channels % across);
                 const bool inside = w.y.Inside(row) && w.x.Inside(column);
-                patches[i * range.count + c] =
-                    inside ? x[w.In(at.image, row, column) + range.first + c] : T{};
+                patches[patch * depth + i] =
+                    inside ? x[w.In(at.image, row, column) + range.first + i % channels] : T{};
               });
   }
 
@@ -82,11 +85,12 @@ struct ImagesIn {
     Loop::Run(device, w.images * w.in_pixels(), w.channels,
               [=] LAMINA_HOST_DEVICE(int64_t pixel, int64_t c) {
                 const Place at(pixel, w.y.in, w.x.in);
+                const int64_t top = w.y.FirstWindow(at.row);
+                const int64_t bottom = w.y.EndWindow(at.row);
                 const int64_t left = w.x.FirstWindow(at.column);
                 const int64_t right = w.x.EndWindow(at.column);
                 R sum = 0;
-                for (int64_t row = w.y.FirstWindow(at.row), end = w.y.EndWindow(at.row); row < end;
-                     ++row) {
+                for (int64_t row = top; row < bottom; ++row) {
                   for (int64_t column = left; column < right; ++column) {
                     const int64_t i = w.Out(at.image, row, column) + c;
                     if (task.average) {

@@ -15,7 +15,7 @@ class Inputs : public InputKernels {
     Device& device = draws.device();
     const int64_t rows = batch.features.shape()[0];
     auto* drawn = static_cast<Draw*>(draws.raw());
-    DrawAll(device, task, step, rows, drawn);
+    DrawAll(device, task, step, rows, true, drawn);
     CopyLabels(device, drawn, rows, batch.labels.bytes() / rows / 4,
                static_cast<const uint32_t*>(data.labels.raw()),
                static_cast<uint32_t*>(batch.labels.raw()));
@@ -26,9 +26,26 @@ class Inputs : public InputKernels {
     });
   }
 
+  void CutImages(const ImageGatherTask& task, const StepInfo* step, const Blob& x,
+                 const Blob& draws, const Blob& y) const override {
+    auto* drawn = static_cast<Draw*>(draws.raw());
+    DrawAll(x.device(), task, step, x.shape()[0], false, drawn);
+    DispatchReal(x.dtype(), [&]<class T>() {
+      Cut(x.device(), task, drawn, x.shape()[0], x.data<T>(), y.data<T>());
+    });
+  }
+
+  void CutImagesGradient(const ImageGatherTask& task, const Blob& dy, const Blob& draws,
+                         const Blob& dx) const override {
+    DispatchReal(dx.dtype(), [&]<class T>() {
+      Paste(dx.device(), task, static_cast<const Draw*>(draws.raw()), dx.shape()[0], dy.data<T>(),
+            dx.data<T>());
+    });
+  }
+
   // An image's numbers depend on the epoch and on its place in it, and not on the batch's size.
   static void DrawAll(Device& device, ImageGatherTask task, const StepInfo* step, int64_t rows,
-                      Draw* draws) {
+                      bool gathers, Draw* draws) {
     Loop::Run(device, rows, 1, [=] LAMINA_HOST_DEVICE(int64_t row, int64_t) {
       const Random random =
           task.order.random.Fork(~step->epoch).Fork(step->position + row % step->rows);
@@ -41,7 +58,7 @@ class Inputs : public InputKernels {
         return static_cast<int32_t>(static_cast<int64_t>(random.Bits(index) % side) -
                                     task.cutout / 2);
       };
-      draws[row] = {task.order.RowOf(*step, row),
+      draws[row] = {gathers ? task.order.RowOf(*step, row) : row,
                     start(0, task.height - task.out_height),
                     start(1, task.width - task.out_width),
                     hole(2, task.out_height),
@@ -71,16 +88,35 @@ class Inputs : public InputKernels {
           const int64_t row = draw.top + y;
           const int64_t column = draw.left + (draw.mirrored ? task.out_width - 1 - x : x);
           const bool inside = row >= 0 && row < task.height && column >= 0 && column < task.width;
-          const R raw =
-              inside
-                  ? data[((draw.row * task.channels + c) * task.height + row) * task.width + column]
-                  : 0;
+          const int64_t at = inside ? (c * task.height + row) * task.width + column : 0;
+          const R raw = inside ? data[draw.row * task.channels * task.height * task.width + at] : 0;
+          R scaled = raw - (task.means == nullptr ? static_cast<R>(task.scaling[2 * c])
+                            : inside              ? static_cast<const R*>(task.means)[at]
+                                                  : 0);
+          scaled = task.deviations == nullptr ? scaled * static_cast<R>(task.scaling[2 * c + 1])
+                                              : scaled / static_cast<const R*>(task.deviations)[at];
           const bool in_hole = y >= draw.hole_top && y < draw.hole_top + cutout &&
                                x >= draw.hole_left && x < draw.hole_left + cutout;
-          const R scaled =
-              (raw - static_cast<R>(task.scaling[2 * c])) * static_cast<R>(task.scaling[2 * c + 1]);
+
           Loop::Store(batch + line * task.out_width + x, in_hole ? 0 : scaled);
         });
+  }
+
+  template <class T>
+  static void Paste(Device& device, ImageGatherTask task, const Draw* draws, int64_t rows,
+                    const T* dy, T* dx) {
+    Loop::Run(device, rows * task.channels * task.height, task.width,
+              [=] LAMINA_HOST_DEVICE(int64_t line, int64_t column) {
+                const int64_t plane = line / task.height;
+                const Draw draw = draws[plane / task.channels];
+                const int64_t y = line % task.height - draw.top;
+                const int64_t x =
+                    draw.mirrored ? task.out_width - 1 - (column - draw.left) : column - draw.left;
+                const bool inside = y >= 0 && y < task.out_height && x >= 0 && x < task.out_width;
+                const auto scale = static_cast<T>(task.scaling[2 * (plane % task.channels) + 1]);
+                dx[line * task.width + column] =
+                    inside ? scale * dy[(plane * task.out_height + y) * task.out_width + x] : 0;
+              });
   }
 };
 

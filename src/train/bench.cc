@@ -2,7 +2,7 @@
 
 #include "core/log.h"
 #include "core/timing.h"
-#include "train/load_weights.h"
+#include "model/load_weights.h"
 #include "train/worker.h"
 
 namespace lamina {

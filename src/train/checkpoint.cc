@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/log.h"
 #include "job/schema.h"
+#include "model/load_weights.h"
 #include "model/model_file.h"
 
 namespace lamina {
@@ -73,6 +74,7 @@ void CompareJobs(const JobProto& then, const PlannedJob& planned, const NamedBlo
     Fail("its tensor \"{}\" is {}, and the net's is {}", param.name,
          stored->second.shape().ToString(), param.shape.ToString());
   }
+  if (const auto change = ChangeOfLabels(then, now.proto())) Fail("{}", *change);
   std::string changes;
   {
     pb::util::MessageDifferencer differ;
@@ -104,7 +106,7 @@ void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
 }
 
 std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const PlannedJob& planned,
-                                       const Worker& worker) {
+                                       Worker& worker) {
   for (const std::filesystem::path& path : workspace.CheckpointsNewestFirst()) {
     std::optional<ModelFile> file;
     try {
@@ -121,6 +123,7 @@ std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const Planned
         Fail("the job ends before it, at step {}", planned.total_steps());
       CompareJobs(file->job.proto(), planned, checkpoint.snapshot.tensors);
       worker.Restore(checkpoint.snapshot.tensors);
+      worker.set_first_step(file->job.proto().step());
       Note("resuming from {}", path.string());
       return checkpoint;
     });

@@ -23,6 +23,6 @@ void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
 // Restores the worker from the newest checkpoint that is whole, warning of any that is not, and
 // returns it. Throws Error if it does not fit the job.
 std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const PlannedJob& planned,
-                                       const Worker& worker);
+                                       Worker& worker);
 
 }  // namespace lamina

@@ -95,7 +95,8 @@ void ExplainBadStep(PlannedJob& planned, Worker& worker, const Snapshot& last_go
 }
 
 void ExplainBadScores(PlannedJob& planned, Phase phase, const Evaluator& evaluator, int64_t step) {
-  const auto cause = Probe(*planned.net(phase), planned.params(), 0, evaluator.batches());
+  const auto cause = Probe(*planned.net(phase), planned.params(), evaluator.first_batch(),
+                           evaluator.first_batch() + evaluator.batches());
   Report(step,
          fmt::format("on the {} data, {}", NameOf(phase), cause.value_or("a score is not finite")));
 }

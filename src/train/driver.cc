@@ -7,6 +7,8 @@
 #include "core/log.h"
 #include "core/stopwatch.h"
 #include "core/text.h"
+#include "model/input_statistics.h"
+#include "model/load_weights.h"
 #include "model/model_file.h"
 #include "net/evaluator.h"
 #include "report/metrics_file.h"
@@ -14,7 +16,7 @@
 #include "train/cadence.h"
 #include "train/checkpoint.h"
 #include "train/divergence.h"
-#include "train/load_weights.h"
+#include "train/singa_resume.h"
 
 namespace lamina {
 namespace {
@@ -88,7 +90,7 @@ class Driver {
 
   void AddEvaluation(Phase phase, int64_t most_batches, Cadence cadence) {
     const NeuralNet* net = planned_.net(phase);
-    if (net != nullptr && net->plan().num_metrics > 0) {
+    if (net != nullptr && (net->plan().num_metrics > 0 || net->plan().spec.Has(Role::kOutput))) {
       evaluations_.try_emplace(phase, *net, most_batches, cadence);
     }
   }
@@ -101,9 +103,14 @@ class Driver {
     if (resumed) {
       state_ = std::move(*resumed);
       checkpointed_step_ = state_.snapshot.step;
+      if (worker_.first_step() != conf_.step()) model_job_.proto().set_step(worker_.first_step());
     } else {
       planned_.params().Initialize();
       LoadWeights(planned_.job(), planned_.params());
+      for (const Phase phase : kPhases) {
+        if (const NeuralNet* net = planned_.net(phase))
+          LoadInputStatistics(*net, planned_.params());
+      }
       workspace_.SetAsideEarlierRun(as_run.proto());
       state_ = {worker_.Save(conf_.step()), {}, conf_.step()};
     }
@@ -171,7 +178,7 @@ class Driver {
     Evaluation& evaluation = evaluations_.at(phase);
     Scores& scores = result_.scores[phase];
     if (std::exchange(evaluation.scored_step, params_step) == params_step) return scores;
-    scores = evaluation.evaluator.Run();
+    scores = evaluation.evaluator.Run(evaluation.cadence.TimesBefore(step_));
     for (const auto& [name, value] : scores.values) {
       if (!std::isfinite(value))
         ExplainBadScores(planned_, phase, evaluation.evaluator, params_step);
@@ -191,7 +198,8 @@ class Driver {
     const bool trains = phase == Phase::kTrain;
     metrics_->Append(phase, step_, scores,
                      trains ? std::optional(planned_.learning_rate().At(step_ - 1)) : std::nullopt);
-    progress_.Report(phase, step_, scores);
+    options_.report ? options_.report(phase, step_, scores)
+                    : progress_.Report(phase, step_, scores);
   }
 
   void TakeSnapshot() {
@@ -239,7 +247,7 @@ class Driver {
 
   PlannedJob& planned_;
   const JobProto& conf_;
-  const Job model_job_;
+  Job model_job_;
   const Workspace& workspace_;
   const TrainOptions& options_;
   Worker worker_;
@@ -265,12 +273,15 @@ class Driver {
 TrainResult Train(const Job& job, const TrainOptions& options) {
   PlanRequest request{options.device};
   for (const auto& [phase, data] : options.data) request.data[phase] = {data};
-  PlannedJob planned(job, request);
+  TrainOptions own = options;
+  Job started = options.resume ? ResumingSingasRun(job, own.resume) : job;
+  InheritVocabulary(started);
+  PlannedJob planned(started, request);
   const std::filesystem::path folder = Workspace::Locate(planned.job());
   planned.ReadData();
   planned.Allocate();
   const Workspace workspace(folder);
-  return Driver(planned, workspace, options).Run();
+  return Driver(planned, workspace, own).Run();
 }
 
 }  // namespace lamina

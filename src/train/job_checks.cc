@@ -38,7 +38,7 @@ void CheckEvaluation(const PlannedJob& planned) {
   const Job& job = planned.job();
   const JobProto& conf = job.proto();
   for (const Param& param : planned.params().params()) {
-    if (param.users > 0 || conf.checkpoint_path_size() > 0) continue;
+    if (param.users > 0 || param.from_file || conf.checkpoint_path_size() > 0) continue;
     Fail(
         "{}: its param \"{}\" is not in the train net, so nothing would train it; give the layer "
         "the name that it has there, or use share_from",

@@ -72,6 +72,9 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
   }
   PlanOptions options = WithStreams(options_, part.feeds);
   options.learns = phase == Phase::kTrain;
+  const JobProto& conf = job_.proto();
+  options.once_through =
+      !options.learns && (phase == Phase::kTest ? conf.test_steps() : conf.validate_steps()) == 0;
   options.descent_weight_decay = updater_.descent_weight_decay();
   part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
   RequireLabelRanges(*part.net, part.feeds);

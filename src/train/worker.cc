@@ -25,6 +25,7 @@ std::string HistoryName(int index, const Param& param) {
 
 Worker::Worker(const PlannedJob& planned)
     : planned_(&planned),
+      first_step_(planned.job().proto().step()),
       replayer_(StepOps(planned), planned.device(),
                 planned.train_net().plan().options.Enabled(kCapturePass)) {}
 
@@ -35,7 +36,7 @@ void Worker::Train(int64_t begin, int64_t end) {
 StepRecord Worker::Describe(int64_t step) const {
   // Only a benchmark runs past the end, where the rate could be 0 and the update skipped.
   const int64_t in_schedule = step % std::max<int64_t>(planned_->total_steps(), 1);
-  const int64_t count = std::max<int64_t>(step - planned_->job().proto().step(), 0) + 1;
+  const int64_t count = std::max<int64_t>(step - first_step_, 0) + 1;
   return planned_->updater().Describe(planned_->train_net().batches().At(step), count,
                                       planned_->learning_rate().At(in_schedule));
 }

@@ -30,11 +30,15 @@ class Worker {
   Snapshot Save(int64_t step) const;
   // Throws Error if the tensors do not fit the job.
   void Restore(const NamedBlobs& tensors) const;
+  // The step from which the updater counts. The default is the job's.
+  void set_first_step(int64_t step) { first_step_ = step; }
+  int64_t first_step() const { return first_step_; }
 
  private:
   NamedBlobs NameHistory(int index, const Blob& flat) const;
 
   const PlannedJob* planned_;
+  int64_t first_step_;
   Replayer replayer_;
 };
 

@@ -67,6 +67,12 @@ class CudnnConvLayer : public ConvolutionLayer {
   enum Buffer { kPackedWeight, kWorkspace, kPackedGradient };
 
   void Prepare(const LayerProto& conf, SetupContext& net) override {
+    // With one channel, cuDNN's deterministic weight gradient takes several times as long as a
+    // product.
+    if (window_.channels == 1 && conf.type() != kCudnnConv) {
+      DeclarationOf(net).note = "by Lamina's own kernels";
+      return ConvolutionLayer::Prepare(conf, net);
+    }
     const int64_t largest = std::max({net.source(0).shape.size(), weight_shape().size(),
                                       window_.images * window_.out_pixels() * filters_});
     const bool trains = net.phase() == Phase::kTrain;

@@ -62,6 +62,7 @@ const void* Scalar(DType dtype, bool one) {
 }
 
 void WarnOfNoEngine(const SetupContext& net) {
+  DeclarationOf(net).note = "by Lamina's own kernels";
   Warn("layer \"{}\": cuDNN cannot compute it on {} in {}, so Lamina's own kernels do",
        DeclarationOf(net).layer_name, net.source(0).shape.ToString(), NameOf(net.dtype()));
 }

@@ -18,19 +18,29 @@ class CudnnPoolLayer : public PoolingLayer {
  public:
   void ComputeFeature(Phase phase, const Pass& pass) override {
     if (!forward_) return PoolingLayer::ComputeFeature(phase, pass);
-    forward_->Run({{kX, pass.source(0).raw()}, {kY, pass.output(0).raw()}}, pass.buffer(0));
+    forward_->Run({{kX, pass.source(0).raw()}, {kY, pass.output(0).raw()}},
+                  pass.buffer(kWorkspace));
   }
 
   void ComputeGradient(const Pass& pass) override {
     if (!forward_) return PoolingLayer::ComputeGradient(pass);
+    if (!backward_) {
+      const ImageKernels& own = KernelsOf<ImageKernels>(pass.device());
+      if (!task_.average)
+        own.Pool(task_, pass.source(0), pass.buffer(kMaxima), pass.buffer(kWinners));
+      return own.PoolGradient(task_, pass.output_grad(0), pass.buffer(kWinners),
+                              pass.source_grad(0));
+    }
     backward_->Run({{kX, pass.source(0).raw()},
                     {kY, pass.output(0).raw()},
                     {kDx, pass.source_grad(0).raw()},
                     {kDy, pass.output_grad(0).raw()}},
-                   pass.buffer(0));
+                   pass.buffer(kWorkspace));
   }
 
  private:
+  enum Buffer { kWorkspace, kWinners, kMaxima };
+
   void Prepare(SetupContext& net, const Shape& output) override {
     const auto& [images, channels, y, x] = task_.window;
     // cuDNN would count what hangs over the padding too.
@@ -43,6 +53,10 @@ class CudnnPoolLayer : public PoolingLayer {
       return PoolingLayer::Prepare(net, output);
     }
     AddWorkspace(net, {forward_, backward_});
+    // Where windows overlap, cuDNN's gradient of a maximum is not deterministic, so ours stands in.
+    if (backward_ || net.phase() != Phase::kTrain) return;
+    net.AddScratch({output, DType::kInt32});
+    net.AddScratch({output, net.dtype()});
   }
 
   void FindEngines(const SetupContext& net) {
@@ -81,7 +95,6 @@ class CudnnPoolLayer : public PoolingLayer {
             .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC, Tensor(kDx, net.dtype(), in))
             .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC, Tensor(kDy, net.dtype(), out)),
         {});
-    if (!backward_) forward_.reset();
   }
 
   std::optional<Engine> forward_, backward_;

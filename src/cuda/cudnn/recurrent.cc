@@ -110,10 +110,10 @@ class CudnnRecurrentLayer : public RecurrentLayer {
       OperatorsOf(pass.device()).Convert(pass.param(param).Rows(row, hidden_), part);
     });
     Check(cudnnRNNForward(CudnnOf(pass.device()), rnn_.get(), mode_, nullptr, x_.get(),
-                          pass.source(0).raw(), y_.get(), y.raw(), state_.get(), nullptr, nullptr,
-                          state_.get(), nullptr, nullptr, weights.bytes(), weights.raw(),
-                          workspace.bytes(), workspace.raw(), reserve.bytes(),
-                          reserve.empty() ? nullptr : reserve.raw()),
+                          pass.source(0).raw(), y_.get(), y.raw(), state_.get(),
+                          initial(pass).raw(), nullptr, state_.get(), nullptr, nullptr,
+                          weights.bytes(), weights.raw(), workspace.bytes(), workspace.raw(),
+                          reserve.bytes(), reserve.empty() ? nullptr : reserve.raw()),
           "cudnnRNNForward");
   }
 
@@ -122,21 +122,23 @@ class CudnnRecurrentLayer : public RecurrentLayer {
     const Blob& workspace = pass.buffer(kWorkspace);
     const Blob& reserve = pass.buffer(kReserve);
     const Blob& grads = pass.buffer(kWeightGrads);
-    Check(cudnnRNNBackwardData_v8(CudnnOf(pass.device()), rnn_.get(), nullptr, y_.get(), y.raw(),
-                                  dy.raw(), x_.get(), pass.source_grad(0).raw(), state_.get(),
-                                  nullptr, nullptr, nullptr, state_.get(), nullptr, nullptr,
-                                  nullptr, weights.bytes(), weights.raw(), workspace.bytes(),
-                                  workspace.raw(), reserve.bytes(), reserve.raw()),
+    Check(cudnnRNNBackwardData_v8(
+              CudnnOf(pass.device()), rnn_.get(), nullptr, y_.get(), y.raw(), dy.raw(), x_.get(),
+              pass.source_grad(0).raw(), state_.get(), initial(pass).raw(), nullptr,
+              has_initial_ ? pass.source_grad(1).raw() : nullptr, state_.get(), nullptr, nullptr,
+              nullptr, weights.bytes(), weights.raw(), workspace.bytes(), workspace.raw(),
+              reserve.bytes(), reserve.raw()),
           "cudnnRNNBackwardData_v8");
     bool wanted = false;
     for (int param = 0; param < (has_bias_ ? 4 : 2); ++param)
       wanted = wanted || pass.wants_param_grad(param);
     if (!wanted) return;
     grads.Zero();  // cuDNN can only add to them.
-    Check(cudnnRNNBackwardWeights_v8(
-              CudnnOf(pass.device()), rnn_.get(), CUDNN_WGRAD_MODE_ADD, nullptr, x_.get(),
-              pass.source(0).raw(), state_.get(), nullptr, y_.get(), y.raw(), grads.bytes(),
-              grads.raw(), workspace.bytes(), workspace.raw(), reserve.bytes(), reserve.raw()),
+    Check(cudnnRNNBackwardWeights_v8(CudnnOf(pass.device()), rnn_.get(), CUDNN_WGRAD_MODE_ADD,
+                                     nullptr, x_.get(), pass.source(0).raw(), state_.get(),
+                                     initial(pass).raw(), y_.get(), y.raw(), grads.bytes(),
+                                     grads.raw(), workspace.bytes(), workspace.raw(),
+                                     reserve.bytes(), reserve.raw()),
           "cudnnRNNBackwardWeights_v8");
     ForGates(grads, [&](int param, int64_t row, const Blob& part) {
       OperatorsOf(pass.device()).Convert(part, pass.param_grad(param).Rows(row, hidden_));

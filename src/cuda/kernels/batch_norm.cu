@@ -174,7 +174,7 @@ __global__ void __launch_bounds__(kBlock, 4) NormalizeKernel(Arguments<T> a) {
       const Wide<T> z = channels[e].Affine(Widen(packs[0].at[e])) + Widen(packs[1].at[e]);
       y.at[e] = Narrow<T>(a.relu && z < 0 ? 0 : z);
     }
-    y.Store(a.y + i);
+    y.StoreWhole(a.y + i);
   });
 }
 
@@ -201,7 +201,7 @@ __global__ void __launch_bounds__(kBlock, 2) SlopeSumsKernel(Arguments<T> a) {
         slopes[e] += Widen(dz.at[e]);
         products[e] += Widen(dz.at[e]) * (x - channels[e].mean);
       }
-      if constexpr (kResidual) dz.Store(a.residual_grad + i);
+      if constexpr (kResidual) dz.StoreWhole(a.residual_grad + i);
     });
   }
   StoreParts(a, slopes, products);
@@ -244,7 +244,7 @@ __global__ void __launch_bounds__(kBlock, 2) SourceGradientKernel(Arguments<T> a
       const W slope = channels[e].scale * (dz - level[e] - (x - channels[e].mean) * tilt[e]);
       dx.at[e] = Narrow<T>(i < real_elements ? slope : 0);
     }
-    dx.Store(a.dx + i);
+    dx.StoreWhole(a.dx + i);
   });
 }
 

@@ -59,6 +59,17 @@ struct alignas(kCount * sizeof(T)) Pack {
 
   __device__ static Pack Load(const T* from) { return *reinterpret_cast<const Pack*>(from); }
   __device__ void Store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
+  // To global memory, in one instruction. nvcc often splits a Store of 16-bit elements into
+  // several.
+  __device__ void StoreWhole(T* to) const {
+    if constexpr (sizeof(Pack) == sizeof(uint4)) {
+      uint4 words;
+      memcpy(&words, this, sizeof words);
+      __stwb(reinterpret_cast<uint4*>(to), words);
+    } else {
+      Store(to);
+    }
+  }
 
   T at[kCount];
 };

@@ -8,10 +8,17 @@
 
 namespace lamina::cuda {
 
+// A row has `lanes` threads.
 template <class Work>
-__global__ void __launch_bounds__(kBlock) LoopKernel(int64_t count, int64_t width, Work work) {
-  const int64_t i = GridThread();
-  if (i < count) work(i / width, i % width);
+__global__ void __launch_bounds__(kBlock)
+    LoopKernel(int64_t rows, int64_t width, int64_t lanes, Work work) {
+  const int64_t row = GridThread() / lanes;
+  if (row >= rows) return;
+  int64_t column = GridThread() - row * lanes;
+#pragma unroll 1
+  do {
+    work(row, column);
+  } while ((column += lanes) < width);
 }
 
 template <class Term>
@@ -49,7 +56,11 @@ struct Loop {
 
   template <class Work>
   static void Run(Device& device, int64_t rows, int64_t width, const Work& work) {
-    Launch(LoopKernel<Work>, device, {CeilDiv(rows * width, kBlock)}, rows * width, width, work);
+    // Once the card is full, a thread takes several columns, which share the arithmetic of their
+    // row.
+    constexpr int64_t kThreadsToFill = 1 << 17;
+    const int64_t lanes = CeilDiv(width, std::clamp<int64_t>(rows * width / kThreadsToFill, 1, 8));
+    Launch(LoopKernel<Work>, device, {CeilDiv(rows * lanes, kBlock)}, rows, width, lanes, work);
   }
 
   template <class Term>

@@ -3,6 +3,7 @@
 #include "portable/elements.h"
 #include "portable/images.h"
 #include "portable/inputs.h"
+#include "portable/sampling.h"
 
 namespace lamina::cuda {
 
@@ -12,6 +13,7 @@ LAMINA_REGISTER(registry) {
   registry.Add<portable::Elements<Loop>>(kBuiltIn, gpu);
   registry.Add<portable::Images<Loop>>(kBuiltIn, gpu);
   registry.Add<portable::Inputs<Loop>>(kBuiltIn, gpu);
+  registry.Add<portable::Sampling<Loop>>(kBuiltIn, gpu);
 }
 
 }  // namespace lamina::cuda

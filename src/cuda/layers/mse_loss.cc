@@ -21,6 +21,7 @@ class CudaMseLossLayer : public MseLossLayer {
 }  // namespace
 
 LAMINA_REGISTER(registry) {
+  registry.Add<CudaMseLossLayer>("kEuclideanLoss", {.device = DeviceKind::kGpu});
   registry.Add<CudaMseLossLayer>("kMSELoss", {.device = DeviceKind::kGpu});
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include <tuple>
 #include "core/fail.h"
 #include "core/file.h"
 
@@ -19,6 +20,10 @@ Image Upright(Image stored) {
   const bool flips_y = turn == 3 || turn == 4 || turn == 6 || turn == 7;
   Image image;
   image.Allocate(swaps ? stored.width : stored.height, swaps ? stored.height : stored.width);
+  if (flips_y) stored.down.begin = static_cast<double>(stored.height) - stored.down.size;
+  if (flips_x) stored.across.begin = static_cast<double>(stored.width) - stored.across.size;
+  image.down = swaps ? stored.across : stored.down;
+  image.across = swaps ? stored.down : stored.across;
   uint8_t* to = image.pixels.data();
   for (int64_t row = 0; row < image.height; ++row) {
     for (int64_t column = 0; column < image.width; ++column) {
@@ -44,6 +49,8 @@ void Image::Allocate(int64_t rows, int64_t columns) {
   height = rows;
   width = columns;
   pixels.resize(3 * rows * columns);
+  down = {0, static_cast<double>(rows)};
+  across = {0, static_cast<double>(columns)};
 }
 
 int ExifOrientation(std::string_view tiff) {
@@ -75,11 +82,13 @@ void ReadImage(const std::filesystem::path& path, const ImageFit& fit, uint8_t* 
   // libjpeg shrinks quickly and coarsely, so it leaves the last factor of 2 or more to the filter.
   const Image image = ReadImage(path, 2 * std::max({height, width, fit.shorter_side}));
   if (!fit.stretch) {
-    const bool by_height = fit.shorter_side > 0 ? image.height < image.width
-                                                : height * image.width > width * image.height;
     if (fit.shorter_side > 0) height = width = fit.shorter_side;
-    (by_height ? width : height) =
-        by_height ? height * image.width / image.height : width * image.height / image.width;
+    const auto covering = [](int64_t side, double other, double own) {
+      return static_cast<int64_t>(static_cast<double>(side) * other / own);
+    };
+    std::tie(height, width) =
+        std::pair(std::max(height, covering(width, image.down.size, image.across.size)),
+                  std::max(width, covering(height, image.across.size, image.down.size)));
   }
   ScaleAndCut(image, height, width, fit.shape, planes);
 }

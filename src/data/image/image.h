@@ -20,6 +20,12 @@ struct Image {
   int64_t height = 0;
   int64_t width = 0;
   std::vector<uint8_t> pixels;
+  // Where the picture lies in the pixels. A JPEG that was shrunk may fill the last ones only in
+  // part.
+  struct Extent {
+    double begin = 0;
+    double size = 0;
+  } down, across;
   int orientation = 1;  // EXIF's: how it must be turned to stand upright.
 };
 

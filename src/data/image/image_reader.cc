@@ -7,22 +7,25 @@
 #include <map>
 #include <set>
 
+#include <cmath>
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "core/unicode.h"
 #include "cpu/parallel.h"
 #include "data/feed.h"
+#include "data/image/faults.h"
 #include "data/image/listing.h"
 
 namespace lamina {
 namespace {
 
 std::optional<int32_t> AsNumber(const std::string& text) {
-  int32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
-                                                                  : std::nullopt;
+  double number = NAN;
+  const char* end = text.data() + text.size();
+  const bool whole = std::from_chars(text.data(), end, number).ptr == end &&
+                     number == std::floor(number) && std::abs(number) <= INT32_MAX;
+  return whole ? std::optional(static_cast<int32_t>(number)) : std::nullopt;
 }
 
 class ImageReader : public RowReader {
@@ -44,6 +47,11 @@ class ImageReader : public RowReader {
     if (store.class_name().empty()) store.mutable_class_name()->Add(names_.begin(), names_.end());
     if (store.shape().empty())
       store.mutable_shape()->Add(fit_.shape.dims().begin(), fit_.shape.dims().end());
+    ImageProto& own = *conf.mutable_image_conf();
+    if (!own.has_numbered() && !labels_.empty()) own.set_numbered(numbered_);
+    if (own.has_resize() || own.has_stretch()) return;
+    if (fit_.shorter_side > 0) own.set_resize(static_cast<int32_t>(fit_.shorter_side));
+    if (fit_.stretch) own.set_stretch(true);
   }
 
  private:
@@ -60,7 +68,8 @@ class ImageReader : public RowReader {
         FitOf(conf, store.shape().empty()
                         ? FirstShape()
                         : Shape(std::vector<int64_t>(store.shape().begin(), store.shape().end())));
-    FindLabels(store);
+    list_ = store.path();
+    FindLabels(conf);
     const int64_t bytes = fit_.shape.Batched(std::ssize(images_)).size();
     DecodeAll(!(store.has_stream() ? store.stream() : TooLargeFor(Cpu(), bytes)),
               conf.image_conf().skip_bad());
@@ -83,32 +92,47 @@ class ImageReader : public RowReader {
     return {3, 1, 1};
   }
 
-  // Classes are numbered in the order of their names, unless the job names them, or a list gives
-  // numbers.
-  void FindLabels(const StoreProto& store) {
+  std::string PlaceOf(const ListedImage& image) const {
+    return image.line > 0 ? fmt::format("{}:{}", list_, image.line) : image.path;
+  }
+
+  // A list in which nearly all are numbers has a mistake, and not a class named "n/a".
+  bool AreNumbers() const {
+    const auto numbers = std::ranges::count_if(
+        images_, [](const ListedImage& image) { return AsNumber(image.label).has_value(); });
+    const auto named = [&](const ListedImage& image) {
+      return std::ranges::count(names_, image.label) > 0;
+    };
+    return images_[0].line > 0 && 10 * numbers >= 9 * std::ssize(images_) &&
+           !std::ranges::all_of(images_, named);
+  }
+
+  // Classes are in the order of their names, unless the job names them.
+  void FindLabels(const LayerProto& conf) {
     std::set<std::string> seen;
     for (const ListedImage& image : images_) seen.insert(image.label);
     if (seen == std::set<std::string>{""}) return;
-    const bool numbered = images_[0].line > 0 && std::ranges::all_of(seen, [](const auto& label) {
-                            return AsNumber(label).has_value();
-                          });
-    names_.assign(store.class_name().begin(), store.class_name().end());
-    if (names_.empty() && !numbered) names_.assign(seen.begin(), seen.end());
+    names_.assign(conf.store_conf().class_name().begin(), conf.store_conf().class_name().end());
+    numbered_ = conf.image_conf().has_numbered() ? conf.image_conf().numbered() : AreNumbers();
+    if (names_.empty() && !numbered_) names_.assign(seen.begin(), seen.end());
     std::map<std::string, int32_t> numbers;
     for (const std::string& name : names_) numbers.emplace(name, numbers.size());
-    const bool named =
-        std::ranges::all_of(seen, [&](const auto& label) { return numbers.contains(label); });
     for (const ListedImage& image : images_) {
-      const std::string where =
-          image.line > 0 ? fmt::format("{}:{}", store.path(), image.line) : image.path;
-      if (image.label.empty())
-        Fail("{}: it has no label, and other images have{}", where,
+      const std::string& label = image.label;
+      if (label.empty())
+        Fail("{}: it has no label, and other images have{}", PlaceOf(image),
              image.line > 0 ? "" : "; move it into its class's folder");
-      if (!IsUtf8(image.label)) Fail("{}: its label is not UTF-8 text", where);
-      if (!numbered && !numbers.contains(image.label))
-        Fail("{}: the model has no class \"{}\"{}", where, image.label,
-             Suggest(image.label, names_));
-      labels_.push_back(named ? numbers[image.label] : *AsNumber(image.label));
+      if (!IsUtf8(label)) Fail("{}: its label is not UTF-8 text", PlaceOf(image));
+      if (numbered_ && AsNumber(label)) {
+        labels_.push_back(*AsNumber(label));
+      } else if (numbers.contains(label)) {
+        labels_.push_back(numbers[label]);
+      } else if (numbered_) {
+        Fail("{}: its label is \"{}\", and the classes are numbers; see image_conf's numbered",
+             PlaceOf(image), label);
+      } else {
+        Fail("{}: the model has no class \"{}\"{}", PlaceOf(image), label, Suggest(label, names_));
+      }
     }
   }
 
@@ -116,43 +140,25 @@ class ImageReader : public RowReader {
   void DecodeAll(bool keep, bool skip_bad) {
     const int64_t size = fit_.shape.size();
     if (keep) decoded_ = Blob(fit_.shape.Batched(std::ssize(images_)), DType::kUInt8);
-    std::mutex mutex;
-    std::map<int64_t, std::string> faults;
+    ImageFaults faults;
     cpu::ParallelEach(std::ssize(images_), 1 << 16, [&](int64_t i) {
-      try {
-        keep ? ReadImage(images_[i].path, fit_, decoded_.data<uint8_t>() + i * size)
-             : void(ReadImage(images_[i].path, 1));
-      } catch (const RunError&) {
-        throw;
-      } catch (const Error& error) {
-        const std::lock_guard lock(mutex);
-        faults[i] = error.what();
-      }
+      const ListedImage& image = images_[i];
+      faults.Try(i, image.line > 0 ? PlaceOf(image) + ": " : "", [&] {
+        keep ? ReadImage(image.path, fit_, decoded_.data<uint8_t>() + i * size)
+             : void(ReadImage(image.path, 1));
+      });
     });
-    if (faults.empty()) return;
-    Report(faults, skip_bad && faults.size() < images_.size());
+    faults.Report(std::ssize(images_), skip_bad);
     int64_t kept = 0;
     for (int64_t i = 0; i < std::ssize(images_); ++i) {
-      if (faults.contains(i)) continue;
-      if (keep) decoded_.Rows(kept, 1).CopyFrom(decoded_.Rows(i, 1));
+      if (faults.Has(i)) continue;
+      if (keep && kept < i) decoded_.Rows(kept, 1).CopyFrom(decoded_.Rows(i, 1));
       if (!labels_.empty()) labels_[kept] = labels_[i];
       std::swap(images_[kept++], images_[i]);
     }
     images_.resize(kept);
     if (!labels_.empty()) labels_.resize(kept);
     if (keep) decoded_ = decoded_.Rows(0, kept);
-  }
-
-  void Report(const std::map<int64_t, std::string>& faults, bool skips) const {
-    constexpr int kMostNamed = 50;
-    std::string text = fmt::format("{} of {} cannot be read:", FormatCount(std::ssize(faults)),
-                                   Plural(std::ssize(images_), "image"));
-    int named = 0;
-    for (const auto& [index, fault] : faults) {
-      if (skips || named++ < kMostNamed) text += "\n  " + fault;
-    }
-    if (!skips) Fail("{}\nMend or remove them, or set image_conf {{ skip_bad: true }}", text);
-    Warn("{}\nThey are left out", text);
   }
 
   Blob Labels() const {
@@ -162,6 +168,8 @@ class ImageReader : public RowReader {
   std::vector<ListedImage> images_;
   std::vector<int32_t> labels_;
   std::vector<std::string> names_;
+  bool numbered_ = false;
+  std::string list_;
   ImageFit fit_;
   Blob decoded_;  // Until Read, if all fit in memory.
 };

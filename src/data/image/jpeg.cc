@@ -73,6 +73,8 @@ class JpegDecoder {
     info_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
     jpeg_start_decompress(&info_);
     image_.Allocate(info_.output_height, info_.output_width);
+    image_.down.size = static_cast<double>(info_.image_height) / info_.scale_denom;
+    image_.across.size = static_cast<double>(info_.image_width) / info_.scale_denom;
     inks_.resize(inks ? 4 * image_.width : 0);
     while (info_.output_scanline < info_.output_height) {
       uint8_t* row = &image_.pixels[3 * image_.width * info_.output_scanline];

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <sstream>
 
+#include <set>
 #include "core/fail.h"
 #include "core/file.h"
 #include "core/log.h"
@@ -48,6 +49,7 @@ bool IsImageName(const fs::path& path) {
 std::vector<ListedImage> ListFolder(const fs::path& folder) {
   std::vector<ListedImage> images;
   std::vector<std::string> others;
+  std::set<std::string> empty_classes;
   try {
     for (fs::recursive_directory_iterator
              at(folder, fs::directory_options::follow_directory_symlink),
@@ -57,7 +59,7 @@ std::vector<ListedImage> ListFolder(const fs::path& folder) {
       if (path.filename().native().starts_with('.')) {
         at.disable_recursion_pending();
       } else if (at->is_directory()) {
-        continue;
+        if (at.depth() == 0) empty_classes.insert(path.filename());
       } else if (IsImageName(path)) {
         images.push_back({path, at.depth() == 0 ? "" : *path.lexically_relative(folder).begin()});
       } else {
@@ -73,12 +75,16 @@ std::vector<ListedImage> ListFolder(const fs::path& folder) {
          Plural(std::ssize(others), "file"), std::ranges::min(others));
   }
   if (images.empty()) Fail("{}: there is no .jpg, .jpeg or .png file in it", folder.string());
+  for (const ListedImage& image : images) empty_classes.erase(image.label);
+  for (const std::string& name : empty_classes)
+    Warn("{}: it has no images, so it is no class", (folder / name).string());
   std::ranges::sort(images, {}, &ListedImage::path);
   return images;
 }
 
 std::vector<ListedImage> ReadImageList(const fs::path& list) {
   constexpr int64_t kLargestList = int64_t{1} << 32;
+  constexpr int64_t kMostHeaderLines = 4;
   const std::string bytes = ReadText(list, kLargestList);
   const std::string text = At(list.string(), [&] { return NormalizeText(bytes); });
   if (text.find('\0') != std::string::npos)
@@ -90,11 +96,23 @@ std::vector<ListedImage> ReadImageList(const fs::path& list) {
     ++number;
     line = Trimmed(line, " \t");
     if (line.empty() || line.starts_with('#')) continue;
+    if (images.empty() && line.starts_with("sep=")) continue;
     ListedImage image = ParseLine(line);
+    if (const size_t end = image.label.find_first_of("\t,;");
+        end != std::string::npos && line.find('"' + image.label + '"') == std::string::npos) {
+      if (images.empty() && !IsImageName(image.path)) continue;
+      Fail(
+          "{}:{}: there is more on the line than a path and a label; quote a label that holds a "
+          "comma",
+          list.string(), number);
+    }
+    if (std::error_code missing; !fs::exists(list.parent_path() / image.path, missing))
+      std::ranges::replace(image.path, '\\', '/');
     std::error_code ignored;
     const fs::path beside = list.parent_path() / image.path;
     if (fs::exists(beside, ignored) || !fs::exists(image.path, ignored)) {
-      const bool header = number == 1 && !IsImageName(beside) && !fs::exists(beside, ignored);
+      const bool header = images.empty() && number <= kMostHeaderLines && !IsImageName(beside) &&
+                          !fs::exists(beside, ignored);
       if (header) continue;
       image.path = beside;
     }

@@ -16,13 +16,13 @@ struct Taps {
 };
 
 // For the middle `count` pixels, when `from` become `to`.
-std::vector<Taps> TapsFor(int64_t from, int64_t to, int64_t count) {
-  const double step = static_cast<double>(from) / static_cast<double>(to);
+std::vector<Taps> TapsFor(int64_t from, const Image::Extent& filled, int64_t to, int64_t count) {
+  const double step = filled.size / static_cast<double>(to);
   const double radius = std::max(step, 1.0);
   const double margin = std::nearbyint(static_cast<double>(to - count) / 2);
   std::vector<Taps> all;
   for (int64_t i = 0; i < count; ++i) {
-    const double centre = (margin + static_cast<double>(i) + 0.5) * step - 0.5;
+    const double centre = filled.begin + (margin + static_cast<double>(i) + 0.5) * step - 0.5;
     Taps& taps = all.emplace_back(Taps{std::max<int64_t>(std::ceil(centre - radius), 0), {}});
     const auto last = std::min<int64_t>(std::floor(centre + radius), from - 1);
     for (int64_t at = taps.first; at <= last; ++at) {
@@ -45,9 +45,9 @@ void ScaleAndCut(const Image& image, int64_t height, int64_t width, const Shape&
                  uint8_t* planes) {
   const int64_t plane = shape[-2] * shape[-1];
   const bool grey = shape.size() == plane;
-  const std::vector<Taps> across = TapsFor(image.width, width, shape[-1]);
+  const std::vector<Taps> across = TapsFor(image.width, image.across, width, shape[-1]);
   std::vector<float> line(3 * image.width);
-  for (const Taps& down : TapsFor(image.height, height, shape[-2])) {
+  for (const Taps& down : TapsFor(image.height, image.down, height, shape[-2])) {
     std::fill(line.begin(), line.end(), 0.0F);
     const uint8_t* row = &image.pixels[down.first * line.size()];
     for (const float weight : down.weights) {

@@ -19,6 +19,17 @@ Shape WithExtent(const Shape& shape, int axis, int64_t extent) {
   return Shape(dims);
 }
 
+int AxisOf(SetupContext& net, int asked, std::string_view name) {
+  const int axis = ResolveAxis(net.source(0).shape, asked, name);
+  DeclarationOf(net).changes_batch = axis == 0;
+  return axis;
+}
+
+// Class labels are only moved, which they can be as floats.
+Blob AsFloating(const Blob& blob) {
+  return IsFloating(blob.dtype()) ? blob : blob.View({blob.shape()}, 0);
+}
+
 // Where each part lies in the whole.
 class Parts {
  public:
@@ -26,7 +37,7 @@ class Parts {
   Parts(const Shape& whole, Layout layout, int axis, const std::vector<int64_t>& extents)
       : starts_{0} {
     int64_t inner = whole.Count(axis + 1, whole.rank());
-    if (layout == Layout::kChannelsLast) inner = axis == 1 ? 1 : inner * whole[1];
+    if (layout == Layout::kChannelsLast && axis > 0) inner = axis == 1 ? 1 : inner * whole[1];
     for (const int64_t extent : extents) starts_.push_back(starts_.back() + extent * inner);
   }
 
@@ -54,7 +65,7 @@ class ConcateLayer : public Floating<ConnectionLayer> {
     const ConcateProto& own = conf.concate_conf();
     if (own.has_num_concates()) net.ExpectSources(own.num_concates());
     const Shape& first = FeatureShape(net, 0);
-    const int axis = ResolveRowAxis(first, own.concate_dim(), "concate_dim");
+    const int axis = AxisOf(net, own.concate_dim(), "concate_dim");
     std::vector<int64_t> extents;
     for (int i = 0; i < net.num_sources(); ++i) {
       const Shape& part = FeatureShape(net, i);
@@ -88,16 +99,18 @@ class SliceLayer : public Floating<ConnectionLayer> {
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
     const SliceProto& own = conf.slice_conf();
-    const Shape& whole = FeatureShape(net, 0);
-    const int axis = ResolveRowAxis(whole, own.slice_dim(), "slice_dim");
+    const auto& [whole, dtype] = net.source(0);
+    const int axis = AxisOf(net, own.slice_dim(), "slice_dim");
     const std::vector<int64_t> extents = Extents(own, axis, whole[axis]);
     parts_ = {whole, KeepLayout(net), axis, extents};
-    for (const int64_t extent : extents) net.AddOutput(WithExtent(whole, axis, extent));
+    for (const int64_t extent : extents)
+      net.AddOutput(BlobSpec{WithExtent(whole, axis, extent), dtype});
     net.GradientReads(Reads::kNothing);
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    for (int i = 0; i < parts_.size(); ++i) parts_.Take(i, pass.source(0), pass.output(i));
+    for (int i = 0; i < parts_.size(); ++i)
+      parts_.Take(i, AsFloating(pass.source(0)), AsFloating(pass.output(i)));
   }
 
   void ComputeGradient(const Pass& pass) override {

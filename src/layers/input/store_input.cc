@@ -17,9 +17,23 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   if (DeclarationOf(net).streamed) order_.streamed_rows = batch;
   mean_ = store.mean_value();
   scale_ = 1 / store.std_value();
-  const bool images =
+  const bool needs_images =
       conf.has_augment_conf() || store.channel_mean_size() + store.channel_std_size() > 0;
-  net.AddOutput((images ? SetUpImages(conf, data.Row(), net.phase()) : data.Row()).Batched(batch));
+  const bool images = needs_images || store.has_mean_file() || store.has_std_file();
+  Shape row = data.Row();
+  if (needs_images) {
+    row = SetUpImages(conf, row, net.phase());
+  } else if (images) {
+    SetUpImages(conf, {1, row.size()}, net.phase());
+  }
+  net.AddOutput(row.Batched(batch));
+  // Nets that name the same file share the param.
+  const auto name = [](const char* what, const std::filesystem::path& path) {
+    return fmt::format("{}({})", what, path.filename().string());
+  };
+  if (store.has_mean_file()) means_ = net.AddState(name("mean", store.mean_file()), data.Row(), 0);
+  if (store.has_std_file())
+    deviations_ = net.AddState(name("std", store.std_file()), data.Row(), 1);
   if (net.num_sources() > 1) {
     net.AddOutput(BlobSpec{net.source(1).shape.Row().Batched(batch), net.source(1).dtype});
   }
@@ -74,6 +88,8 @@ Shape StoreInputLayer::SetUpImages(const LayerProto& conf, const Shape& image, P
 void StoreInputLayer::ComputeFeature(Phase, const Pass& pass) {
   if (!images_) return GatherRows(pass);
   images_->scaling = scaling_.On(pass.device());
+  if (means_) images_->means = pass.param(*means_).raw();
+  if (deviations_) images_->deviations = pass.param(*deviations_).raw();
   const bool labelled = pass.num_sources() > 1;
   KernelsOf<InputKernels>(pass.device())
       .GatherImages(*images_, pass.step(), {pass.source(0), labelled ? pass.source(1) : Blob()},

@@ -33,6 +33,7 @@ class StoreInputLayer : public Real<InputLayer> {
 
   std::optional<ImageGatherTask> images_;
   DeviceConstant scaling_;
+  std::optional<int> means_, deviations_;  // Params, from mean_file and std_file.
 };
 
 }  // namespace lamina

@@ -21,7 +21,12 @@ void MseLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
     Fail("a row has {} predicted values and {} targets; they must be as many", x.row_size(),
          target.shape.row_size());
   }
-  scale_ = conf.mseloss_conf().scale();
+  euclidean_ = conf.type() == kEuclideanLoss;
+  scale_ = euclidean_ ? static_cast<double>(x.row_size()) : conf.mseloss_conf().scale();
+  if (euclidean_) {
+    DeclarationOf(net).optimised_share = 0.5;
+    DeclarationOf(net).constant_source = 1;
+  }
   net.AddMetric("loss");
   net.AddMetric("rmse");
   net.GradientReads(Reads::kSources);
@@ -47,8 +52,10 @@ void MseLossLayer::ComputeFeature(Phase, const Pass& pass) {
 }
 
 void MseLossLayer::ComputeGradient(const Pass& pass) {
-  if (pass.wants_source_grad(0)) ScaledDifference(pass, 2 * scale_, pass.source_grad(0));
-  if (pass.wants_source_grad(1)) ScaledDifference(pass, -2 * scale_, pass.source_grad(1));
+  if (pass.wants_source_grad(0))
+    ScaledDifference(pass, euclidean_ ? scale_ : 2 * scale_, pass.source_grad(0));
+  if (pass.wants_source_grad(1))
+    ScaledDifference(pass, euclidean_ ? 0 : -2 * scale_, pass.source_grad(1));
 }
 
 void MseLossLayer::ScaledDifference(const Pass& pass, double factor, const Blob& into) {
@@ -66,6 +73,9 @@ void MseLossLayer::ScaledDifference(const Pass& pass, double factor, const Blob&
 }
 
 LAMINA_REGISTER(registry) {
+  registry.Add<MseLossLayer>(
+      "kEuclideanLoss",
+      {.summary = "The mean of each row's squared error; its gradient is that of half of it"});
   registry.Add<MseLossLayer>("kMSELoss", {.summary = "The mean squared error against targets",
                                           .settings = {"mseloss_conf"}});
 }

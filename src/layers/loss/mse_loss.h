@@ -1,5 +1,6 @@
 // The mean squared error over all elements, as PyTorch's mse_loss.
 //   loss = scale * mean((x - t)^2)      dx = -dt = 2 scale (x - t) / elements
+// kEuclideanLoss is SINGA's: loss = sum((x - t)^2) / rows, dx = (x - t) / rows, and t gets none.
 #pragma once
 
 #include "layers/built_in.h"
@@ -20,6 +21,9 @@ class MseLossLayer : public Real<LossLayer> {
   virtual void ScaledDifference(const Pass& pass, double factor, const Blob& into);
 
   double scale_ = 1;
+
+ private:
+  bool euclidean_ = false;
 };
 
 }  // namespace lamina

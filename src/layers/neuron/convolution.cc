@@ -17,7 +17,8 @@ enum Buffer { kPackedWeight, kPatches, kPackedGradient };
 
 void ConvolutionLayer::Setup(const LayerProto& conf, SetupContext& net) {
   window_ = ImageSource(net);
-  if (!conf.has_convolution_conf()) Fail("it needs convolution_conf {{ num_filters: N }}");
+  if (!conf.convolution_conf().has_num_filters())
+    Fail("it needs convolution_conf {{ num_filters: N }}");
   const ConvolutionProto& own = conf.convolution_conf();
   ReadWindow(own, window_);
   window_.y.dilation = own.has_dilation() ? own.dilation() : own.dilation_y();
@@ -48,7 +49,12 @@ void ConvolutionLayer::Prepare(const LayerProto&, SetupContext& net) {
   const Shape patches{window_.out_pixels(), weight_shape().row_size()};
   images_at_once_ = std::clamp<int64_t>(wanted / patches.size(), 1, window_.images);
   net.AddSaved({weight_shape(), net.dtype()});
-  net.AddScratch({patches.Batched(images_at_once_), net.dtype()});
+  // A few patches are worth keeping for the gradient.
+  constexpr int64_t kMostKept = 1 << 23;
+  const BlobSpec buffer{patches.Batched(images_at_once_), net.dtype()};
+  keeps_patches_ =
+      groups_ == 1 && images_at_once_ == window_.images && buffer.shape.size() <= kMostKept;
+  keeps_patches_ ? net.AddSaved(buffer) : net.AddScratch(buffer);
   if (net.phase() == Phase::kTrain) net.AddScratch({weight_shape(), RealType(net.dtype())});
 }
 
@@ -94,7 +100,8 @@ void ConvolutionLayer::ComputeGradient(const Pass& pass) {
   ForPieces([&](const Piece& piece) {
     const Blob dy = Tail(pass.output_grad(0), piece.y);
     if (pass.wants_param_grad(0)) {
-      images.Unfold(piece.window, piece.channels, Tail(pass.source(0), piece.x), patches);
+      if (!keeps_patches_)
+        images.Unfold(piece.window, piece.channels, Tail(pass.source(0), piece.x), patches);
       operators.Multiply({.m = filters,
                           .n = depth,
                           .k = piece.patches(),

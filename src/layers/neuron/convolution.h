@@ -51,6 +51,7 @@ class ConvolutionLayer : public Floating<NeuronLayer> {
   void ForPieces(const std::function<void(const Piece&)>& work) const;
 
   int64_t images_at_once_ = 1;
+  bool keeps_patches_ = false;
 };
 
 }  // namespace lamina

@@ -19,6 +19,7 @@ void EmbeddingLayer::Setup(const LayerProto& conf, SetupContext& net) {
 
   Declaration& declared = DeclarationOf(net);
   declared.ids = vocabulary_;
+  declared.constant_source = 0;
   BlobSpec& ids = declared.sources[0];
   if (IsFloating(ids.dtype)) ids.dtype = RealType(ids.dtype);  // A 16-bit type cannot count far.
   std::vector<int64_t> dims = ids.shape.dims();

@@ -15,17 +15,18 @@ enum Buffer { kGates, kMemory, kRecurrent, kCarry, kInputGrads, kHiddenGrads };
 }  // namespace
 
 void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  net.ExpectSources(1);
+  has_initial_ = net.num_sources() > 1;
+  net.ExpectSources(has_initial_ ? 2 : 1);
   const Shape& x = FeatureShape(net, 0);
-  if (x.rank() != 3)
+  if (x.rank() != 2 && x.rank() != 3)
     Fail("it needs sequences, as [batch, time, features]; use kEmbedding or kReshape");
   cell_ = conf.type() == kGRU || conf.type() == kCudnnGRU ? Cell::kGru : Cell::kLstm;
   const RecurrentProto& own = cell_ == Cell::kGru ? conf.gru_conf() : conf.lstm_conf();
   if (!own.has_dim_hidden())
     Fail("it needs {}_conf {{ dim_hidden: N }}", cell_ == Cell::kGru ? "gru" : "lstm");
   rows_ = x[0];
-  steps_ = x[1];
-  in_ = x[2];
+  steps_ = x.rank() == 3 ? x[1] : 1;
+  in_ = x[-1];
   hidden_ = own.dim_hidden();
   has_bias_ = own.bias_term();
   tf32_ = net.allows_tf32();
@@ -33,13 +34,16 @@ void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
     Fail("a batch may have at most 2^31 - 1 steps, and a row as many gates");
   }
 
+  if (has_initial_ && FeatureShape(net, 1) != Shape{rows_, hidden_})
+    Fail("its second source is its first state, and must be [{}, {}]", rows_, hidden_);
+
   const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(hidden_)));
   net.AddParam("weight_ih_l0", {gate_width(), in_}, init);
   net.AddParam("weight_hh_l0", {gate_width(), hidden_}, init);
   if (has_bias_) net.AddParam("bias_ih_l0", {gate_width()}, init);
   if (has_bias_) net.AddParam("bias_hh_l0", {gate_width()}, init);
   const BlobSpec y{{rows_, steps_, hidden_}, net.dtype()};
-  net.AddOutput(own.last_step() ? Shape{rows_, hidden_} : y.shape);
+  net.AddOutput(own.last_step() || x.rank() == 2 ? Shape{rows_, hidden_} : y.shape);
   Prepare(net);
   if (!own.last_step()) return;
   all_steps_ = net.AddSaved(y);
@@ -47,7 +51,7 @@ void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
 }
 
 void RecurrentLayer::ComputeFeature(Phase, const Pass& pass) {
-  if (all_steps_ < 0) return Forward(pass, pass.output(0));
+  if (all_steps_ < 0) return Forward(pass, AllSteps(pass.output(0)));
   const Blob& y = pass.buffer(all_steps_);
   Forward(pass, y);
   KernelsOf<ElementKernels>(pass.device())
@@ -56,7 +60,7 @@ void RecurrentLayer::ComputeFeature(Phase, const Pass& pass) {
 }
 
 void RecurrentLayer::ComputeGradient(const Pass& pass) {
-  if (all_steps_ < 0) return Backward(pass, pass.output(0), pass.output_grad(0));
+  if (all_steps_ < 0) return Backward(pass, AllSteps(pass.output(0)), pass.output_grad(0));
   const Blob& dy = pass.buffer(all_step_grads_);
   dy.Zero();
   KernelsOf<ElementKernels>(pass.device())
@@ -83,7 +87,8 @@ void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
                         y,
                         pass.buffer(kRecurrent),
                         has_bias_ ? pass.param(kInputBias) : Blob(),
-                        has_bias_ ? pass.param(kHiddenBias) : Blob()};
+                        has_bias_ ? pass.param(kHiddenBias) : Blob(),
+                        initial(pass)};
   operators.Multiply({.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true},
                      pass.source(0), pass.param(kInputWeight), blobs.gates, {tf32_});
   const Product recurrence{.m = rows_,
@@ -91,6 +96,10 @@ void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
                            .k = hidden_,
                            .transpose_b = true,
                            .a_pitch = steps_ * hidden_};
+  if (has_initial_) {
+    operators.Multiply({.m = rows_, .n = gate_width(), .k = hidden_, .transpose_b = true},
+                       blobs.initial, pass.param(kHiddenWeight), blobs.recurrent, {tf32_});
+  }
   for (int64_t t = 0; t < steps_; ++t) {
     if (t > 0)
       operators.Multiply(recurrence, Tail(y, (t - 1) * hidden_), pass.param(kHiddenWeight),
@@ -106,6 +115,7 @@ void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
       .memory = pass.buffer(kMemory),
       .y = y,
       .recurrent = pass.buffer(kRecurrent),
+      .initial = initial(pass),
       .dy = dy,
       .input_grads = pass.buffer(kInputGrads),
       .hidden_grads = pass.buffer(cell_ == Cell::kGru ? kHiddenGrads : kInputGrads),
@@ -122,7 +132,17 @@ void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
     operators.Multiply({rows_ * steps_, in_, gate_width()}, blobs.input_grads,
                        pass.param(kInputWeight), pass.source_grad(0), {tf32_});
   }
+  if (has_initial_ && pass.wants_source_grad(1)) ComputeInitialGradient(pass, blobs);
   ComputeParamGradients(pass, blobs);
+}
+
+void RecurrentLayer::ComputeInitialGradient(const Pass& pass, const CellBlobs& blobs) const {
+  const Operators& operators = OperatorsOf(pass.device());
+  const bool carries = cell_ == Cell::kGru;
+  if (carries) operators.Convert(blobs.carry, pass.source_grad(1));
+  operators.Multiply(
+      {.m = rows_, .n = hidden_, .k = gate_width(), .a_pitch = steps_ * gate_width()},
+      blobs.hidden_grads, pass.param(kHiddenWeight), pass.source_grad(1), {tf32_, carries});
 }
 
 void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& blobs) const {
@@ -136,14 +156,22 @@ void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& bl
                        pass.param_grad(kInputWeight), {tf32_});
   }
   if (!pass.wants_param_grad(kHiddenWeight)) return;
-  if (steps_ == 1) return pass.param_grad(kHiddenWeight).Zero();
+  const Blob& grad = pass.param_grad(kHiddenWeight);
+  if (has_initial_) {
+    operators.Multiply({.m = gate_width(),
+                        .n = hidden_,
+                        .k = rows_,
+                        .transpose_a = true,
+                        .a_pitch = steps_ * gate_width()},
+                       blobs.hidden_grads, blobs.initial, grad, {tf32_});
+  }
+  if (steps_ == 1) return has_initial_ ? void() : grad.Zero();
   // Each step's gradient meets the state before it. With those of the first steps at 0, that is one
   // product, of the two blobs shifted by a step.
   KernelsOf<ElementKernels>(pass.device())
       .ZeroRuns({rows_, gate_width(), 0, steps_ * gate_width()}, blobs.hidden_grads);
   operators.Multiply({gate_width(), hidden_, rows_ * steps_ - 1, true},
-                     Tail(blobs.hidden_grads, gate_width()), blobs.y,
-                     pass.param_grad(kHiddenWeight), {tf32_});
+                     Tail(blobs.hidden_grads, gate_width()), blobs.y, grad, {tf32_, has_initial_});
 }
 
 LAMINA_REGISTER(registry) {

@@ -1,5 +1,6 @@
-// A GRU or an LSTM over [batch, time, features], as PyTorch's. Each row starts from a state of 0.
-// With a = x W_ih' + b_ih and b = h W_hh' + b_hh, each cut into its gates:
+// A GRU or an LSTM over [batch, time, features], as PyTorch's. Each row starts from
+// the h of a second source, or from 0. A source of [batch, features] is one step, and so is the
+// output. With a = x W_ih' + b_ih and b = h W_hh' + b_hh, each cut into its gates:
 //   kGRU   r, z = sigmoid(a + b)       n = tanh(a + r b)    h = (1 - z) n + z h
 //   kLSTM  i, f, o = sigmoid(a + b)    g = tanh(a + b)      c = f c + i g    h = o tanh(c)
 // The gates are stored in the order r, z, n, or i, f, g, o.
@@ -25,6 +26,7 @@ class RecurrentLayer : public Floating<NeuronLayer> {
   virtual void Backward(const Pass& pass, const Blob& y, const Blob& dy);
 
   int64_t gate_width() const { return GatesOf(cell_) * hidden_; }
+  Blob initial(const Pass& pass) const { return has_initial_ ? pass.source(1) : Blob(); }
 
   Cell cell_ = Cell::kGru;
   int64_t rows_ = 0;
@@ -33,9 +35,12 @@ class RecurrentLayer : public Floating<NeuronLayer> {
   int64_t hidden_ = 0;
   bool has_bias_ = true;
   bool tf32_ = false;
+  bool has_initial_ = false;
 
  private:
   void ComputeParamGradients(const Pass& pass, const CellBlobs& blobs) const;
+  void ComputeInitialGradient(const Pass& pass, const CellBlobs& blobs) const;
+  Blob AllSteps(const Blob& blob) const { return blob.Reshaped({rows_, steps_, hidden_}); }
 
   // With last_step, the buffers of every step's y and dy; else -1.
   int all_steps_ = -1;

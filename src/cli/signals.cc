@@ -1,0 +1,47 @@
+#include "cli/signals.h"
+
+#include <csignal>
+#include <ctime>
+
+#include "core/log.h"
+#include "core/text.h"
+
+namespace lamina::cli {
+namespace {
+
+std::atomic<bool> stop_asked = false;
+std::atomic<int> stop_signal = 0;
+
+// A signal asks for a checkpoint and an exit. `timeout` and schedulers send several at once, so
+// only one that comes seconds after the first has its usual effect.
+void OnSignal(int signal) {
+  static std::atomic<time_t> first = 0;
+  if (!stop_asked) {
+    first = time(nullptr);
+    stop_signal = signal;
+    stop_asked = true;
+  } else if (time(nullptr) > first + 1) {
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  }
+}
+
+}  // namespace
+
+const std::atomic<bool>* StopOnSignals() {
+  struct sigaction action {};
+  action.sa_handler = OnSignal;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+  return &stop_asked;
+}
+
+int ExitStatus(const TrainResult& result) {
+  if (!result.model.empty()) return 0;
+  Note("stopped at step {}, with a checkpoint; --resume goes on from there",
+       FormatCount(result.step));
+  return 128 + stop_signal;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,32 @@
+#include "data/sniff.h"
+
+#include <algorithm>
+
+#include "core/file.h"
+#include "data/image/listing.h"
+#include "lamina/error.h"
+
+namespace lamina {
+
+InputKind SniffInput(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) return InputKind::kFolder;
+  if (IsImageName(path)) return InputKind::kImage;
+  std::string head;
+  try {
+    head = InputFile(path).Text(0, 256);
+  } catch (const Error&) {
+    return InputKind::kOther;
+  }
+  if (head.starts_with("\xFF\xD8\xFF") || head.starts_with("\x89PNG")) return InputKind::kImage;
+  const auto is_control = [](unsigned char c) { return c < '\t'; };
+  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF") ||
+      (!head.empty() && std::ranges::none_of(head, is_control)))
+    return InputKind::kText;
+  // The length of a short key, and then that key.
+  const bool keyed = head.size() > 8 && head[0] != 0 && head.substr(1, 7) == std::string(7, '\0') &&
+                     !is_control(head[8]);
+  return keyed ? InputKind::kKvFile : InputKind::kOther;
+}
+
+}  // namespace lamina

@@ -1,0 +1,36 @@
+#include "job/layer_list.h"
+
+#include <fmt/core.h>
+
+#include "job/wiring.h"
+
+namespace lamina {
+
+std::vector<PlacedLayer> LayersOf(const Job& job) {
+  std::vector<PlacedLayer> layers;
+  for (const LayerProto& conf : job.proto().neuralnet().layer())
+    layers.push_back({conf, LayerPath(static_cast<int>(layers.size()))});
+  return layers;
+}
+
+void ReplaceLayers(Job& job, std::vector<PlacedLayer> layers) {
+  NetProto& net = *job.proto_.mutable_neuralnet();
+  net.clear_layer();
+  std::map<std::string, std::string> places;
+  for (auto& [conf, path] : layers) {
+    for (auto at = job.places_.lower_bound(path);
+         at != job.places_.end() && at->first.starts_with(path); ++at) {
+      places[LayerPath(net.layer_size()) + at->first.substr(path.size())] = at->second;
+    }
+    *net.add_layer() = std::move(conf);
+  }
+  std::erase_if(job.places_,
+                [](const auto& entry) { return entry.first.starts_with("neuralnet.layer["); });
+  job.places_.merge(places);
+}
+
+std::string PlaceOf(const Job& job, const PlacedLayer& layer) {
+  return fmt::format("{}: layer \"{}\"", job.Where(layer.path), layer.conf.name());
+}
+
+}  // namespace lamina

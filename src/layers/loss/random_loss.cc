@@ -1,0 +1,42 @@
+// loss = sum(x u) and dx = u, with u drawn anew at each step, uniform in [0, 1). It is for trying a
+// net out, and reads only its first source.
+#include "core/sampling_kernels.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+namespace {
+
+class RandomLossLayer : public Real<LossLayer> {
+ public:
+  void Setup(const LayerProto&, SetupContext& net) override {
+    FeatureShape(net, 0);
+    random_ = net.random();
+    net.AddMetric("loss");
+    net.GradientReads(Reads::kNothing);
+  }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    KernelsOf<SamplingKernels>(pass.device())
+        .RandomLoss(random_, pass.step(), pass.source(0), pass.metric(0));
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    KernelsOf<SamplingKernels>(pass.device())
+        .RandomLossGradient(random_, pass.step(), pass.source_grad(0));
+    for (int i = 1; i < pass.num_sources(); ++i) {
+      if (pass.wants_source_grad(i)) pass.source_grad(i).Zero();
+    }
+  }
+
+ private:
+  Random random_{0};
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  AddForEveryDevice<RandomLossLayer>(registry, "kRandomLoss",
+                                     {.summary = "Sends a random gradient back"});
+}
+
+}  // namespace lamina

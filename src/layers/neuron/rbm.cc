@@ -1,0 +1,116 @@
+// A restricted Boltzmann machine, trained by contrastive divergence. Its output is h0.
+//   h(v) = sigmoid(v W' + b), without the sigmoid if it is gaussian      v(h) = sigmoid(h W + a)
+//   v0 = x, h0 = h(v0); then cd_k times: v = v(a sample of h), h = h(v)
+//   dW = (hk' vk - h0' v0) / rows     da = mean(vk - v0)     db = mean(hk - h0)
+// Its "loss" is the mean of |v0 - v1|^2, which it does not descend. As in SINGA, where each side of
+// the machine was a layer, W counts as shared by two, so the updater halves its gradient.
+#include <cmath>
+
+#include "core/fail.h"
+#include "core/operators.h"
+#include "core/sampling_kernels.h"
+#include "lamina/job.pb.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+namespace {
+
+class RbmLayer : public Real<NeuronLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    net.ExpectSources(1);
+    if (!conf.has_rbm_conf()) Fail("it needs rbm_conf {{ hdim: N }}");
+    const Shape& x = FeatureShape(net, 0);
+    rows_ = x[0];
+    visible_ = x.row_size();
+    hidden_ = conf.rbm_conf().hdim();
+    gaussian_ = conf.rbm_conf().gaussian();
+    rounds_ = conf.rbm_conf().cd_k();
+    random_ = net.random();
+    tf32_ = net.allows_tf32();
+    net.AddParam("weight", {hidden_, visible_},
+                 DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(visible_))));
+    DeclarationOf(net).params[kWeight].sharers = 2;
+    net.AddParam("visible_bias", {visible_}, DefaultInit::Constant(0));
+    net.AddParam("bias", {hidden_}, DefaultInit::Constant(0));
+    net.AddOutput({rows_, hidden_});
+    net.AddSaved({{rows_, visible_}, net.dtype()});
+    net.AddScratch({{rows_, hidden_}, net.dtype()});
+    if (net.phase() == Phase::kTrain)
+      net.AddScratch({{2, rows_, std::max(visible_, hidden_)}, net.dtype()});
+    net.AddMetric("loss");
+  }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    Up(pass, pass.source(0), pass.output(0));
+    Down(pass, pass.output(0), 0);
+    KernelsOf<SamplingKernels>(pass.device())
+        .SumSquaredDistances(pass.source(0), pass.buffer(kVisible), pass.step(), pass.metric(0));
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    const SamplingKernels& sampling = KernelsOf<SamplingKernels>(pass.device());
+    const Operators& operators = OperatorsOf(pass.device());
+    const Blob& v = pass.buffer(kVisible);
+    const Blob& h = pass.buffer(kHidden);
+    const auto contrast = [&](const Blob& data, const Blob& model) {
+      Blob both = pass.buffer(kContrast).View({model.shape().Batched(2), model.dtype()}, 0);
+      sampling.Contrast(data, model, pass.step(), both);
+      return both;
+    };
+    Up(pass, v, h);
+    for (int round = 1; round < rounds_; ++round) {
+      Down(pass, h, round);
+      Up(pass, v, h);
+    }
+    operators.SumRows(contrast(pass.source(0), v), pass.param_grad(kVisibleBias));
+    const Blob both = contrast(pass.output(0), h);
+    operators.SumRows(both, pass.param_grad(kBias));
+    const Product product{hidden_, visible_, rows_, true};
+    operators.Multiply(product, both.Rows(0, 1), pass.source(0), pass.param_grad(kWeight), {tf32_});
+    operators.Multiply(product, both.Rows(1, 1), v, pass.param_grad(kWeight), {tf32_, true});
+    if (pass.wants_source_grad(0)) pass.source_grad(0).Zero();
+  }
+
+ private:
+  enum Param { kWeight, kVisibleBias, kBias };
+  enum Buffer { kVisible, kHidden, kContrast };
+
+  void Up(const Pass& pass, const Blob& v, const Blob& h) const {
+    const Operators& operators = OperatorsOf(pass.device());
+    operators.Multiply({.m = rows_, .n = hidden_, .k = visible_, .transpose_b = true}, v,
+                       pass.param(kWeight), h, {tf32_});
+    operators.AddBias(pass.param(kBias), h);
+    if (!gaussian_) operators.Activate({Activation::Kind::kSigmoid}, h, h);
+  }
+
+  void Down(const Pass& pass, const Blob& h, int round) const {
+    const Operators& operators = OperatorsOf(pass.device());
+    const Blob& v = pass.buffer(kVisible);
+    KernelsOf<SamplingKernels>(pass.device())
+        .Sample(random_.Fork(round), pass.step(), gaussian_, h, pass.buffer(kHidden));
+    operators.Multiply({rows_, visible_, hidden_}, pass.buffer(kHidden), pass.param(kWeight), v,
+                       {tf32_});
+    operators.AddBias(pass.param(kVisibleBias), v);
+    operators.Activate({Activation::Kind::kSigmoid}, v, v);
+  }
+
+  int64_t rows_ = 0;
+  int64_t visible_ = 0;
+  int64_t hidden_ = 0;
+  bool gaussian_ = false;
+  int rounds_ = 1;
+  Random random_{0};
+  bool tf32_ = false;
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  AddForEveryDevice<RbmLayer>(
+      registry, "kRBM",
+      {.summary = "A restricted Boltzmann machine, which trains itself by contrastive divergence",
+       .settings = {"rbm_conf"}});
+}
+
+}  // namespace lamina

@@ -1,0 +1,34 @@
+// The indices of each row's k best scores, best first, as floats. Ties go to the higher index.
+#include "core/fail.h"
+#include "core/sampling_kernels.h"
+#include "lamina/job.pb.h"
+#include "layers/built_in.h"
+
+namespace lamina {
+namespace {
+
+class ArgSortLayer : public Real<OutputLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    net.ExpectSources(1);
+    const Shape& x = FeatureShape(net, 0);
+    const int k = conf.argsort_conf().topk();
+    if (k > x.row_size())
+      Fail("topk is {}, and must be in [1, {}], the number of scores", k, x.row_size());
+    net.AddOutput({x[0], k});
+  }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    KernelsOf<SamplingKernels>(pass.device()).Rank(pass.source(0), pass.output(0));
+  }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  AddForEveryDevice<ArgSortLayer>(
+      registry, "kArgSort",
+      {.summary = "The indices of the k best scores", .settings = {"argsort_conf"}});
+}
+
+}  // namespace lamina

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lamina/job.h"
+
+namespace lamina {
+
+// If the newest checkpoint in the job's workspace is SINGA's, returns a job that starts from it,
+// and clears `resume`, since that is a new run of Lamina's. Otherwise returns the job.
+Job ResumingSingasRun(Job job, bool& resume);
+
+}  // namespace lamina
