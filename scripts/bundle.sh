@@ -21,6 +21,8 @@ cp scripts/gpu-test.sh "$top/scripts"
 [[ ${3:-} != --with-data ]] || cp -rL /usr/share/datasets/fashion-mnist "$top"
 if [[ ${3:-} == --with-data && -d ${LAMINA_TEST_DATA:-}/data/tinyshakespeare ]]; then
   mkdir "$top/data" && cp -rL "$LAMINA_TEST_DATA/data/tinyshakespeare" "$top/data"
+  cp -rL "$LAMINA_TEST_DATA/singa" "$top"
+  chmod -R u+w "$top"
 fi
 
 hosts_own='^(lib(cu|nv|nccl|mpi|lamina)|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so|ld-linux)'

@@ -84,7 +84,8 @@ std::string ToText(const PlannedJob& planned) {
               {"memory",
                fmt::format("{}: params {}, gradients and updater {}, activations {}, data {}{}",
                            FormatBytes(memory.total()), FormatBytes(memory.params),
-                           FormatBytes(memory.training), FormatBytes(memory.activations),
+                           FormatBytes(memory.training),
+                           FormatBytes(memory.activations + memory.stand_ins),
                            FormatBytes(memory.data),
                            planned.streams()            ? " (streamed)"
                            : planned.data_is_resident() ? ""

@@ -14,7 +14,7 @@ struct CellBlobs {
   Blob memory;  // [B, T, H], real: an LSTM's c; for a GRU, the n part of h W_hh' + b_hh.
   Blob y;       // [B, T, H]
   // Forward [B, G H]: h W_hh'. Backward [B, H]: what the step after sends back through W_hh. It is
-  // not read at the step that comes first.
+  // not read where there is no such state or step.
   Blob recurrent;
   Blob input_bias{}, hidden_bias{};  // Both may be empty.
   Blob initial{};  // [B, H]: the h before the first step. If it is empty, that is 0.

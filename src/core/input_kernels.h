@@ -29,6 +29,8 @@ struct ImageGatherTask {
   // channel.
   const void* means = nullptr;
   const void* deviations = nullptr;
+  // If it is not 0, a label is this many planes of an image's size, and is cut as its image is.
+  int64_t label_planes = 0;
 };
 
 class InputKernels : public Component {

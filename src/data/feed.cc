@@ -47,6 +47,16 @@ void RequireFinite(const Blob& blob, int64_t first, const std::string& name) {
   }
 }
 
+// Calls `visit` with the index of each number of an array that the range is for.
+void ForEachIn(const Feed::Range& allowed, const Shape& shape, const auto& visit) {
+  const int64_t size = shape.size();
+  for (int64_t i = 0; allowed.cells.empty() && i < size; ++i) visit(i);
+  for (int64_t row = 0, width = shape.row_size(); !allowed.cells.empty() && row < size;
+       row += width) {
+    for (const int64_t cell : allowed.cells) visit(row + cell);
+  }
+}
+
 }  // namespace
 
 Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
@@ -104,14 +114,6 @@ void Feed::Complete(LayerProto& conf) const {
   if (store.shape_size() == 0) store.mutable_shape()->Add(row.dims().begin(), row.dims().end());
 }
 
-void Feed::RequireClasses(const Declaration::ClassLabels& labels, const std::string& by) {
-  classes_.push_back({labels.classes, labels.ignored, by});
-}
-
-void Feed::RequireIds(int64_t vocabulary, const std::string& by) {
-  ids_.push_back({vocabulary, std::nullopt, by});
-}
-
 Dataset Feed::Load() const {
   return At(place_, [&]() -> Dataset {
     if (streams_) {
@@ -155,15 +157,15 @@ void Feed::CheckFeatures(const Blob& features, int64_t first) const {
   for (const Range& allowed : ids_) {
     Dispatch<uint8_t, float, double>(features.dtype(), [&]<class T>() {
       const std::span<const T> values = features.span<T>();
-      for (int64_t i = 0; i < std::ssize(values); ++i) {
+      ForEachIn(allowed, features.shape(), [&](int64_t i) {
         const double id = (values[i] - store.mean_value()) * (1 / store.std_value());
-        if (id >= 0 && id < static_cast<double>(allowed.end) && id == std::floor(id)) continue;
+        if (id >= 0 && id < static_cast<double>(allowed.end) && id == std::floor(id)) return;
         Fail(
             "{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]; see its "
             "vocab_size",
             features_name_, DescribeCell(features.shape(), first * features.shape().row_size() + i),
             id, allowed.layer, allowed.end - 1);
-      }
+      });
     });
   }
 }
@@ -173,13 +175,13 @@ void Feed::CheckLabels(const Blob& labels, int64_t first) const {
   for (const Range& allowed : classes_) {
     Dispatch<uint8_t, int32_t, int64_t>(labels.dtype(), [&]<class T>() {
       const std::span<const T> values = labels.span<T>();
-      for (int64_t i = 0; i < std::ssize(values); ++i) {
+      ForEachIn(allowed, labels.shape(), [&](int64_t i) {
         const int64_t label = values[i];
-        if ((label >= 0 && label < allowed.end) || label == allowed.ignored) continue;
+        if ((label >= 0 && label < allowed.end) || label == allowed.ignored) return;
         Fail("{}: {} has the label {}, outside the range [0, {}]: layer \"{}\" tells {} apart",
              labels_name_, DescribeCell(labels.shape(), first * labels.shape().row_size() + i),
              label, allowed.end - 1, allowed.layer, Plural(allowed.end, "class"));
-      }
+      });
     });
   }
 }

@@ -26,10 +26,15 @@ class Feed {
   // the vocabulary.
   void Complete(LayerProto& conf) const;
 
-  // Because of the layer named `by`, every label must be one of its classes, or every feature one
-  // of its ids.
-  void RequireClasses(const Declaration::ClassLabels& labels, const std::string& by);
-  void RequireIds(int64_t vocabulary, const std::string& by);
+  // The whole numbers that a layer takes for classes or ids.
+  struct Range {
+    int64_t end;
+    std::optional<int32_t> ignored;
+    std::string layer;
+    std::vector<int64_t> cells;  // The numbers of a row that it reads. Empty for all.
+  };
+  void RequireClasses(Range allowed) { classes_.push_back(std::move(allowed)); }
+  void RequireIds(Range allowed) { ids_.push_back(std::move(allowed)); }
 
   // Reads the data. Throws Error at a value that is not finite, or out of range. If the feed
   // streams, it only checks, and returns nothing.
@@ -38,12 +43,6 @@ class Feed {
   void ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const;
 
  private:
-  struct Range {
-    int64_t end;
-    std::optional<int32_t> ignored;
-    std::string layer;
-  };
-
   void ChooseStreaming(const StoreProto& store, Device& device);
   void Scan() const;
   // `first` is the number of the blob's first row.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <set>
-
 #include <span>
+
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/text.h"
@@ -34,15 +34,63 @@ bool ReadsBlock(const LayerProto& layer, const pb::FieldDescriptor& field) {
          (entry != nullptr && std::ranges::count(entry->about.settings, Spelling(field)) > 0);
 }
 
+// A written `kernel` would beat the layer's own kernel_x, so it is given as kernel_x and kernel_y.
+void SpreadOverAxes(const std::string& axis_field, pb::Message& given) {
+  if (!axis_field.ends_with("_x") && !axis_field.ends_with("_y")) return;
+  const std::string name = axis_field.substr(0, axis_field.size() - 2);
+  const pb::Descriptor& type = *given.GetDescriptor();
+  const pb::Reflection& fields = *given.GetReflection();
+  const pb::FieldDescriptor* both = type.FindFieldByName(name);
+  if (both == nullptr || both->cpp_type() != pb::FieldDescriptor::CPPTYPE_INT32 ||
+      both->is_repeated() || !fields.HasField(given, both) ||
+      type.file() != LayerProto::descriptor()->file()) {
+    return;
+  }
+  for (const char* axis : {"_x", "_y"}) {
+    fields.SetInt32(&given, type.FindFieldByName(name + axis), fields.GetInt32(given, both));
+  }
+  fields.ClearField(&given, both);
+}
+
 // Sets what `layer` leaves out of one block of settings.
 void FillIn(const LayerProto& use, const pb::FieldDescriptor& field, LayerProto& layer) {
   const pb::Message& given = use.GetReflection()->GetMessage(use, &field);
   pb::Message& own = *layer.GetReflection()->MutableMessage(&layer, &field);
   const std::unique_ptr<pb::Message> rest(given.New());
   rest->CopyFrom(given);
-  for (const pb::FieldDescriptor* set : SetFields(own))
+  for (const pb::FieldDescriptor* set : SetFields(own)) {
+    SpreadOverAxes(set->name(), *rest);
     rest->GetReflection()->ClearField(rest.get(), set);
+  }
   own.MergeFrom(*rest);
+}
+
+// Each use of a block has params of its own, and ties them among themselves.
+void PrefixParams(const std::string& prefix, std::span<PlacedLayer> layers) {
+  std::set<std::string> layer_names, param_names;
+  for (const PlacedLayer& layer : layers) {
+    layer_names.insert(layer.conf.name());
+    for (const ParamProto& param : layer.conf.param()) param_names.insert(param.name());
+  }
+  for (PlacedLayer& layer : layers) {
+    if (layer.conf.has_params_of() && layer_names.contains(prefix + layer.conf.params_of())) {
+      layer.conf.set_params_of(prefix + layer.conf.params_of());
+    }
+    for (ParamProto& param : *layer.conf.mutable_param()) {
+      if (param.has_name()) param.set_name(prefix + param.name());
+      const std::string& from = param.share_from();
+      if (param.has_share_from() &&
+          (param_names.contains(from) ||
+           layer_names.contains(prefix + from.substr(0, from.rfind('.'))))) {
+        param.set_share_from(prefix + from);
+      }
+    }
+  }
+}
+
+bool InAllNetsOf(const LayerProto& use, const LayerProto& layer) {
+  return std::ranges::all_of(
+      kPhases, [&](Phase phase) { return !InNet(use, phase) || InNet(layer, phase); });
 }
 
 class Expander {
@@ -72,6 +120,11 @@ class Expander {
   Layers Expand(const pb::RepeatedPtrField<LayerProto>& written, const std::string& parent) {
     Layers layers;
     std::map<std::string, std::string> outputs;  // Of each use, by its name.
+    std::map<std::string, int> name_counts;
+    for (const LayerProto& conf : written) {
+      ++name_counts[conf.name()];
+      if (conf.type() == kSlice) slices_.insert(conf.name());
+    }
     for (int i = 0; i < written.size(); ++i) {
       const LayerProto& conf = written[i];
       const std::string path = fmt::format("{}.layer[{}]", parent, i);
@@ -86,8 +139,26 @@ class Expander {
       for (int copy = 0; copy < std::max(conf.repeat(), 1); ++copy) {
         const std::string name =
             conf.has_repeat() ? fmt::format("{}.{}", conf.name(), copy) : conf.name();
+        // Where a block's ends differ between nets, or from one mention to the next, a view stands
+        // in.
+        const bool ends_vary = !InAllNetsOf(conf, inner.back().conf);
+        if (sources.size() < 2 &&
+            (ends_vary || !InAllNetsOf(conf, inner[0].conf) || ReadsSlice(sources, layers))) {
+          layers.push_back(Companion({conf, path}, name + ".input", kSplit));
+          layers.back().conf.mutable_srclayers()->Assign(sources.begin(), sources.end());
+          sources = {name + ".input"};
+        } else if (!InAllNetsOf(conf, inner[0].conf)) {
+          Fail("{}: it has several sources, so its block's first layer must be in each of its nets",
+               place);
+        }
         Append(inner, name, sources, place, layers);
+        if (ends_vary) layers.push_back(Companion({conf, path}, name, kSplit));
         sources = {outputs[name] = outputs[conf.name()] = layers.back().conf.name()};
+      }
+      if (name_counts[conf.name()] > 1) {  // Each net may have its own layer of this name.
+        if (sources[0] != conf.name())
+          layers.push_back(Companion({conf, path}, conf.name(), kSplit));
+        outputs.erase(conf.name());
       }
     }
     for (PlacedLayer& layer : layers) {
@@ -97,6 +168,12 @@ class Expander {
       }
     }
     return layers;
+  }
+
+  // Each mention of a slice that names no output would take its next part.
+  bool ReadsSlice(const Names& sources, const Layers& above) const {
+    return sources.empty() ? !above.empty() && above.back().conf.type() == kSlice
+                           : slices_.contains(sources[0]);
   }
 
   // The block's layers under their own names, with the settings of one use.
@@ -162,6 +239,7 @@ class Expander {
       if (layer.conf.has_name()) layer.conf.set_name(prefix + "." + layer.conf.name());
       layers.push_back(std::move(layer));
     }
+    PrefixParams(prefix + ".", std::span(layers).subspan(first));
   }
 
   // The name of the last of `before`, in each net that has `reader`.
@@ -186,7 +264,7 @@ class Expander {
   const Job& job_;
   const NetProto& net_;
   std::map<std::string, int> blocks_;
-  std::set<std::string> open_, used_;
+  std::set<std::string> open_, used_, slices_;
   int64_t made_ = 0;
 };
 

@@ -33,4 +33,13 @@ std::string PlaceOf(const Job& job, const PlacedLayer& layer) {
   return fmt::format("{}: layer \"{}\"", job.Where(layer.path), layer.conf.name());
 }
 
+PlacedLayer Companion(const PlacedLayer& beside, const std::string& name, LayerType type) {
+  PlacedLayer layer{{}, beside.path};
+  layer.conf.set_name(name);
+  layer.conf.set_type(type);
+  *layer.conf.mutable_include() = beside.conf.include();
+  *layer.conf.mutable_exclude() = beside.conf.exclude();
+  return layer;
+}
+
 }  // namespace lamina

@@ -16,6 +16,9 @@ struct PlacedLayer {
 std::vector<PlacedLayer> LayersOf(const Job& job);
 void ReplaceLayers(Job& job, std::vector<PlacedLayer> layers);
 
+// A new layer that is in the same nets as `beside`.
+PlacedLayer Companion(const PlacedLayer& beside, const std::string& name, LayerType type);
+
 // `job.conf:7: layer "fc1"`
 std::string PlaceOf(const Job& job, const PlacedLayer& layer);
 

@@ -21,6 +21,9 @@ class Wirer {
   NetSpec Run() && {
     for (int i = 0; i < size(); ++i) Index(i);
     for (int i = 0; i < size(); ++i) Connect(i);
+    for (LayerSpec& layer : layers_) {
+      if (layer.conf.type() == kAccuracy) InheritClassAxis(layer);
+    }
     const std::vector<int> order = Order();
     std::vector<int> position(size());
     for (int i = 0; i < size(); ++i) position[order[i]] = i;
@@ -58,6 +61,21 @@ class Wirer {
     }
     if (TakesLabels(layer) && layer.sources.size() == 1) {
       layer.sources.push_back({LabelledInput(layer), Link::kLabels});
+    }
+  }
+
+  // The loss may be one that only the train net has.
+  void InheritClassAxis(LayerSpec& accuracy) const {
+    const std::string& labels = layers_[accuracy.sources[1].layer].name();
+    for (const LayerProto& loss : job_.proto().neuralnet().layer()) {
+      const bool same_labels =
+          loss.srclayers_size() < 2
+              ? layers_[accuracy.sources[1].layer].role == Role::kInput
+              : loss.srclayers(1) == labels || loss.srclayers(1) == labels + ":1";
+      if (same_labels && loss.softmaxloss_conf().has_axis() &&
+          !accuracy.conf.argsort_conf().has_axis()) {
+        accuracy.conf.mutable_argsort_conf()->set_axis(loss.softmaxloss_conf().axis());
+      }
     }
   }
 

@@ -6,6 +6,7 @@
 #include "job/validate.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
+#include "net/adapter.h"
 #include "net/resources.h"
 
 namespace lamina {
@@ -71,6 +72,7 @@ void LoadedNet::Allocate(int64_t data_bytes) {
   params_.LayOut();
   const MemoryNeeds needs{.params = params_.values_spec().bytes() + params_.rounded_spec().bytes(),
                           .activations = net_->plan().arena_bytes,
+                          .stand_ins = StandInBytes(net_->plan()),
                           .data = data_bytes};
   data_fits_ = RequireMemory(needs, {&*net_});
   WarnOfHostLayers(*net_);

@@ -13,6 +13,11 @@ int FindTarget(const NetSpec& net, const std::string& name) {
   auto found = std::find_if(layers.begin(), layers.end(), [&](const LayerSpec& layer) {
     return name.empty() ? layer.role == Role::kLoss : layer.name() == name;
   });
+  if (found == layers.end() && !name.empty()) {  // A use of a block stands for its last layer.
+    for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
+      if (layer->name().starts_with(name + ".")) found = layer;
+    }
+  }
   if (found == layers.end() && !name.empty()) {
     std::vector<std::string> known;
     known.reserve(layers.size());

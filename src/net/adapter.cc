@@ -101,6 +101,29 @@ class AdaptedCall {
 
 }  // namespace
 
+int64_t StandInBytes(const Plan& plan) {
+  int64_t bytes = 0;
+  for (const Call& call : plan.calls) {
+    if (call.kind != Call::Kind::kFeature && call.kind != Call::Kind::kGradient) continue;
+    const Declaration& declared = call.node->declared;
+    const auto add = [&](const std::vector<int>& tensors, size_t i, const BlobSpec& wanted) {
+      if (i < tensors.size() && tensors[i] != kNoTensor &&
+          plan.tensors[tensors[i]].spec.dtype != wanted.dtype) {
+        bytes += wanted.bytes();
+      }
+    };
+    for (size_t i = 0; i < declared.sources.size(); ++i) {
+      add(call.operands.sources, i, declared.sources[i]);
+      add(call.operands.source_grads, i, declared.sources[i]);
+    }
+    for (size_t i = 0; i < declared.outputs.size(); ++i) {
+      add(call.operands.outputs, i, declared.outputs[i].spec);
+      add(call.operands.output_grads, i, declared.outputs[i].spec);
+    }
+  }
+  return bytes;
+}
+
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
                                              bool gradient, const Blob& loss_scale, Verb verb) {
   return AdaptedCall(blobs, declared, gradient, loss_scale, std::move(verb));

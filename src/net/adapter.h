@@ -4,6 +4,7 @@
 
 #include "core/declaration.h"
 #include "net/op.h"
+#include "net/plan.h"
 
 namespace lamina {
 
@@ -16,5 +17,8 @@ using Verb = std::function<void(const Pass&)>;
 // divided.
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
                                              bool gradient, const Blob& loss_scale, Verb verb);
+
+// What a net's stand-ins take of its device's memory, at most. They are outside its arena.
+int64_t StandInBytes(const Plan& plan);
 
 }  // namespace lamina

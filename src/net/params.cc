@@ -1,8 +1,8 @@
 #include "net/params.h"
 
+#include <cmath>
 #include <memory>
 
-#include <cmath>
 #include "core/align.h"
 #include "core/fail.h"
 #include "core/log.h"
@@ -33,6 +33,10 @@ void WarnOfSharing(const ParamStore::Request& request, const Param& owner) {
   const ParamProto& conf = ConfOf(request);
   if (conf.has_init() || conf.has_lr_scale() || conf.has_wd_scale()) {
     Warn("{}: init, lr_scale and wd_scale have no effect beside share_from; those of \"{}\" hold",
+         request.layer->place, owner.name);
+  }
+  if (request.layer->conf.frozen() && owner.conf.lr_scale() > 0) {
+    Warn("{}: frozen has no effect on \"{}\", which it shares; freeze the layer that owns it",
          request.layer->place, owner.name);
   }
   if (request.declared->shape != owner.shape) {

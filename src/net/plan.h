@@ -50,9 +50,11 @@ struct Tensor {
   int root = kNoTensor;  // The tensor whose memory this is: itself, unless it is a view.
   const Param* param = nullptr;
   Layout layout = Layout::kPlanar;
-  // For kData, and for what an input layer puts out: which input, and which of its arrays.
+  // For kData, for what an input layer puts out, and for slices of that: which input, which of its
+  // arrays, and which numbers of a row if not all.
   int input = -1;
   bool labels = false;
+  std::vector<int64_t> cells{};
   int64_t offset = 0;  // In the arena.
 };
 

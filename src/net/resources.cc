@@ -4,6 +4,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/stream.h"
+#include "net/adapter.h"
 
 namespace lamina {
 namespace {
@@ -28,6 +29,7 @@ std::string LargestLayer(const std::vector<const NeuralNet*>& nets) {
 int64_t ArenaAt(const std::vector<const NeuralNet*>& nets, int64_t most_rows) {
   ParamStore params(nets[0]->plan().options.setting.dtype, 0);
   int64_t bytes = 0;
+  int64_t stand_ins = 0;
   for (const NeuralNet* net : nets) {
     NetSpec spec = net->plan().spec;
     for (LayerSpec& layer : spec.layers) {
@@ -37,8 +39,9 @@ int64_t ArenaAt(const std::vector<const NeuralNet*>& nets, int64_t most_rows) {
     }
     const NeuralNet smaller(std::move(spec), net->plan().inputs, net->plan().options, params);
     bytes = std::max(bytes, smaller.plan().arena_bytes);
+    stand_ins += StandInBytes(smaller.plan());
   }
-  return bytes;
+  return bytes + stand_ins;
 }
 
 std::string Amount(int64_t bytes) {
@@ -48,7 +51,6 @@ std::string Amount(int64_t bytes) {
 }  // namespace
 
 bool RequireMemory(const MemoryNeeds& needs, const std::vector<const NeuralNet*>& nets) {
-  constexpr int64_t kForLibraries = 256 << 20;
   Device& device = nets.front()->device();
   const bool gpu = device.kind() != DeviceKind::kCpu;
   const int64_t for_nets = needs.total() - needs.data;
@@ -116,13 +118,15 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
         Fail("{}: its labels must come from an input layer, where they are checked",
              node.spec->place);
       }
-      feeds[tensor.input]->RequireClasses(labels, node.spec->name());
+      feeds[tensor.input]->RequireClasses(
+          {labels.classes, labels.ignored, node.spec->name(), tensor.cells});
     }
     if (node.declared.ids == 0) continue;
     const Tensor& ids = plan.tensors[plan.Root(node.sources[0])];
-    if (ids.labels) feeds[ids.input]->RequireClasses({0, node.declared.ids}, node.spec->name());
-    if (!ids.labels && ids.input >= 0)
-      feeds[ids.input]->RequireIds(node.declared.ids, node.spec->name());
+    const Feed::Range allowed{node.declared.ids, std::nullopt, node.spec->name(), ids.cells};
+    if (ids.input >= 0)
+      ids.labels ? feeds[ids.input]->RequireClasses(allowed)
+                 : feeds[ids.input]->RequireIds(allowed);
   }
 }
 

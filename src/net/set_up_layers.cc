@@ -140,15 +140,35 @@ class Builder {
         plan_.tensors[id].input = inputs_ - 1;
         plan_.tensors[id].labels = labels;
       }
-      if (node.spec->conf.type() == kSlice && plan_.tensors[node.sources[0]].labels) {
-        plan_.tensors[id].input = plan_.tensors[node.sources[0]].input;
-        plan_.tensors[id].labels = true;
-      }
+
       node.outputs.push_back(id);
       summary.shapes.push_back(spec.shape);
     }
+    if (node.spec->conf.type() == kSlice) TraceCells(node);
     plan_.summaries.push_back(std::move(summary));
     return plan_.nodes.emplace_back(std::move(node));
+  }
+
+  // So that ids and labels are checked where they are read from, however they are cut up.
+  void TraceCells(const Node& slice) {
+    const Tensor& whole = plan_.tensors[slice.sources[0]];
+    if (whole.input < 0) return;
+    const Shape& shape = whole.spec.shape;
+    const int axis = (slice.spec->conf.slice_conf().slice_dim() + shape.rank()) % shape.rank();
+    const int64_t inner = shape.Count(axis + 1, shape.rank());
+    int64_t begin = 0;
+    for (const int output : slice.outputs) {
+      Tensor& part = plan_.tensors[output];
+      part.input = whole.input;
+      part.labels = whole.labels;
+      if (axis == 0) part.cells = whole.cells;
+      const int64_t run = part.spec.shape[axis] * inner;
+      for (int64_t i = 0; axis > 0 && i < part.spec.shape.row_size(); ++i) {
+        const int64_t cell = i / run * shape[axis] * inner + begin + i % run;
+        part.cells.push_back(whole.cells.empty() ? cell : whole.cells[cell]);
+      }
+      begin += run;
+    }
   }
 
   Plan& plan_;

@@ -16,9 +16,14 @@ class Inputs : public InputKernels {
     const int64_t rows = batch.features.shape()[0];
     auto* drawn = static_cast<Draw*>(draws.raw());
     DrawAll(device, task, step, rows, true, drawn);
-    CopyLabels(device, drawn, rows, batch.labels.bytes() / rows / 4,
-               static_cast<const uint32_t*>(data.labels.raw()),
-               static_cast<uint32_t*>(batch.labels.raw()));
+    const int64_t words = batch.labels.bytes() / rows / 4;
+    const auto* all_labels = static_cast<const uint32_t*>(data.labels.raw());
+    auto* labels = static_cast<uint32_t*>(batch.labels.raw());
+    if (task.label_planes > 0) {
+      CutLabels(device, task, drawn, rows, SizeOf(batch.labels.dtype()) / 4, all_labels, labels);
+    } else {
+      CopyLabels(device, drawn, rows, words, all_labels, labels);
+    }
     Loop::Dispatch(batch.features.dtype(), [&]<class T>() {
       Dispatch<uint8_t, Real<T>>(data.features.dtype(), [&]<class From>() {
         Cut(device, task, drawn, rows, data.features.data<From>(), batch.features.data<T>());
@@ -72,6 +77,25 @@ class Inputs : public InputKernels {
     Loop::Run(device, rows, words, [=] LAMINA_HOST_DEVICE(int64_t row, int64_t i) {
       to[row * words + i] = from[draws[row].row * words + i];
     });
+  }
+
+  // Each label is `words` long. Those of the padding are 0.
+  static void CutLabels(Device& device, ImageGatherTask task, const Draw* draws, int64_t rows,
+                        int64_t words, const uint32_t* from, uint32_t* to) {
+    Loop::Run(device, rows * task.label_planes * task.out_height, task.out_width,
+              [=] LAMINA_HOST_DEVICE(int64_t line, int64_t x) {
+                const int64_t plane = line / task.out_height;
+                const Draw draw = draws[plane / task.label_planes];
+                const int64_t row = draw.top + line % task.out_height;
+                const int64_t column = draw.left + (draw.mirrored ? task.out_width - 1 - x : x);
+                const bool inside =
+                    row >= 0 && row < task.height && column >= 0 && column < task.width;
+                const int64_t source = draw.row * task.label_planes + plane % task.label_planes;
+                const int64_t at = (source * task.height + row) * task.width + column;
+                for (int64_t w = 0; w < words; ++w) {
+                  to[(line * task.out_width + x) * words + w] = inside ? from[at * words + w] : 0;
+                }
+              });
   }
 
   template <class From, class T>

@@ -10,6 +10,7 @@
 #include "data/hold_out.h"
 #include "job/validate.h"
 #include "model/prediction.h"
+#include "net/adapter.h"
 #include "train/job_checks.h"
 
 namespace lamina {
@@ -144,6 +145,7 @@ void PlannedJob::CheckMemory() {
   for (const auto& [phase, part] : parts_) {
     nets.push_back(part.net.get());
     memory_.activations = std::max(memory_.activations, part.net->plan().arena_bytes);
+    memory_.stand_ins += StandInBytes(part.net->plan());
   }
   for (const Feed& feed : feeds_) memory_.data += DataBytes(feed, train_net());
   const int64_t grads = params_.grads_spec().bytes();
@@ -160,10 +162,10 @@ void PlannedJob::CheckMemory() {
 }
 
 std::string PlannedJob::WhatWouldFit() const {
-  const int64_t on_host =
-      device_->kind() == DeviceKind::kCpu ? memory_.data + memory_.host_copies : 0;
-  const int64_t room = device_->AvailableBytes() - memory_.params - memory_.training - on_host;
-  if (room <= 0 || memory_.activations <= room) return "";
+  const int64_t other =
+      device_->kind() == DeviceKind::kCpu ? memory_.data + memory_.host_copies : kForLibraries;
+  const int64_t room = device_->AvailableBytes() - memory_.params - memory_.training - other;
+  if (room <= 0 || memory_.activations + memory_.stand_ins <= room) return "";
   std::vector<const NeuralNet*> nets;
   for (const auto& [phase, part] : parts_) nets.push_back(part.net.get());
   const int64_t batch = LargestBatch(nets, room);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <memory>
@@ -7,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include <algorithm>
 #include "data/feed.h"
 #include "net/neural_net.h"
 #include "net/resources.h"

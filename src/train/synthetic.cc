@@ -35,8 +35,13 @@ std::optional<int32_t> VocabularyOf(const NetSpec& net, const LayerSpec& input) 
   for (const LayerSpec& layer : net.layers) {
     const int32_t size =
         std::max(layer.conf.embedding_conf().vocab_size(), layer.conf.onehot_conf().vocab_size());
-    if (size > 0 && !layer.sources.empty() && &net.layers[layer.sources[0].layer] == &input)
-      least = std::min(least.value_or(size), size);
+    if (size == 0 || layer.sources.empty()) continue;
+    const LayerSpec* source = &net.layers[layer.sources[0].layer];
+    while (source->conf.type() == kSlice || source->conf.type() == kSplit ||
+           source->conf.type() == kReshape) {
+      source = &net.layers[source->sources[0].layer];
+    }
+    if (source == &input) least = std::min(least.value_or(size), size);
   }
   return least;
 }

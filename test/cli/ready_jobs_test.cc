@@ -22,6 +22,7 @@ class ReadyJobs : public DeviceTest {
          at += data_.string().size()) {
       text.replace(at, kInstalled.size(), data_);
     }
+    fs::create_directories(fs::absolute(name).parent_path());
     WriteBytes(name, text);
     const Outcome outcome = Lamina("train " + name + " --json " + flags);
     EXPECT_EQ(outcome.status, 0) << outcome.err;
@@ -61,6 +62,13 @@ TEST_P(ReadyJobs, LeNetAndTheAutoencoderLearn) {
   EXPECT_LE(Run("autoencoder.conf", "--set train_steps=300")["rmse"], 0.17);
 }
 
+TEST_P(ReadyJobs, RbmsGiveTheAutoencoderAGoodStart) {
+  EXPECT_LE(Run("rbm/first.conf", "--set train_steps=300")["loss"], 35);
+  Run("rbm/second.conf", "--set train_steps=300");
+  EXPECT_LE(Run("rbm/autoencoder.conf", "--set train_steps=0")["rmse"], 0.25);
+  EXPECT_LE(Run("rbm/autoencoder.conf", "--set train_steps=300")["rmse"], 0.17);
+}
+
 using SlowReadyJobs = ReadyJobs;
 LAMINA_ON_EACH_DEVICE(SlowReadyJobs);
 
@@ -80,11 +88,8 @@ TEST_P(SlowReadyJobs, ResNetReachesItsAccuracyOnAGpuAndLearnsOnACpu) {
 }
 
 TEST_P(SlowReadyJobs, TheCharacterModelReachesItsLoss) {
-  const char* shared = std::getenv("LAMINA_TEST_DATA");
-  const fs::path text =
-      fs::path(shared != nullptr ? shared : BuildFolder()) / "data/tinyshakespeare/input.txt";
-  if (!fs::exists(text))
-    return SkipUnlessRequired("LAMINA_REQUIRE_DATA", "LAMINA_TEST_DATA has no tiny Shakespeare");
+  const fs::path text = SharedOrSkip("data/tinyshakespeare/input.txt");
+  if (text.empty()) return;
   EXPECT_LE(
       Run("char_gru.conf", "--set 'layer.data.store_conf.path=" + text.string() + "'")["loss"],
       1.55);

@@ -50,6 +50,44 @@ class BatchesOfData : public DeviceTest {
 };
 LAMINA_ON_EACH_DEVICE(BatchesOfData);
 
+TEST_P(BatchesOfData, LabelsOfPixelsMoveWithTheirImage) {
+  std::vector<uint8_t> pixels(10 * 20);
+  std::iota(pixels.begin(), pixels.end(), 1);
+  WriteNpy("x.npy", Blob::From({10, 1, 4, 5}, pixels));
+  for (const Shape& shape : {Shape{10, 4, 5}, Shape{10, 20}}) {
+    WriteNpy("y.npy", Blob::From(shape, pixels));
+    const Dataset batch = Batch(R"(store_conf { path: "x.npy" label_path: "y.npy" batchsize: 10 }
+                                   augment_conf { crop: 3 pad: 1 mirror: true })",
+                                Phase::kTrain);
+    EXPECT_EQ(batch.labels.ToVector<float>(), batch.features.ToVector<float>());
+  }
+}
+
+TEST_P(BatchesOfData, IdsAndLabelsAreCheckedThroughSlices) {
+  WriteNpy("y.npy", Blob::From({2, 2}, std::vector<int32_t>{1, 4, 0, 3}));
+  const Job job = Job::FromText(R"(train_steps: 1 updater { type: kSGD } neuralnet {
+    layer { name: "data" type: kArrayInput store_conf { path: "x.npy" label_path: "y.npy" batchsize: 2 } }
+    layer { name: "x" type: kSlice slice_conf { slice_dim: 1 size: [2, 1] } }
+    layer { name: "y" type: kSlice srclayers: "data:1" slice_conf { slice_dim: 1 num_slices: 2 } }
+    layer { name: "table" type: kEmbedding srclayers: "x:1" embedding_conf { vocab_size: 3 feature_dim: 5 } }
+    layer { name: "five" type: kSoftmaxLoss srclayers: ["table", "y:1"] }
+    layer { name: "two" type: kSoftmaxLoss srclayers: ["x:0", "y:0"] } })");
+  WriteNpy("x.npy", Blob::From({2, 3}, std::vector<float>{0.5, 9, 2, -1, 7, 0}));
+  EXPECT_EQ(TrainHere(job).step, 1);
+  WriteNpy("x.npy", Blob::From({2, 3}, std::vector<float>{0.5, 9, 2, -1, 7, 3}));
+  EXPECT_THAT(ErrorOf([&] { TrainHere(job); }), Mentions("x.npy", "the id 3", "\"table\""));
+}
+
+TEST_P(BatchesOfData, AccuracyTakesTheAxisOfItsLoss) {
+  WriteNpy("x.npy", Blob::From({1, 2, 2}, std::vector<float>{1, 2, 0, 1}));
+  WriteNpy("y.npy", Blob::From({1, 2}, std::vector<int32_t>{0, 0}));
+  const Job job = Job::FromText(R"(train_steps: 0 neuralnet {
+    layer { name: "data" type: kArrayInput store_conf { path: "x.npy" label_path: "y.npy" batchsize: 1 } }
+    layer { name: "loss" type: kSoftmaxLoss softmaxloss_conf { axis: 1 } }
+    layer { name: "top" type: kAccuracy srclayers: "data" } })");
+  EXPECT_EQ(TrainHere(job).scores[Phase::kTest].values["top.accuracy"], 1);
+}
+
 TEST_P(BatchesOfData, AugmentationDrawsEveryCaseAndOnlyInTraining) {
   using Image = std::vector<float>;
   using testing::Contains;

@@ -15,9 +15,9 @@ constexpr const char* kBlocks = R"(block { name: "dense"
 
 using Blocks = FolderTest;
 
-// Each layer of the train net, with its sources.
-std::vector<std::string> Wiring(const Job& job) {
-  const NetSpec net = *SelectNet(Validated(job), Phase::kTrain);
+// Each layer of a net, with its sources.
+std::vector<std::string> Wiring(const Job& job, Phase phase = Phase::kTrain) {
+  const NetSpec net = *SelectNet(Validated(job), phase);
   std::vector<std::string> lines;
   for (const LayerSpec& layer : net.layers) {
     std::string& line = lines.emplace_back(layer.name());
@@ -49,6 +49,42 @@ TEST_F(Blocks, TakeSettingsFromTheirUseAndFromOverrides) {
   EXPECT_FALSE(made[3].has_innerproduct_conf());
 }
 
+TEST_F(Blocks, MayBeginAndEndWithLayersOfOneNet) {
+  const Job job = ToyJob({}, R"(block { name: "b"
+      layer { name: "in" type: kDropout include: kTrain }
+      layer { name: "act" type: kTanh }
+      layer { name: "out" type: kDropout include: kTrain } }
+    layer { name: "other" type: kReLU }
+    layer { name: "u" block: "b" repeat: 2 srclayers: "data" }
+    layer { name: "last" type: kReLU srclayers: "u" })");
+  EXPECT_THAT(
+      Wiring(job, Phase::kTest),
+      ElementsAre("data", "other data", "u.0.input data", "u.0.act u.0.input", "u.0 u.0.act",
+                  "u.1.input u.0", "u.1.act u.1.input", "u.1 u.1.act", "last u.1"));
+  EXPECT_THAT(Wiring(job), testing::IsSupersetOf({"u.0.in u.0.input", "u.0 u.0.out"}));
+}
+
+TEST_F(Blocks, TakeOnePartOfASlice) {
+  const Job job = ToyJob({}, std::string(kBlocks) + R"(
+    layer { name: "cut" type: kSlice slice_conf { slice_dim: 1 num_slices: 2 } }
+    layer { name: "r" block: "skip" innerproduct_conf { num_output: 3 } })");
+  EXPECT_THAT(Wiring(job), testing::IsSupersetOf({"r.input cut", "r.sum r.body.act r.input"}));
+}
+
+TEST_F(Blocks, TieTheirOwnParamsAndKeepTheirOwnWindows) {
+  const Job job = Validated(ToyJob({}, R"(block { name: "b"
+      layer { name: "a" type: kConvolution convolution_conf { kernel_x: 1 } param { name: "w" } }
+      layer { name: "b" type: kConvolution param { share_from: "w" } param { share_from: "a.bias" } }
+      layer { name: "c" type: kConvolution param { share_from: "outside.weight" } } }
+    layer { name: "u" block: "b" convolution_conf { kernel: 7 } })"));
+  const auto& made = job.proto().neuralnet().layer();
+  EXPECT_EQ(made[2].convolution_conf().ShortDebugString(), "kernel_x: 1 kernel_y: 7");
+  EXPECT_EQ(made[2].param(0).name(), "u.w");
+  EXPECT_EQ(made[3].param(0).share_from(), "u.w");
+  EXPECT_EQ(made[3].param(1).share_from(), "u.a.bias");
+  EXPECT_EQ(made[4].param(0).share_from(), "outside.weight");
+}
+
 TEST_F(Blocks, MistakesNameTheirLines) {
   const auto refusal = [](const std::string& more) {
     return ErrorOf([&] { Wiring(ToyJob({}, kBlocks + more)); });
@@ -58,6 +94,9 @@ TEST_F(Blocks, MistakesNameTheirLines) {
   EXPECT_THAT(refusal(R"(layer { name: "a" block: "dense" })"),
               Mentions("toy.conf:7", "a.fc", "num_output"));
   EXPECT_THAT(refusal(R"(layer { name: "a" block: "dense" type: kReLU })"), HasSubstr("no type"));
+  EXPECT_THAT(refusal(R"(layer { name: "a" type: kReLU }
+                         layer { name: "a" block: "dense" innerproduct_conf { num_output: 2 } })"),
+              HasSubstr("a layer of this name already"));
   EXPECT_THAT(refusal(R"(layer { name: "a" type: kReLU repeat: 2 })"),
               HasSubstr("repeat needs a block"));
   EXPECT_THAT(refusal(R"(layer { name: "a" block: "dense" repeat: 2000000000 })"),

@@ -95,11 +95,11 @@ TEST_P(ImageLayers, WrongShapesAreRefusedWithTheReason) {
   EXPECT_THAT(Refusal("type: kPooling pooling_conf { kernel: 2 pad: 2 }", {1, 1, 8, 8}),
               HasSubstr("pad is 2"));
   EXPECT_THAT(Refusal("type: kBatchNorm", {1, 8}), HasSubstr("batches of 2 or more"));
-  EXPECT_THAT(Refusal("type: kGRU gru_conf { dim_hidden: 2 }", {1, 8}),
+  EXPECT_THAT(Refusal("type: kGRU gru_conf { dim_hidden: 2 }", {1, 2, 2, 8}),
               HasSubstr("[batch, time, features]"));
-  EXPECT_THAT(Refusal("type: kSlice slice_conf { num_slices: 3 }", {1, 8}),
+  EXPECT_THAT(Refusal("type: kSlice slice_conf { slice_dim: 1 num_slices: 3 }", {1, 8}),
               Mentions("has 8", "3 slices"));
-  EXPECT_THAT(Refusal("type: kSlice slice_conf { slice_dim: 0 }", {2, 8}),
+  EXPECT_THAT(ErrorOf([&] { TrainHere(ToyJob({}, R"(layer { name: "cut" type: kSlice })")); }),
               HasSubstr("axis 0 is the batch"));
 }
 

@@ -154,7 +154,7 @@ TEST_P(FineTuning, AMismatchedHeadStartsAfreshOnlyOnRequest) {
   EXPECT_EQ(refused.status, 2);
   EXPECT_THAT(refused.err, Mentions("fc2.weight", "[3, 12]", "[5, 12]", "reset_mismatched"));
   EXPECT_THAT(Lamina(train + " --set reset_mismatched=true").err,
-              Mentions("loaded 2 params", "fc1.bias, fc1.weight", "no such param: extra.weight",
+              Mentions("loaded 2 params", "fc1.weight, fc1.bias", "no such param: extra.weight",
                        "afresh: fc2.weight, fc2.bias"));
   EXPECT_TRUE(
       Near(WeightsOf("runs/toy/model.safetensors").at("fc1.weight"), trained.at("fc1.weight"), 0));

@@ -188,7 +188,8 @@ CNN = Net(
     layer { name: "body" block: "normed" }
     layer { name: "sum" type: kAdd srclayers: ["body", "relu1"] }
     layer { name: "relu2" type: kReLU }
-    layer { name: "both" type: kConcate srclayers: ["relu1", "relu2"] }
+    layer { name: "both" type: kConcate srclayers: ["relu1", "relu2"]
+            concate_conf { concate_dim: 1 } }
     layer { name: "pool" type: kPooling pooling_conf { kernel: 2 stride: 1 } }
     layer { name: "head" type: kInnerProduct innerproduct_conf { num_output: 4 } }
     layer { name: "loss" type: kSoftmaxLoss softmaxloss_conf { label_smoothing: 0.1 } }""",

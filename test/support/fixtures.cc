@@ -16,6 +16,14 @@ void SkipUnlessRequired(const char* required_by, const std::string& why) {
   GTEST_SKIP() << why;
 }
 
+fs::path SharedOrSkip(const std::string& name) {
+  const char* shared = std::getenv("LAMINA_TEST_DATA");
+  fs::path path = fs::path(shared != nullptr ? shared : BuildFolder()) / name;
+  if (fs::exists(path)) return path;
+  SkipUnlessRequired("LAMINA_REQUIRE_DATA", "LAMINA_TEST_DATA has no " + name);
+  return {};
+}
+
 Device* GpuOrSkip() {
   try {
     return &OpenDevice("gpu");

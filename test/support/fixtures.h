@@ -27,6 +27,10 @@ class FolderTest : public testing::Test {
 // Skips the test, or fails it if the environment variable `required_by` is 1.
 void SkipUnlessRequired(const char* required_by, const std::string& why);
 
+// A path under LAMINA_TEST_DATA, or in a bundle. Empty, with the test skipped or failed, if it is
+// missing.
+fs::path SharedOrSkip(const std::string& name);
+
 // Null, with the test skipped or failed, if there is no GPU.
 Device* GpuOrSkip();
 

@@ -1,5 +1,7 @@
 // A block takes a part of one row of the table, and looks for its id among all. That is more work
-// than scattering, and needs no atomics, whose order would change the bits.
+// than scattering, and needs no atomics, whose order would change the bits. Where the table has
+// more rows than there are ids, it is zeroed, and a block takes the row of one id, at its first
+// place.
 #include "core/dispatch.h"
 #include "cuda/kernels/common.cuh"
 #include "cuda/kernels/kernels.h"
@@ -11,9 +13,16 @@ constexpr int kPerLane = 4;
 
 template <class Id, class T>
 __global__ void __launch_bounds__(1024)
-    SumByIdKernel(const Id* ids, int64_t count, const T* dy, int64_t width, Wide<T>* sums) {
+    SumByIdKernel(const Id* ids, int64_t count, bool by_place, const T* dy, int64_t width,
+                  int64_t rows, Wide<T>* sums) {
   const int64_t tiles = CeilDiv(width, kPerLane * kWarp);
-  const int64_t id = blockIdx.x / tiles;
+  const int64_t place = blockIdx.x / tiles;
+  if (by_place && !(ids[place] >= 0 && ids[place] < static_cast<Id>(rows))) return;
+  const int64_t id = by_place ? static_cast<int64_t>(ids[place]) : place;
+  for (int64_t first = 0; by_place && first < place; first += blockDim.y * kWarp) {
+    const int64_t earlier = first + threadIdx.y * kWarp + threadIdx.x;
+    if (__syncthreads_or(earlier < place && ids[earlier] == ids[place])) return;
+  }
   const int64_t left = blockIdx.x % tiles * kPerLane * kWarp + threadIdx.x;
   Wide<T> own[kPerLane] = {};
   for (int64_t first = threadIdx.y * kWarp; first < count; first += blockDim.y * kWarp) {
@@ -38,12 +47,15 @@ __global__ void __launch_bounds__(1024)
 
 void SumById(const Blob& ids, const Blob& dy, const Blob& sums) {
   const int64_t width = sums.shape()[1];
-  const int64_t blocks = sums.shape()[0] * CeilDiv(width, kPerLane * kWarp);
+  const int64_t rows = sums.shape()[0];
+  const bool by_place = rows > ids.size();
+  if (by_place) sums.Zero();
+  const int64_t blocks = (by_place ? ids.size() : rows) * CeilDiv(width, kPerLane * kWarp);
   const unsigned warps = blocks < 1024 ? 32 : 4;
   DispatchFloating(dy.dtype(), [&]<class T>() {
     Dispatch<int32_t, Wide<T>>(ids.dtype(), [&]<class Id>() {
       Launch(SumByIdKernel<Id, T>, dy.device(), {blocks, {kWarp, warps}}, ids.data<Id>(),
-             ids.size(), dy.data<T>(), width, sums.data<Wide<T>>());
+             ids.size(), by_place, dy.data<T>(), width, rows, sums.data<Wide<T>>());
     });
   });
 }

@@ -18,15 +18,6 @@ void MakeView(LayerProto& conf, const std::string& source) {
   conf.add_srclayers(source);
 }
 
-PlacedLayer Companion(const PlacedLayer& beside, const std::string& name, LayerType type) {
-  PlacedLayer layer{{}, beside.path};
-  layer.conf.set_name(name);
-  layer.conf.set_type(type);
-  *layer.conf.mutable_include() = beside.conf.include();
-  *layer.conf.mutable_exclude() = beside.conf.exclude();
-  return layer;
-}
-
 std::vector<PlacedLayer*> Named(Layers& layers, const std::string& name, const LayerProto& reader) {
   std::vector<PlacedLayer*> found;
   for (PlacedLayer& layer : layers) {

@@ -17,8 +17,6 @@ void RewriteSampling(const Job& job, Layers& layers);
 
 // Makes a layer a mere view of `source`, in the same nets and under the same name.
 void MakeView(LayerProto& conf, const std::string& source);
-// A new layer that is in the same nets as `beside`.
-PlacedLayer Companion(const PlacedLayer& beside, const std::string& name, LayerType type);
 
 void HoldAtZero(ParamProto& param);
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/fail.h"
+#include "core/log.h"
 #include "core/text.h"
 #include "cpu/kernels.h"
 #include "lamina/job.pb.h"
@@ -35,7 +36,9 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   if (store.has_std_file())
     deviations_ = net.AddState(name("std", store.std_file()), data.Row(), 1);
   if (net.num_sources() > 1) {
-    net.AddOutput(BlobSpec{net.source(1).shape.Row().Batched(batch), net.source(1).dtype});
+    Shape label = net.source(1).shape.Row();
+    if (conf.has_augment_conf()) label = SetUpLabelImages(label);
+    net.AddOutput(BlobSpec{label.Batched(batch), net.source(1).dtype});
   }
   net.AddScratch(images ? BlobSpec{{batch, sizeof(ImageGatherTask::Draw)}, DType::kUInt8}
                         : BlobSpec{{batch}, DType::kInt64});
@@ -83,6 +86,27 @@ Shape StoreInputLayer::SetUpImages(const LayerProto& conf, const Shape& image, P
   }
   scaling_ = DeviceConstant(std::move(scaling));
   return cut;
+}
+
+Shape StoreInputLayer::SetUpLabelImages(const Shape& label) {
+  ImageGatherTask& task = *images_;
+  const int64_t pixels = task.height * task.width;
+  const bool flat = label.rank() == 1 && (label[0] == pixels || label[0] == task.channels * pixels);
+  const bool planes = label.rank() > 1 && label[-2] == task.height && label[-1] == task.width;
+  if (!flat && !planes) {
+    if (label.rank() > 1 && task.at_random &&
+        (task.pad > 0 || task.mirror || task.out_width < task.width)) {
+      Warn("augment_conf moves images of {}x{}, and not their labels, which are {}", task.height,
+           task.width, label.ToString());
+    }
+    return label;
+  }
+  task.label_planes = label.size() / pixels;
+  if (flat) return {task.label_planes * task.out_height * task.out_width};
+  std::vector<int64_t> dims = label.dims();
+  dims.end()[-2] = task.out_height;
+  dims.end()[-1] = task.out_width;
+  return Shape(dims);
 }
 
 void StoreInputLayer::ComputeFeature(Phase, const Pass& pass) {

@@ -30,6 +30,9 @@ class StoreInputLayer : public Real<InputLayer> {
  private:
   // Returns the shape of an image of the batch.
   Shape SetUpImages(const LayerProto& conf, const Shape& image, Phase phase);
+  // Labels with a value for each pixel move with their image. Returns the shape of one in the
+  // batch.
+  Shape SetUpLabelImages(const Shape& label);
 
   std::optional<ImageGatherTask> images_;
   DeviceConstant scaling_;

@@ -14,6 +14,7 @@ class AccuracyLayer : public Floating<OutputLayer> {
     SoftmaxLossProto as_loss;
     as_loss.set_topk(own.topk());
     if (own.has_ignore_label()) as_loss.set_ignore_label(own.ignore_label());
+    if (own.has_axis()) as_loss.set_axis(own.axis());
     classes_.Setup(as_loss, net);
     net.AddMetric("accuracy");
   }
