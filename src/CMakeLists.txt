@@ -20,7 +20,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB_RECURSE engine CONFIGURE_DEPENDS
-     core/*.cc cpu/*.cc data/*.cc job/*.cc layers/*.cc model/*.cc net/*.cc report/*.cc train/*.cc)
+     core/*.cc cpu/*.cc data/*.cc fit/*.cc job/*.cc layers/*.cc model/*.cc net/*.cc report/*.cc train/*.cc)
 add_library(lamina SHARED ${engine} ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc)
 add_library(lamina::lamina ALIAS lamina)
 set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${LAMINA_ABI_VERSION})
@@ -45,6 +45,8 @@ file(GLOB kernels CONFIGURE_DEPENDS cpu/*.cc)
 set_source_files_properties(${kernels} PROPERTIES
   COMPILE_OPTIONS "-O2;-fno-math-errno;-fno-trapping-math"
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+
+set_source_files_properties(data/table/encoder.cc PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 add_executable(lamina_cli ${commands})

@@ -10,6 +10,7 @@
 namespace lamina {
 
 class Job;
+class ModelRunner;
 
 struct PredictOptions {
   std::string device = "cpu";            // As for OpenDevice.
@@ -30,9 +31,16 @@ class Predictor {
   Blob Predict(const Blob& rows) const;
   // For a net with several input layers: one blob for each, in the job's order.
   Blob Predict(const std::vector<Blob>& inputs) const;
+  // For a model of a table: rows of cells, written as in a CSV file, under these names in any
+  // order.
+  Blob PredictRows(const std::vector<std::string>& columns,
+                   const std::vector<std::vector<std::string>>& rows) const;
 
   // The shape of one row of each input.
   std::vector<Shape> input_shapes() const;
+  // The columns that a model of a table needs. Predict takes them in this order, if all are
+  // numbers.
+  std::vector<std::string> column_names() const;
   // The type to which rows are converted: fp32, or fp64 if the model was trained in it.
   DType dtype() const;
   // One name for each output column if the model is a classifier, else none.
@@ -45,8 +53,7 @@ class Predictor {
   const Job& job() const;
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<ModelRunner> runner_;
 };
 
 }  // namespace lamina

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/flags.h"
+#include "cli/table_flags.h"
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/text.h"
@@ -20,6 +21,7 @@ class PredictCommand : public Command {
     return "  lamina predict runs/mlp/model.safetensors images.npy\n"
            "  lamina predict runs/mlp/model.safetensors images.npy -o probabilities.npy\n"
            "  lamina predict runs/mlp/model.safetensors images.npy --layer relu2 -o features.npy\n"
+           "  lamina predict runs/sales/model.safetensors new.csv --id customer -o churn.csv\n"
            "  lamina predict runs/finetune/model.safetensors photos/ --id file";
   }
 
@@ -27,12 +29,14 @@ class PredictCommand : public Command {
     arguments.Required("MODEL", model_, "A model or a checkpoint");
     arguments.Required(
         "INPUT", inputs_,
-        "Raw rows, as an IDX or .npy file for each input layer; or images, or folders of them");
+        "Raw rows: a table, an array for each input layer, or images or folders of them");
     arguments.Optional("-o,--output", "OUT", output_,
                        "A .npy file, or else CSV; the default is standard output");
     arguments.Optional("--layer", "NAME", layer_,
                        "Write this layer's output in place of the prediction");
-    arguments.Optional("--id", "COLUMN", id_, "Start each row of CSV with this: for images, file");
+    arguments.Optional("--id", "COLUMN", id_,
+                       "Start each row of CSV with this column; for images, file");
+    table_.Declare(arguments);
     flags_.Declare(arguments);
   }
 
@@ -40,15 +44,13 @@ class PredictCommand : public Command {
     flags_.Apply();
     CheckOutput();
     const std::string device = flags_.OpenedDevice();
-    const Predictor predictor(model_, {device, layer_, flags_.overrides});
-    auto [predictions, images] = PredictFiles(predictor, inputs_);
-    if (!id_.empty() && (id_ != "file" || images.empty()))
-      Fail("--id is \"{}\", and the only id is \"file\", which images have", id_);
-    if (id_.empty() && images.size() > 1)
-      Note("the rows are in the order of the images' paths; --id file adds those");
-    Write(predictor, predictions, id_.empty() ? IdColumn() : IdColumn{id_, std::move(images)});
+    ModelRunner model(model_, {device, layer_, flags_.overrides});
+    const PredictRequest request{inputs_, id_, table_.Settings()};
+    const int64_t rows =
+        output_.ends_with(".npy") ? WriteArray(model, request) : WriteCsv(model, request);
+    if (!ToStandardOutput()) Note("wrote {} to {}", Plural(rows, "row"), output_);
     if (flags_.json) {
-      PrintJson({{"rows", predictions.shape()[0]}, {"output", output_}, {"device", device}});
+      PrintJson({{"rows", rows}, {"output", output_}, {"device", device}});
     }
     return 0;
   }
@@ -67,19 +69,36 @@ class PredictCommand : public Command {
     }
   }
 
-  void Write(const Predictor& predictor, const Blob& predictions, const IdColumn& ids) const {
-    if (ToStandardOutput()) return WritePredictionsCsv(predictor, predictions, ids, Print);
-    if (output_.ends_with(".npy")) {
-      WriteNpy(output_, predictions);
-    } else {
-      AtomicFile file(output_);
-      WritePredictionsCsv(predictor, predictions, ids,
-                          [&](std::string_view text) { file.Write(text); });
-      file.Commit();
+  int64_t WriteArray(ModelRunner& model, const PredictRequest& request) const {
+    if (!id_.empty()) Warn("--id has no effect on a .npy file");
+    std::vector<Blob> parts;
+    int64_t rows = 0;
+    PredictFiles(model, request, [&](const Blob& part, const auto&) {
+      rows += parts.emplace_back(part).shape()[0];
+    });
+    const Blob all(parts[0].shape().Row().Batched(rows));
+    for (int64_t first = 0; const Blob& part : parts) {
+      all.Rows(std::exchange(first, first + part.shape()[0]), part.shape()[0]).CopyFrom(part);
     }
-    Note("wrote {} to {}", Plural(predictions.shape()[0], "row"), output_);
+    WriteNpy(output_, all);
+    return rows;
   }
 
+  int64_t WriteCsv(ModelRunner& model, const PredictRequest& request) const {
+    std::optional<AtomicFile> file;
+    if (!ToStandardOutput()) file.emplace(output_);
+    PredictionsCsv csv(model, id_,
+                       [&](std::string_view text) { file ? file->Write(text) : Print(text); });
+    int64_t rows = 0;
+    PredictFiles(model, request, [&](const Blob& part, const std::vector<std::string>& ids) {
+      csv.Add(part, ids);
+      rows += part.shape()[0];
+    });
+    if (file) file->Commit();
+    return rows;
+  }
+
+  TableFlags table_;
   RunFlags flags_;
   std::string model_, output_, layer_, id_;
   std::vector<std::string> inputs_;

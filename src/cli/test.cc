@@ -1,8 +1,6 @@
-#include <fmt/core.h>
-
 #include "cli/flags.h"
-#include "core/text.h"
-#include "report/progress.h"
+#include "cli/table_flags.h"
+#include "fit/verdict.h"
 #include "report/scores_json.h"
 
 namespace lamina::cli {
@@ -19,25 +17,25 @@ class TestCommand : public Command {
     arguments.Required("MODEL", model_, "A model or a checkpoint");
     arguments.Optional("DATA", "", data_, "Raw rows; the default is the job's test data");
     arguments.Optional("--labels", "FILE", labels_, "Their labels");
+    table_.Declare(arguments);
     flags_.Declare(arguments);
   }
 
   int Run() override {
     flags_.Apply();
     const std::string device = flags_.OpenedDevice();
-    const Scores scores = Test(model_, {device, data_, labels_, flags_.overrides});
-    if (flags_.json) {
-      Json json = ToJson(scores);
-      json["device"] = device;
-      PrintJson(json);
-    } else {
-      Print(fmt::format("{}  ({})\n", FormatScores(scores), Plural(scores.rows, "row")));
-    }
+    const Verdict verdict =
+        Judge(model_, {device, data_, labels_, flags_.overrides}, table_.Settings(), false);
+    Json json = ToJson(verdict.scores);
+    json["device"] = device;
+    json.update(DetailsJson(verdict));
+    flags_.json ? PrintJson(json) : Print(ToText(verdict));
     return 0;
   }
 
  private:
   RunFlags flags_;
+  TableFlags table_;
   std::string model_, data_, labels_;
 };
 

@@ -23,6 +23,7 @@ class ElementKernels : public Component {
   // Multiplies or divides by a LossScale, between any floating-point types.
   virtual void Scale(const Blob& from, const Blob& loss_scale, bool divides,
                      const Blob& to) const = 0;
+  virtual void Multiply(const Blob& from, double factor, const Blob& to) const = 0;
 
   // Row i of y becomes row ids[i] of `table`, or of the identity if that is empty. Ids are int32 or
   // real. One that is not a whole number below `vocabulary` gives NaN.

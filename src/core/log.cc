@@ -16,7 +16,7 @@ namespace {
 
 struct LogState {
   std::mutex mutex;
-  std::set<std::string> warned;
+  std::set<std::string> said;
   bool status_shown = false;
 };
 
@@ -41,10 +41,15 @@ void StartLine(LogState& state) {
 
 }  // namespace
 
+bool IsNews(const std::string& line) {
+  const std::lock_guard lock(State().mutex);
+  return State().said.insert(line).second;
+}
+
 void LogLine(bool warning, const std::string& line) {
   LogState& state = State();
   const std::lock_guard lock(state.mutex);
-  if (warning && !state.warned.insert(line).second) return;
+  if (warning && !state.said.insert(line).second) return;
   StartLine(state);
   if (warning) {
     LOG(WARNING) << "warning: " << line;

@@ -17,6 +17,15 @@ void Note(fmt::format_string<Args...> format, Args&&... args) {
   LogLine(false, fmt::format(format, std::forward<Args>(args)...));
 }
 
+// Whether this is the first call with that line.
+bool IsNews(const std::string& line);
+
+template <class... Args>
+void NoteOnce(fmt::format_string<Args...> format, Args&&... args) {
+  const std::string line = fmt::format(format, std::forward<Args>(args)...);
+  if (IsNews(line)) LogLine(false, line);
+}
+
 // The same warning is given once, however many of a job's nets have the cause.
 template <class... Args>
 void Warn(fmt::format_string<Args...> format, Args&&... args) {

@@ -3,8 +3,13 @@
 #include <iconv.h>
 
 #include <algorithm>
+#include <bit>
+#include <clocale>
 #include <cstdint>
+#include <cstring>
+#include <cwctype>
 #include <optional>
+#include <vector>
 
 #include "core/fail.h"
 
@@ -27,6 +32,43 @@ std::optional<std::string> Recode(std::string_view bytes, const char* from, cons
   return output;
 }
 
+// Of the character that the text starts with, or 0 if it is not UTF-8.
+size_t LengthOfFirst(std::string_view text) {
+  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<uint8_t>(text[i]) : 0; };
+  const int first = byte(0);
+  if (first < 0x80) return 1;
+  if (first < 0xC2 || first > 0xF4) return 0;
+  // Overlong forms, surrogates, and what lies past U+10FFFF.
+  if ((first == 0xE0 && byte(1) < 0xA0) || (first == 0xED && byte(1) > 0x9F) ||
+      (first == 0xF0 && byte(1) < 0x90) || (first == 0xF4 && byte(1) > 0x8F)) {
+    return 0;
+  }
+  const size_t length = std::countl_one(static_cast<uint8_t>(first));
+  for (size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xC0) != 0x80) return 0;
+  }
+  return length;
+}
+
+size_t ValidPrefix(std::string_view text) {
+  size_t at = 0;
+  while (at < text.size()) {
+    uint64_t word = ~uint64_t{0};
+    if (at + sizeof word <= text.size()) std::memcpy(&word, text.data() + at, sizeof word);
+    const size_t length =
+        (word & 0x8080808080808080) == 0 ? sizeof word : LengthOfFirst(text.substr(at));
+    if (length == 0) break;
+    at += length;
+  }
+  return at;
+}
+
+void Append(wint_t code, std::string& text) {
+  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>(more == 0 ? code : 0xFF80U >> more | code >> 6 * more);
+  for (int i = more; i-- > 0;) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
+}
+
 }  // namespace
 
 std::string NormalizeText(std::string_view bytes) {
@@ -43,9 +85,44 @@ std::string NormalizeText(std::string_view bytes) {
   return text;
 }
 
-bool IsUtf8(std::string_view text) {
-  return std::all_of(text.begin(), text.end(), [](unsigned char c) { return c < 0x80; }) ||
-         Recode(text, "UTF-8", "UTF-16").has_value();
+bool IsUtf8(std::string_view text) { return ValidPrefix(text) == text.size(); }
+
+std::string MendUtf8(std::string_view text) {
+  static const std::vector<std::string> kUpperHalf = [] {
+    std::vector<std::string> characters;
+    for (int code = 0x80; code < 0x100; ++code) {
+      const std::string byte(1, static_cast<char>(code));
+      characters.push_back(Recode(byte, "WINDOWS-1252", "UTF-8").value_or(FromLatin1(byte)));
+    }
+    return characters;
+  }();
+  std::string mended;
+  while (true) {
+    const size_t valid = ValidPrefix(text);
+    mended += text.substr(0, valid);
+    if (valid == text.size()) return mended;
+    mended += kUpperHalf[static_cast<uint8_t>(text[valid]) - 0x80];
+    text.remove_prefix(valid + 1);
+  }
+}
+
+std::string FoldCaseAndSpace(std::string_view text) {
+  static const locale_t kUnicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  std::string folded;
+  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
+    length = std::max<size_t>(LengthOfFirst(text), 1);
+    wint_t code = static_cast<uint8_t>(text[0]) & (length == 1 ? 0xFF : 0x7F >> length);
+    for (size_t i = 1; i < length; ++i) code = code << 6 | (text[i] & 0x3F);
+    const bool space = code <= ' ' || code == 0xA0 || (code >= 0x2000 && code <= 0x200B) ||
+                       code == 0x202F || code == 0x3000 || code == 0xFEFF;
+    if (!space)
+      Append(kUnicode != nullptr ? towlower_l(code, kUnicode) : std::towlower(code), folded);
+  }
+  return folded;
+}
+
+size_t WidthOf(std::string_view text) {
+  return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
 }
 
 std::string FromLatin1(std::string_view bytes) {

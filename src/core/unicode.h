@@ -10,6 +10,12 @@ namespace lamina {
 std::string NormalizeText(std::string_view bytes);
 
 bool IsUtf8(std::string_view text);
+// With each byte that is no part of a UTF-8 character read as Windows' Latin-1.
+std::string MendUtf8(std::string_view text);
+// In lower case, and without any kind of space.
+std::string FoldCaseAndSpace(std::string_view text);
+// In a terminal's columns, roughly: one for each character.
+size_t WidthOf(std::string_view text);
 
 // Each byte as the character of that number, and back.
 std::string FromLatin1(std::string_view bytes);

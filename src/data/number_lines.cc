@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "data/table/tokenizer.h"
 
 namespace lamina {
 
@@ -45,13 +46,8 @@ std::vector<double> NumberLines::Read(int64_t index) const {
   std::string text(lines_[index].bytes, '\0');
   At(path_, [&] { file_.ReadAt(lines_[index].offset, text.data(), std::ssize(text)); });
   std::vector<double> numbers;
-  for (size_t begin = 0; begin < text.size();) {
-    const size_t end = std::min(text.find_first_of(separators_, begin), text.size());
-    std::string_view field = std::string_view(text).substr(begin, end - begin);
-    begin = end + 1;
-    field.remove_prefix(std::min(field.find_first_not_of(" \t"), field.size()));
-    field = field.substr(0, field.find_last_not_of(" \t") + 1);
-    if (field.empty()) continue;
+  Tokenizer tokenizer({separators_, 0, true});
+  for (const std::string_view field : tokenizer.Next(text).cells) {
     double& number = numbers.emplace_back(NAN);
     const char* last = field.data() + field.size();
     const bool whole =

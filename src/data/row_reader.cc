@@ -12,11 +12,17 @@ Dataset RowReader::Read() {
 
 void RowReader::ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const {
   const int64_t rows = into.features.shape()[0];
-  const auto at = [rows](const Blob& blob, int64_t i) {
-    return blob.empty() ? nullptr : static_cast<std::byte*>(blob.raw()) + blob.bytes() / rows * i;
-  };
-  cpu::ParallelEach(rows, into.features.shape().row_size(),
-                    [&](int64_t i) { ReadRow(row(i), at(into.features, i), at(into.labels, i)); });
+  if (rows == 0) return;
+  auto* features = static_cast<std::byte*>(into.features.raw());
+  auto* labels = into.labels.empty() ? nullptr : static_cast<std::byte*>(into.labels.raw());
+  const int64_t feature_bytes = into.features.bytes() / rows;
+  const int64_t label_bytes = into.labels.empty() ? 0 : into.labels.bytes() / rows;
+// Short rows go in runs, lest the threads contend for each.
+  const int64_t size = into.features.shape().row_size();
+  const int64_t run = std::max<int64_t>(2048 / size, 1);
+  cpu::ParallelEach((rows + run - 1) / run, run * size, [&](int64_t index) {
+    for (int64_t i = index * run; i < std::min((index + 1) * run, rows); ++i) ReadRow(row(i), features + i * feature_bytes, labels + i * label_bytes);
+  });
 }
 
 Dataset AllocateRows(const DataSpec& spec, int64_t rows) {

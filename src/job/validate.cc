@@ -4,14 +4,15 @@
 
 #include <cmath>
 #include <optional>
-
 #include <set>
+
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/unicode.h"
 #include "job/blocks.h"
 #include "job/parse.h"
 #include "job/singa/rewrite.h"
+#include "job/table_inputs.h"
 
 namespace lamina {
 namespace {
@@ -153,6 +154,7 @@ Job Validated(Job job) {
   FieldChecker(job).Check(job.proto(), "", "");
   job.LoadPlugins();
   RewriteSingaForms(job);
+  SplitTableInputs(job);
   CheckCombinations(job);
   return job;
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "core/log.h"
 #include "cpu/parallel.h"
 #include "data/array_file.h"
 #include "data/cifar.h"
@@ -47,10 +48,10 @@ Blob ReadRows(const std::string& path, LayerProto input, const Shape& row, DType
 
 // A batch at a time, so that the images need not fit in memory. One that is skipped gets a row of
 // NaN.
-Blob PredictImages(const Predictor& predictor, const LayerProto& input,
+Blob PredictImages(ModelRunner& model, const LayerProto& input,
                    const std::vector<std::string>& images) {
   const ImageFit fit =
-      At("the model cannot take images", [&] { return FitOf(input, predictor.input_shapes()[0]); });
+      At("the model cannot take images", [&] { return FitOf(input, model.rows()[0]); });
   const int64_t count = std::ssize(images);
   const Blob batch(fit.shape.Batched(std::min<int64_t>(count, input.store_conf().batchsize(0))),
                    DType::kUInt8);
@@ -62,7 +63,7 @@ Blob PredictImages(const Predictor& predictor, const LayerProto& input,
       faults.Try(first + i, "",
                  [&] { ReadImage(images[first + i], fit, batch.Rows(i, 1).data<uint8_t>()); });
     });
-    const Blob part = predictor.Predict(batch.Rows(0, rows));
+    const Blob part = model.Run({batch.Rows(0, rows)});
     if (first == 0) all = Blob(part.shape().Row().Batched(count));
     all.Rows(first, rows).CopyFrom(part);
   }
@@ -75,20 +76,36 @@ Blob PredictImages(const Predictor& predictor, const LayerProto& input,
 
 }  // namespace
 
-FilePredictions PredictFiles(const Predictor& predictor, const std::vector<std::string>& paths) {
-  const LayerProto input = SelectInferenceNet(predictor.job()).Inputs()[0]->conf;
-  const std::vector<Shape> shapes = predictor.input_shapes();
+void PredictFiles(ModelRunner& model, const PredictRequest& request, const PredictionSink& sink) {
+  const std::vector<std::string>& paths = request.paths;
+  const auto is_array = [](const std::string& path) {
+    return path.ends_with(".npy") || path.ends_with(".npy.gz");
+  };
+  if (model.table() != nullptr && std::ranges::none_of(paths, is_array)) {
+    for (const std::string& path : paths)
+      PredictTable(model, path, request.table, request.id, sink);
+    return;
+  }
+  if (request.table.ByteSizeLong() > 0) Warn("the flags for tables have no effect on this input");
+  const LayerProto input = SelectInferenceNet(model.job()).Inputs()[0]->conf;
+  const std::vector<Shape>& shapes = model.rows();
   const auto holds_images = [&](const std::string& path) {
     const InputKind kind = SniffInput(path);
     return kind == InputKind::kImage || kind == InputKind::kFolder ||
            (kind == InputKind::kText && input.type() == kImageFolderInput);
   };
   if (shapes.size() > 1 || !std::ranges::all_of(paths, holds_images)) {
+    if (!request.id.empty()) Fail("--id is \"{}\", and an array has no ids", request.id);
     std::vector<Blob> rows;
     for (const std::string& path : paths)
-      rows.push_back(ReadRows(path, input, shapes[std::min(rows.size(), shapes.size() - 1)],
-                              predictor.dtype()));
-    return {At(fmt::format("{}", fmt::join(paths, ", ")), [&] { return predictor.Predict(rows); })};
+      rows.push_back(
+          ReadRows(path, input, shapes[std::min(rows.size(), shapes.size() - 1)], model.dtype()));
+    return sink(At(fmt::format("{}", fmt::join(paths, ", ")),
+                   [&] {
+                     return model.table() != nullptr ? PredictNumbers(model, rows[0])
+                                                     : model.Run(rows);
+                   }),
+                {});
   }
   std::vector<std::string> images;
   for (const std::string& path : paths) {
@@ -100,7 +117,11 @@ FilePredictions PredictFiles(const Predictor& predictor, const std::vector<std::
     for (ListedImage& image : kind == InputKind::kFolder ? ListFolder(path) : ReadImageList(path))
       images.push_back(std::move(image.path));
   }
-  return {PredictImages(predictor, input, images), images};
+  if (!request.id.empty() && request.id != "file")
+    Fail("--id is \"{}\", and the only id that images have is \"file\"", request.id);
+  if (request.id.empty() && images.size() > 1)
+    Note("the rows are in the order of the images' paths; --id file adds those");
+  sink(PredictImages(model, input, images), images);
 }
 
 }  // namespace lamina

@@ -3,17 +3,19 @@
 #include <string>
 #include <vector>
 
-#include "lamina/predictor.h"
+#include "model/table_rows.h"
 
 namespace lamina {
 
-struct FilePredictions {
-  Blob values;
-  std::vector<std::string> images{};  // The path of each row, if the rows are images.
+struct PredictRequest {
+  // An array for each input layer; or, for a model with one, any number of tables, or of images and
+  // folders and lists of them. "-" is standard input.
+  std::vector<std::string> paths;
+  std::string id{};    // A table's column, or for images "file".
+  TableProto table{};  // Adds to a table model's settings.
 };
 
-// `paths` are an array for each input layer; or, for a model with one, any number of images,
-// folders of images, and lists of images.
-FilePredictions PredictFiles(const Predictor& predictor, const std::vector<std::string>& paths);
+// Gives `sink` the predictions in order, a part at a time, so that the rows need not fit in memory.
+void PredictFiles(ModelRunner& model, const PredictRequest& request, const PredictionSink& sink);
 
 }  // namespace lamina

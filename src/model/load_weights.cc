@@ -9,6 +9,7 @@
 #include "core/finite.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "job/table_inputs.h"
 #include "model/model_file.h"
 #include "model/singa_checkpoint.h"
 
@@ -158,6 +159,14 @@ class Loader {
   std::set<const Param*> loaded_;
 };
 
+std::optional<Job> JobOfModel(const std::filesystem::path& path) {
+  try {
+    return ReadModel(path).job;
+  } catch (const Error&) {
+    return std::nullopt;  // It is another's file, or else loading it says what is wrong.
+  }
+}
+
 const LayerProto& FirstOfType(const JobProto& job, LayerType type) {
   const auto& layers = job.neuralnet().layer();
   const auto found = std::ranges::find(layers, type, &LayerProto::type);
@@ -178,11 +187,8 @@ void InheritVocabulary(Job& job) {
   if (input.type() != kTextInput || input.text_conf().has_vocabulary()) return;
   std::string vocabulary;
   for (const std::string& path : job.proto().checkpoint_path()) {
-    try {
-      vocabulary =
-          FirstOfType(ReadModel(job.Locate(path)).job.proto(), kTextInput).text_conf().vocabulary();
-    } catch (const Error&) {
-      continue;  // It is another's file, or else loading it says what is wrong.
+    if (const std::optional<Job> earlier = JobOfModel(job.Locate(path))) {
+      vocabulary = FirstOfType(earlier->proto(), kTextInput).text_conf().vocabulary();
     }
   }
   for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
@@ -191,7 +197,32 @@ void InheritVocabulary(Job& job) {
   }
 }
 
+void InheritTableFindings(Job& job) {
+  if (FirstOfType(job.proto(), kTableInput).type() != kTableInput ||
+      TableOf(job.proto()) != nullptr)
+    return;
+  for (const std::string& path : job.proto().checkpoint_path()) {
+    const std::optional<Job> earlier = JobOfModel(job.Locate(path));
+    const TableProto* table = earlier ? TableOf(earlier->proto()) : nullptr;
+    if (table == nullptr || job.proto().reset_mismatched()) continue;
+    for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
+      if (layer.type() == kTableInput && InNet(layer, Phase::kTrain))
+        *layer.mutable_table_conf()->mutable_found() = table->found();
+    }
+    Note("the columns are filled, scaled and encoded as they were for {}", path);
+  }
+}
+
 std::optional<std::string> ChangeOfLabels(const JobProto& then, const JobProto& now) {
+  if (TableOf(then) != nullptr && TableOf(now) != nullptr) {
+    const auto encodings = [](TableFindingsProto found) {
+      found.clear_format();
+      return found.SerializeAsString();
+    };
+    if (encodings(TableOf(then)->found()) != encodings(TableOf(now)->found())) {
+      return "the table's training rows have changed, so its columns would be encoded differently";
+    }
+  }
   if (FirstOfType(then, kTextInput).text_conf().vocabulary() !=
       FirstOfType(now, kTextInput).text_conf().vocabulary()) {
     return "the text now has other characters, so their ids would change";

@@ -60,7 +60,11 @@ Prediction PredictionOf(NetSpec net, const std::string& layer) {
   }
   const auto loss = Registry::Global().Create<Layer>(target.type);
   const LossLayer::Scores scores = dynamic_cast<LossLayer&>(*loss).scores();
-  if (scores == LossLayer::Scores::kValues) return UpTo(net, target.sources[0], Kind::kValues);
+  if (scores == LossLayer::Scores::kValues) {
+    Prediction values = UpTo(net, target.sources[0], Kind::kValues);
+    values.of_labels = target.sources.size() > 1 && target.sources[1].output != 0;
+    return values;
+  }
   if (scores == LossLayer::Scores::kLogProbabilities)
     return UpTo(net, target.sources[0], Kind::kLogProbabilities);
 

@@ -15,6 +15,7 @@ struct Prediction {
   NetSpec net;
   Link result;
   Kind kind = Kind::kValues;
+  bool of_labels = false;  // It feeds a loss that compares it with an input's labels.
 
   // One batch for each input layer, in the shapes that a model's job gives.
   std::vector<DataSpec> Batches(DType real) const;

@@ -1,122 +1,49 @@
 #include "lamina/predictor.h"
 
-#include <algorithm>
-#include <mutex>
-#include <optional>
-
-#include "core/fail.h"
-#include "core/text.h"
-#include "model/loaded_net.h"
-#include "model/prediction.h"
-#include "net/replayer.h"
+#include "model/model_runner.h"
+#include "model/table_rows.h"
 
 namespace lamina {
-namespace {
 
-Blob InType(const Blob& blob, DType dtype) { return blob.dtype() == dtype ? blob : blob.As(dtype); }
-
-// All the predictors on a GPU share its one stream, and one of them may be capturing it.
-std::mutex& GpuMutex() {
-  static std::mutex mutex;
-  return mutex;
-}
-
-// `given` as [rows, row size]. It may also be one row on its own.
-Blob AsRows(const Blob& given, const Shape& row) {
-  const Shape& shape = given.shape();
-  if (shape.rank() > 0 && shape.row_size() == row.size()) {
-    return given.Reshaped({shape[0], row.size()});
-  }
-  if (shape == row || shape == Shape{row.size()}) return given.Reshaped({1, row.size()});
-  Fail("its shape is {}, and the model takes rows of {}, which have {}", shape.ToString(),
-       row.ToString(), Plural(row.size(), "value"));
-}
-
-}  // namespace
-
-class Predictor::Impl {
- public:
-  Impl(const std::filesystem::path& model, const PredictOptions& options)
-      : loaded_(model, options.device, options.overrides) {
-    const NetSpec whole = SelectInferenceNet(loaded_.job());
-    Prediction prediction = PredictionOf(whole, options.layer);
-    kind = prediction.kind;
-    const std::vector<DataSpec> inputs = prediction.Batches(loaded_.dtype());
-    for (const DataSpec& input : inputs) rows.push_back(input.features.shape.Row());
-    net_ = &loaded_.ForPredicting(std::move(prediction.net), inputs, prediction.result);
-    replayer_.emplace(net_->ops(), net_->device(), net_->plan().options.Enabled(kCapturePass));
-    if (kind != Prediction::Kind::kValues && net_->result().shape().rank() == 2) NameClasses();
-  }
-
-  Blob Predict(const std::vector<Blob>& given) {
-    if (given.size() != rows.size()) {
-      Fail("the model takes {}, and got {}", Plural(std::ssize(rows), "input"), given.size());
-    }
-    std::vector<Blob> inputs;
-    for (size_t i = 0; i < given.size(); ++i) {
-      inputs.push_back(AsRows(given[i], rows[i]));
-      if (inputs[i].shape()[0] != inputs[0].shape()[0]) {
-        Fail("input 1 has {}, and input {} has {}", Plural(inputs[0].shape()[0], "row"), i + 1,
-             inputs[i].shape()[0]);
-      }
-    }
-    const std::lock_guard lock(net_->device().kind() == DeviceKind::kCpu ? mutex_ : GpuMutex());
-    const Batches batches{inputs[0].shape()[0], net_->batches().batch_size};
-    const Blob result = net_->result();
-    Blob predictions(result.shape().Row().Batched(batches.rows));
-    for (int64_t b = 0; b < batches.per_epoch(); ++b) {
-      const StepInfo batch = batches.At(b);
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        const Blob part = InType(inputs[i].Rows(batch.position, batch.rows), loaded_.dtype());
-        net_->inputs()[i].data.features.Rows(0, batch.rows).CopyFrom(part);
-      }
-      replayer_->Run(0, 1, [&](int64_t) { return StepRecord{{0, 0, 0, batch.rows}}; });
-      predictions.Rows(batch.position, batch.rows)
-          .CopyFrom(InType(result.Rows(0, batch.rows), DType::kFloat32));
-    }
-    return predictions;
-  }
-
-  DType dtype() const { return loaded_.dtype(); }
-  const Job& job() const { return loaded_.job(); }
-
-  std::vector<Shape> rows;
-  std::vector<std::string> class_names;
-  Prediction::Kind kind;
-
- private:
-  void NameClasses() {
-    const int64_t classes = net_->result().shape().row_size();
-    for (const LayerProto& layer : loaded_.job().proto().neuralnet().layer()) {
-      const auto& names = layer.store_conf().class_name();
-      if (names.size() == classes) return class_names.assign(names.begin(), names.end());
-    }
-    for (int64_t c = 0; c < classes; ++c) class_names.push_back(std::to_string(c));
-  }
-
-  LoadedNet loaded_;
-  const NeuralNet* net_ = nullptr;
-  std::optional<Replayer> replayer_;
-  std::mutex mutex_;
-};
-
-Predictor::Predictor(const std::filesystem::path& model, const PredictOptions& options) {
-  const std::lock_guard lock(GpuMutex());
-  impl_ = std::make_unique<Impl>(model, options);
-}
+Predictor::Predictor(const std::filesystem::path& model, const PredictOptions& options)
+    : runner_(std::make_unique<ModelRunner>(model, options)) {}
 Predictor::Predictor(Predictor&&) noexcept = default;
 Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
 
-Blob Predictor::Predict(const Blob& rows) const { return impl_->Predict({rows}); }
-Blob Predictor::Predict(const std::vector<Blob>& inputs) const { return impl_->Predict(inputs); }
-std::vector<Shape> Predictor::input_shapes() const { return impl_->rows; }
-DType Predictor::dtype() const { return impl_->dtype(); }
-const std::vector<std::string>& Predictor::class_names() const { return impl_->class_names; }
-const Job& Predictor::job() const { return impl_->job(); }
-bool Predictor::gives_several_labels() const { return impl_->kind == Prediction::Kind::kEachLabel; }
+Blob Predictor::Predict(const Blob& rows) const { return Predict(std::vector{rows}); }
+
+Blob Predictor::Predict(const std::vector<Blob>& inputs) const {
+  return runner_->table() != nullptr && inputs.size() == 1 ? PredictNumbers(*runner_, inputs[0])
+                                                           : runner_->Run(inputs);
+}
+
+Blob Predictor::PredictRows(const std::vector<std::string>& columns,
+                            const std::vector<std::vector<std::string>>& rows) const {
+  return PredictCells(*runner_, columns, rows);
+}
+
+std::vector<Shape> Predictor::input_shapes() const {
+  return runner_->table() != nullptr ? std::vector{Shape{runner_->table()->found().column_size()}}
+                                     : runner_->rows();
+}
+
+std::vector<std::string> Predictor::column_names() const {
+  std::vector<std::string> names;
+  if (runner_->table() == nullptr) return names;
+  for (const FoundColumnProto& column : runner_->table()->found().column())
+    names.push_back(column.name());
+  return names;
+}
+
+DType Predictor::dtype() const { return runner_->dtype(); }
+const std::vector<std::string>& Predictor::class_names() const { return runner_->class_names(); }
+const Job& Predictor::job() const { return runner_->job(); }
+bool Predictor::gives_several_labels() const {
+  return runner_->kind() == Prediction::Kind::kEachLabel;
+}
 bool Predictor::gives_log_probabilities() const {
-  return impl_->kind == Prediction::Kind::kLogProbabilities;
+  return runner_->kind() == Prediction::Kind::kLogProbabilities;
 }
 
 }  // namespace lamina

@@ -28,7 +28,7 @@ void PointAt(NetSpec& spec, const TestOptions& options) {
     if (layer.role != Role::kInput) continue;
     StoreProto& store = *layer.conf.mutable_store_conf();
     std::error_code ignored;
-    if (layer.conf.type() != kImageFolderInput &&
+    if (layer.conf.type() != kImageFolderInput && layer.conf.type() != kTableInput &&
         std::filesystem::is_directory(options.data, ignored)) {
       layer.conf.set_type(kImageFolderInput);
       layer.type = LayerType_Name(kImageFolderInput);
@@ -41,6 +41,7 @@ void PointAt(NetSpec& spec, const TestOptions& options) {
     if (!options.data.empty()) {
       store.set_path(options.data);
       store.clear_stream();
+      if (layer.conf.has_table_conf()) layer.conf.mutable_table_conf()->clear_split();
       if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_begin();
       if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_end();
     }
@@ -51,10 +52,9 @@ void PointAt(NetSpec& spec, const TestOptions& options) {
 
 }  // namespace
 
-Scores Test(const std::filesystem::path& model, const TestOptions& options) {
-  std::deque<Feed> feeds;  // The net's streams must end first.
-  LoadedNet loaded(model, options.device, options.overrides);
-  NetSpec spec = SelectInferenceNet(loaded.job());
+NetSpec NetToTest(const std::filesystem::path& model, const Job& job, const TestOptions& options,
+                  const TableProto& extra) {
+  NetSpec spec = SelectInferenceNet(job);
   if (options.data.empty() && !HasTestData(spec)) {
     Fail("{}: its job has no test data; name some: lamina test MODEL DATA --labels FILE",
          model.string());
@@ -63,7 +63,21 @@ Scores Test(const std::filesystem::path& model, const TestOptions& options) {
     Warn("{}: its job's test data is its training data", model.string());
   }
   if (!options.data.empty() || !options.labels.empty()) PointAt(spec, options);
+  for (LayerSpec& layer : spec.layers) {
+    if (layer.conf.type() == kTableInput) layer.conf.mutable_table_conf()->MergeFrom(extra);
+  }
+  return spec;
+}
 
+Scores Test(const std::filesystem::path& model, const TestOptions& options) {
+  return Test(model, options, {});
+}
+
+Scores Test(const std::filesystem::path& model, const TestOptions& options,
+            const TableProto& extra) {
+  std::deque<Feed> feeds;  // The net's streams must end first.
+  LoadedNet loaded(model, options.device, options.overrides);
+  NetSpec spec = NetToTest(model, loaded.job(), options, extra);
   std::vector<Feed*> in_order;
   for (const LayerSpec* layer : spec.Inputs())
     in_order.push_back(&feeds.emplace_back(*layer, loaded.setting()));

@@ -37,6 +37,15 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
           node.on_host};
 }
 
+// What the targets that a node reads were divided by.
+double TargetScale(const Plan& plan, const Node& node) {
+  if (node.sources.size() < 2) return 1;
+  const Tensor& targets = plan.tensors[plan.Root(node.sources[1])];
+  return targets.labels
+             ? plan.spec.Inputs()[targets.input]->conf.table_conf().found().target().std()
+             : 1;
+}
+
 // Named as the comment on Scores says.
 std::map<std::string, double> Means(const Plan& plan, const Blob& sums) {
   std::map<std::string, std::vector<std::pair<std::string, double>>> by_name;
@@ -44,7 +53,8 @@ std::map<std::string, double> Means(const Plan& plan, const Blob& sums) {
     for (int i = 0; node.live() && i < std::ssize(node.declared.metrics); ++i) {
       const std::string& name = node.declared.metrics[i];
       by_name[name].emplace_back(node.spec->name(),
-                                 MeanOf(name, sums.Rows(node.first_metric + i, 1)));
+                                 MeanOf(name, sums.Rows(node.first_metric + i, 1)) *
+                                     (name == "rmse" ? TargetScale(plan, node) : 1));
     }
   }
   std::map<std::string, double> values;

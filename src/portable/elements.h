@@ -25,6 +25,13 @@ class Elements : public ElementKernels {
     });
   }
 
+  void Multiply(const Blob& from, double factor, const Blob& to) const override {
+    Loop::Dispatch(to.dtype(), [&]<class T>() {
+      MultiplyAll(to.device(), to.size(), from.data<T>(), static_cast<Real<T>>(factor),
+                  to.data<T>());
+    });
+  }
+
   void LookUp(const Blob& ids, int64_t vocabulary, const Blob& table,
               const Blob& y) const override {
     Loop::Dispatch(y.dtype(), [&]<class T>() {
@@ -64,6 +71,13 @@ class Elements : public ElementKernels {
                        bool divides, To* to) {
     Loop::Run(device, count, 1, [=] LAMINA_HOST_DEVICE(int64_t i, int64_t) {
       Loop::Store(to + i, Loop::Load(from + i) * (divides ? 1 / by->scale : by->scale));
+    });
+  }
+
+  template <class T>
+  static void MultiplyAll(Device& device, int64_t count, const T* from, Real<T> factor, T* to) {
+    Loop::Run(device, count, 1, [=] LAMINA_HOST_DEVICE(int64_t i, int64_t) {
+      Loop::Store(to + i, Loop::Load(from + i) * factor);
     });
   }
 

@@ -6,11 +6,20 @@
 #include <iterator>
 #include <span>
 #include <string>
+#include "data/table/cells.h"
+#include "report/scorecard.h"
 
 namespace lamina {
 namespace {
 
+// An apostrophe keeps a spreadsheet from running text as a formula.
 std::string Cell(const std::string& text) {
+  const std::string_view start = Trimmed(text).substr(0, 1);
+  const bool signed_number = (start == "-" || start == "+") &&
+                             text.find_first_not_of("+-0123456789.eE") == std::string::npos &&
+                             ParseNumber(text, {});
+  if (start.find_first_of("=+-@") == 0 && !signed_number && text.size() > 1)
+    return Cell("'" + text);
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
@@ -24,10 +33,9 @@ std::string Header(const std::vector<std::string>& classes, int64_t width) {
   return header + '\n';
 }
 
-// Ties go to the higher index, as in accuracy. A row of NaN has no class.
+// A row of NaN has no class.
 std::string BestClass(const std::vector<std::string>& classes, std::span<const float> scores) {
-  size_t best = 0;
-  for (size_t c = 1; c < scores.size(); ++c) best = scores[c] >= scores[best] ? c : best;
+  const int32_t best = BestOf(scores);
   return std::isnan(scores[best]) ? "" : Cell(classes[best]);
 }
 
@@ -43,28 +51,31 @@ std::string LikelyLabels(const std::vector<std::string>& labels, std::span<const
 
 }  // namespace
 
-void WritePredictionsCsv(const Predictor& predictor, const Blob& predictions, const IdColumn& ids,
-                         const std::function<void(std::string_view)>& write) {
+void PredictionsCsv::Add(const Blob& predictions, const std::vector<std::string>& ids) {
   constexpr size_t kPiece = 1 << 16;
-  const std::vector<std::string>& classes = predictor.class_names();
-  const bool logs = predictor.gives_log_probabilities();
+  const std::vector<std::string>& classes = model_->class_names();
+  const bool logs = model_->kind() == Prediction::Kind::kLogProbabilities;
   const int64_t width = predictions.shape().row_size();
-  std::string text = (ids.name.empty() ? "" : Cell(ids.name) + ',') + Header(classes, width);
+  std::string text;
+  if (!std::exchange(started_, true))
+    text = (id_name_.empty() ? "" : Cell(id_name_) + ',') + Header(classes, width);
   for (int64_t r = 0; r < predictions.shape()[0]; ++r) {
     const std::span<const float> row = predictions.span<float>().subspan(r * width, width);
-    if (!ids.name.empty()) text += Cell(ids.values[r]) + ',';
+    if (!id_name_.empty()) text += Cell(ids[r]) + ',';
     if (!classes.empty())
-      text += (predictor.gives_several_labels() ? LikelyLabels : BestClass)(classes, row) + ',';
+      text += (model_->kind() == Prediction::Kind::kEachLabel ? LikelyLabels : BestClass)(classes,
+                                                                                          row) +
+              ',';
     for (const float value : row) {
       const float shown = logs ? std::exp(value) : value;
       fmt::format_to(std::back_inserter(text), "{},", std::isnan(shown) ? std::abs(shown) : shown);
     }
     text.back() = '\n';
     if (text.size() < kPiece) continue;
-    write(text);
+    write_(text);
     text.clear();
   }
-  write(text);
+  write_(text);
 }
 
 }  // namespace lamina

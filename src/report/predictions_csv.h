@@ -3,19 +3,25 @@
 #include <functional>
 #include <string_view>
 
-#include "lamina/predictor.h"
+#include "model/model_runner.h"
 
 namespace lamina {
 
-// A first column that says which row is which. With no name, there is none.
-struct IdColumn {
-  std::string name;
-  std::vector<std::string> values;
-};
+// A header and then a line for each row. A classifier's columns are `prediction,p_<class>,...`;
+// another model's are `prediction`, or `prediction_0,...`. An id, if it has a name, comes first.
+class PredictionsCsv {
+ public:
+  using Write = std::function<void(std::string_view)>;
 
-// Hands `write` a header and then a line for each row, in pieces. A classifier's columns are
-// `prediction,p_<class>,...`; another model's are `prediction`, or `prediction_0,...`.
-void WritePredictionsCsv(const Predictor& predictor, const Blob& predictions, const IdColumn& ids,
-                         const std::function<void(std::string_view)>& write);
+  PredictionsCsv(const ModelRunner& model, std::string id_name, Write write)
+      : model_(&model), id_name_(std::move(id_name)), write_(std::move(write)) {}
+  void Add(const Blob& predictions, const std::vector<std::string>& ids);
+
+ private:
+  const ModelRunner* model_;
+  std::string id_name_;
+  Write write_;
+  bool started_ = false;
+};
 
 }  // namespace lamina

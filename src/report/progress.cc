@@ -18,10 +18,13 @@ std::string FormatScore(const std::string& name, double value) {
 }  // namespace
 
 std::string FormatScores(const Scores& scores) {
+  constexpr size_t kMostShown = 7;  // Beyond that, only those of the whole net.
   std::string text =
       scores.values.contains("loss") ? FormatScore("loss", scores.values.at("loss")) : "";
   for (const auto& [name, value] : scores.values) {
-    if (name != "loss") text += (text.empty() ? "" : "  ") + FormatScore(name, value);
+    if (name != "loss" &&
+        (scores.values.size() <= kMostShown || name.find('.') == std::string::npos))
+      text += (text.empty() ? "" : "  ") + FormatScore(name, value);
   }
   return text;
 }

@@ -1,4 +1,4 @@
-#include "lamina/driver.h"
+#include "train/driver.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +7,7 @@
 #include "core/log.h"
 #include "core/stopwatch.h"
 #include "core/text.h"
+#include "job/parse.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
 #include "model/model_file.h"
@@ -52,8 +53,8 @@ class Driver {
     AddEvaluation(Phase::kTest, conf_.test_steps(), {conf_.test_freq(), conf_.test_after()});
   }
 
-  TrainResult Run() {
-    Start();
+  TrainResult Run(const std::string& job_text) {
+    Start(job_text);
     const int64_t first_step = step_;
     while (!Finished() && !StopAsked()) {
       Advance();
@@ -96,7 +97,7 @@ class Driver {
   }
 
   // Nothing in the workspace changes until all that can be refused has been read.
-  void Start() {
+  void Start(const std::string& job_text) {
     Job as_run = planned_.job();
     std::optional<Checkpoint> resumed;
     if (options_.resume) resumed = ResumeNewest(workspace_, planned_, worker_);
@@ -115,7 +116,7 @@ class Driver {
       state_ = {worker_.Save(conf_.step()), {}, conf_.step()};
     }
     step_ = state_.snapshot.step;
-    workspace_.WriteJob(as_run);
+    workspace_.WriteJob(job_text.empty() ? PrintText(as_run.proto()) : job_text);
     metrics_.emplace(workspace_.metrics(), state_.metric_lines);
     Note("training {} on {} ({}): {}, {}, {}", conf_.has_name() ? conf_.name() : "the job",
          planned_.device().name(), planned_.device().description(),
@@ -271,17 +272,23 @@ class Driver {
 }  // namespace
 
 TrainResult Train(const Job& job, const TrainOptions& options) {
+  return TrainFromText(job, "", options);
+}
+
+TrainResult TrainFromText(const Job& job, const std::string& job_text,
+                          const TrainOptions& options) {
   PlanRequest request{options.device};
   for (const auto& [phase, data] : options.data) request.data[phase] = {data};
   TrainOptions own = options;
   Job started = options.resume ? ResumingSingasRun(job, own.resume) : job;
   InheritVocabulary(started);
+  InheritTableFindings(started);
   PlannedJob planned(started, request);
   const std::filesystem::path folder = Workspace::Locate(planned.job());
   planned.ReadData();
   planned.Allocate();
   const Workspace workspace(folder);
-  return Driver(planned, workspace, own).Run();
+  return Driver(planned, workspace, own).Run(job_text);
 }
 
 }  // namespace lamina

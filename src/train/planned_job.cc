@@ -71,6 +71,12 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
     inputs.push_back(
         WithRows(feed->spec(), split && phase == Phase::kVal ? held : feed->rows() - held));
   }
+  auto feed = part.feeds.begin();
+  for (LayerSpec& layer : spec.layers) {
+    if (layer.role != Role::kInput) continue;
+    if (layer.conf.type() == kTableInput) (*feed)->Complete(layer.conf);
+    ++feed;
+  }
   PlanOptions options = WithStreams(options_, part.feeds);
   options.learns = phase == Phase::kTrain;
   const JobProto& conf = job_.proto();

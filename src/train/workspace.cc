@@ -16,7 +16,6 @@
 
 #include "core/fail.h"
 #include "core/log.h"
-#include "job/parse.h"
 
 namespace lamina {
 namespace {
@@ -112,12 +111,12 @@ void Workspace::SetAsideEarlierRun(JobProto& job) const {
   Note("moved the earlier run's files to {}", aside.string());
 }
 
-void Workspace::WriteJob(const Job& job) const {
+void Workspace::WriteJob(const std::string& text) const {
   const fs::path path = job_file();
   if (path.filename() != "job.conf") {
     Note("the job.conf in the workspace is yours, so the job as it ran is in {}", path.string());
   }
-  WriteFile(path, fmt::format("{}\n{}", kJobHeading, PrintText(job.proto())));
+  WriteFile(path, fmt::format("{}\n{}", kJobHeading, text));
 }
 
 }  // namespace lamina

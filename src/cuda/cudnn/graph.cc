@@ -126,7 +126,7 @@ std::optional<Engine> Engine::Find(Device& device, Descriptor operation, const O
     // Compiling takes up to a second for each.
     std::stable_partition(configs.begin(), configs.end(), std::not_fn(IsCompiledAtRunTime));
     for (const Descriptor& config : configs) {
-      if (!IsExactEnough(config, options.tensor_cores)) continue;
+      if (!options.is_exact && !IsExactEnough(config, options.tensor_cores)) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.Set(kPlanHandle, CUDNN_TYPE_HANDLE, handle)
           .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);

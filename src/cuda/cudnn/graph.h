@@ -51,6 +51,8 @@ class Engine {
   struct Options {
     bool tensor_cores = false;
     int64_t most_bytes = int64_t{1} << 30;  // Of the workspace.
+    // The operation gives the same bits in any order, whatever is noted of its engine.
+    bool is_exact = false;
   };
 
   // The one that cuDNN's heuristic ranks first among the deterministic ones, if there is one.

@@ -53,7 +53,7 @@ class CudnnPoolLayer : public PoolingLayer {
       return PoolingLayer::Prepare(net, output);
     }
     AddWorkspace(net, {forward_, backward_});
-    // Where windows overlap, cuDNN's gradient of a maximum is not deterministic, so ours stands in.
+    // Our gradient stands in, which sends a maximum's to the first of equals on every device.
     if (backward_ || net.phase() != Phase::kTrain) return;
     net.AddScratch({output, DType::kInt32});
     net.AddScratch({output, net.dtype()});
@@ -84,8 +84,9 @@ class CudnnPoolLayer : public PoolingLayer {
             .Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, pooling)
             .Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC, Tensor(kX, net.dtype(), in))
             .Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC, Tensor(kY, net.dtype(), out)),
-        {});
-    if (!forward_ || net.phase() != Phase::kTrain) return;
+        {.is_exact = !task_.average});
+    // cuDNN 9.14 and 9.19 crash when they are asked for a maximum's gradient from x and y.
+    if (!forward_ || !task_.average || net.phase() != Phase::kTrain) return;
     backward_ = Engine::Find(
         net.device(),
         Descriptor(CUDNN_BACKEND_OPERATION_RESAMPLE_BWD_DESCRIPTOR)

@@ -1,6 +1,8 @@
-// y = x1 + x2 + ..., for two or more sources of one shape. Each gets dy as its gradient.
+// y = x1 + x2 + ..., or their mean, for two or more sources of one shape.
+#include "core/element_kernels.h"
 #include "core/fail.h"
 #include "core/operators.h"
+#include "lamina/job.pb.h"
 #include "layers/built_in.h"
 
 namespace lamina {
@@ -8,7 +10,8 @@ namespace {
 
 class AddLayer : public Floating<ConnectionLayer> {
  public:
-  void Setup(const LayerProto&, SetupContext& net) override {
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    factor_ = conf.add_conf().mean() ? 1.0 / net.num_sources() : 1;
     if (net.num_sources() < 2) Fail("it adds two or more sources; name them in srclayers");
     for (int i = 1; i < net.num_sources(); ++i) {
       if (FeatureShape(net, i) != FeatureShape(net, 0)) Fail("its sources must have one shape");
@@ -23,20 +26,30 @@ class AddLayer : public Floating<ConnectionLayer> {
       OperatorsOf(pass.device())
           .Add(i == 1 ? pass.source(0) : pass.output(0), pass.source(i), pass.output(0));
     }
+    if (factor_ != 1) Scale(pass.output(0), pass.output(0));
   }
 
   void ComputeGradient(const Pass& pass) override {
     for (int i = 0; i < pass.num_sources(); ++i) {
-      if (pass.wants_source_grad(i)) pass.source_grad(i).CopyFrom(pass.output_grad(0));
+      if (pass.wants_source_grad(i)) Scale(pass.output_grad(0), pass.source_grad(i));
     }
   }
+
+ private:
+  void Scale(const Blob& from, const Blob& to) const {
+    factor_ == 1 ? to.CopyFrom(from)
+                 : KernelsOf<ElementKernels>(to.device()).Multiply(from, factor_, to);
+  }
+
+  double factor_ = 1;
 };
 
 }  // namespace
 
 LAMINA_REGISTER(registry) {
-  AddForEveryDevice<AddLayer>(registry, "kAdd",
-                              {.summary = "Adds two or more sources of one shape"});
+  AddForEveryDevice<AddLayer>(
+      registry, "kAdd",
+      {.summary = "Adds or averages two or more sources of one shape", .settings = {"add_conf"}});
 }
 
 }  // namespace lamina

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lamina {
+
+struct Dialect {
+  std::string separators = ",";  // Each of them ends a cell.
+  char quote = '"';              // 0 for none.
+  bool merges = false;           // A run of separators is one, and none is needed at a line's ends.
+};
+
+using Cells = std::span<const std::string_view>;
+
+// Cuts text into rows of cells, by RFC 4180. Spaces around a cell are dropped. A quote means
+// something only at a cell's start and end, and inside those a backslash may escape one too.
+class Tokenizer {
+ public:
+  struct Row {
+    Cells cells;  // They last until the next call.
+    size_t bytes = 0;
+    int64_t lines = 1;
+    bool has_open_quote = false;  // It then ends at its first line's end.
+  };
+
+  explicit Tokenizer(const Dialect& dialect);
+
+  // The row that `text` starts with.
+  Row Next(std::string_view text);
+
+ private:
+  enum Class : uint8_t { kPlain, kSpace, kSeparator, kLineEnd };
+
+  Class ClassAt(std::string_view text, size_t at) const {
+    return at < text.size() ? classes_[static_cast<uint8_t>(text[at])] : kLineEnd;
+  }
+  // If a whole quoted cell starts at `at`, adds it and moves past it.
+  bool TakeQuoted(std::string_view text, size_t& at, Row& row);
+
+  std::array<Class, 256> classes_{};
+  char quote_;
+  bool merges_;
+  std::vector<std::string_view> cells_;
+  std::deque<std::string> unescaped_;
+};
+
+}  // namespace lamina

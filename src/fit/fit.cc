@@ -1,0 +1,132 @@
+#include "fit/fit.h"
+
+#include <fmt/ranges.h>
+
+#include <chrono>
+#include <cmath>
+
+#include "core/fail.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "data/table/encoder.h"
+#include "data/table/findings.h"
+#include "data/table/split.h"
+#include "fit/search.h"
+#include "report/progress.h"
+#include "train/driver.h"
+#include "train/planned_job.h"
+#include "train/workspace.h"
+
+namespace lamina {
+namespace {
+
+std::string Examples(const FoundColumnProto& found, const Column& column) {
+  constexpr int kMostListed = 3;
+  if (found.kind() == CATEGORY) {
+    std::vector<std::string> names;
+    for (int i = 0; i < std::min(found.category_size(), kMostListed); ++i)
+      names.push_back(Shown(found.category(i)));
+    return fmt::format("{}: {}{}", found.category_size(), fmt::join(names, ", "),
+                       found.category_size() > kMostListed ? ", ..." : "");
+  }
+  double least = INFINITY;
+  double most = -least;
+  for (const double value : column.values)
+    std::tie(least, most) = std::pair(std::fmin(least, value), std::fmax(most, value));
+  if (found.kind() == BOOLEAN) return fmt::format("{:.0f}% yes", 100 * found.mean());
+  if (found.kind() == NUMBER) return fmt::format("{:.7g} to {:.7g}", least, most);
+  const auto date = [](double days) {
+    const std::chrono::year_month_day day(
+        std::chrono::sys_days(std::chrono::days(std::lround(std::floor(days)))));
+    return fmt::format("{}-{:02}-{:02}", static_cast<int>(day.year()),
+                       static_cast<unsigned>(day.month()), static_cast<unsigned>(day.day()));
+  };
+  return date(least) + " to " + date(most);
+}
+
+void ShowColumns(const TableData& data, const TableFindingsProto& found) {
+  constexpr size_t kMostListed = 100;
+  std::map<std::string, std::vector<std::string>> facts;
+  const auto add = [&](const FoundColumnProto& own, const Column& column, const char* kind) {
+    const auto gaps =
+        std::ranges::count_if(column.values, [](double value) { return std::isnan(value); });
+    facts[own.name()] = {kind, gaps > 0 ? FormatCount(gaps) : "", Examples(own, column)};
+  };
+  auto column = data.features.begin();
+  for (const FoundColumnProto& own : found.column()) {
+    column = std::ranges::find(column, data.features.end(), own.name(), &Column::name);
+    add(own, *column,
+        own.kind() == NUMBER     ? "number"
+        : own.kind() == CATEGORY ? "category"
+        : own.kind() == DATE     ? "date"
+                                 : "boolean");
+  }
+  if (data.target)
+    add(found.target(), *data.target,
+        found.target().kind() == NUMBER ? "target: regress" : "target: classify");
+  for (const auto& [name, why] : DroppedColumns(data, found)) facts[name] = {"dropped", "", why};
+  std::vector<std::vector<std::string>> lines{{"", "column", "kind", "missing", "values"}};
+  for (size_t c = 0; c < data.column_names.size(); ++c) {
+    const std::string& name = data.column_names[c];
+    if (c >= kMostListed && name != found.target().name()) continue;
+    lines.push_back({std::to_string(c + 1), Shown(name)});
+    lines.back().insert(lines.back().end(), facts[name].begin(), facts[name].end());
+  }
+  Note("\n{}", FormatTable(lines));
+}
+
+// A job that is planned and not run, so that a wrong test file, flag or workspace is refused at
+// once.
+std::unique_ptr<PlannedJob> Rehearse(const FitRequest& request) {
+  Job job = Job::FromText(JobText(request.problem, {0, {8}, 0, 0.001, 0, 32, 1}), "fit");
+  Workspace::Locate(job);
+  return std::make_unique<PlannedJob>(job, PlanRequest{request.device});
+}
+
+}  // namespace
+
+FitResult Fit(FitRequest request) {
+  constexpr int64_t kFewestRows = 10;
+  constexpr int64_t kMostResidentBytes = 1'000'000'000;
+  Problem& problem = request.problem;
+  const std::shared_ptr<const TableData> data = LoadTable(problem.path, problem.table);
+  if (data->size() < kFewestRows) {
+    Fail("{}: it has {}, and fit needs {} to hold some out", data->path,
+         Plural(data->size(), "row"), kFewestRows);
+  }
+  const std::vector<int64_t> rows = RowsFor(Phase::kTrain, *data, problem.table.split());
+  std::map<int, int64_t> widths;
+  const auto features = [&](int bins) {
+    if (widths.contains(bins)) return widths[bins];
+    TableProto conf = problem.table;
+    conf.set_bins(bins);
+    const TableFindingsProto found = FindEncodings(*data, rows, conf);
+    if (widths.empty()) ShowColumns(*data, found);
+    problem.classes = found.target().category_size();
+    return widths[bins] = TableEncoder(found, data->features).width();
+  };
+  problem.rows = std::ssize(rows);
+  problem.streams = 16 * features(0) * problem.rows > kMostResidentBytes;
+  const std::unique_ptr<PlannedJob> rehearsal =
+      Rehearse(request);  // It keeps the test file's rows.
+
+  Note("choosing a net, by validation:");
+  const Recipe recipe = ChooseRecipe(problem, features, request.device);
+  Note("chose {} of {}", Plural(recipe.members, "member"), Describe(recipe));
+
+  const std::string text = JobText(problem, recipe);
+  Job job = Job::FromText(text, "fit");
+  for (const std::string& assignment : request.overrides) job.Set(assignment);
+  const auto show = [&](Phase, int64_t step, const Scores& scores) {
+    if (TerminalWidth() > 0) ShowStatus(fmt::format("step {}  {}", step, FormatScores(scores)));
+  };
+  FitResult result{TrainFromText(
+      job, request.overrides.empty() ? text : "",
+      {.device = request.device, .stop = request.stop ? request.stop() : nullptr, .report = show})};
+  if (!result.run.model.empty() && result.run.scores.contains(Phase::kTest)) {
+    result.verdict = Judge(result.run.model, {result.run.device}, {}, true);
+  }
+  return result;
+}
+
+}  // namespace lamina

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <atomic>
+
+#include "fit/recipe.h"
+#include "fit/verdict.h"
+
+namespace lamina {
+
+struct FitRequest {
+  Problem problem;  // Without what the table itself must show: its rows and classes.
+  std::string device{};
+  std::vector<std::string> overrides{};              // Of the job that it writes.
+  std::function<const std::atomic<bool>*()> stop{};  // Is asked when there is a run to save.
+};
+
+struct FitResult {
+  TrainResult run;
+  std::optional<Verdict> verdict{};  // None if the run was stopped, or has no test rows.
+};
+
+// Reads a table, chooses a net, writes its job, trains it and judges it.
+FitResult Fit(FitRequest request);
+
+}  // namespace lamina

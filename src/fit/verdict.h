@@ -1,0 +1,32 @@
+// What a model of a table is worth.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <variant>
+
+#include "lamina/driver.h"
+#include "report/scorecard.h"
+
+namespace lamina {
+
+struct Verdict {
+  struct Importance {
+    std::string column;
+    double loss_of_score;  // Accuracy lost, or RMSE gained, when the column is shuffled.
+  };
+
+  Scores scores;  // As Test gives them.
+  std::variant<std::monostate, ClassScorecard, AmountScorecard>
+      card{};                         // None but for a table's target.
+  std::vector<Importance> columns{};  // The most important first.
+};
+
+// `extra` adds to the table's settings.
+Verdict Judge(const std::filesystem::path& model, const TestOptions& options,
+              const TableProto& extra, bool ranks_columns);
+
+std::string ToText(const Verdict& verdict);
+// All but `scores`.
+nlohmann::ordered_json DetailsJson(const Verdict& verdict);
+
+}  // namespace lamina

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "lamina/predictor.h"
+#include "model/loaded_net.h"
+#include "model/prediction.h"
+#include "net/replayer.h"
+
+namespace lamina {
+
+// Runs a model's net on what its input layers read: raw rows, or a table's encoded ones.
+class ModelRunner {
+ public:
+  ModelRunner(const std::filesystem::path& model, const PredictOptions& options);
+
+  // From any thread. A table's target comes back in the user's units.
+  Blob Run(const std::vector<Blob>& inputs);
+
+  const Job& job() const { return loaded_.job(); }
+  DType dtype() const { return loaded_.dtype(); }
+  Prediction::Kind kind() const { return kind_; }
+  const std::vector<Shape>& rows() const { return rows_; }
+  const std::vector<std::string>& class_names() const { return class_names_; }
+  // Null unless the model's one input is a table.
+  const TableProto* table() const { return table_ ? &*table_ : nullptr; }
+  bool gives_amounts() const { return unscales_; }  // Of that table's target.
+
+ private:
+  ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
+              const std::lock_guard<std::mutex>& gpu_lock);
+  void NameClasses();
+
+  LoadedNet loaded_;
+  const NeuralNet* net_ = nullptr;
+  std::optional<Replayer> replayer_;
+  std::mutex mutex_;
+  Prediction::Kind kind_;
+  std::vector<Shape> rows_;
+  std::vector<std::string> class_names_;
+  std::optional<TableProto> table_;
+  bool unscales_ = false;
+};
+
+// `given` as [rows, row size]. It may also be one row on its own.
+Blob AsRows(const Blob& given, const Shape& row);
+
+}  // namespace lamina

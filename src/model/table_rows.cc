@@ -1,0 +1,138 @@
+#include "model/table_rows.h"
+
+#include <cmath>
+
+#include "core/dispatch.h"
+#include "core/fail.h"
+#include "core/text.h"
+#include "cpu/parallel.h"
+#include "data/table/encoder.h"
+
+namespace lamina {
+namespace {
+
+// `columns` are the model's, in order.
+Blob PredictColumns(ModelRunner& model, std::vector<Column> columns) {
+  constexpr int64_t kRowsAtOnce = 4096;
+  const TableFindingsProto& found = model.table()->found();
+  for (int c = 0; c < found.column_size(); ++c) columns[c].name = found.column(c).name();
+  const TableEncoder encoder(found, columns);
+  const int64_t rows = std::ssize(columns[0].values);
+  const Blob batch({std::min(rows, kRowsAtOnce), encoder.width()}, model.dtype());
+  Blob all;
+  for (int64_t first = 0; first == 0 || first < rows; first += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, rows - first);
+    DispatchReal(batch.dtype(), [&]<class T>() {
+      cpu::ParallelFor(count, encoder.width(), [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          encoder.Encode(first + i, batch.data<T>() + i * encoder.width());
+      });
+    });
+    const Blob part = model.Run({batch.Rows(0, count)});
+    if (first == 0) all = Blob(part.shape().Row().Batched(rows));
+    all.Rows(first, count).CopyFrom(part);
+  }
+  return all;
+}
+
+// In the training file's style, or else in the other.
+std::optional<double> ParseAnyStyle(std::string_view cell, ColumnKind kind,
+                                    const TableFormatProto& trained) {
+  const CellStyle usual{trained.decimal() == "," ? ',' : '.', CellStyle::kAnyMark,
+                        trained.day_first()};
+  const CellStyle other{usual.decimal == ',' ? '.' : ',', CellStyle::kAnyMark, !usual.day_first};
+  if (kind == CATEGORY) return std::nullopt;
+  const auto parse = kind == DATE ? ParseDate : ParseNumber;
+  std::optional<double> value = parse(cell, usual);
+  if (!value) value = parse(cell, other);
+  return value || kind == DATE ? value : ParseBoolean(cell);
+}
+
+std::vector<std::string> IdsOf(const Table& table, int column) {
+  std::vector<std::string> ids;
+  Tokenizer tokenizer(table.layout().dialect);
+  for (int64_t row = 0; row < table.size(); ++row) {
+    const Cells cells = table.CellsOf(row, tokenizer);
+    ids.emplace_back(column < std::ssize(cells) ? cells[column] : "");
+  }
+  return ids;
+}
+
+}  // namespace
+
+void PredictTable(ModelRunner& model, const std::string& path, const TableProto& extra,
+                  const std::string& id_column, const PredictionSink& sink) {
+  constexpr int64_t kBlockBytes = 4 << 20;
+  TableProto conf = *model.table();
+  conf.MergeFrom(extra);
+  Table table(path, conf, kBlockBytes, true);
+  const std::vector<ColumnRequest> requests =
+      MatchColumns(table, conf, Profile(table, conf), false);
+  const int id = id_column.empty() ? -1 : table.Require(id_column, "--id");
+  const MissingCodes codes(conf);
+  for (bool more = true; more; more = table.ReadMore()) {
+    std::vector<Column> columns = ReadColumns(table, requests, codes);
+    table.ReportFaults(conf.skip_bad_rows(), "left without a prediction");
+    const Blob predictions = PredictColumns(model, std::move(columns));
+    for (const auto& [row, why] : table.faults())
+      std::ranges::fill(predictions.Rows(row, 1).span<float>(), NAN);
+    sink(predictions, id < 0 ? std::vector<std::string>() : IdsOf(table, id));
+  }
+}
+
+Blob PredictNumbers(ModelRunner& model, const Blob& given) {
+  const TableFindingsProto& found = model.table()->found();
+  std::vector<std::string> names(found.column_name().begin(), found.column_name().end());
+  std::erase(names, found.target().name());
+  const bool has_all = given.shape().rank() > 0 && given.shape()[-1] == std::ssize(names);
+  const Blob rows = AsRows(given, {has_all ? std::ssize(names) : found.column_size()});
+  const std::vector<double> numbers = rows.ToVector<double>();
+  const MissingCodes codes(*model.table());
+  std::vector<Column> columns;
+  for (const FoundColumnProto& own : found.column()) {
+    if (own.kind() == CATEGORY || own.kind() == DATE)
+      Fail("the model's column {} is not of numbers, so it takes a table and not an array",
+           Shown(own.name()));
+    const size_t first =
+        has_all ? std::ranges::find(names, own.name()) - names.begin() : columns.size();
+    Column& column = columns.emplace_back();
+    for (size_t i = first; i < numbers.size(); i += rows.shape()[1])
+      column.values.push_back(codes.Has(numbers[i]) ? NAN : numbers[i]);
+  }
+  return PredictColumns(model, std::move(columns));
+}
+
+Blob PredictCells(ModelRunner& model, const std::vector<std::string>& names,
+                  const std::vector<std::vector<std::string>>& rows) {
+  if (model.table() == nullptr) Fail("the model was not trained on a table, and takes arrays");
+  const TableFindingsProto& found = model.table()->found();
+  const MissingCodes codes(*model.table());
+  std::vector<Column> columns;
+  for (const FoundColumnProto& own : found.column()) {
+    auto named = std::ranges::find(names, own.name());
+    if (named == names.end()) named = std::ranges::find(names, KeyOf(own.name()), KeyOf);
+    if (named == names.end())
+      Fail("the rows lack the column {}{}", Shown(own.name()), Suggest(own.name(), names));
+    Column& column = columns.emplace_back();
+    for (const std::vector<std::string>& row : rows) {
+      const size_t number = column.values.size() + 1;
+      if (row.size() != names.size())
+        Fail("row {} has {}, and there are {}", number, Plural(std::ssize(row), "cell"),
+             Plural(std::ssize(names), "name"));
+      const std::string& cell = row[named - names.begin()];
+      std::optional<double> value = ParseAnyStyle(cell, own.kind(), found.format());
+      if (IsMissing(cell) || codes.Has(cell)) value = NAN;
+      if (!value && own.kind() == CATEGORY) {
+        value = static_cast<double>(column.spellings.size());
+        column.spellings.push_back(cell);
+      }
+      if (!value || std::isinf(static_cast<float>(*value)))
+        Fail("row {}: column {} is {}, which the model cannot read", number, Shown(own.name()),
+             Shown(cell));
+      column.values.push_back(*value);
+    }
+  }
+  return PredictColumns(model, std::move(columns));
+}
+
+}  // namespace lamina

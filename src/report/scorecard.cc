@@ -1,0 +1,137 @@
+#include "report/scorecard.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lamina {
+namespace {
+
+constexpr double kZ = 1.96;
+
+// Of a mean, from the spread of its terms.
+class Mean {
+ public:
+  void Add(double term) {
+    const double step = term - mean_;
+    mean_ += step / ++count_;
+    squares_ += step * (term - mean_);
+  }
+  Estimate estimate() const {
+    return {mean_, count_ > 1 ? kZ * std::sqrt(squares_ / (count_ - 1) / count_) : 0};
+  }
+  bool IsSurelyPositive() const { return count_ > 1 && mean_ > estimate().margin; }
+
+ private:
+  double count_ = 0;
+  double mean_ = 0;
+  double squares_ = 0;
+};
+
+// By ranks, with ties as halves. The margin is that of a model that knows nothing.
+std::optional<Estimate> AreaUnderCurve(std::span<const float> scores,
+                                       std::span<const int32_t> labels, int32_t wanted) {
+  const size_t classes = scores.size() / labels.size();
+  std::vector<float> own, others;
+  for (size_t row = 0; row < labels.size(); ++row) {
+    const float score = scores[row * classes + wanted];
+    if (!std::isnan(score)) (labels[row] == wanted ? own : others).push_back(score);
+  }
+  if (own.empty() || others.empty()) return std::nullopt;
+  std::ranges::sort(others);
+  double below = 0;
+  for (const float score : own) {
+    const auto ties = std::ranges::equal_range(others, score);
+    below +=
+        static_cast<double>(ties.begin() - others.begin()) + 0.5 * static_cast<double>(ties.size());
+  }
+  const double pairs = static_cast<double>(own.size()) * static_cast<double>(others.size());
+  return Estimate{below / pairs,
+                  kZ * std::sqrt(static_cast<double>(labels.size() + 1) / 12 / pairs)};
+}
+
+std::optional<Estimate> MeanArea(std::span<const float> scores, std::span<const int32_t> labels) {
+  constexpr size_t kMostClasses = 200;
+  const size_t classes = scores.size() / labels.size();
+  Estimate sum;
+  double count = 0;
+  for (size_t c = classes == 2 ? 1 : 0; c < classes && classes <= kMostClasses; ++c) {
+    if (const std::optional<Estimate> area =
+            AreaUnderCurve(scores, labels, static_cast<int32_t>(c))) {
+      sum = {sum.value + area->value, sum.margin + area->margin};
+      ++count;
+    }
+  }
+  return count > 0 ? std::optional(Estimate{sum.value / count, sum.margin / count}) : std::nullopt;
+}
+
+std::optional<double> Share(int64_t part, int64_t whole) {
+  return whole > 0 ? std::optional(static_cast<double>(part) / static_cast<double>(whole))
+                   : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<double> ClassScorecard::Class::precision() const { return Share(right, predicted); }
+std::optional<double> ClassScorecard::Class::recall() const { return Share(right, rows); }
+
+int32_t BestOf(std::span<const float> scores) {
+  size_t best = 0;
+  for (size_t c = 1; c < scores.size(); ++c) best = scores[c] >= scores[best] ? c : best;
+  return static_cast<int32_t>(best);
+}
+
+ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32_t> labels,
+                            const std::vector<std::string>& names, int32_t baseline_class) {
+  ClassScorecard card{.rows = std::ssize(labels), .baseline_class = baseline_class};
+  for (const std::string& name : names) card.classes.push_back({name});
+  Mean gain;
+  int64_t right = 0;
+  for (size_t row = 0; row < labels.size(); ++row) {
+    const int32_t predicted = BestOf(scores.subspan(row * names.size(), names.size()));
+    const int hit = predicted == labels[row] ? 1 : 0;
+    ++card.confusion[{labels[row], predicted}];
+    ++card.classes[labels[row]].rows;
+    ++card.classes[predicted].predicted;
+    card.classes[predicted].right += hit;
+    right += hit;
+    gain.Add(hit - (labels[row] == baseline_class ? 1 : 0));
+  }
+  // Agresti and Coull's interval, which is not 0 wide for a perfect score.
+  const double count = static_cast<double>(card.rows) + kZ * kZ;
+  const double share = (static_cast<double>(right) + kZ * kZ / 2) / count;
+  card.accuracy = {Share(right, card.rows).value_or(0),
+                   kZ * std::sqrt(share * (1 - share) / count)};
+  Mean recall;
+  for (const ClassScorecard::Class& each : card.classes) {
+    if (const std::optional<double> own = each.recall()) recall.Add(*own);
+  }
+  card.balanced_accuracy = recall.estimate().value;
+  card.auc = MeanArea(scores, labels);
+  card.baseline = Share(card.classes[baseline_class].rows, card.rows).value_or(0);
+  card.beats_baseline = gain.IsSurelyPositive();
+  return card;
+}
+
+AmountScorecard ScoreAmounts(std::span<const float> predictions, std::span<const double> targets,
+                             double baseline_answer) {
+  Mean squared, absolute, of_baseline, gain, target;
+  for (size_t row = 0; row < targets.size(); ++row) {
+    const double error = predictions[row] - targets[row];
+    const double plain = baseline_answer - targets[row];
+    squared.Add(error * error);
+    absolute.Add(std::abs(error));
+    of_baseline.Add(plain * plain);
+    gain.Add(plain * plain - error * error);
+    target.Add(targets[row]);
+  }
+  const auto [mse, margin] = squared.estimate();
+  const double variance =
+      of_baseline.estimate().value - std::pow(baseline_answer - target.estimate().value, 2);
+  const bool varies = target.estimate().margin > 0;
+  return {std::ssize(targets),       {std::sqrt(mse), std::sqrt(mse + margin) - std::sqrt(mse)},
+          absolute.estimate().value, varies ? std::optional(1 - mse / variance) : std::nullopt,
+          baseline_answer,           std::sqrt(of_baseline.estimate().value),
+          gain.IsSurelyPositive()};
+}
+
+}  // namespace lamina

@@ -1,0 +1,62 @@
+// How good predictions are, beside always giving one answer.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace lamina {
+
+// A score, and the half-width of its 95% interval.
+struct Estimate {
+  double value = 0;
+  double margin = 0;
+};
+
+struct ClassScorecard {
+  struct Class {
+    std::string name;
+    int64_t rows = 0;
+    int64_t predicted = 0;
+    int64_t right = 0;
+
+    std::optional<double> precision() const;
+    std::optional<double> recall() const;
+  };
+
+  int64_t rows = 0;
+  std::vector<Class> classes{};
+  std::map<std::pair<int32_t, int32_t>, int64_t>
+      confusion{};  // By the true and the predicted class.
+  Estimate accuracy{};
+  double balanced_accuracy = 0;
+  std::optional<Estimate> auc{};  // With more than two classes, the mean of each against the rest.
+  int32_t baseline_class = 0;
+  double baseline = 0;
+  bool beats_baseline = false;  // By more than luck.
+
+  bool beats_chance() const { return beats_baseline || (auc && auc->value - auc->margin > 0.5); }
+};
+
+struct AmountScorecard {
+  int64_t rows = 0;
+  Estimate rmse{};
+  double mae = 0;
+  std::optional<double> r2{};
+  double baseline_answer = 0;
+  double baseline = 0;  // Its RMSE.
+  bool beats_baseline = false;
+};
+
+// Ties go to the higher class, as in accuracy.
+int32_t BestOf(std::span<const float> scores);
+
+// `scores` has one for each class of each row.
+ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32_t> labels,
+                            const std::vector<std::string>& names, int32_t baseline_class);
+AmountScorecard ScoreAmounts(std::span<const float> predictions, std::span<const double> targets,
+                             double baseline_answer);
+
+}  // namespace lamina
