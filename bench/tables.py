@@ -90,7 +90,7 @@ def score(args: argparse.Namespace, scratch: Path) -> None:
 def measure(command: list[str]) -> tuple[float, float, str]:
     """Seconds, peak megabytes and output."""
     start = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         assert process.stdout is not None
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -115,8 +115,9 @@ def time_reading(scratch: Path) -> None:
     for blocks in (10, 100):
         with table.open("w") as file:
             file.writelines(["a,b,c,d,e,f,g,h,i,j,y\n"] + [block] * blocks)
-        ours = min(measure([LAMINA, "check", str(job), "--device", "cpu"]) for _ in range(3))
-        theirs = min(measure([sys.executable, "-c", pandas]) for _ in range(3))
+        ours = min(measure([LAMINA, "check", str(job), "--device", "cpu"]) for _ in range(4))
+        runs = [measure([sys.executable, "-c", pandas]) for _ in range(4)]
+        theirs = min(runs, key=lambda run: float(run[2]))
         figures = f"{ours[0]:.2f} | {ours[1]:.0f} | {float(theirs[2]):.2f} | {theirs[1]:.0f}"
         print(f"| {blocks * 100_000:,} | {figures} |", flush=True)
 

@@ -27,3 +27,6 @@ if(LAMINA_HAS_CUDA)
     message(STATUS "cuDNN 9 was not found, so convolutions and the kCudnn types will use Lamina's own kernels")
   endif()
 endif()
+
+find_library(LAMINA_ONNX_PROTO onnx_proto)
+find_path(LAMINA_ONNX_INCLUDE onnx/onnx_pb.h)

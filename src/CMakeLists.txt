@@ -15,13 +15,25 @@ add_custom_command(
 
 add_custom_command(
   OUTPUT ${generated}/proto/singa.pb.cc ${generated}/proto/singa.pb.h
-  COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated} proto/singa.proto
-  DEPENDS proto/singa.proto
+         ${generated}/proto/events.pb.cc ${generated}/proto/events.pb.h
+  COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated}
+          proto/singa.proto proto/events.proto
+  DEPENDS proto/singa.proto proto/events.proto
   VERBATIM)
+
+foreach(asset page.css page.js)
+  add_custom_command(
+    OUTPUT ${generated}/${asset}.inc
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${CMAKE_CURRENT_SOURCE_DIR}/report/${asset}
+            -DOUTPUT=${generated}/${asset}.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFile.cmake
+    DEPENDS report/${asset}
+    VERBATIM)
+endforeach()
 
 file(GLOB_RECURSE engine CONFIGURE_DEPENDS
      core/*.cc cpu/*.cc data/*.cc fit/*.cc job/*.cc layers/*.cc model/*.cc net/*.cc report/*.cc train/*.cc)
-add_library(lamina SHARED ${engine} ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc)
+add_library(lamina SHARED ${engine} ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc
+            ${generated}/proto/events.pb.cc ${generated}/page.css.inc ${generated}/page.js.inc)
 add_library(lamina::lamina ALIAS lamina)
 set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${LAMINA_ABI_VERSION})
 target_compile_features(lamina PUBLIC cxx_std_20)
@@ -56,6 +68,16 @@ set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina EXPORT_NAME cli
                                             INSTALL_RPATH $ORIGIN/${bin_to_lib})
 target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_CLI11_INCLUDE})
 target_link_libraries(lamina_cli PRIVATE lamina lamina_internal)
+
+if(LAMINA_ONNX_PROTO AND LAMINA_ONNX_INCLUDE)
+  file(GLOB exporter CONFIGURE_DEPENDS export/*.cc)
+  target_sources(lamina_cli PRIVATE ${exporter})
+  set_source_files_properties(${exporter} PROPERTIES COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
+  target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_ONNX_INCLUDE})
+  target_link_libraries(lamina_cli PRIVATE ${LAMINA_ONNX_PROTO})
+else()
+  message(WARNING "ONNX was not found (libonnx-dev), so there will be no `lamina export`")
+endif()
 
 # The files that `lamina new-layer` writes, as pairs of a name and a text.
 file(GLOB templates CONFIGURE_DEPENDS cli/new_layer/*.in)

@@ -10,11 +10,14 @@ target_link_libraries(lamina_tests PRIVATE lamina lamina_internal GTest::gmock G
 target_compile_options(lamina_tests PRIVATE -O0)
 set_source_files_properties(support/files.cc PROPERTIES
                             COMPILE_DEFINITIONS LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-add_dependencies(lamina_tests lamina_cli mlp_example)
+add_dependencies(lamina_tests lamina_cli mlp_example predict_cpp predict_c)
 add_subdirectory(plugins)
 
 # Suites whose names start with Slow run under `scripts/test.sh --full`.
 gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
+
+add_test(NAME SlowInterop.OtherToolsReadWhatLaminaWrites
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/interop/run.sh ${PROJECT_BINARY_DIR})
 
 if(LAMINA_INSTALL)
   foreach(case InstalledExamples NewLayer NewLayerAgainstTheBuildFolder Packages FetchContent)

@@ -38,6 +38,8 @@ class Predictor {
 
   // The shape of one row of each input.
   std::vector<Shape> input_shapes() const;
+  // That of one row of the prediction.
+  Shape output_shape() const;
   // The columns that a model of a table needs. Predict takes them in this order, if all are
   // numbers.
   std::vector<std::string> column_names() const;

@@ -4,9 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/flags.h"
+#include "core/fail.h"
+#include "core/file.h"
 #include "core/text.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
+#include "report/net_graph.h"
 #include "train/planned_job.h"
 #include "train/workspace.h"
 
@@ -123,22 +126,33 @@ class CheckCommand : public Command {
            "  lamina check conf/mlp.conf --set layer.data.store_conf.batchsize=4096 --json";
   }
 
-  void Declare(Arguments& arguments) override { flags_.Declare(arguments); }
+  void Declare(Arguments& arguments) override {
+    flags_.Declare(arguments);
+    arguments.Optional("--svg", "FILE", svg_, "Also draw the train net");
+  }
 
   int Run() override {
-    PlannedJob planned(flags_.Load(), {flags_.device});
+    std::error_code missing;
+    if (std::filesystem::equivalent(flags_.path, svg_, missing))
+      Fail("--svg would overwrite {}", svg_);
+    Job job = flags_.Load();
+    InheritVocabulary(job);
+    InheritTableFindings(job);
+    PlannedJob planned(job, {flags_.device});
     Workspace::Locate(planned.job());
     CheckWeights(planned.job(), planned.params());
     for (const Phase phase : kPhases) {
       if (const NeuralNet* net = planned.net(phase)) LoadInputStatistics(*net, planned.params());
     }
     planned.ReadData();
+    if (!svg_.empty()) WriteFile(svg_, NetGraphSvg(planned.train_net().plan(), false));
     flags_.json ? PrintJson(ToJson(planned)) : Print(ToText(planned));
     return 0;
   }
 
  private:
   JobFlags flags_;
+  std::string svg_;
 };
 
 }  // namespace

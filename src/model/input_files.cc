@@ -1,9 +1,11 @@
 #include "model/input_files.h"
 
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <cmath>
 
+#include "core/dispatch.h"
 #include "core/fail.h"
 #include "core/log.h"
 #include "cpu/parallel.h"
@@ -34,7 +36,8 @@ Blob ReadRows(const std::string& path, LayerProto input, const Shape& row, DType
   if (kind == InputKind::kText && input.type() == kTextInput)
     Fail("{}: predict takes a text model's ids as an array; see lamina generate", path);
   if (kind == InputKind::kKvFile) input.set_type(kRecordInput);
-  if (kind == InputKind::kKvFile || (kind == InputKind::kText && input.type() == kCSVInput))
+  if (kind == InputKind::kText) input.set_type(kCSVInput);
+  if (kind == InputKind::kKvFile || kind == InputKind::kText)
     return ReadSingasFile(path, input, row);
   if (!CifarFiles::Matches(path)) {
     const ArrayFile file(path);
@@ -44,6 +47,59 @@ Blob ReadRows(const std::string& path, LayerProto input, const Shape& row, DType
   Blob rows(files.shape(), DType::kUInt8);
   for (int64_t i = 0; i < rows.shape()[0]; ++i) files.ReadRow(i, rows.Rows(i, 1).raw());
   return rows;
+}
+
+// Returns false if the file is not of a kind that gives its rows one by one, or is not worth it.
+bool PredictInParts(ModelRunner& model, const std::string& path, const PredictionSink& sink) {
+  constexpr int64_t kBytesAtOnce = 8 << 20;
+  const InputKind kind = SniffInput(path);
+  std::error_code ignored;
+  if (model.rows().size() > 1 || model.table() != nullptr ||
+      std::filesystem::file_size(path, ignored) < kBytesAtOnce)
+    return false;
+  const Shape& row = model.rows()[0];
+  const int64_t most = std::max<int64_t>(kBytesAtOnce / SizeOf(model.dtype()) / row.size(), 1);
+  const auto run = [&](int64_t rows, const std::function<void(int64_t, void*)>& read) {
+    const Blob batch(row.Batched(std::min(most, rows)), model.dtype());
+    for (int64_t first = 0; first < rows; first += most) {
+      const int64_t count = std::min(most, rows - first);
+      cpu::ParallelEach(count, row.size(),
+                        [&](int64_t i) { read(first + i, batch.Rows(i, 1).raw()); });
+      sink(model.Run({batch.Rows(0, count)}), {});
+    }
+    return true;
+  };
+  if (kind == InputKind::kText) {
+    const NumberLines lines(path, model.plan().spec.Inputs()[0]->conf.store_conf().separator());
+    const auto width = static_cast<size_t>(row.size());
+    return lines.Read(0).size() == width && run(lines.size(), [&](int64_t i, void* into) {
+             const std::vector<double> numbers = lines.Read(i);
+             if (numbers.size() != width)
+               Fail("{}: it has {} numbers, and the model takes {}", lines.PlaceOf(i),
+                    numbers.size(), width);
+             DispatchReal(model.dtype(),
+                          [&]<class T>() { std::ranges::copy(numbers, static_cast<T*>(into)); });
+           });
+  }
+  if (kind != InputKind::kOther || CifarFiles::Matches(path)) return false;
+  const ArrayFile file(path);
+  return !file.WhyNotByRows() && file.shape().row_size() == row.size() &&
+         run(file.shape()[0], [&](int64_t i, void* into) { file.ReadRow(i, model.dtype(), into); });
+}
+
+// A pipe's bytes in a file that has no name, since the readers of arrays and images seek.
+FileDescriptor Spool(int pipe) {
+  const std::string folder = std::filesystem::temp_directory_path();
+  std::string name = folder + "/lamina-XXXXXX";
+  FileDescriptor file(mkstemp(name.data()));
+  if (!file.valid()) FailRun("cannot keep standard input in {}: {}", folder, SystemMessage());
+  unlink(name.c_str());
+  std::string piece(1 << 20, '\0');
+  for (ssize_t got = 0; (got = read(pipe, piece.data(), piece.size())) != 0;) {
+    if (got < 0 && errno != EINTR) Fail("cannot read standard input: {}", SystemMessage());
+    WriteAll(file.get(), std::string_view(piece).substr(0, std::max<ssize_t>(got, 0)), folder);
+  }
+  return file;
 }
 
 // A batch at a time, so that the images need not fit in memory. One that is skipped gets a row of
@@ -86,6 +142,12 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
       PredictTable(model, path, request.table, request.id, sink);
     return;
   }
+  if (paths.size() == 1 && (paths[0] == "-" || paths[0] == "/dev/stdin")) {
+    const FileDescriptor spooled = Spool(STDIN_FILENO);
+    return At("standard input", [&] {
+      PredictFiles(model, {{fmt::format("/proc/self/fd/{}", spooled.get())}, request.id}, sink);
+    });
+  }
   if (request.table.ByteSizeLong() > 0) Warn("the flags for tables have no effect on this input");
   const LayerProto input = SelectInferenceNet(model.job()).Inputs()[0]->conf;
   const std::vector<Shape>& shapes = model.rows();
@@ -96,6 +158,7 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
   };
   if (shapes.size() > 1 || !std::ranges::all_of(paths, holds_images)) {
     if (!request.id.empty()) Fail("--id is \"{}\", and an array has no ids", request.id);
+    if (paths.size() == 1 && PredictInParts(model, paths[0], sink)) return;
     std::vector<Blob> rows;
     for (const std::string& path : paths)
       rows.push_back(

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "job/validate.h"
+#include "model/fold_batch_norm.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
 #include "net/adapter.h"
@@ -38,8 +39,9 @@ LoadedNet::LoadedNet(const Job& job, Device& device)
 const NeuralNet& LoadedNet::ForScoring(NetSpec spec, const std::vector<Feed*>& feeds,
                                        bool once_through) {
   options_.once_through = once_through;
-  const NeuralNet& net =
-      net_.emplace(std::move(spec), SpecsOf(feeds), WithStreams(options_, feeds), params_);
+  net_ =
+      &nets_.emplace_back(std::move(spec), SpecsOf(feeds), WithStreams(options_, feeds), params_);
+  const NeuralNet& net = *net_;
   if (net.plan().num_metrics == 0 && !net.plan().spec.Has(Role::kOutput)) {
     Fail("{}: its test net has no loss, accuracy or output layer, so there is nothing to score",
          job().Where(""));
@@ -56,13 +58,18 @@ const NeuralNet& LoadedNet::ForScoring(NetSpec spec, const std::vector<Feed*>& f
   return Bind(std::move(inputs));
 }
 
-const NeuralNet& LoadedNet::ForPredicting(NetSpec spec, const std::vector<DataSpec>& batches,
-                                          Link result) {
-  options_.result = result;
-  net_.emplace(std::move(spec), batches, options_, params_);
+void LoadedNet::Fold(NetSpec& spec) {
+  if (options_.Enabled(kFusePass) && options_.Enabled("fuse_batch_norm"))
+    FoldBatchNorms(spec, file_.tensors);
+}
+
+const NeuralNet& LoadedNet::ForPredicting(const Prediction& prediction) {
+  const std::vector<DataSpec> batches = prediction.Batches(dtype());
+  options_.result = prediction.result;
+  net_ = &nets_.emplace_back(prediction.net, batches, options_, params_);
   int64_t bytes = 0;
   for (const DataSpec& batch : batches) bytes += BytesOf(batch);
-  Allocate(bytes);
+  if (nets_.size() == 1) Allocate(bytes);
   std::vector<BoundInput> inputs;
   for (const DataSpec& batch : batches) inputs.push_back(Place({Blob(batch.features)}));
   return Bind(std::move(inputs));
@@ -74,7 +81,7 @@ void LoadedNet::Allocate(int64_t data_bytes) {
                           .activations = net_->plan().arena_bytes,
                           .stand_ins = StandInBytes(net_->plan()),
                           .data = data_bytes};
-  data_fits_ = RequireMemory(needs, {&*net_});
+  data_fits_ = RequireMemory(needs, {net_});
   WarnOfHostLayers(*net_);
   params_.Allocate(net_->device());
   if (path_.empty()) {

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <deque>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "data/feed.h"
 #include "model/model_file.h"
+#include "model/prediction.h"
 #include "net/neural_net.h"
 
 namespace lamina {
@@ -23,13 +24,17 @@ class LoadedNet {
   const Job& job() const { return file_.job; }
   DType dtype() const { return params_.dtype(); }
 
+  const ParamStore& params() const { return params_; }
   const Setting& setting() const { return options_.setting; }
 
   // Each plans `spec`, fills in its params, and binds it. The first reads the feeds, which must
   // last.
   const NeuralNet& ForScoring(NetSpec spec, const std::vector<Feed*>& feeds, bool once_through);
-  // The second has memory for one batch of each input, which the caller fills.
-  const NeuralNet& ForPredicting(NetSpec spec, const std::vector<DataSpec>& batches, Link result);
+  // The second has memory for one batch of each input, which the caller fills. It may be called
+  // again for another batch size.
+  const NeuralNet& ForPredicting(const Prediction& prediction);
+  // Before that, unless fusions are switched off.
+  void Fold(NetSpec& spec);
 
  private:
   void Allocate(int64_t data_bytes);
@@ -40,7 +45,8 @@ class LoadedNet {
   ModelFile file_;
   PlanOptions options_;
   ParamStore params_;
-  std::optional<NeuralNet> net_;
+  std::deque<NeuralNet> nets_;
+  NeuralNet* net_ = nullptr;  // The newest.
   bool data_fits_ = true;
 };
 

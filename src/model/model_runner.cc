@@ -1,5 +1,7 @@
 #include "model/model_runner.h"
 
+#include <bit>
+
 #include "core/fail.h"
 #include "core/text.h"
 
@@ -31,19 +33,40 @@ ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOption
 
 ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
                          const std::lock_guard<std::mutex>&)
-    : loaded_(model, options.device, options.overrides) {
-  const NetSpec whole = SelectInferenceNet(loaded_.job());
-  Prediction prediction = PredictionOf(whole, options.layer);
-  kind_ = prediction.kind;
-  const std::vector<const LayerSpec*> layers = prediction.net.Inputs();
+    : loaded_(model, options.device, options.overrides),
+      prediction_(PredictionOf(SelectInferenceNet(loaded_.job()), options.layer)) {
+  constexpr int64_t kEfficientBatch = 256;
+  constexpr int64_t kSmallArena = 16 << 20;
+  loaded_.Fold(prediction_.net);
+  const std::vector<const LayerSpec*> layers = prediction_.net.Inputs();
   if (layers.size() == 1 && layers[0]->conf.table_conf().has_found())
     table_ = layers[0]->conf.table_conf();
-  unscales_ = table_ && prediction.of_labels && kind_ == Prediction::Kind::kValues;
-  const std::vector<DataSpec> inputs = prediction.Batches(loaded_.dtype());
+  unscales_ = table_ && prediction_.of_labels && kind() == Prediction::Kind::kValues;
+  const std::vector<DataSpec> inputs = prediction_.Batches(loaded_.dtype());
   for (const DataSpec& input : inputs) rows_.push_back(input.features.shape.Row());
-  net_ = &loaded_.ForPredicting(std::move(prediction.net), inputs, prediction.result);
-  replayer_.emplace(net_->ops(), net_->device(), net_->plan().options.Enabled(kCapturePass));
-  if (kind_ != Prediction::Kind::kValues && net_->result().shape().rank() == 2) NameClasses();
+  largest_batch_ = inputs[0].features.shape[0];
+  first_ = &Add(largest_batch_).net;
+  batch_is_fixed_ = std::ranges::any_of(plan().nodes, [](const Node& node) {
+    return node.declared.changes_batch || node.spec->conf.type() == kRecall;
+  });
+  if (!batch_is_fixed_ && plan().arena_bytes / largest_batch_ * kEfficientBatch < kSmallArena)
+    largest_batch_ = std::max(largest_batch_, kEfficientBatch);
+  if (kind() != Prediction::Kind::kValues && first_->result().shape().rank() == 2) NameClasses();
+}
+
+ModelRunner::Sized& ModelRunner::Add(int64_t batch) {
+  for (LayerSpec& layer : prediction_.net.layers) {
+    if (layer.role == Role::kInput)
+      layer.conf.mutable_store_conf()->set_batchsize(0, static_cast<int32_t>(batch));
+  }
+  return nets_.try_emplace(batch, loaded_.ForPredicting(prediction_)).first->second;
+}
+
+ModelRunner::Sized& ModelRunner::NetFor(int64_t rows) {
+  const auto rounded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rows)));
+  const int64_t batch = batch_is_fixed_ ? largest_batch_ : std::min(rounded, largest_batch_);
+  const auto found = nets_.find(batch);
+  return found != nets_.end() ? found->second : Add(batch);
 }
 
 Blob ModelRunner::Run(const std::vector<Blob>& given) {
@@ -58,19 +81,19 @@ Blob ModelRunner::Run(const std::vector<Blob>& given) {
            inputs[i].shape()[0]);
     }
   }
-  const std::lock_guard lock(net_->device().kind() == DeviceKind::kCpu ? mutex_ : GpuMutex());
-  const Batches batches{inputs[0].shape()[0], net_->batches().batch_size};
-  const Blob result = net_->result();
-  Blob predictions(result.shape().Row().Batched(batches.rows));
-  for (int64_t b = 0; b < batches.per_epoch(); ++b) {
-    const StepInfo batch = batches.At(b);
+  const std::lock_guard lock(first_->device().kind() == DeviceKind::kCpu ? mutex_ : GpuMutex());
+  const int64_t rows = inputs[0].shape()[0];
+  Blob predictions(first_->result().shape().Row().Batched(rows));
+  for (int64_t done = 0; done < rows;) {
+    auto& [net, replayer] = NetFor(rows - done);
+    const int64_t count = std::min(rows - done, net.batches().batch_size);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const Blob part = InType(inputs[i].Rows(batch.position, batch.rows), loaded_.dtype());
-      net_->inputs()[i].data.features.Rows(0, batch.rows).CopyFrom(part);
+      net.inputs()[i].data.features.Rows(0, count).CopyFrom(
+          InType(inputs[i].Rows(done, count), dtype()));
     }
-    replayer_->Run(0, 1, [&](int64_t) { return StepRecord{{0, 0, 0, batch.rows}}; });
-    predictions.Rows(batch.position, batch.rows)
-        .CopyFrom(InType(result.Rows(0, batch.rows), DType::kFloat32));
+    replayer.Run(0, 1, [&](int64_t) { return StepRecord{{0, 0, 0, count}}; });
+    predictions.Rows(done, count).CopyFrom(InType(net.result().Rows(0, count), DType::kFloat32));
+    done += count;
   }
   if (unscales_) {
     const FoundColumnProto& target = table_->found().target();
@@ -81,7 +104,7 @@ Blob ModelRunner::Run(const std::vector<Blob>& given) {
 }
 
 void ModelRunner::NameClasses() {
-  const int64_t classes = net_->result().shape().row_size();
+  const int64_t classes = first_->result().shape().row_size();
   for (const LayerProto& layer : loaded_.job().proto().neuralnet().layer()) {
     const auto& names = layer.store_conf().class_name();
     if (names.size() == classes) return class_names_.assign(names.begin(), names.end());

@@ -28,6 +28,10 @@ std::vector<Shape> Predictor::input_shapes() const {
                                      : runner_->rows();
 }
 
+Shape Predictor::output_shape() const {
+  return runner_->plan().tensors[runner_->plan().result].spec.shape.Row();
+}
+
 std::vector<std::string> Predictor::column_names() const {
   std::vector<std::string> names;
   if (runner_->table() == nullptr) return names;

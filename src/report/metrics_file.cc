@@ -13,6 +13,25 @@
 
 namespace lamina {
 
+void ReadMetrics(const std::filesystem::path& path,
+                 const std::function<void(const MetricsLine&)>& take) {
+  std::ifstream file(path);
+  if (!file) Fail("{}: cannot open it: {}", path.string(), SystemMessage());
+  std::string text;
+  for (int64_t number = 1; std::getline(file, text).good(); ++number) {
+    if (text.find_first_not_of(" \r") == std::string::npos) continue;
+    nlohmann::json json = nlohmann::json::parse(text, nullptr, false);
+    if (!json.is_object() || !json["phase"].is_string() || !json["step"].is_number_unsigned()) {
+      Fail("{}:{}: it is not a JSON object with a phase and a step", path.string(), number);
+    }
+    MetricsLine line{json["phase"], json["step"]};
+    for (const auto& [name, value] : json.items()) {
+      if (value.is_number() && name != "step" && name != "rows") line.values[name] = value;
+    }
+    take(line);
+  }
+}
+
 MetricsFile::MetricsFile(std::filesystem::path path, int64_t lines) : path_(std::move(path)) {
   off_t bytes = 0;
   std::ifstream earlier(path_);
@@ -25,13 +44,16 @@ MetricsFile::MetricsFile(std::filesystem::path path, int64_t lines) : path_(std:
   }
 }
 
-void MetricsFile::Append(Phase phase, int64_t step, const Scores& scores,
-                         std::optional<double> learning_rate) {
+MetricsLine MetricsFile::Append(Phase phase, int64_t step, const Scores& scores,
+                                std::optional<double> learning_rate) {
   nlohmann::ordered_json line{{"phase", NameOf(phase)}, {"step", step}};
   line.update(ToJson(scores));
   if (learning_rate) line["lr"] = *learning_rate;
   WriteAll(fd_.get(), line.dump() + '\n', path_);
   ++lines_;
+  MetricsLine added{std::string(NameOf(phase)), step, scores.values};
+  if (learning_rate) added.values["lr"] = *learning_rate;
+  return added;
 }
 
 int64_t MetricsFile::Sync() const {

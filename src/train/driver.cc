@@ -12,11 +12,12 @@
 #include "model/load_weights.h"
 #include "model/model_file.h"
 #include "net/evaluator.h"
-#include "report/metrics_file.h"
+
 #include "report/progress.h"
 #include "train/cadence.h"
 #include "train/checkpoint.h"
 #include "train/divergence.h"
+#include "train/run_log.h"
 #include "train/singa_resume.h"
 
 namespace lamina {
@@ -55,21 +56,23 @@ class Driver {
 
   TrainResult Run(const std::string& job_text) {
     Start(job_text);
-    const int64_t first_step = step_;
+    first_step_ = step_;
     while (!Finished() && !StopAsked()) {
-      Advance();
-      DoWhatIsDue();
+      if (log_->PageIsDue()) log_->WritePage({Result(), RunLog::kTraining});
+      try {
+        Advance();
+        DoWhatIsDue();
+      } catch (const RunError&) {
+        log_->WritePageIfPossible({Result(), "Failed"});
+        throw;
+      }
     }
     SaveCheckpoint();
     if (Finished()) Finish();
     ShowStatus("");
-    result_.workspace = workspace_.path();
-    result_.device = planned_.device().name();
-    result_.params = planned_.params().count();
-    result_.step = step_;
-    result_.step_us =
-        1e6 * training_seconds_ / static_cast<double>(std::max<int64_t>(step_ - first_step, 1));
-    return result_;
+    log_->WritePage(
+        {Result(), Finished() ? "Finished" : "Stopped", Finished() ? ExamineLast() : std::nullopt});
+    return Result();
   }
 
  private:
@@ -88,6 +91,23 @@ class Driver {
     return conf_.has_early_stopping() && state_.best.OutOfPatience(conf_.early_stopping());
   }
   bool Finished() const { return step_ >= planned_.total_steps() || StopsEarly(); }
+
+  const TrainResult& Result() {
+    result_.workspace = workspace_.path();
+    result_.device = planned_.device().name();
+    result_.params = planned_.params().count();
+    result_.step = step_;
+    result_.step_us =
+        1e6 * training_seconds_ / static_cast<double>(std::max<int64_t>(step_ - first_step_, 1));
+    return result_;
+  }
+
+  // The test net, or else the validation net.
+  std::optional<Examination> ExamineLast() const {
+    if (evaluations_.empty()) return std::nullopt;
+    const auto& [phase, evaluation] = *evaluations_.rbegin();
+    return Examine(*planned_.net(phase), evaluation.evaluator.batches(), model_job_.proto());
+  }
 
   void AddEvaluation(Phase phase, int64_t most_batches, Cadence cadence) {
     const NeuralNet* net = planned_.net(phase);
@@ -116,8 +136,9 @@ class Driver {
       state_ = {worker_.Save(conf_.step()), {}, conf_.step()};
     }
     step_ = state_.snapshot.step;
-    workspace_.WriteJob(job_text.empty() ? PrintText(as_run.proto()) : job_text);
-    metrics_.emplace(workspace_.metrics(), state_.metric_lines);
+    const std::string text = job_text.empty() ? PrintText(as_run.proto()) : job_text;
+    workspace_.WriteJob(text);
+    log_.emplace(planned_, workspace_, state_.metric_lines, text);
     Note("training {} on {} ({}): {}, {}, {}", conf_.has_name() ? conf_.name() : "the job",
          planned_.device().name(), planned_.device().description(),
          Plural(planned_.params().count(), "param"), Plural(batches().rows, "row"),
@@ -197,8 +218,8 @@ class Driver {
 
   void Report(Phase phase, const Scores& scores) {
     const bool trains = phase == Phase::kTrain;
-    metrics_->Append(phase, step_, scores,
-                     trains ? std::optional(planned_.learning_rate().At(step_ - 1)) : std::nullopt);
+    log_->Add(phase, step_, scores,
+              trains ? std::optional(planned_.learning_rate().At(step_ - 1)) : std::nullopt);
     options_.report ? options_.report(phase, step_, scores)
                     : progress_.Report(phase, step_, scores);
   }
@@ -215,7 +236,7 @@ class Driver {
   void SaveCheckpoint() {
     if (std::exchange(checkpointed_step_, step_) == step_) return;
     TakeSnapshot();
-    state_.metric_lines = metrics_->Sync();
+    state_.metric_lines = log_->Sync();
     WriteCheckpoint(workspace_.checkpoint(step_), model_job_, state_);
   }
 
@@ -243,7 +264,7 @@ class Driver {
     for (auto& [phase, evaluation] : evaluations_) Evaluate(phase, model.step);
     WriteModel(result_.model = workspace_.model(), model);
     if (tests && !tested) Report(Phase::kTest, result_.scores[Phase::kTest]);
-    metrics_->Sync();
+    log_->Sync();
   }
 
   PlannedJob& planned_;
@@ -253,11 +274,12 @@ class Driver {
   const TrainOptions& options_;
   Worker worker_;
   Progress progress_;
-  std::optional<MetricsFile> metrics_;
+  std::optional<RunLog> log_;
   Cadence reports_;
   Cadence checkpoints_;
   std::map<Phase, Evaluation> evaluations_;
 
+  int64_t first_step_ = 0;
   int64_t step_ = 0;
   Checkpoint state_;  // Its snapshot is the last state that is known to be finite.
   std::optional<int64_t> checkpointed_step_;

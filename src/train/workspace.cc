@@ -16,6 +16,7 @@
 
 #include "core/fail.h"
 #include "core/log.h"
+#include "report/event_file.h"
 
 namespace lamina {
 namespace {
@@ -91,7 +92,8 @@ fs::path Workspace::job_file() const {
 
 void Workspace::SetAsideEarlierRun(JobProto& job) const {
   std::vector<fs::path> files = CheckpointsNewestFirst();
-  for (const fs::path& file : {model(), metrics(), job_file()}) {
+  std::ranges::copy(EventFile::In(path_), std::back_inserter(files));
+  for (const fs::path& file : {model(), metrics(), report(), job_file()}) {
     if (Present(file)) files.push_back(file);
   }
   if (files.empty()) return;

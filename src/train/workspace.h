@@ -20,6 +20,7 @@ class Workspace {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path model() const { return path_ / "model.safetensors"; }
   std::filesystem::path metrics() const { return path_ / "metrics.jsonl"; }
+  std::filesystem::path report() const { return path_ / "report.html"; }
   std::filesystem::path checkpoint(int64_t step) const;
   std::vector<std::filesystem::path> CheckpointsNewestFirst() const;
 

@@ -45,6 +45,7 @@ std::vector<Case> CasesFor(uint64_t seed) {
           {"type: kNLLLoss softmaxloss_conf { scale: 3 topk: 2 }", {x, labels}},
           {"type: kDropout dropout_conf { dropout_ratio: 0.3 }", {x}},
           {"type: kAdd", {x, x, x}},
+          {"type: kAdd add_conf { mean: true }", {x, x, x}},
           {"type: kReshape reshape_conf { shape: -1 }", {x}},
           {"type: kSoftmax", {x}},
           {"type: kSoftmax softmax_conf { axis: 1 }", {x}},

@@ -16,8 +16,9 @@ namespace {
 using Words = std::initializer_list<std::string_view>;
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+bool EndsInDigit(std::string_view cell) { return !cell.empty() && IsDigit(cell.back()); }
 
-bool IsAmong(std::string_view cell, Words lower_case) {
+bool IsAmong(std::string_view cell, std::span<const std::string_view> lower_case) {
   cell = Trimmed(cell);
   return std::ranges::any_of(lower_case, [&](std::string_view word) {
     return std::ranges::equal(
@@ -110,9 +111,9 @@ std::optional<double> ParseDecorated(std::string_view text, const CellStyle& sty
 }  // namespace
 
 std::string_view Trimmed(std::string_view cell) {
-  const Words spaces{" ", "\t", "\r", "\n", "\u00A0", "\u202F", "\uFEFF"};
   const auto is_plain = [](char c) { return c > ' ' && c < 0x7F; };
   if (cell.empty() || (is_plain(cell.front()) && is_plain(cell.back()))) return cell;
+  const Words spaces{" ", "\t", "\r", "\n", "\u00A0", "\u202F", "\uFEFF"};
   while (TakePrefix(cell, spaces)) {
   }
   for (const auto* space = spaces.begin(); space != spaces.end();) {
@@ -123,15 +124,30 @@ std::string_view Trimmed(std::string_view cell) {
   return cell;
 }
 
-bool IsSurelyMissing(std::string_view cell) {
-  return IsAmong(cell, {"",       "na",      "n/a",     "n.a.",  "nan",   "-nan",   "null",
-                        "(null)", "?",       "<na>",    "nat",   "\\n",   "#n/a",   "#na",
-                        "#nv",    "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"});
+std::span<const std::string_view> MissingWords() {
+  static constexpr auto kWords = std::to_array<std::string_view>(
+      {"none", "nil",  "missing", "(blank)", "-",     "--",    "\u2013", "\u2014",
+       ".",    "..",   "...",     "",        "na",    "n/a",   "n.a.",   "nan",
+       "-nan", "null", "(null)",  "?",       "<na>",  "nat",   "\\n",    "#n/a",
+       "#na",  "#nv",  "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"});
+  return kWords;
 }
 
+// Those before the empty one could also be labels.
+bool IsSurelyMissing(std::string_view cell) {
+  return !EndsInDigit(cell) &&
+         IsAmong(cell, {std::ranges::find(MissingWords(), ""), MissingWords().end()});
+}
 bool IsMissing(std::string_view cell) {
-  return IsSurelyMissing(cell) || IsAmong(cell, {"none", "nil", "missing", "(blank)", "-", "--",
-                                                 "\u2013", "\u2014", ".", "..", "..."});
+  return !EndsInDigit(cell) && IsAmong(cell, MissingWords());
+}
+
+std::span<const std::string_view> BooleanWords(bool truth) {
+  static constexpr auto kYes = std::to_array<std::string_view>(
+      {"true", "t", "yes", "y", "on", "1", "1.0", "wahr", "ja", "vrai", "oui"});
+  static constexpr auto kNo = std::to_array<std::string_view>(
+      {"false", "f", "no", "n", "off", "0", "0.0", "falsch", "nein", "faux", "non"});
+  return truth ? kYes : kNo;
 }
 
 std::optional<double> ParseNumber(std::string_view cell, const CellStyle& style) {
@@ -140,10 +156,8 @@ std::optional<double> ParseNumber(std::string_view cell, const CellStyle& style)
 }
 
 std::optional<bool> ParseBoolean(std::string_view cell) {
-  if (IsAmong(cell, {"true", "t", "yes", "y", "on", "1", "1.0", "wahr", "ja", "vrai", "oui"}))
-    return true;
-  if (IsAmong(cell, {"false", "f", "no", "n", "off", "0", "0.0", "falsch", "nein", "faux", "non"}))
-    return false;
+  if (IsAmong(cell, BooleanWords(true))) return true;
+  if (IsAmong(cell, BooleanWords(false))) return false;
   return std::nullopt;
 }
 

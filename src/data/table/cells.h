@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,10 @@ std::string_view Trimmed(std::string_view cell);
 bool IsSurelyMissing(std::string_view cell);
 // Those, and words that could also be a label, such as None and -.
 bool IsMissing(std::string_view cell);
+// In lower case: all that those take for missing, and all that ParseBoolean takes for yes or for
+// no.
+std::span<const std::string_view> MissingWords();
+std::span<const std::string_view> BooleanWords(bool truth);
 
 // Also with a currency sign, a percent sign, or brackets for a minus; and a time of day, in hours.
 // An infinity and an overflow give infinity, and NaN gives nothing.

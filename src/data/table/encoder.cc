@@ -25,11 +25,12 @@ void EncodeCalendar(double days, bool has_time, T* codes) {
 }
 
 template <class T>
-void EncodeNumber(const FoundColumnProto& found, double value, T* features) {
+void EncodeNumber(const FoundColumnProto& found, double per_std, double value, T* features) {
   const double x = std::isnan(value) ? found.fill() : value;
-  const auto z = static_cast<T>(std::clamp((x - found.mean()) / found.std(), -kLargestZ, kLargestZ));
-  *features++ = z / std::sqrt(std::sqrt(1 + z * z * static_cast<T>(1 / (kLinearRange * kLinearRange))));
-for (int i = 1; i < found.edge_size(); ++i) {
+  const auto z = static_cast<T>(std::clamp((x - found.mean()) * per_std, -kLargestZ, kLargestZ));
+  *features++ =
+      z / std::sqrt(std::sqrt(1 + z * z * static_cast<T>(1 / (kLinearRange * kLinearRange))));
+  for (int i = 1; i < found.edge_size(); ++i) {
     const double low = found.edge(i - 1);
     *features++ = x <= low             ? 0
                   : x >= found.edge(i) ? 1
@@ -53,7 +54,7 @@ TableEncoder::TableEncoder(const TableFindingsProto& found, std::span<const Colu
   for (const FoundColumnProto& own : found.column()) {
     column = std::ranges::find(column, columns.end(), own.name(), &Column::name);
     if (column == columns.end()) Fail("the table lacks the column {}", Shown(own.name()));
-    Part& part = parts_.emplace_back(Part{&own, &*column, WidthOf(own)});
+    Part& part = parts_.emplace_back(Part{&own, &*column, WidthOf(own), 1 / own.std()});
     width_ += part.width;
     std::map<std::string, int32_t> by_key;
     for (const std::string& category : own.category())
@@ -67,11 +68,11 @@ TableEncoder::TableEncoder(const TableFindingsProto& found, std::span<const Colu
 
 template <class T>
 void TableEncoder::Encode(int64_t row, T* features) const {
-  std::fill_n(features, width_, 0);
   for (const Part& part : parts_) {
     const double value = part.column->values[row];
+    if (part.width > 1 || part.found->kind() == CATEGORY) std::fill_n(features, part.width, 0);
     if (part.found->kind() != CATEGORY) {
-      EncodeNumber(*part.found, value, features);
+      EncodeNumber(*part.found, part.per_std, value, features);
     } else if (!std::isnan(value) && part.categories[static_cast<size_t>(value)] >= 0) {
       features[part.categories[static_cast<size_t>(value)]] = 1;
     }

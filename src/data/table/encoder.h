@@ -1,9 +1,8 @@
 // A column's features, in order:
-//   a number     3 asinh(z / 3), where z = (x - mean) / std, so that no outlier swamps the rest;
-//   then
-//                for each bin, the share of it that lies below x
-//   a date       the same of its days; then one-hot codes of its month, its weekday and perhaps its
-//   hour a category   its one-hot code, which is all 0 for a rare or a new one
+//   number     z / (1 + (z / 3)^2)^(1/4), where z = (x - mean) / std, so that no outlier swamps
+//              the rest; then for each bin, the share of it that lies below x
+//   date       the same of its days; then one-hot codes of its month, weekday and perhaps hour
+//   category   its one-hot code, which is all 0 for a rare or a new one
 // and last, if training had gaps there, whether it is missing. A missing number is the median.
 #pragma once
 
@@ -33,6 +32,8 @@ class TableEncoder {
     const FoundColumnProto* found;
     const Column* column;
     int64_t width;
+    double per_std;
+
     std::vector<int32_t> categories{};  // For each spelling; -1 for none.
   };
 

@@ -96,18 +96,22 @@ bool FindScale(const Column& column, Rows rows, int bins, FoundColumnProto& foun
     squares += (number - mean) * (number - mean);
     if (--to_next > 0) continue;
     numbers.push_back(number);
-    to_next = stride == 1 ? 1 : 1 + Random(0).Bits(numbers.size()) % (2 * stride - 1);  // The rows may have a period.
+    to_next = stride == 1 ? 1
+                          : 1 + Random(0).Bits(numbers.size()) %
+                                    (2 * stride - 1);  // The rows may have a period.
   }
   const double deviation = std::sqrt(squares / static_cast<double>(count));
-  const bool varies = deviation > 0;
+  const bool varies = deviation > 1e-300;
   found.set_mean(mean);
   if (varies) found.set_std(deviation);
-  if (column.kind == DATE) found.set_has_time(std::ranges::any_of(numbers, [](double days) { return days != std::floor(days); }));
+  if (column.kind == DATE)
+    found.set_has_time(
+        std::ranges::any_of(numbers, [](double days) { return days != std::floor(days); }));
   const auto middle = numbers.begin() + std::ssize(numbers) / 2;
   bins > 1 ? std::ranges::sort(numbers) : std::ranges::nth_element(numbers, middle);
   found.set_fill(*middle);
   if (bins > 1) FindEdges(numbers, bins, found);
-return varies;
+  return varies;
 }
 
 FoundColumnProto Named(const Column& column) {

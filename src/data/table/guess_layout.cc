@@ -186,9 +186,10 @@ size_t FirstOwnRow(const Sample& sample, size_t width, const TableProto& conf) {
     const bool comment = cells[0].starts_with('#') &&
                          (cells.size() != width ||
                           (sample[r + 1].cells.size() == width && LooksLikeHeader(sample, r + 1)));
-    const bool before_header = cells.size() != width && sample[r + 1].cells.size() == width &&
-                               LooksLikeHeader(sample, r + 1) &&
-                               std::ranges::none_of(sample[r + 1].cells, IsValue);
+    size_t full = r;
+    while (full + 1 < sample.size() && sample[full].cells.size() != width) ++full;
+    const bool before_header = full > r && LooksLikeHeader(sample, full) &&
+                               std::ranges::none_of(sample[full].cells, IsValue);
     if (!comment && !before_header && !LooksLikeTitle(cells, width)) return r;
   }
   return 0;

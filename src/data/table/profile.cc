@@ -19,7 +19,7 @@ using SampledColumn = std::vector<SampledCell>;
 // One row from each stretch of the table, not always the first, lest the table have a period.
 std::vector<SampledColumn> SampleColumns(const Table& table, const MissingCodes& codes) {
   constexpr int64_t kMostRows = 20'000;
-  constexpr int64_t kMostCells = 100'000;
+  constexpr int64_t kMostCells = 50'000;
   const int64_t width = std::ssize(table.names());
   const int64_t count =
       std::min(table.size(), std::clamp<int64_t>(kMostCells / width, 500, kMostRows));
@@ -68,7 +68,8 @@ Evidence Weigh(const SampledColumn& column, char thousands) {
   int64_t dates = 0;
   for (const auto& [text, row] : column) {
     const auto dot = ParseNumber(text, {'.', thousands});
-    const auto comma = text.find_first_of(".,") == std::string::npos ? dot : ParseNumber(text, {',', thousands});
+    const auto comma =
+        text.find_first_of(".,") == std::string::npos ? dot : ParseNumber(text, {',', thousands});
     evidence.comma.Add(dot, comma, text);
     numbers += dot || comma ? 1 : 0;
     if (dot || comma) continue;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/fail.h"
+#include "core/huge_pages.h"
 #include "core/text.h"
 #include "job/net_spec.h"
 #include "lamina/random.h"
@@ -114,7 +115,9 @@ class Splitter {
 }  // namespace
 
 std::vector<int64_t> RowsFor(Phase phase, const TableData& data, const TableSplitProto& split) {
-  Rows rows(data.size());
+  Rows rows;
+  ReserveHuge(rows, data.size());
+  rows.resize(data.size());
   std::iota(rows.begin(), rows.end(), 0);
   if (split.test() == 0 && split.validation() == 0) return rows;
   const Splitter splitter(data, split);

@@ -8,10 +8,10 @@
 #include <cstring>
 
 #include "core/fail.h"
+#include "core/huge_pages.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "data/table/cells.h"
-#include "core/huge_pages.h"
 
 namespace lamina {
 namespace {
@@ -119,8 +119,7 @@ void Table::Index(size_t at) {
   Tokenizer tokenizer(layout_.dialect);
   int64_t titles = 0;  // Among the last rows, if a header should follow.
   std::vector<int64_t> passed_over;
-  const size_t first_line = std::min(text_.find('\n', at), text_.size()) - at;
-  ReserveHuge(rows_, (text_.size() - at) / (first_line + 16));
+  ReserveHuge(rows_, CountOf('\n', text_) + 1);
   while (at < text_.size()) {
     if (const size_t bytes = PlainRowAt(at); bytes > 0) {
       rows_.push_back({std::exchange(at, at + bytes), line_++, true});
@@ -164,8 +163,9 @@ size_t Table::PlainRowAt(size_t at) const {
   const char separator = dialect.separators[0];
   if (dialect.merges || line.size() == rest.size() || line.empty()) return 0;
   // It might be blank, a header or a title.
-  const bool unusual = line[0] <= ' ' || line[0] == separator || layout_.first_row[0].starts_with(line[0]) ||
-                       line.back() == separator || (line.size() > 1 && line.back() == '\r' && line.end()[-2] == separator);
+  const bool unusual = line[0] <= ' ' || line[0] == separator ||
+                       line[0] == layout_.first_row[0][0] || line.back() == separator ||
+                       (line.size() > 1 && line.back() == '\r' && line.end()[-2] == separator);
   if (unusual || line.find(dialect.quote) != std::string_view::npos) return 0;
   return CountOf(separator, line) + 1 == names_.size() ? line.size() + 1 : 0;
 }

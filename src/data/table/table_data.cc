@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/fail.h"
+#include "core/huge_pages.h"
 #include "core/log.h"
 #include "core/text.h"
 
@@ -146,6 +147,7 @@ class Loader {
   void LeaveOutFaults(std::vector<Column>& columns) {
     std::vector<bool> bad(table_.size());
     for (const auto& [row, why] : table_.faults()) bad[row] = true;
+    ReserveHuge(data_.lines, table_.size());
     for (int64_t row = 0; row < table_.size(); ++row) {
       if (!bad[row]) data_.lines.push_back(table_.LineOf(row));
     }

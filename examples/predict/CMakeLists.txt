@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.22)
+project(predict_example C CXX)
+
+if(NOT TARGET lamina::lamina)
+  find_package(lamina REQUIRED)
+endif()
+add_executable(predict_cpp predict.cc)
+add_executable(predict_c predict.c)
+target_link_libraries(predict_cpp PRIVATE lamina::lamina)
+target_link_libraries(predict_c PRIVATE lamina::lamina)

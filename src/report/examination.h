@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "net/neural_net.h"
+#include "report/scorecard.h"
+
+namespace lamina {
+
+// A closer look at a validation or test net's answers than its scores give.
+struct Examination {
+  struct Mistake {
+    int64_t row;           // In the net's data.
+    double truth, answer;  // Classes, or amounts.
+    double confidence;     // In that class.
+    Blob image{};          // Its row, as [1 or 3, height, width], if that is a picture.
+  };
+
+  bool complete = true;  // Of all the rows, and not only the first.
+  std::optional<ClassScorecard> classes{};
+  std::optional<AmountScorecard> amounts{};
+  std::vector<std::pair<double, double>> sample{};  // Of the true amounts and the answers.
+  std::vector<Mistake> worst{};
+};
+
+// Runs the net, up to its first loss or accuracy, on at most `most_batches` (0 for all). `model` is
+// the job with what was found in the data. Nothing if the net has no classes or amounts.
+std::optional<Examination> Examine(const NeuralNet& net, int64_t most_batches,
+                                   const JobProto& model);
+
+}  // namespace lamina

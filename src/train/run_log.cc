@@ -1,0 +1,150 @@
+#include "train/run_log.h"
+
+#include <fmt/core.h>
+
+#include "core/log.h"
+#include "core/machine.h"
+#include "core/text.h"
+#include "lamina/version.h"
+#include "report/examination_html.h"
+#include "report/html.h"
+#include "report/net_graph.h"
+
+namespace lamina {
+namespace {
+
+std::string ScoreTable(const TrainResult& result) {
+  std::vector<std::string> names;
+  for (const char* name : {"loss", "accuracy", "rmse"}) {
+    if (std::ranges::any_of(result.scores,
+                            [&](const auto& each) { return each.second.values.contains(name); }))
+      names.emplace_back(name);
+  }
+  std::vector<std::vector<std::string>> rows{{"net", "rows"}};
+  rows[0].insert(rows[0].end(), names.begin(), names.end());
+  for (const auto& [phase, scores] : result.scores) {
+    std::vector<std::string>& row =
+        rows.emplace_back(std::vector{std::string(NameOf(phase)), FormatCount(scores.rows)});
+    for (const std::string& name : names)
+      row.push_back(scores.values.contains(name) ? fmt::format("{:.4f}", scores.values.at(name))
+                                                 : "");
+  }
+  return html::Table(rows);
+}
+
+std::string BaselineTile(const Examination& examination) {
+  if (const auto& card = examination.classes) {
+    return html::Tile(
+        "baseline", fmt::format("{:.4f}", card->baseline),
+        "always answering " + html::Shortened(card->classes[card->baseline_class].name, 40));
+  }
+  const auto& card = examination.amounts;
+  return card ? html::Tile("baseline rmse", html::Number(card->baseline),
+                           "always answering " + html::Number(card->baseline_answer))
+              : "";
+}
+
+}  // namespace
+
+RunLog::RunLog(const PlannedJob& planned, const Workspace& workspace, int64_t lines,
+               std::string job_text)
+    : planned_(&planned),
+      page_(workspace.report()),
+      job_text_(std::move(job_text)),
+      metrics_(workspace.metrics(), lines),
+      events_(workspace.path()) {
+  ReadMetrics(workspace.metrics(), [&](const MetricsLine& line) {
+    events_.Append(line);
+    curves_.Add(line);
+  });
+}
+
+void RunLog::Add(Phase phase, int64_t step, const Scores& scores,
+                 std::optional<double> learning_rate) {
+  const MetricsLine line = metrics_.Append(phase, step, scores, learning_rate);
+  events_.Append(line);
+  curves_.Add(line);
+}
+
+// The scores are the test's, else the validation's, else training's.
+std::string RunLog::Headline(const Standing& standing) const {
+  const TrainResult& result = standing.result;
+  std::string tiles;
+  if (!result.scores.empty()) {
+    const auto& [phase, scores] = *result.scores.rbegin();
+    const auto tile = [&, phase = phase, &scores = scores](const std::string& name) {
+      if (!scores.values.contains(name)) return std::string();
+      const double value = scores.values.at(name);
+      return html::Tile(fmt::format("{} {}", NameOf(phase), name),
+                        name == "accuracy" ? fmt::format("{:.4f}", value) : html::Number(value),
+                        "on " + Plural(scores.rows, "row"));
+    };
+    tiles = tile("accuracy") + tile("rmse") +
+            (standing.examination ? BaselineTile(*standing.examination) : "") + tile("loss");
+  }
+  const double epochs = static_cast<double>(result.step) /
+                        static_cast<double>(planned_->train_net().batches().per_epoch());
+  return html::Tiles(tiles +
+                     html::Tile("steps", FormatCount(result.step),
+                                fmt::format("{:.1f} epochs{}", epochs,
+                                            result.best_step ? "; the best was step " +
+                                                                   FormatCount(*result.best_step)
+                                                             : "")) +
+                     html::Tile("params", FormatCount(result.params),
+                                Plural(planned_->train_net().batches().rows, "training row")));
+}
+
+std::string RunLog::Resources(const TrainResult& result) const {
+  const MemoryNeeds& memory = planned_->memory();
+  const double rows_a_second =
+      result.step_us > 0
+          ? 1e6 * static_cast<double>(planned_->train_net().batches().batch_size) / result.step_us
+          : 0;
+  return html::Table(
+      {{"device", fmt::format("{} ({})", result.device, planned_->device().description())},
+       {"a step", fmt::format("{} µs, {} rows/s", html::Number(result.step_us),
+                              FormatCount(std::llround(rows_a_second)))},
+       {"since the run started or resumed", FormatSeconds(since_start_.seconds())},
+       {"params and their training", FormatBytes(memory.params + memory.training)},
+       {"activations", FormatBytes(memory.activations + memory.stand_ins)},
+       {"data", FormatBytes(memory.data)},
+       {"peak host memory", FormatBytes(PeakResidentBytes())}});
+}
+
+void RunLog::WritePage(const Standing& standing) {
+  const Stopwatch watch;
+  const TrainResult& result = standing.result;
+  const auto pair = [](const std::string& sections) {
+    return "<div class=\"pair\">" + sections + "</div>";
+  };
+  const std::string body =
+      Headline(standing) + html::Section("Curves", html::Charts({{"", &curves_}})) +
+      (standing.examination
+           ? ExaminationHtml(*standing.examination, NameOf(result.scores.rbegin()->first))
+           : "") +
+      pair(html::Section("Latest scores", ScoreTable(result)) +
+           html::Section("Speed and memory", Resources(result))) +
+      html::Section(
+          "The net",
+          "<div class=\"scroll\">" + NetGraphSvg(planned_->train_net().plan(), true) + "</div>",
+          "As it trains. A green box is a fusion.") +
+      html::Section("The job", html::Code(job_text_));
+  const std::string& name = planned_->job().proto().name();
+  const std::string subtitle =
+      fmt::format("{} at step {} of {} · Lamina {}", standing.state, FormatCount(result.step),
+                  FormatCount(planned_->total_steps()), LAMINA_VERSION);
+  WriteFile(page_,
+            html::Page(name.empty() ? "job" : name, subtitle, body, standing.state == kTraining));
+  page_seconds_ = watch.seconds();
+  since_page_ = {};
+}
+
+void RunLog::WritePageIfPossible(const Standing& standing) {
+  try {
+    WritePage(standing);
+  } catch (const Error& error) {
+    Warn("{}", error.what());
+  }
+}
+
+}  // namespace lamina

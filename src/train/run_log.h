@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "core/stopwatch.h"
+#include "report/curves.h"
+#include "report/event_file.h"
+#include "report/examination.h"
+#include "train/planned_job.h"
+#include "train/workspace.h"
+
+namespace lamina {
+
+// What a run writes for people and their tools: metrics.jsonl, TensorBoard's events and
+// report.html.
+class RunLog {
+ public:
+  static constexpr std::string_view kTraining = "Training";
+
+  // Where the run stands, for the page.
+  struct Standing {
+    const TrainResult& result;
+    std::string_view state;  // kTraining, or how the run ended.
+    std::optional<Examination> examination{};
+  };
+
+  // Keeps the first `lines` reports: those that the checkpoint being resumed knows of.
+  RunLog(const PlannedJob& planned, const Workspace& workspace, int64_t lines,
+         std::string job_text);
+
+  void Add(Phase phase, int64_t step, const Scores& scores, std::optional<double> learning_rate);
+  // Puts the reports on the disk, and returns their number.
+  int64_t Sync() const { return metrics_.Sync(); }
+
+  // Often enough to watch, and seldom enough to cost nothing.
+  bool PageIsDue() const { return since_page_.seconds() > std::max(2.0, 200 * page_seconds_); }
+  void WritePage(const Standing& standing);
+  // After another failure, which is the one to report.
+  void WritePageIfPossible(const Standing& standing);
+
+ private:
+  std::string Headline(const Standing& standing) const;
+  std::string Resources(const TrainResult& result) const;
+
+  const PlannedJob* planned_;
+  std::filesystem::path page_;
+  std::string job_text_;
+  MetricsFile metrics_;
+  EventFile events_;
+  Curves curves_;
+  Stopwatch since_start_, since_page_;
+  double page_seconds_ = 0;
+};
+
+}  // namespace lamina

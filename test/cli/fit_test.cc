@@ -1,0 +1,191 @@
+// From a table to a model, and its predictions.
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "data/array_file.h"
+#include "lamina/c_api.h"
+#include "lamina/predictor.h"
+#include "report/scorecard.h"
+#include "support/fixtures.h"
+
+namespace lamina::test {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kModel = "runs/t/model.safetensors";
+
+class Fitting : public DeviceTest {
+ protected:
+  // `label` follows x and the colour, `amount` follows x, and `noise` nothing.
+  static void WriteTable(int rows = 120) {
+    std::string text = "id,x,colour,noise,amount,label\n";
+    for (int row = 0; row < rows; ++row) {
+      const double x = Random(1).Normal(row);
+      const bool red = Random(2).Bits(row) % 2 == 0;
+      text += fmt::format("r{},{:.2f},{},{},{:.1f},{}\n", row, x, red ? "red" : "blue",
+                          Random(3).Bits(row) % 2, 5000 + 300 * x + 60 * Random(4).Normal(row),
+                          x + (red ? 0.6 : -0.6) > 0 ? "=high" : "low");
+    }
+    WriteBytes("t.csv", text);
+  }
+
+  Json JsonOf(const std::string& command) const {
+    const Outcome outcome = Lamina(command + " --json");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return Json::parse(outcome.out);
+  }
+
+  // A small job, where fit's search is not what is tested.
+  void TrainOn(
+      const std::string& settings,
+      const std::string& head = "2 } } layer { name: \"loss\" type: kSoftmaxLoss }") const {
+    WriteBytes(
+        "t.conf",
+        R"(epochs: 40 validation_split: 0.2 updater { type: kAdam } precision: kFP32 neuralnet {
+      layer { name: "data" type: kTableInput store_conf { path: "t.csv" batchsize: 16 } table_conf { split { test: 0.2 } )" +
+            settings + R"( } }
+      layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: )" +
+            head + " }");
+    trained_ = Lamina("train t.conf");
+    ASSERT_EQ(trained_.status, 0) << trained_.err;
+  }
+
+  mutable Outcome trained_;
+};
+LAMINA_ON_EACH_DEVICE(Fitting);
+
+TEST_P(Fitting, ClassifiesAndWritesAJobThatGivesTheSameModel) {
+  WriteTable();
+  const Json result = JsonOf("fit t.csv --target label --drop amount");
+  EXPECT_GE(result["accuracy"], 0.85);
+  EXPECT_EQ(result["rows"], 24);
+  EXPECT_EQ(result["learned"], true);
+  EXPECT_EQ(result["importance"][0]["column"], "x");
+  EXPECT_EQ(result["classes"][0]["name"], "=high");
+  EXPECT_NEAR(JsonOf(std::string("test ") + kModel)["loss"], result["loss"], 1e-6);
+  EXPECT_THAT(ReadBytes("runs/t/job.conf"), HasSubstr("# The prediction is their mean."));
+  JsonOf("train runs/t/job.conf --workspace again");
+  EXPECT_TRUE(Near(WeightsOf("again/model.safetensors"), WeightsOf(kModel), 0));
+}
+
+TEST_P(Fitting, RegressesInTheUsersUnitsAndAdmitsToNoise) {
+  WriteTable();
+  const Json result = JsonOf("fit t.csv --target 5");
+  EXPECT_THAT(result["rmse"].get<double>(), testing::AllOf(testing::Gt(30), testing::Lt(120)));
+  EXPECT_GT(result["r2"], 0.8);
+  EXPECT_NEAR(Predictor(kModel)
+                  .PredictRows({"x", "colour", "noise", "label"}, {{"1", "red", "0", "=high"}})
+                  .data<float>()[0],
+              5300, 100);
+  EXPECT_THAT(Lamina("fit t.csv --target noise").out, HasSubstr("has learned nothing"));
+}
+
+TEST_P(Fitting, PredictsByNameWithGapsAndNewCategories) {
+  WriteTable();
+  TrainOn("target: \"label\" drop: \"amount\"");
+  EXPECT_THAT(trained_.err, Mentions("77 rows", "val", "\"id\" (an id)"));
+  fs::remove("t.csv");
+  WriteBytes("new.csv", "Colour;NOISE;x;id\nred;1;2,5;@a\n;;;b\nmauve;0;-3,0;-7\n");
+  const std::string predict = std::string("predict ") + kModel;
+  EXPECT_THAT(
+      Lamina(predict + " - --id id <new.csv").out,
+      testing::MatchesRegex(
+          "id,prediction,p_=high,p_low\n'@a,'=high,[0-9.e,-]+\nb,[^\n]+\n-7,low,[0-9.e,-]+\n"));
+  WriteBytes("new.csv", "x,colour,noise\n1,red\n-3,blue,0\n");
+  EXPECT_THAT(Lamina(predict + " new.csv -o out.csv").err,
+              Mentions("new.csv:2", "--skip-bad-rows"));
+  EXPECT_FALSE(fs::exists("out.csv"));
+  EXPECT_THAT(Lamina(predict + " new.csv --skip-bad-rows").out, HasSubstr("\n,nan,nan\nlow,"));
+  WriteBytes("new.csv", "x,color,noise\n1,red,0\n");
+  EXPECT_THAT(Lamina(predict + " new.csv").err,
+              Mentions("lacks the column \"colour\"", "did you mean \"color\""));
+
+  WriteBytes("new.csv", "label,x,colour,noise\n=HIGH.,3,red,0\nlow,-3,red,0\n");
+  EXPECT_EQ(JsonOf(fmt::format("test {} new.csv", kModel))["accuracy"], 1);
+  WriteBytes("new.csv", "label,x,colour,noise\nlow,3,red,0\nlwo,-3,red,0\n");
+  EXPECT_THAT(Lamina(fmt::format("test {} new.csv", kModel)).err,
+              Mentions("new.csv:3", "did you mean \"low\""));
+}
+
+TEST_P(Fitting, TakesArraysOfNumbersAlsoThroughC) {
+  WriteTable();
+  TrainOn(R"(target: "amount" drop: ["colour", "label"])",
+          "1 } } layer { name: \"loss\" type: kMSELoss }");
+  lamina_model* model = lamina_open(kModel, GetParam().c_str());
+  ASSERT_NE(model, nullptr);
+  EXPECT_STREQ(lamina_column_name(model, 1), "noise");
+  const std::array<float, 4> rows{1, 0, NAN, 1};
+  std::array<float, 2> amounts{};
+  EXPECT_EQ(lamina_predict(model, rows.data(), 2, amounts.data()), 0);
+  EXPECT_THAT(amounts, ElementsAre(testing::FloatNear(5300, 60), testing::FloatNear(5000, 90)));
+  const std::array names{"x", "nose"};
+  EXPECT_EQ(lamina_predict_rows(model, names.data(), 2, names.data(), 1, amounts.data()), -1);
+  EXPECT_THAT(lamina_last_error(), HasSubstr("row 1"));
+  lamina_close(model);
+  EXPECT_EQ(lamina_open("missing", nullptr), nullptr);
+}
+
+TEST_P(Fitting, WarnsOfCodesLeaksAndTimeOrder) {
+  std::string text = "day,level,copy,y\n";
+  for (int row = 0; row < 200; ++row) {
+    const bool high = Random(1).Bits(row) % 2 == 0;
+    text += fmt::format("{}-01-{:02},{},{},{}\n", 2000 + row / 28, row % 28 + 1,
+                        row % 20 == 0 ? -200 : row % 13, high ? "p" : "q", high ? "a" : "b");
+  }
+  WriteBytes("t.csv", text);
+  TrainOn("target: \"y\"");
+  EXPECT_THAT(trained_.err,
+              Mentions("--missing -200", "--drop \"copy\"", "--split-by-time \"day\""));
+  TrainOn(R"(target: "y" missing: "-200" drop: ["copy", "day"])");
+  EXPECT_THAT(trained_.err, Not(HasSubstr("warning")));
+  WriteBytes("t.csv", text + "2030-01-01,5,p,a\n");
+  EXPECT_THAT(Lamina("train t.conf --resume").err, HasSubstr("rows have changed"));
+}
+
+TEST(Scorecards, HaveTheUsualDefinitions) {
+  const ClassScorecard card =
+      ScoreClasses(std::vector<float>{0.9, 0.1, 0.6, 0.4, 0.2, 0.8, 0.6, 0.4, 0.1, 0.9},
+                   std::vector{0, 0, 0, 1, 1}, {"a", "b"}, 0);
+  EXPECT_DOUBLE_EQ(card.accuracy.value, 0.6);
+  EXPECT_DOUBLE_EQ(card.balanced_accuracy, (2.0 / 3 + 0.5) / 2);
+  EXPECT_EQ(card.classes[1].precision(), 0.5);
+  EXPECT_DOUBLE_EQ(card.auc.value().value, 4.5 / 6);
+  EXPECT_FALSE(card.beats_chance());
+  const AmountScorecard amounts =
+      ScoreAmounts(std::vector<float>{1, 2, 5}, std::vector<double>{1, 3, 2}, 0);
+  EXPECT_DOUBLE_EQ(amounts.rmse.value, std::sqrt(10.0 / 3));
+  EXPECT_DOUBLE_EQ(amounts.mae, 4.0 / 3);
+  EXPECT_NEAR(amounts.r2.value(), 1 - 10.0 / 2, 1e-12);
+}
+
+class SlowFitting : public FolderTest {};
+
+// bench/tables.py has the scores on fixed splits.
+TEST_F(SlowFitting, EveryRealTableTrainsAsItIs) {
+  const fs::path data = SharedOrSkip("data/adult");
+  if (data.empty()) return;
+  for (const char* arguments :
+       {"adult/adult.data --target 15 --test adult/adult.test",
+        "wine-quality/winequality-red.csv --target quality --task regress",
+        "wine-quality/winequality-white.csv --target quality --task classify",
+        "penguins/penguins.csv --target species", "penguins/penguins_raw.csv --target Species",
+        "optdigits/optdigits.tra --target 65 --test optdigits/optdigits.tes",
+        "abalone/abalone.data --target 9", "seoul-bike/*.csv --target 'Rented Bike Count'",
+        "algerian-fires/*.csv --target Classes --skip-bad-rows",
+        "sao-paulo-traffic/*.csv --target 'Slowness in traffic (%)'"}) {
+    const Outcome outcome =
+        Shell(fmt::format("here=$PWD; cd {} && lamina fit {} --json --workspace $here/run",
+                          data.parent_path().string(), arguments));
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    const Json result = Json::parse(outcome.out);
+    EXPECT_TRUE(result.contains("rmse")
+                    ? result["rmse"] < 0.9 * result["baseline"].get<double>()
+                    : result["accuracy"] > result["baseline"].get<double>() + 0.09)
+        << arguments << outcome.out;
+  }
+}
+
+}  // namespace
+}  // namespace lamina::test

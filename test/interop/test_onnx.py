@@ -1,0 +1,134 @@
+"""ONNX's checker accepts each export, and ONNX Runtime gives what `predict` does."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from PIL import Image
+
+CONF = Path(__file__).resolve().parents[2] / "conf"
+MODEL = "run/model.safetensors"
+RANDOM = np.random.default_rng(0)
+
+
+def exported(lamina):
+    lamina("export", MODEL, "-o", "model.onnx")
+    onnx.checker.check_model("model.onnx", full_check=True)
+    assert onnx.load("model.onnx").opset_import[0].version == 17
+    return onnxruntime.InferenceSession("model.onnx")
+
+
+def assert_same(lamina, session, inputs, path):
+    lamina("predict", MODEL, path, "-o", "ours.npy", "--device", "cpu")
+    np.testing.assert_allclose(session.run(None, inputs)[0], np.load("ours.npy"), 1e-4, 1e-4)
+
+
+def assert_same_on_arrays(lamina, draw):
+    session = exported(lamina)
+    (given,) = session.get_inputs()
+    for rows in (1, 5):
+        x = draw((rows, *given.shape[1:])).astype(np.float32)
+        np.save("x.npy", x)
+        assert_same(lamina, session, {given.name: x}, "x.npy")
+
+
+@pytest.mark.parametrize("job", sorted(CONF.rglob("*.conf")), ids=lambda path: path.stem)
+def test_every_ready_job(lamina, job):
+    settings = {"train_steps": 3, "test_steps": 1, "layer__data__store_conf__batchsize": 4}
+    settings |= {"checkpoint_path": "", "precision": "kFP32"}
+    Path("input.txt").write_text("To be, or not to be, that is the question. " * 40)
+    for folder in (f"images/{part}/{label}" for part in ("train", "test") for label in range(10)):
+        os.makedirs(folder)
+        Image.fromarray(RANDOM.integers(0, 256, (9, 9, 3), np.uint8)).save(f"{folder}/a.png")
+    lamina("train", job, "--workspace", "run", "--device", "cpu", **settings)
+    assert_same_on_arrays(lamina, lambda shape: RANDOM.integers(0, 15 if "gru" in job.stem else 256, shape))
+
+
+POOL = "type: kPooling pooling_conf { kernel_x: 2 pad: 1 "
+GRU = "type: kGRU gru_conf { dim_hidden: 4 "
+LAYERS = {
+    (4, 6, 7): [
+        "type: kCudnnConv convolution_conf { num_filters: 6 groups: 2 kernel_x: 2 pad_y: 2 dilation_y: 2 stride_x: 2 }",
+        POOL + "}",
+        POOL + "ceil_mode: true stride: 3 }",
+        POOL + "pool: AVG ceil_mode: true }",
+        POOL + "pool: AVG count_padding: false }",
+        "type: kCudnnPool pooling_conf { global: true }",
+        "type: kLRN lrn_conf { local_size: 3 }",
+        "type: kCudnnLRN lrn_conf { local_size: 4 knorm: 2 }",
+        "type: kImagePreprocess rgbimage_conf { cropsize: 3 scale: 0.5 }",
+        "type: kBM",
+        "type: kLayerNorm layernorm_conf { axis: 2 }",
+        "type: kSoftmax softmax_conf { axis: 1 }",
+        "type: kCudnnSoftmax",
+        "type: kLogSoftmax",
+        "type: kTrace trace_conf { offset: -2 axis1: 3 axis2: 1 }",
+        "type: kTrace trace_conf { offset: 9 }",
+        "type: kInnerProduct innerproduct_conf { num_output: 3 axis: 2 transpose: true }",
+        'type: kConcate srclayers: ["data", "data"] concate_conf { concate_dim: -1 }',
+        "type: kSlice slice_conf { slice_dim: 2 size: [2, 4] }",
+        'type: kAdd srclayers: ["data", "data", "data"] add_conf { mean: true }',
+    ],
+    (5, 3): [
+        "type: kConvolution convolution_conf { num_filters: 2 }",
+        "type: kReLU relu_conf { negative_slope: 0.2 }",
+        "type: kSoftReLU softrelu_conf { threshold: 1 }",
+        "type: kCudnnActivation activation_conf { type: STANH }",
+        "type: kGELU",
+        "type: kTanh",
+        "type: kTrace",
+        "type: kBatchNorm",
+        GRU + "}",
+        GRU + "bias_term: false last_step: true }",
+        "type: kLSTM lstm_conf { dim_hidden: 4 }",
+        "type: kCudnnLSTM lstm_conf { dim_hidden: 4 last_step: true }",
+    ],
+    (4,): [GRU + '} srclayers: ["data", "data"]', "type: kOneHot onehot_conf { vocab_size: 7 }"],
+}
+
+
+@pytest.mark.parametrize(("row", "layer"), [(r, each) for r in LAYERS for each in LAYERS[r]])
+def test_every_layer(lamina, row, layer):
+    def draw(shape):
+        return RANDOM.integers(0, 7, shape) if "OneHot" in layer else 2 * RANDOM.normal(size=shape)
+
+    np.save("train.npy", draw((8, *row)).astype(np.float32))
+    Path("job.conf").write_text(f"""train_steps: 3 updater {{ type: kSGD }} neuralnet {{
+        layer {{ name: "data" type: kArrayInput store_conf {{ path: "train.npy" batchsize: 4 }} }}
+        layer {{ name: "it" {layer} }}
+        layer {{ name: "loss" type: kMSELoss srclayers: ["it:0", "twice"] }}
+        layer {{ name: "twice" type: kAdd srclayers: ["it:0", "it:0"] }} }}""")
+    lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
+    assert_same_on_arrays(lamina, draw)
+
+
+@pytest.mark.parametrize("target", ["label", "amount"])
+def test_a_table(lamina, target):
+    rows = 200
+    when = pd.Timestamp("1999-11-05") + pd.to_timedelta(RANDOM.integers(0, 90000, rows), "h")
+    table = pd.DataFrame({"x": RANDOM.normal(1000, 5, rows).round(1), "when": when})
+    table["colour"] = RANDOM.choice(["Red", "red", "green", "", "NA"], rows)
+    table["flag"] = RANDOM.choice(["Yes", "No", ""], rows)
+    table["amount"] = (table.x + 3 * RANDOM.normal(size=rows)).round()
+    table["label"] = np.where(table.x > 1000, "<b>", 'é"')
+    table.loc[::7, ["x", "when"]] = -99, pd.NaT
+    table.to_csv("table.csv", index=False)
+    flags = ["--target", target, "--missing=-99", "--workspace", "run", "--device", "cpu"]
+    lamina("fit", "table.csv", *flags, layer__data__table_conf__bins=8)
+    table.loc[1, "colour"] = "mauve"
+    table.to_csv("table.csv", index=False)
+
+    session = exported(lamina)
+    inputs = {}
+    for given in session.get_inputs():
+        name, _, part = given.name.partition(".")
+        column = getattr(table[name].dt, part) if part else table[name]
+        inputs[given.name] = column.to_numpy(object if "string" in given.type else np.float32)[:, None]
+    assert_same(lamina, session, inputs, "table.csv")
+    if target == "label":
+        assert json.loads(session.get_modelmeta().custom_metadata_map["class_names"]) == ["<b>", 'é"']
