@@ -3,8 +3,9 @@
 
     scripts/python.sh bench/fine_tuning.py FOLDER
 
-FOLDER has a subfolder of images for each class. Every fifth image is held out. First the two engines'
-ImageNet logits are compared on the same pixels. Then each trains a new head by the job's recipe.
+FOLDER has a subfolder of images for each class. Every fifth image is held out. First the two
+engines' ImageNet logits are compared on the same pixels. Then each trains a new head by the job's
+recipe.
 """
 
 import argparse

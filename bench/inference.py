@@ -44,7 +44,12 @@ def compare(name: str, folder: str, rows: int) -> None:
     (given,) = session.get_inputs()
     x = np.random.default_rng(0).integers(0, 256, (rows, *given.shape[1:])).astype(np.float32)
     y = np.empty((rows, 10), np.float32)
-    arguments = (model, ctypes.c_void_p(x.ctypes.data), ctypes.c_int64(rows), ctypes.c_void_p(y.ctypes.data))
+    arguments = (
+        model,
+        ctypes.c_void_p(x.ctypes.data),
+        ctypes.c_int64(rows),
+        ctypes.c_void_p(y.ctypes.data),
+    )
 
     ours, theirs = [], []
     for _ in range(ROUNDS):

@@ -90,7 +90,9 @@ def score(args: argparse.Namespace, scratch: Path) -> None:
 def measure(command: list[str]) -> tuple[float, float, str]:
     """Seconds, peak megabytes and output."""
     start = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
         assert process.stdout is not None
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -100,7 +102,7 @@ def measure(command: list[str]) -> tuple[float, float, str]:
 
 
 def time_reading(scratch: Path) -> None:
-    """Lamina's time is a whole process, which also infers, scales and encodes. pandas' is one call."""
+    """Lamina's time is a whole process, which also scales and encodes. pandas' is one call."""
     random.seed(0)
     block = "".join(
         ",".join(f"{random.gauss(0, 10):.4f}" for _ in range(10)) + f",{random.randrange(3)}\n"
@@ -110,7 +112,9 @@ def time_reading(scratch: Path) -> None:
     job.write_text(f"""train_steps: 0 neuralnet {{
         layer {{ name: "data" type: kTableInput include: kTrain table_conf {{ target: "y" }}
                 store_conf {{ path: "{table}" batchsize: 100 }} }} }}""")
-    pandas = f"import pandas, time; t = time.time(); pandas.read_csv('{table}'); print(time.time() - t)"
+    pandas = (
+        f"import pandas, time; t = time.time(); pandas.read_csv('{table}'); print(time.time() - t)"
+    )
     print("| Rows | Lamina, s | MB | pandas, s | MB |\n|---|---|---|---|---|")
     for blocks in (10, 100):
         with table.open("w") as file:

@@ -6,7 +6,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(LAMINA_LIBS REQUIRED IMPORTED_TARGET libglog libhwy libdeflate libxxhash libjpeg libpng libexif)
+pkg_check_modules(LAMINA_LIBS REQUIRED IMPORTED_TARGET libglog libhwy libdeflate libxxhash libjpeg libpng
+                  libexif libutf8proc)
 find_path(LAMINA_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
 find_path(LAMINA_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)
 

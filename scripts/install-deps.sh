@@ -7,7 +7,7 @@ packages=(
   g++ cmake make ninja-build pkg-config ccache
   protobuf-compiler libprotobuf-dev libgoogle-glog-dev libopenblas-openmp-dev libhwy-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev libfast-float-dev libdeflate-dev zlib1g-dev
-  libxxhash-dev libjpeg-dev libpng-dev libexif-dev libdnnl-dev libonnx-dev
+  libxxhash-dev libjpeg-dev libpng-dev libexif-dev libdnnl-dev libonnx-dev libutf8proc-dev
 )
 case ${1:-} in
   "") ;;

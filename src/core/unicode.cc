@@ -1,13 +1,14 @@
 #include "core/unicode.h"
 
 #include <iconv.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <bit>
-#include <clocale>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
-#include <cwctype>
+#include <memory>
+
 #include <optional>
 #include <vector>
 
@@ -32,22 +33,14 @@ std::optional<std::string> Recode(std::string_view bytes, const char* from, cons
   return output;
 }
 
+const utf8proc_uint8_t* BytesOf(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
+
 // Of the character that the text starts with, or 0 if it is not UTF-8.
 size_t LengthOfFirst(std::string_view text) {
-  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<uint8_t>(text[i]) : 0; };
-  const int first = byte(0);
-  if (first < 0x80) return 1;
-  if (first < 0xC2 || first > 0xF4) return 0;
-  // Overlong forms, surrogates, and what lies past U+10FFFF.
-  if ((first == 0xE0 && byte(1) < 0xA0) || (first == 0xED && byte(1) > 0x9F) ||
-      (first == 0xF0 && byte(1) < 0x90) || (first == 0xF4 && byte(1) > 0x8F)) {
-    return 0;
-  }
-  const size_t length = std::countl_one(static_cast<uint8_t>(first));
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0) != 0x80) return 0;
-  }
-  return length;
+  utf8proc_int32_t code = 0;
+  return std::max<utf8proc_ssize_t>(utf8proc_iterate(BytesOf(text), std::ssize(text), &code), 0);
 }
 
 size_t ValidPrefix(std::string_view text) {
@@ -61,12 +54,6 @@ size_t ValidPrefix(std::string_view text) {
     at += length;
   }
   return at;
-}
-
-void Append(wint_t code, std::string& text) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(more == 0 ? code : 0xFF80U >> more | code >> 6 * more);
-  for (int i = more; i-- > 0;) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
 }
 
 }  // namespace
@@ -107,17 +94,13 @@ std::string MendUtf8(std::string_view text) {
 }
 
 std::string FoldCaseAndSpace(std::string_view text) {
-  static const locale_t kUnicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  std::string folded;
-  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
-    length = std::max<size_t>(LengthOfFirst(text), 1);
-    wint_t code = static_cast<uint8_t>(text[0]) & (length == 1 ? 0xFF : 0x7F >> length);
-    for (size_t i = 1; i < length; ++i) code = code << 6 | (text[i] & 0x3F);
-    const bool space = code <= ' ' || code == 0xA0 || (code >= 0x2000 && code <= 0x200B) ||
-                       code == 0x202F || code == 0x3000 || code == 0xFEFF;
-    if (!space)
-      Append(kUnicode != nullptr ? towlower_l(code, kUnicode) : std::towlower(code), folded);
-  }
+  constexpr auto kFolding = static_cast<utf8proc_option_t>(
+      UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+  utf8proc_uint8_t* mapped = nullptr;
+  const utf8proc_ssize_t size = utf8proc_map(BytesOf(text), std::ssize(text), &mapped, kFolding);
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(mapped, &std::free);
+  std::string folded = size < 0 ? std::string(text) : std::string(mapped, mapped + size);
+  std::erase_if(folded, [](unsigned char c) { return c <= ' '; });
   return folded;
 }
 

@@ -12,7 +12,7 @@ std::string NormalizeText(std::string_view bytes);
 bool IsUtf8(std::string_view text);
 // With each byte that is no part of a UTF-8 character read as Windows' Latin-1.
 std::string MendUtf8(std::string_view text);
-// In lower case, and without any kind of space.
+// Unicode's NFKC case folding, and without any kind of space.
 std::string FoldCaseAndSpace(std::string_view text);
 // In a terminal's columns, roughly: one for each character.
 size_t WidthOf(std::string_view text);

@@ -17,11 +17,12 @@ void RowReader::ReadRows(const std::function<int64_t(int64_t)>& row, const Datas
   auto* labels = into.labels.empty() ? nullptr : static_cast<std::byte*>(into.labels.raw());
   const int64_t feature_bytes = into.features.bytes() / rows;
   const int64_t label_bytes = into.labels.empty() ? 0 : into.labels.bytes() / rows;
-// Short rows go in runs, lest the threads contend for each.
+  // Short rows go in runs, lest the threads contend for each.
   const int64_t size = into.features.shape().row_size();
   const int64_t run = std::max<int64_t>(2048 / size, 1);
   cpu::ParallelEach((rows + run - 1) / run, run * size, [&](int64_t index) {
-    for (int64_t i = index * run; i < std::min((index + 1) * run, rows); ++i) ReadRow(row(i), features + i * feature_bytes, labels + i * label_bytes);
+    for (int64_t i = index * run; i < std::min((index + 1) * run, rows); ++i)
+      ReadRow(row(i), features + i * feature_bytes, labels + i * label_bytes);
   });
 }
 

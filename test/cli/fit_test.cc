@@ -43,7 +43,7 @@ class Fitting : public DeviceTest {
       const std::string& head = "2 } } layer { name: \"loss\" type: kSoftmaxLoss }") const {
     WriteBytes(
         "t.conf",
-        R"(epochs: 40 validation_split: 0.2 updater { type: kAdam } precision: kFP32 neuralnet {
+        R"(epochs: 80 validation_split: 0.2 updater { type: kAdam } precision: kFP32 neuralnet {
       layer { name: "data" type: kTableInput store_conf { path: "t.csv" batchsize: 16 } table_conf { split { test: 0.2 } )" +
             settings + R"( } }
       layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: )" +

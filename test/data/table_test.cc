@@ -147,6 +147,12 @@ TEST(Cells, AreNumbersInEveryUsualForm) {
   EXPECT_EQ(ParseNumber("0.7", {','}), std::nullopt);
 }
 
+TEST(Cells, HaveOneKeyInAnyCaseSpacingOrComposition) {
+  EXPECT_EQ(KeyOf("CAF\u00C9\u00A0Noir"), KeyOf(" cafe\u0301 noir"));
+  EXPECT_EQ(KeyOf("1.0"), KeyOf("1"));
+  EXPECT_NE(KeyOf("cafe"), KeyOf("caf\u00E9"));
+}
+
 TEST(Cells, AreDatesInEveryUsualForm) {
   constexpr double kDay = 18321;  // 29 February 2020.
   for (const char* cell : {"2020-02-29", "2020/2/29", "29.02.2020", "29/2/20", "29 Feb 2020",

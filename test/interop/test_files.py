@@ -52,7 +52,9 @@ def test_pytorch_loads_the_model(lamina, trained):
     twin = Twin().eval()
     twin.load_state_dict(load_file("run/model.safetensors"))
     lamina("predict", "run/model.safetensors", "x.npy", "-o", "ours.npy", "--device", "cpu")
-    np.testing.assert_allclose(twin(torch.from_numpy(np.load("x.npy"))).detach(), np.load("ours.npy"), atol=1e-5)
+    np.testing.assert_allclose(
+        twin(torch.from_numpy(np.load("x.npy"))).detach(), np.load("ours.npy"), atol=1e-5
+    )
 
 
 def test_tensorboard_has_the_metrics_also_after_a_resume(lamina, trained):
@@ -62,9 +64,13 @@ def test_tensorboard_has_the_metrics_also_after_a_resume(lamina, trained):
     expected = {}
     for line in map(json.loads, Path("run/metrics.jsonl").read_text().splitlines()):
         for name in line.keys() - {"phase", "step", "rows"}:
-            expected.setdefault(f"{line['phase']}/{name}", []).append((line["step"], np.float32(line[name])))
+            expected.setdefault(f"{line['phase']}/{name}", []).append(
+                (line["step"], np.float32(line[name]))
+            )
     events = EventAccumulator("run").Reload()
-    assert {tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in events.Tags()["scalars"]} == expected
+    assert {
+        tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in events.Tags()["scalars"]
+    } == expected
     assert len(expected["val/loss"]) == 6
 
 
@@ -75,13 +81,19 @@ def test_chromium_shows_the_page_alone(lamina, trained, name, scheme):
     lamina("report", "run", "<i>other")
     url = Path(name).resolve().as_uri()
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(color_scheme=scheme)
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            color_scheme=scheme
+        )
         faults, requests = [], []
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda fault: faults.append(fault))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(url)
-        assert page.locator(".chart h3").all_text_contents() == ["loss", "accuracy", "learning rate"]
+        assert page.locator(".chart h3").all_text_contents() == [
+            "loss",
+            "accuracy",
+            "learning rate",
+        ]
         page.locator(".chart > svg").first.hover()
         assert "train  " in page.locator(".tip").first.inner_text()
         assert (HOSTILE if "report" in name else "<i>other") in page.locator("body").text_content()
@@ -98,7 +110,15 @@ def test_the_graph_is_xml(lamina, trained):
 def test_the_three_examples_agree(lamina, root, customers):
     lamina("fit", customers, "--target", "churned", "--device", "cpu")
     build, model = Path(os.environ["LAMINA_BUILD"]), "runs/customers/model.safetensors"
-    script = [sys.executable, root / "examples/predict/predict.py", model, build / "lib/liblamina.so"]
-    outputs = {subprocess.check_output(command, text=True) for command in ([build / "predict_cpp"], [build / "predict_c"], script)}
+    script = [
+        sys.executable,
+        root / "examples/predict/predict.py",
+        model,
+        build / "lib/liblamina.so",
+    ]
+    outputs = {
+        subprocess.check_output(command, text=True)
+        for command in ([build / "predict_cpp"], [build / "predict_c"], script)
+    }
     assert len(outputs) == 1
     assert float(outputs.pop().split()[-1]) > 0.5

@@ -46,7 +46,9 @@ def test_every_ready_job(lamina, job):
         os.makedirs(folder)
         Image.fromarray(RANDOM.integers(0, 256, (9, 9, 3), np.uint8)).save(f"{folder}/a.png")
     lamina("train", job, "--workspace", "run", "--device", "cpu", **settings)
-    assert_same_on_arrays(lamina, lambda shape: RANDOM.integers(0, 15 if "gru" in job.stem else 256, shape))
+    assert_same_on_arrays(
+        lamina, lambda shape: RANDOM.integers(0, 15 if "gru" in job.stem else 256, shape)
+    )
 
 
 POOL = "type: kPooling pooling_conf { kernel_x: 2 pad: 1 "
@@ -128,7 +130,12 @@ def test_a_table(lamina, target):
     for given in session.get_inputs():
         name, _, part = given.name.partition(".")
         column = getattr(table[name].dt, part) if part else table[name]
-        inputs[given.name] = column.to_numpy(object if "string" in given.type else np.float32)[:, None]
+        inputs[given.name] = column.to_numpy(object if "string" in given.type else np.float32)[
+            :, None
+        ]
     assert_same(lamina, session, inputs, "table.csv")
     if target == "label":
-        assert json.loads(session.get_modelmeta().custom_metadata_map["class_names"]) == ["<b>", 'é"']
+        assert json.loads(session.get_modelmeta().custom_metadata_map["class_names"]) == [
+            "<b>",
+            'é"',
+        ]

@@ -1,4 +1,4 @@
-"""The layers of convolutional and recurrent nets, and the losses' options, on seeded random shapes."""
+"""The layers of convolutional and recurrent nets, and the losses' options, on random shapes."""
 
 from collections.abc import Callable
 from random import Random
@@ -21,7 +21,12 @@ def two(draw: Random, least: int, most: int) -> tuple[int, int]:
 
 
 def convolutions(draw: Random) -> Cases:
-    kernel, stride, pad, dilation = two(draw, 1, 3), two(draw, 1, 2), two(draw, 0, 2), two(draw, 1, 2)
+    kernel, stride, pad, dilation = (
+        two(draw, 1, 3),
+        two(draw, 1, 2),
+        two(draw, 0, 2),
+        two(draw, 1, 2),
+    )
     groups, each, bias = draw.randint(1, 3), two(draw, 1, 3), draw.random() < 0.7
     filters = groups * each[1]
     text = (
@@ -71,7 +76,9 @@ def norms(draw: Random) -> Cases:
     text = "type: kBatchNorm bm_conf { momentum: 0.3 epsilon: 0.01 }"
     return {
         "batch_norm": LayerCase(text, batch_norm(True), [x], params, states),
-        "frozen_batch_norm": LayerCase(text + " frozen: true", batch_norm(False), [x], params, states),
+        "frozen_batch_norm": LayerCase(
+            text + " frozen: true", batch_norm(False), [x], params, states
+        ),
         "layer_norm": LayerCase(
             f"type: kLayerNorm layernorm_conf {{ axis: {axis} }}",
             lambda x, w, b: F.layer_norm(x, tail, w, b),
@@ -165,7 +172,9 @@ def losses(draw: Random) -> Cases:
             [normal(9, classes), labels(9)],
         ),
         "soft_targets": LayerCase(
-            "type: kSigmoidLoss", F.binary_cross_entropy_with_logits, [scores, torch.rand(4, classes)]
+            "type: kSigmoidLoss",
+            F.binary_cross_entropy_with_logits,
+            [scores, torch.rand(4, classes)],
         ),
         "several_labels": LayerCase(
             "type: kSigmoidLoss",

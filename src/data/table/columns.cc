@@ -6,10 +6,10 @@
 #include <unordered_map>
 
 #include "core/fail.h"
+#include "core/huge_pages.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "cpu/parallel.h"
-#include "core/huge_pages.h"
 
 namespace lamina {
 namespace {
@@ -23,7 +23,8 @@ const char* NounFor(ColumnKind kind) {
 // Such as -12.345, with so few digits that one division rounds it correctly. Otherwise NaN.
 double TakeShortDecimal(const char*& at, char decimal) {
   constexpr int kExactDigits = 15;
-  static constexpr std::array kPowers{1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  static constexpr std::array kPowers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                      1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
   const int negative = *at == '-' ? 1 : 0;
   at += negative;
   uint64_t digits = 0;
@@ -72,20 +73,23 @@ class ColumnReader {
         requests_(requests),
         codes_(codes),
         chunks_((table.size() + kChunkRows - 1) / kChunkRows),
-        columns_(requests.size()), request_of_(table.names().size(), -1) {
+        columns_(requests.size()),
+        request_of_(table.names().size(), -1) {
     bool quick = true;
     for (int c = 0; c < std::ssize(requests); ++c) {
       const bool first = std::exchange(request_of_[requests[c].index], c) < 0;
       quick = quick && first && table.layout().dialect.separators[0] != requests[c].style.decimal;
     }
-    if (!quick || std::string_view("-0123456789").find(table.layout().dialect.separators[0]) != std::string_view::npos) request_of_.clear();
+    if (!quick || std::string_view("-0123456789").find(table.layout().dialect.separators[0]) !=
+                      std::string_view::npos)
+      request_of_.clear();
   }
 
   std::vector<Column> Run() && {
     cpu::ParallelEach(std::ssize(columns_), table_.size(), [&](int64_t c) {
       columns_[c] = {table_.names()[requests_[c].index], requests_[c].kind};
- ReserveHuge(columns_[c].values, table_.size());
- columns_[c].values.resize(table_.size(), NAN);
+      ReserveHuge(columns_[c].values, table_.size());
+      columns_[c].values.resize(table_.size(), NAN);
     });
     cpu::ParallelEach(std::ssize(chunks_), kChunkRows, [&](int64_t i) { ReadChunk(i); });
     for (size_t c = 0; c < columns_.size(); ++c)
@@ -121,13 +125,15 @@ class ColumnReader {
       const double number = numeric ? TakeShortDecimal(at, requests_[c].style.decimal) : NAN;
       const char* after_number = at;
       while (*at != separator && *at != '\n') ++at;
-      const bool whole = !std::isnan(number) && (at == after_number || (at == after_number + 1 && *after_number == '\r'));
-      if (c >= 0) columns_[c].values[row] = whole ? number : ValueOf(Trimmed({begin, at}), c, row, chunk);
+      const bool whole = !std::isnan(number) &&
+                         (at == after_number || (at == after_number + 1 && *after_number == '\r'));
+      if (c >= 0)
+        columns_[c].values[row] = whole ? number : ValueOf(Trimmed({begin, at}), c, row, chunk);
       ++at;
     }
   }
 
-static std::optional<double> Parse(std::string_view cell, const ColumnRequest& request) {
+  static std::optional<double> Parse(std::string_view cell, const ColumnRequest& request) {
     if (request.kind == DATE) return ParseDate(cell, request.style);
     const std::optional<double> number =
         request.kind == NUMBER ? ParseNumber(cell, request.style) : std::nullopt;
@@ -197,7 +203,8 @@ static std::optional<double> Parse(std::string_view cell, const ColumnRequest& r
   const MissingCodes& codes_;
   std::vector<Chunk> chunks_;
   std::vector<Column> columns_;
-  std::vector<int> request_of_;  // For each of the table's columns, or -1. Empty if ReadPlainRow cannot serve.
+  std::vector<int>
+      request_of_;  // For each of the table's columns, or -1. Empty if ReadPlainRow cannot serve.
 };
 
 // Where the training file's columns lie in a file that does not name them: all, or all but the

@@ -128,7 +128,8 @@ void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_row
   Rows rows(count);
   for (size_t i = 0; i < count; ++i) {
     const size_t begin = i * training_rows.size() / count;
-    rows[i] = training_rows[begin + Random(2).Bits(i) % ((i + 1) * training_rows.size() / count - begin)];
+    rows[i] =
+        training_rows[begin + Random(2).Bits(i) % ((i + 1) * training_rows.size() / count - begin)];
   }
   if (rows.size() < kEnoughRows) return;
   for (const Column& column : data.features) {

@@ -16,7 +16,7 @@ class MissingCodes {
   explicit MissingCodes(const TableProto& conf);
   bool Has(std::string_view cell) const;
   bool Has(double number) const { return std::ranges::count(numbers_, number) > 0; }
-const std::vector<double>& numbers() const { return numbers_; }
+  const std::vector<double>& numbers() const { return numbers_; }
 
  private:
   std::vector<std::string> keys_;

@@ -39,9 +39,11 @@ class Table {
   }
 
   // Null, unless the row has no quotes, a cell for each column, and a line feed at its end.
-  const char* PlainText(int64_t row) const { return rows_[row].plain ? &text_[rows_[row].offset] : nullptr; }
+  const char* PlainText(int64_t row) const {
+    return rows_[row].plain ? &text_[rows_[row].offset] : nullptr;
+  }
 
-// The rows that cannot be used, and why.
+  // The rows that cannot be used, and why.
   const std::map<int64_t, std::string>& faults() const { return faults_; }
   void AddFault(int64_t row, std::string why) { faults_.emplace(row, std::move(why)); }
   // Names them by line, in an Error or else in a warning that ends in `fate`.

@@ -10,10 +10,10 @@
 #include <array>
 
 #include "core/fail.h"
+#include "core/huge_pages.h"
 #include "core/text.h"
 #include "core/unicode.h"
 #include "lamina/device.h"
-#include "core/huge_pages.h"
 
 namespace lamina {
 namespace {

@@ -14,8 +14,8 @@ class BatchNormFusion : public Fusion {
   Replacement Match(const Chain& chain) const override {
     if (chain.At<BatchNormLayer>(0) == nullptr || chain.entries.size() < 2) return {};
     const LayerProto& next = *chain.entries[1].conf;
-    const bool residual =
-        next.type() == kAdd && !next.has_user_type() && next.srclayers_size() == 2;
+    const bool residual = next.type() == kAdd && !next.has_user_type() &&
+                          next.srclayers_size() == 2 && !next.add_conf().mean();
     const auto* activation = chain.At<ActivationLayer>(residual ? 2 : 1);
     const bool relu =
         activation != nullptr && activation->activation().kind == Activation::Kind::kRelu;
