@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/log.h"
 #include "data/table/encoder.h"
 #include "export/layers.h"
 
@@ -28,6 +29,12 @@ class TableExporter {
       inputs.push_back(AddInputs(column));
     for (auto own = inputs.begin(); const FoundColumnProto& column : table_.found().column()) {
       graph_.set_scope(column.name());
+      if (column.kind() == NUMBER && std::abs(column.mean()) * 0x1p-24 > 1e-4 * column.std()) {
+        Warn(
+            "column {} varies so little beside its size that an fp32 input blurs it, so answers "
+            "may differ from predict's",
+            Shown(column.name()));
+      }
       Encode(column, *own++);
     }
     return graph_.Op("Concat", features_, {{"axis", int64_t{1}}});

@@ -40,12 +40,16 @@ std::string InputLayers(const Problem& problem, const Recipe& recipe) {
                   Quoted(problem.path), recipe.batch, problem.streams ? "  stream: true" : "",
                   Indented(PrintText(table), 6));
   if (problem.test_path.empty()) return text;
+  const std::string format =
+      table.has_format()
+          ? "    table_conf { format {\n" + Indented(PrintText(table.format()), 6) + "    } }\n"
+          : "";
   return text + fmt::format(R"(  layer {{
     name: "data"  type: kTableInput  include: kTest
     store_conf {{ path: {}  batchsize: 256 }}
-  }}
+{}  }}
 )",
-                            Quoted(problem.test_path));
+                            Quoted(problem.test_path), format);
 }
 
 std::string MemberBlock(const Problem& problem, const Recipe& recipe) {

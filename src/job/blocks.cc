@@ -217,7 +217,8 @@ class Expander {
 
   void Append(const Layers& inner, const std::string& prefix, const Names& sources,
               const std::string& place, Layers& layers) {
-    if ((made_ += std::ssize(inner)) > kMostLayers)
+    made_ += std::ssize(inner);
+    if (made_ > kMostLayers)
       Fail("{}: blocks may make at most {} layers", place, FormatCount(kMostLayers));
     std::set<std::string> own;
     for (const PlacedLayer& layer : inner) own.insert(layer.conf.name());

@@ -206,8 +206,9 @@ void InheritTableFindings(Job& job) {
     const TableProto* table = earlier ? TableOf(earlier->proto()) : nullptr;
     if (table == nullptr || job.proto().reset_mismatched()) continue;
     for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
-      if (layer.type() == kTableInput && InNet(layer, Phase::kTrain))
-        *layer.mutable_table_conf()->mutable_found() = table->found();
+      if (layer.type() != kTableInput || !InNet(layer, Phase::kTrain)) continue;
+      *layer.mutable_table_conf()->mutable_found() = table->found();
+      layer.mutable_table_conf()->mutable_found()->clear_rows();
     }
     Note("the columns are filled, scaled and encoded as they were for {}", path);
   }

@@ -4,6 +4,7 @@
 
 #include "core/dispatch.h"
 #include "core/fail.h"
+#include "core/log.h"
 #include "core/text.h"
 #include "cpu/parallel.h"
 #include "data/table/encoder.h"
@@ -36,16 +37,17 @@ Blob PredictColumns(ModelRunner& model, std::vector<Column> columns) {
 }
 
 // In the training file's style, or else in the other.
-std::optional<double> ParseAnyStyle(std::string_view cell, ColumnKind kind,
+std::optional<double> ParseAnyStyle(std::string_view cell, const FoundColumnProto& column,
                                     const TableFormatProto& trained) {
-  const CellStyle usual{trained.decimal() == "," ? ',' : '.', CellStyle::kAnyMark,
-                        trained.day_first()};
+  const ColumnKind kind = column.kind();
+  const CellStyle usual{column.decimal_comma() ? ',' : '.', CellStyle::kAnyMark,
+                        trained.has_day_first() ? trained.day_first() : cell.find('.') < 3};
   const CellStyle other{usual.decimal == ',' ? '.' : ',', CellStyle::kAnyMark, !usual.day_first};
   if (kind == CATEGORY) return std::nullopt;
   const auto parse = kind == DATE ? ParseDate : ParseNumber;
   std::optional<double> value = parse(cell, usual);
   if (!value) value = parse(cell, other);
-  return value || kind == DATE ? value : ParseBoolean(cell);
+  return value || (kind != BOOLEAN && !column.binary()) ? value : ParseBoolean(cell);
 }
 
 std::vector<std::string> IdsOf(const Table& table, int column) {
@@ -64,8 +66,11 @@ void PredictTable(ModelRunner& model, const std::string& path, const TableProto&
                   const std::string& id_column, const PredictionSink& sink) {
   constexpr int64_t kBlockBytes = 4 << 20;
   TableProto conf = *model.table();
+  conf.clear_format();  // Which was of another file.
   conf.MergeFrom(extra);
   Table table(path, conf, kBlockBytes, true);
+  if (table.layout().title_lines > 0)
+    Note("{}: {} skipped at the top", table.path(), Plural(table.layout().title_lines, "line"));
   const std::vector<ColumnRequest> requests =
       MatchColumns(table, conf, Profile(table, conf), false);
   const int id = id_column.empty() ? -1 : table.Require(id_column, "--id");
@@ -120,7 +125,7 @@ Blob PredictCells(ModelRunner& model, const std::vector<std::string>& names,
         Fail("row {} has {}, and there are {}", number, Plural(std::ssize(row), "cell"),
              Plural(std::ssize(names), "name"));
       const std::string& cell = row[named - names.begin()];
-      std::optional<double> value = ParseAnyStyle(cell, own.kind(), found.format());
+      std::optional<double> value = ParseAnyStyle(cell, own, found.format());
       if (IsMissing(cell) || codes.Has(cell)) value = NAN;
       if (!value && own.kind() == CATEGORY) {
         value = static_cast<double>(column.spellings.size());

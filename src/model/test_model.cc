@@ -41,7 +41,10 @@ void PointAt(NetSpec& spec, const TestOptions& options) {
     if (!options.data.empty()) {
       store.set_path(options.data);
       store.clear_stream();
-      if (layer.conf.has_table_conf()) layer.conf.mutable_table_conf()->clear_split();
+      if (layer.conf.has_table_conf()) {
+        layer.conf.mutable_table_conf()->clear_split();
+        layer.conf.mutable_table_conf()->clear_format();
+      }
       if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_begin();
       if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_end();
     }

@@ -175,7 +175,9 @@ class Driver {
     for (auto& [phase, evaluation] : evaluations_) {
       if (DueBeforeTheEnd(phase)) Record(phase);
     }
-    if (checkpoints_.Due(step_)) SaveCheckpoint();
+    const bool timed =
+        conf_.has_checkpoint_seconds() && since_checkpoint_.seconds() > conf_.checkpoint_seconds();
+    if (timed || checkpoints_.Due(step_)) SaveCheckpoint();
   }
 
   // With early stopping, the last step's test waits for the best params.
@@ -238,6 +240,8 @@ class Driver {
     TakeSnapshot();
     state_.metric_lines = log_->Sync();
     WriteCheckpoint(workspace_.checkpoint(step_), model_job_, state_);
+    if (conf_.has_keep_checkpoints()) workspace_.KeepCheckpoints(step_, conf_.keep_checkpoints());
+    since_checkpoint_ = {};
   }
 
   // What happens only because the run ends here. It comes after the last checkpoint, so a run that
@@ -288,7 +292,7 @@ class Driver {
   int64_t steps_per_look_ = 1;
   double training_seconds_ = 0;
   double snapshot_seconds_ = 0;
-  Stopwatch since_snapshot_;
+  Stopwatch since_snapshot_, since_checkpoint_;
 };
 
 }  // namespace

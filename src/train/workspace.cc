@@ -83,6 +83,16 @@ std::vector<fs::path> Workspace::CheckpointsNewestFirst() const {
   return paths;
 }
 
+void Workspace::KeepCheckpoints(int64_t step, int count) const {
+  const std::vector<fs::path> all = CheckpointsNewestFirst();
+  const auto newest = std::ranges::find(all, checkpoint(step));
+  for (auto old = newest + std::min<int64_t>(count, all.end() - newest); old != all.end(); ++old) {
+    std::error_code error;
+    if (fs::remove(*old, error); error)
+      Warn("cannot remove {}: {}", old->string(), error.message());
+  }
+}
+
 fs::path Workspace::job_file() const {
   const fs::path usual = path_ / "job.conf";
   std::string heading;

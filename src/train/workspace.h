@@ -23,6 +23,9 @@ class Workspace {
   std::filesystem::path report() const { return path_ / "report.html"; }
   std::filesystem::path checkpoint(int64_t step) const;
   std::vector<std::filesystem::path> CheckpointsNewestFirst() const;
+  // Removes all but the last `count` up to that step. Any later one is damaged, and was passed
+  // over.
+  void KeepCheckpoints(int64_t step, int count) const;
 
   // Moves the files of an earlier run, and no others, to previous/<n>/.
   // A checkpoint_path of `job` that names one of them follows it.

@@ -127,6 +127,33 @@ TEST_P(Fitting, TakesArraysOfNumbersAlsoThroughC) {
   EXPECT_EQ(lamina_open("missing", nullptr), nullptr);
 }
 
+TEST_P(Fitting, GivesARowTheSameAnswerInAnyFile) {
+  const auto answers = [&](const std::string& table) {
+    WriteBytes("new.csv", table);
+    const Outcome outcome = Lamina(fmt::format("predict {} new.csv -o y.npy", kModel));
+    EXPECT_EQ(outcome.status, 0) << table << outcome.err;
+    return ArrayFile("y.npy").Read(DType::kFloat32).ToVector<float>();
+  };
+  const auto train = [&](std::string text, const std::string& line, const std::string& target) {
+    for (int row = 0; row < 40; ++row)
+      text +=
+          fmt::format(fmt::runtime(line), row % 9, row % 2 == 0 ? "red" : "blue", row % 9 + 0.5);
+    WriteBytes("t.csv", text);
+    TrainOn("target: \"" + target + "\"", "1 } } layer { name: \"loss\" type: kMSELoss }");
+  };
+  using testing::FloatNear;
+  using testing::SizeIs;
+  train("", "{1},s{0},{2}\n", "3");
+  EXPECT_THAT(answers("red,s1\n"), SizeIs(1));
+  EXPECT_THAT(answers(",\nnew,\nblue,s2\n"), SizeIs(3));
+  train("a;b;d;y\n", "{0},5;{0}.345;2023-12-1{0};{2}\n", "y");
+  EXPECT_THAT(answers("a;b;d\n1,5;2.345;01.12.2023\n"),
+              ElementsAre(FloatNear(answers("a,b,d\n1.5,2.3450,2023-12-01\n").at(0), 1e-5)));
+  train("x;y\n", "{0},5;{2}\n", "y");
+  EXPECT_THAT(answers("x\n2,5\n\"\"\n\n7,5\n\n"),
+              testing::ContainerEq(answers("x,other\n2.5,a\n,b\n,c\n7.5,d\n")));
+}
+
 TEST_P(Fitting, WarnsOfCodesLeaksAndTimeOrder) {
   std::string text = "day,level,copy,y\n";
   for (int row = 0; row < 200; ++row) {

@@ -78,6 +78,7 @@ TEST_F(Tables, AreTheSameHoweverTheyWereSaved) {
            "n  größe  s\n1  \"a, b\"  x\n 2  c  y\n 3  d  x\n",
            "'n','größe','s'\n1,'a, b','x'\n2,'c','y'\n3,'d','x'\n",
            " n , größe , s \n1 , \"a, b\" , x\n\n2, c, y\n,,\n3, d, x,\n\n",
+           "\uFEFF\"n\",größe,s\n1,\"a, b\",x\n\uFEFF\"N\",größe,s\n2,c,y\n3,d,x\n",
            "Sales, by region\n\n# of 2020\n" + plain,
            "Sales,,\n,,\nn,größe,s\n1,\"a, b\",x\n\nPart 2,,\nn,größe,s\n2,c,y\n3,d,x\n"}) {
     EXPECT_EQ(Read(bytes),
@@ -121,9 +122,14 @@ TEST_F(Tables, NameTheirBadRows) {
   EXPECT_THAT(refusal(good + "7,8,a,9\n"), Mentions("t.csv:5", "4 cells"));
   EXPECT_THAT(refusal(good + "7,inf,a\n\n1e39,1,b\n"),
               Mentions("t.csv:5: column 2", "t.csv:7: column 1", "finite"));
-  EXPECT_THAT(refusal(good + "7,8,NA\n"), Mentions("t.csv:5", "needs a value"));
+  EXPECT_THAT(refusal(good + "7,8,\n7,8,NA\n"),
+              Mentions("t.csv:5", "needs a value", "t.csv:6", "--exact-labels"));
   EXPECT_THAT(refusal(good + "7,8,\"a\n1,2,b\n"), Mentions("t.csv:5", "quote"));
   EXPECT_THAT(refusal("xxx,zzz,yy\n1,2,3\n"), HasSubstr("did you mean \"yy\""));
+  EXPECT_THAT(refusal(good + "z,x,y\n1,2,a\n"), Mentions("t.csv:5", "another order"));
+  EXPECT_THAT(refusal("x,y\n0.5,a,late\n0.7,b,ok\n"), Mentions("t.csv:2", "3 cells"));
+  EXPECT_THAT(refusal("pick,w,y\n\"1,2\",4.123,a\n\"1,3\",5.123,b\n"),
+              Mentions("4.123", "--decimal"));
   EXPECT_THAT(refusal("x,y\n"), HasSubstr("no rows"));
   EXPECT_THAT(refusal(""), HasSubstr("no rows"));
   EXPECT_THAT(refusal("PK\x03\x04..."), HasSubstr("save it as CSV"));
@@ -213,6 +219,27 @@ TEST_F(Tables, InferTheirColumns) {
   EXPECT_TRUE(std::isnan(data->features[1].values[3]));
   EXPECT_EQ(data->features[2].values[1], data->features[2].values[0] + 1);
   EXPECT_THAT(found.target().category(), ElementsAre("fire", "Not fire"));
+}
+
+TEST_F(Tables, KeepColumnsThatOnlyLookOdd) {
+  const auto data =
+      Load("Exported,2024-01-01,,,,,\n" +
+               Lines("AMOUNT_PAID,hhmm,clock,lab,rain,side,y", 40,
+                     [](int row) {
+                       return fmt::format("{},{:02}{},{}:{} PM,{},{},{},{}", row * row, row % 24,
+                                          row + 10, row % 12 + 1, row + 10,
+                                          row % 4 == 0 ? std::array{"<0.1", ">100", "neg"}[row % 3]
+                                                       : std::to_string(row * 7),
+                                          row == 1 ? "T" : std::to_string(row * 0.01),
+                                          row % 2 == 0 ? "N" : "F", row % 2 == 0 ? "NA" : "EU");
+                     }),
+           "target: \"y\" exact_labels: true");
+  std::vector<ColumnKind> kinds;
+  for (const Column& column : data->features) kinds.push_back(column.kind);
+  ASSERT_THAT(kinds, ElementsAre(NUMBER, NUMBER, NUMBER, NUMBER, NUMBER, CATEGORY));
+  EXPECT_DOUBLE_EQ(data->features[2].values[20], 21.5);
+  EXPECT_TRUE(std::isnan(data->features[4].values[1]));
+  EXPECT_THAT(data->target.value().spellings, ElementsAre("NA", "EU"));
 }
 
 TEST_F(Tables, AreEncodedFromTheirTrainingRowsAlone) {

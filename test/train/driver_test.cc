@@ -86,6 +86,13 @@ TEST_P(Training, CountsEachTestRowOnceAtAnyBatchSize) {
   }
 }
 
+TEST_P(Training, TimesItsCheckpointsAndKeepsTheNewest) {
+  TrainHere(ToyJob({"checkpoint_seconds=1e-9", "keep_checkpoints=2", "disp_freq=1"}));
+  EXPECT_THAT(std::vector<fs::path>(fs::directory_iterator("runs/toy/checkpoint"), {}),
+              testing::UnorderedElementsAre("runs/toy/checkpoint/step19.safetensors",
+                                            "runs/toy/checkpoint/step20.safetensors"));
+}
+
 TEST_P(Training, ResumesToTheSameBits) {
   for (const std::string extra :
        {"seed=0", "updater.type=kSGD", "precision=kTF32", "precision=kBF16", "test_freq=3",

@@ -44,8 +44,9 @@ std::optional<double> ParsePlain(std::string_view text, char decimal) {
   double number = NAN;
   const char* end = text.data() + text.size();
   const fast_float::parse_options options(fast_float::chars_format::general, decimal);
-  const bool whole = !text.empty() &&
-                     fast_float::from_chars_advanced(text.data(), end, number, options).ptr == end;
+  const bool whole =
+      !text.empty() &&
+      fast_float::from_chars_advanced(end - text.size(), end, number, options).ptr == end;
   return whole && !std::isnan(number) ? std::optional(number) : std::nullopt;
 }
 
@@ -103,7 +104,12 @@ std::optional<double> ParseDecorated(std::string_view text, const CellStyle& sty
   if (text.empty() || text[0] == '-') return std::nullopt;
   std::optional<double> number = ParsePlain(text, style.decimal);
   if (!number) number = ParseGrouped(text, style);
-  if (!number && text.find(':') != std::string_view::npos) number = ParseHours(text);
+  if (!number && text.find(':') != std::string_view::npos) {
+    const bool morning = TakeSuffix(text, {"AM", "am"});
+    const bool evening = !morning && TakeSuffix(text, {"PM", "pm"});
+    number = ParseHours(text);
+    if (number && (morning || evening)) number = std::fmod(*number, 12) + (evening ? 12 : 0);
+  }
   return number ? std::optional((negative ? -*number : *number) / (percent ? 100 : 1))
                 : std::nullopt;
 }
@@ -169,7 +175,9 @@ std::string KeyOf(std::string_view cell) {
     return key;
   const std::optional<double> number =
       ParsePlain(key, key.find(',') == std::string::npos ? '.' : ',');
-  return number ? fmt::format("{}", *number + 0.0) : key;
+  if (!number) return key;
+  std::ranges::replace(key, ',', '.');
+  return *number == std::floor(*number) ? fmt::format("{}", *number + 0.0) : key;
 }
 
 std::string Shown(std::string_view cell) {

@@ -35,7 +35,8 @@ std::optional<bool> ParseBoolean(std::string_view cell);
 // In days since 1970 began, as written: a time zone is passed over.
 std::optional<double> ParseDate(std::string_view cell, const CellStyle& style);
 
-// The same for cells that differ only in case or spacing, or in how they write one number.
+// The same for cells that differ only in case or spacing, or in how they write a whole number or a
+// decimal mark.
 std::string KeyOf(std::string_view cell);
 
 // In quotes, on one line, and cut to a length that suits a message.

@@ -87,7 +87,7 @@ class ColumnReader {
 
   std::vector<Column> Run() && {
     cpu::ParallelEach(std::ssize(columns_), table_.size(), [&](int64_t c) {
-      columns_[c] = {table_.names()[requests_[c].index], requests_[c].kind};
+      columns_[c] = {table_.names()[requests_[c].index], requests_[c].kind, requests_[c].style};
       ReserveHuge(columns_[c].values, table_.size());
       columns_[c].values.resize(table_.size(), NAN);
     });
@@ -137,7 +137,7 @@ class ColumnReader {
     if (request.kind == DATE) return ParseDate(cell, request.style);
     const std::optional<double> number =
         request.kind == NUMBER ? ParseNumber(cell, request.style) : std::nullopt;
-    return number || request.required ? number : ParseBoolean(cell);
+    return number || (request.kind == NUMBER && !request.binary) ? number : ParseBoolean(cell);
   }
 
   double ValueOf(std::string_view cell, size_t c, int64_t row, Chunk& chunk) const {
@@ -149,13 +149,19 @@ class ColumnReader {
     };
     const std::optional<double> value =
         request.kind == CATEGORY ? std::nullopt : Parse(cell, request);
-    if (value && !(request.kind == NUMBER && codes_.Has(*value))) {
+    if (value && (request.kind != NUMBER || !codes_.Has(*value))) {
       return std::isfinite(static_cast<float>(*value))
                  ? *value
                  : refuse("and must be a finite number that fp32 can hold; or see --missing");
     }
     const bool is_label = request.required && request.kind == CATEGORY;
-    if (value || (is_label ? IsSurelyMissing(cell) : IsMissing(cell)) || codes_.Has(cell)) {
+    if (value ||
+        (!is_label       ? IsMissing(cell)
+         : request.exact ? Trimmed(cell).empty()
+                         : IsSurelyMissing(cell)) ||
+        codes_.Has(cell)) {
+      if (is_label && !Trimmed(cell).empty())
+        return refuse("which counts as missing; with --exact-labels it is a class");
       return request.required ? refuse("and each row needs a value there") : NAN;
     }
     if (request.kind == CATEGORY)
@@ -276,13 +282,15 @@ std::vector<ColumnRequest> MatchColumns(const Table& table, const TableProto& co
            by_name ? Suggest(column.name(), table.names()) : "");
     }
     const ColumnProfile& profile = profiles[*index];
-    const bool readable =
-        column.kind() == CATEGORY || profile.numbers + profile.dates + profile.booleans > 0;
+    const bool readable = column.kind() == CATEGORY ||
+                          profile.numbers + profile.dates + profile.yeses + profile.noes > 0;
     if (!readable && profile.distinct >= 5) {
       Fail("{}: column {} ({}) has no {}, and in training it was of those", table.path(),
            *index + 1, Shown(column.name()), NounFor(column.kind()));
     }
     requests.push_back(RequestFor(table, *index, column.kind(), profile));
+    requests.back().binary = column.binary();
+    requests.back().exact = conf.exact_labels();
   };
   for (const FoundColumnProto& column : found.column()) request(column, "which the model needs");
   if (with_target && found.has_target()) {

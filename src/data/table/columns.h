@@ -11,6 +11,7 @@ namespace lamina {
 struct Column {
   std::string name;
   ColumnKind kind = NUMBER;
+  CellStyle style{};
   // For each row: a number, 0 or 1, a date in days, or an index into `spellings`. NaN if it is
   // missing.
   std::vector<double> values{};
@@ -22,6 +23,8 @@ struct ColumnRequest {
   ColumnKind kind;
   CellStyle style;
   bool required = false;  // A row with no value here is a bad row.
+  bool exact = false;     // Of such a column of labels, only an empty cell is missing.
+  bool binary = false;    // Yes and no are the numbers 1 and 0.
 };
 
 // A stray word becomes a missing value, with a warning. A row that cannot be used, as one with an

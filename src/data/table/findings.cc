@@ -118,6 +118,7 @@ FoundColumnProto Named(const Column& column) {
   FoundColumnProto found;
   found.set_name(column.name);
   found.set_kind(column.kind);
+  if (column.kind == NUMBER && column.style.decimal == ',') found.set_decimal_comma(true);
   return found;
 }
 
@@ -127,6 +128,10 @@ std::optional<FoundColumnProto> FindFeature(const Column& column, Rows rows, int
       std::ranges::count_if(rows, [&](int64_t row) { return std::isnan(column.values[row]); });
   if (gaps == std::ssize(rows)) return std::nullopt;
   if (gaps > 0) found.set_has_gaps(true);
+  const auto is_binary = [&](int64_t row) {
+    return std::isnan(column.values[row]) || column.values[row] == 0 || column.values[row] == 1;
+  };
+  if (column.kind == NUMBER && std::ranges::all_of(rows, is_binary)) found.set_binary(true);
   if (column.kind == CATEGORY) FindCategories(column, rows, found);
   const bool varies =
       column.kind == CATEGORY ? found.category_size() > 0 : FindScale(column, rows, bins, found);
@@ -177,6 +182,7 @@ TableFindingsProto FindEncodings(const TableData& data, Rows rows, const TablePr
         data.path);
   }
   *found.mutable_format() = data.format;
+  found.set_rows(data.size());
   found.mutable_column_name()->Add(data.column_names.begin(), data.column_names.end());
   return found;
 }

@@ -108,13 +108,18 @@ bool LooksLikeHeader(const Sample& sample, size_t index) {
   int recurring = 0;
   int unique_among_repeats = 0;
   std::vector<double> numbers;
+  // The header may come again, where files were joined.
+  std::vector<bool> repeats;
+  const auto same = [](const std::string& a, const std::string& b) {
+    return a == b || (a.starts_with("\uFEFF") && a.size() > b.size());
+  };
+  for (const SampleRow& row : sample) repeats.push_back(std::ranges::equal(row.cells, first, same));
   for (size_t c = 0; c < first.size(); ++c) {
     int filled = 0;
     int values = 0;
     std::set<std::string_view> distinct;
     for (size_t r = index + 1; r < sample.size(); ++r) {
-      if (c >= sample[r].cells.size() || IsMissing(sample[r].cells[c]) || sample[r].cells == first)
-        continue;
+      if (c >= sample[r].cells.size() || IsMissing(sample[r].cells[c]) || repeats[r]) continue;
       ++filled;
       values += IsValue(sample[r].cells[c]) ? 1 : 0;
       distinct.insert(sample[r].cells[c]);
@@ -158,7 +163,16 @@ std::optional<bool> HasKnownNames(const std::vector<std::string>& cells, const T
   if (count == columns.size() ||
       (2 * count > columns.size() && std::ranges::any_of(columns, is_word)))
     return true;
-  if (count == 0 && std::ranges::any_of(cells, IsValue)) return false;
+  const auto has_category = [&](const FoundColumnProto& column) {
+    return std::ranges::any_of(column.category(), is_there);
+  };
+  const bool holds_data =
+      std::ranges::any_of(cells, IsValue) || std::ranges::any_of(columns, has_category);
+  const bool could_be_data =
+      std::ranges::all_of(cells, IsMissing) ||
+      std::ranges::all_of(columns, [](const auto& column) { return column.kind() == CATEGORY; });
+  if (count == 0 && (holds_data || (!conf.found().format().header() && could_be_data)))
+    return false;
   return std::nullopt;
 }
 
@@ -177,9 +191,8 @@ size_t FirstOwnRow(const Sample& sample, size_t width, const TableProto& conf) {
     if (wide && (cells.size() > 1 || width == 1) &&
         HasKnownNames(sample[r].cells, conf).value_or(false) && !LooksLikeTitle(cells, width))
       return r;
-    if (std::ranges::any_of(cells, IsValue) && !LooksLikeTitle(cells, width) &&
-        cells.size() == width)
-      break;
+    const auto empty = static_cast<size_t>(std::ranges::count(cells, ""));
+    if (std::ranges::any_of(cells, IsValue) && 2 * empty < width && cells.size() == width) break;
   }
   for (size_t r = 0; r < std::min(sample.size() - 1, kMostTitles); ++r) {
     const std::vector<std::string_view> cells(sample[r].cells.begin(), sample[r].cells.end());
@@ -195,16 +208,38 @@ size_t FirstOwnRow(const Sample& sample, size_t width, const TableProto& conf) {
   return 0;
 }
 
-// A header may lack the name of a first column of row names, as R writes it, or a last separator.
+// As R writes them: all different, and no measurements.
+bool StartsWithRowNames(const Sample& sample, size_t width) {
+  std::set<std::string> names;
+  const auto has_own_name = [&](const SampleRow& row) {
+    const std::string& cell = row.cells[0];
+    return row.cells.size() != width ||
+           (names.insert(cell).second &&
+            (!IsNumber(cell) || cell.find_first_not_of("0123456789") == std::string::npos));
+  };
+  return std::ranges::all_of(sample, has_own_name) && names.size() > 1;
+}
+
+// A header may lack a last separator, or a name for the rows' names.
 void Widen(TableLayout& layout, const Sample& sample, size_t width) {
   std::vector<std::string>& names = layout.first_row;
   const auto ends_empty = [&](const SampleRow& row) {
     return row.cells.size() != width || row.cells.back().empty();
   };
-  if (layout.header && names.size() + 1 == width && !std::ranges::all_of(sample, ends_empty))
-    names.insert(names.begin(), "");
+  const bool one_short = layout.header && names.size() + 1 == width;
+  layout.row_names =
+      one_short && !std::ranges::all_of(sample, ends_empty) && StartsWithRowNames(sample, width);
+  if (layout.row_names) names.insert(names.begin(), "");
   while (names.size() > width && names.back().empty()) names.pop_back();
-  if (!layout.header || names.size() + 1 == width) names.resize(width);
+  if (!layout.header || (one_short && std::ranges::all_of(sample, ends_empty))) names.resize(width);
+}
+
+// A file of one column shows no separator, so only the model's name for it can tell.
+bool IsOneKnownColumn(std::string_view line, const TableProto& conf) {
+  Tokenizer tokenizer({"\t"});
+  const Cells cells = tokenizer.Next(line).cells;
+  return conf.found().column_size() == 1 && cells.size() == 1 &&
+         KeyOf(cells[0]) == KeyOf(conf.found().column(0).name());
 }
 
 }  // namespace
@@ -231,18 +266,22 @@ TableLayout GuessLayout(std::string_view text, const TableProto& conf) {
     if (!given.has_separator()) given.set_separator(std::string(1, top[4]));
     start += top.size();
   }
+  if (!given.has_separator() && IsOneKnownColumn(top, conf)) given.set_separator("\t");
   TableLayout layout{GuessDialect(text, start, given, conf.found().format().separator())};
   const Sample sample = FirstRows(text, start, layout.dialect);
   if (sample.empty()) Fail("it holds no rows");
   const size_t width = UsualWidth(sample);
-  const size_t first = given.has_skip_lines() ? 0 : FirstOwnRow(sample, width, conf);
-  layout.start = sample[first].offset;
-  layout.title_lines = std::ranges::count(text.substr(0, layout.start), '\n');
-  layout.first_row = sample[first].cells;
+  size_t first = given.has_skip_lines() ? 0 : FirstOwnRow(sample, width, conf);
   layout.header =
       given.has_header()
           ? given.header()
-          : HasKnownNames(layout.first_row, conf).value_or(LooksLikeHeader(sample, first));
+          : HasKnownNames(sample[first].cells, conf).value_or(LooksLikeHeader(sample, first));
+  // With no header below it, a row of the full width is data, however empty.
+  for (size_t r = first; !layout.header && r-- > 0;)
+    first = sample[r].cells.size() == width && !sample[r].cells[0].starts_with('#') ? r : first;
+  layout.start = first == 0 && !layout.header ? start : sample[first].offset;
+  layout.title_lines = std::ranges::count(text.substr(0, layout.start), '\n');
+  layout.first_row = sample[first].cells;
   Widen(layout, sample, width);
   return layout;
 }

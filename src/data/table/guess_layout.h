@@ -15,6 +15,7 @@ struct TableLayout {
   size_t start = 0;         // Of the header, or else of the first row.
   int64_t title_lines = 0;  // Before that.
   bool header = false;
+  bool row_names = false;                // The header has no cell for the first column.
   std::vector<std::string> first_row{};  // As wide as the table.
 };
 

@@ -96,29 +96,35 @@ char ThousandsOf(const TableFormatProto& format) {
   return format.thousands()[0];
 }
 
-// The setting decides; then the column's own cells, then the other columns', then the training
-// file.
-void ChooseStyle(const Table& table, const TableProto& conf, const Evidence& own,
-                 const Evidence& all, ColumnProfile& profile) {
+// The setting decides; then the column's own cells, the training file, and the other columns.
+void ChooseStyle(const Table& table, const TableProto& conf, const FoundColumnProto* found,
+                 const Evidence& own, const Evidence& all, ColumnProfile& profile) {
   const TableFormatProto& given = conf.format();
   const TableFormatProto& trained = conf.found().format();
+  const std::string& separators = table.layout().dialect.separators;
+  const bool dotted = own.comma.doubtful.find('.') != std::string::npos;
   std::optional<bool> comma = given.has_decimal() ? given.decimal() == "," : own.comma.ForSecond();
   if (!given.has_decimal() && (given.thousands() == "." || given.thousands() == ","))
     comma = given.thousands() == ".";
-  if (!comma) comma = all.comma.ForSecond();
-  const std::string& separators = table.layout().dialect.separators;
-  if (!comma && trained.has_decimal() && trained.separator() == separators.substr(0, 1))
-    comma = trained.decimal() == ",";
-  const bool usual =
-      separators == "," || (separators != ";" && own.comma.doubtful.find(',') == std::string::npos);
+  const std::optional<bool> others = all.comma.ForSecond();
+  const bool saved_alike = trained.separator() == separators.substr(0, 1) &&
+                           others.value_or(trained.decimal() == ",") == (trained.decimal() == ",");
+  if (!comma && found != nullptr && saved_alike) comma = found->decimal_comma();
+  // Between commas, a cell such as "1,2" may be a list, and the columns may disagree.
+  const bool unsure =
+      (others == true && separators == "," && dotted) ||
+      20 * std::min(all.comma.first, all.comma.second) > all.comma.first + all.comma.second;
+  if (!comma && !unsure) comma = others;
+  const bool usual = !unsure && (separators == "," || (separators != ";" && dotted));
   if (!comma && !usual) profile.doubtful_number = own.comma.doubtful;
-  profile.style.decimal = comma.value_or(false) ? ',' : '.';
+  profile.style.decimal = comma.value_or(others.value_or(false)) ? ',' : '.';
 
   std::optional<bool> day_first =
       given.has_day_first() ? given.day_first() : own.day_first.ForSecond();
   if (!day_first) day_first = all.day_first.ForSecond();
   if (!day_first && trained.has_day_first()) day_first = trained.day_first();
   if (!day_first) profile.doubtful_date = own.day_first.doubtful;
+  profile.has_day_order = day_first || !own.day_first.doubtful.empty();
   profile.style.day_first =
       day_first.value_or(own.day_first.doubtful.find('.') < 3 || separators == ";");
 }
@@ -132,7 +138,8 @@ void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile
     if (number && codes.Has(*number)) continue;
     ++profile.filled;
     if (!number) texts.insert(text);
-    profile.booleans += ParseBoolean(text) ? 1 : 0;
+    if (const std::optional<bool> truth = ParseBoolean(text))
+      ++(*truth ? profile.yeses : profile.noes);
     profile.dates += !number && ParseDate(text, profile.style) ? 1 : 0;
     const auto spaces = std::ranges::count(text, ' ');
     profile.phrases += spaces >= 1 ? 1 : 0;
@@ -143,6 +150,7 @@ void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile
     if (!number) continue;
     lead = *number - static_cast<double>(row);
     ++profile.numbers;
+    profile.long_numbers += text.size() > 4 ? 1 : 0;
     numbers.insert(*number);
     profile.whole_numbers += *number == std::floor(*number) ? 1 : 0;
     profile.padded_numbers += text.size() > 3 && text[0] == '0' &&
@@ -163,7 +171,10 @@ bool IsNamedAsId(const std::string& name) {
   return std::ranges::any_of(
              std::array{" id ", " uuid ", " guid ", " key ", " index ", " unnamed "}, has) ||
          words.ends_with(" no ") || words.ends_with(" no  ") || words.ends_with(" number ") ||
-         name.ends_with("Id") || name.ends_with("ID") || name == "#";
+         name.ends_with("Id") ||
+         (name.ends_with("ID") &&
+          std::ranges::any_of(name, [](unsigned char c) { return std::islower(c) != 0; })) ||
+         name == "#";
 }
 
 }  // namespace
@@ -193,9 +204,15 @@ std::vector<ColumnProfile> Profile(const Table& table, const TableProto& conf) {
     all.comma += own.comma;
     all.day_first += own.day_first;
   }
+  std::vector<const FoundColumnProto*> found(columns.size());
+  const auto recall = [&](const FoundColumnProto& column) {
+    if (const std::optional<int> index = table.Find(column.name())) found[*index] = &column;
+  };
+  std::ranges::for_each(conf.found().column(), recall);
+  if (conf.found().has_target()) recall(conf.found().target());
   std::vector<ColumnProfile> profiles(columns.size(), {{.thousands = thousands}});
   cpu::ParallelEach(std::ssize(columns), table.size(), [&](int64_t c) {
-    ChooseStyle(table, conf, evidence[c], all, profiles[c]);
+    ChooseStyle(table, conf, found[c], evidence[c], all, profiles[c]);
     Count(columns[c], codes, profiles[c]);
   });
   return profiles;
@@ -206,23 +223,27 @@ Inference InferKind(const std::string& name, const ColumnProfile& profile) {
   const auto most = [&](int64_t count) { return 10 * count >= 8 * profile.filled; };
   const bool many = profile.filled >= kEnoughToJudge;
   if (profile.filled == 0) return {CATEGORY};  // The sample may have missed a few values.
-  if (profile.booleans == profile.filled && profile.numbers < profile.filled) return {BOOLEAN};
+  const bool both = profile.yeses > 0 && profile.noes > 0;
+  if (both && profile.yeses + profile.noes == profile.filled && profile.numbers < profile.filled)
+    return {BOOLEAN};
   if (most(profile.dates)) return {DATE};
   // Words among numbers are strays if they are few, or few kinds of word among many numbers.
   const int64_t words = profile.distinct - profile.distinct_numbers;
   const bool strays = 50 * profile.numbers >= 49 * profile.filled ||
                       (most(profile.numbers) && profile.distinct_numbers > 2 * words) ||
-                      (words <= 2 && profile.distinct_numbers >= kEnoughToJudge);
-  if (strays && profile.padded_numbers == 0) {
+                      (words <= 5 && profile.distinct_numbers >= kEnoughToJudge);
+  const bool varied = profile.filled >= 8 * kEnoughToJudge
+                          ? 2 * profile.distinct > profile.filled
+                          : 10 * profile.distinct > 9 * profile.filled;
+  // Zeros in front make a code, unless there are too many for that, as with times such as 0530.
+  if (strays && (profile.padded_numbers == 0 || (varied && profile.long_numbers == 0))) {
     const bool unique =
         100 * profile.distinct >= 99 * profile.filled && profile.whole_numbers == profile.numbers;
     if (many && unique && (profile.counts_rows || IsNamedAsId(name)))
       return {std::nullopt, "an id"};
     return {NUMBER};
   }
-  const bool varied = profile.filled >= 8 * kEnoughToJudge
-                          ? 2 * profile.distinct > profile.filled
-                          : 10 * profile.distinct > 9 * profile.filled;
+
   const bool remarks =
       most(profile.sentences) && profile.distinct > 5 && 10 * profile.distinct > profile.filled;
   if (many && (varied || remarks))

@@ -32,11 +32,14 @@ struct ColumnProfile {
   int64_t distinct_numbers = 0;
   int64_t whole_numbers = 0;
   int64_t padded_numbers = 0;  // Such as 00123.
-  int64_t booleans = 0;
+  int64_t long_numbers = 0;    // Of over four characters.
+  int64_t yeses = 0;
+  int64_t noes = 0;
   int64_t dates = 0;
-  int64_t phrases = 0;      // Of two words or more.
-  int64_t sentences = 0;    // Of five or more.
-  bool counts_rows = true;  // It is the row's number, give or take a constant.
+  int64_t phrases = 0;         // Of two words or more.
+  int64_t sentences = 0;       // Of five or more.
+  bool has_day_order = false;  // Not all its dates start with the year or name the month.
+  bool counts_rows = true;     // It is the row's number, give or take a constant.
   std::string doubtful_number{},
       doubtful_date{};  // A cell that could mean two things, if nothing decided.
 };

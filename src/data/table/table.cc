@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <set>
 
 #include "core/fail.h"
 #include "core/huge_pages.h"
@@ -43,6 +44,9 @@ Table::Table(const std::string& path, const TableProto& conf, int64_t block_byte
   Fetch();
   layout_ = At(path_, [&] { return GuessLayout(text_, conf); });
   NameColumns();
+  if (layout_.row_names)
+    Note("{}: the header is one cell short, so the first column is taken for the rows' names",
+         path_);
   line_ += layout_.title_lines;
   size_t at = layout_.start;
   if (layout_.header) {
@@ -90,6 +94,9 @@ void Table::NameColumns() {
     if (name != written)
       Warn("{}: column {} repeats a name, and is called {}", path_, index + 1, Shown(name));
     by_key_.emplace(KeyOf(name), index);
+    const auto initial = static_cast<unsigned char>(name[0]);
+    if (layout_.header && std::isdigit(initial) == 0)
+      starts_name_.set(std::tolower(initial)).set(std::toupper(initial));
     names_.push_back(std::move(name));
   }
 }
@@ -108,8 +115,10 @@ int Table::Require(const std::string& column, std::string_view wanted_as) const 
   if (numeric && position >= 1 && position <= std::ssize(names_)) return position - 1;
   Fail("{}: it has no column {} for {}{}", path_, Shown(column), wanted_as,
        numeric || !layout_.header
-           ? fmt::format("; {}its columns count from 1 to {}",
-                         layout_.header ? "" : "no header was found, and ", names_.size())
+           ? fmt::format(
+                 "; {}its columns count from 1 to {}",
+                 layout_.header ? "" : "no header was found (see --skip-lines and --header), and ",
+                 names_.size())
            : Suggest(column, names_));
 }
 
@@ -121,6 +130,7 @@ void Table::Index(size_t at) {
   std::vector<int64_t> passed_over;
   ReserveHuge(rows_, CountOf('\n', text_) + 1);
   while (at < text_.size()) {
+    if (text_.compare(at, 3, "\uFEFF") == 0) at += 3;  // Where files were joined.
     if (const size_t bytes = PlainRowAt(at); bytes > 0) {
       rows_.push_back({std::exchange(at, at + bytes), line_++, true});
       titles = 0;
@@ -137,8 +147,7 @@ void Table::Index(size_t at) {
       }
       rows_.resize(size() - std::exchange(titles, 0));
       passed_over.push_back(line_);
-    } else if (!IsBlank(row.cells) ||
-               (keeps_empty_rows_ && row.cells.size() == names_.size() && names_.size() > 1)) {
+    } else if (!IsBlank(row.cells) || KeepsBlank(row, at + row.bytes)) {
       rows_.push_back({at, line_, false});
       const bool sparse = row.cells.size() != names_.size() || row.cells.back().empty();
       titles = sparse && LooksLikeTitle(row.cells, names_.size()) ? titles + 1 : 0;
@@ -164,17 +173,39 @@ size_t Table::PlainRowAt(size_t at) const {
   if (dialect.merges || line.size() == rest.size() || line.empty()) return 0;
   // It might be blank, a header or a title.
   const bool unusual = line[0] <= ' ' || line[0] == separator ||
-                       line[0] == layout_.first_row[0][0] || line.back() == separator ||
+                       starts_name_[static_cast<uint8_t>(line[0])] || line.back() == separator ||
                        (line.size() > 1 && line.back() == '\r' && line.end()[-2] == separator);
   if (unusual || line.find(dialect.quote) != std::string_view::npos) return 0;
   return CountOf(separator, line) + 1 == names_.size() ? line.size() + 1 : 0;
 }
 
+// In a table of one column, even an empty line is a row, unless it ends the file.
+bool Table::KeepsBlank(const Tokenizer::Row& row, size_t end) const {
+  return keeps_empty_rows_ && row.cells.size() == names_.size() &&
+         (names_.size() > 1 || !input_.ended() ||
+          text_.find_first_not_of(" \r\n", end - row.bytes) != std::string::npos);
+}
+
 bool Table::RepeatsHeader(Cells cells) const {
   const std::vector<std::string>& header = layout_.first_row;
-  const auto same = [](std::string_view a, std::string_view b) { return Trimmed(a) == Trimmed(b); };
-  return layout_.header && std::ranges::equal(cells, header, same) && !ParseNumber(header[0], {}) &&
-         !IsBlank(cells);
+  const auto is_name = [&](std::string_view cell) {
+    return cell.empty() ||
+           (starts_name_[static_cast<uint8_t>(cell[0])] && Find(std::string(cell))) ||
+           std::ranges::count(header, cell) > 0;
+  };
+  if (!layout_.header || cells.size() != header.size() ||
+      cells.back().empty() != header.back().empty() || ParseNumber(header[0], {}) ||
+      IsBlank(cells) || !std::ranges::all_of(cells, is_name)) {
+    return false;
+  }
+  if (std::ranges::equal(cells, header, {}, KeyOf, KeyOf)) return true;
+  std::set<std::string> keys;
+  for (const std::string_view cell : cells) keys.insert(KeyOf(cell));
+  if (keys.size() == header.size() && std::ranges::none_of(cells, &std::string_view::empty)) {
+    Fail("{}:{}: it has the header's names in another order, so the rows below it would be misread",
+         path_, line_);
+  }
+  return false;
 }
 
 void Table::Check(const Tokenizer::Row& row) {
@@ -193,9 +224,10 @@ void Table::Check(const Tokenizer::Row& row) {
                                             count, width));
   }
   const auto holds_rows = [&](std::string_view cell) {
-    return cell.find('\n') != std::string_view::npos && width > 3 &&
-           static_cast<size_t>(std::ranges::count(cell, layout_.dialect.separators[0])) + 1 >=
-               width;
+    const int64_t breaks = std::ranges::count(cell, '\n');
+    return breaks > 0 && width > 1 &&
+           std::ranges::count(cell, layout_.dialect.separators[0]) >=
+               breaks * static_cast<int64_t>(width - 1);
   };
   if (row.lines > 1 && std::ranges::any_of(row.cells, holds_rows)) {
     Warn("{}:{}: one quoted cell runs over {} lines; if those are rows, see the setting quote",

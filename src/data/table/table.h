@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <map>
 #include <optional>
 #include <set>
@@ -62,6 +63,7 @@ class Table {
   // The bytes of the line there if it is surely an ordinary row, with no quotes; else 0.
   size_t PlainRowAt(size_t at) const;
   bool RepeatsHeader(Cells cells) const;
+  bool KeepsBlank(const Tokenizer::Row& row, size_t end) const;
   void Check(const Tokenizer::Row& row);
 
   std::string path_;
@@ -74,6 +76,7 @@ class Table {
   TableLayout layout_;
   std::vector<std::string> names_;
   std::map<std::string, int> by_name_, by_key_;
+  std::bitset<256> starts_name_;
   std::vector<Row> rows_;
   std::map<int64_t, std::string> faults_;
 };

@@ -30,11 +30,19 @@ class Loader {
     const bool keyed = split.has_by_time() || split.has_by_group();
     if (keyed) requests.push_back(RequestSplitKey());
     for (const ColumnRequest& request : requests) {
-      if (request.kind == DATE) data_.format.set_day_first(request.style.day_first);
+      if (request.kind == DATE && profiles_[request.index].has_day_order)
+        data_.format.set_day_first(request.style.day_first);
     }
     std::vector<Column> columns = ReadColumns(table_, requests, MissingCodes(conf_));
     table_.ReportFaults(conf_.skip_bad_rows(), "left out");
     LeaveOutFaults(columns);
+    if (conf_.found().has_rows() && split.test() + split.validation() > 0 &&
+        conf_.found().rows() != data_.size()) {
+      Fail(
+          "{}: it has {} and in training had {}, so its split would differ; name a file of test "
+          "rows",
+          data_.path, Plural(data_.size(), "row"), FormatCount(conf_.found().rows()));
+    }
     const auto take_last = [&] {
       Column last = std::move(columns.back());
       columns.pop_back();
@@ -82,6 +90,7 @@ class Loader {
   ColumnRequest Required(int index, ColumnKind kind) const {
     ColumnRequest request = RequestFor(table_, index, kind, profiles_[index]);
     request.required = true;
+    request.exact = conf_.exact_labels();
     return request;
   }
 

@@ -50,7 +50,10 @@ class TableReader : public RowReader {
     joined.clear_format();
     if (!same_file) joined.clear_split();
     if (!same_file && own.has_format()) *joined.mutable_format() = own.format();
-    if (!same_file && own.has_split()) *joined.mutable_split() = own.split();
+    if (!same_file && own.has_split()) {
+      *joined.mutable_split() = own.split();
+      joined.mutable_found()->clear_rows();
+    }
     if (own.has_skip_bad_rows()) joined.set_skip_bad_rows(own.skip_bad_rows());
     if (own.missing_size() > 0) *joined.mutable_missing() = own.missing();
     if (layer.store_conf().class_name().empty())

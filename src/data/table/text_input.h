@@ -1,14 +1,12 @@
 #pragma once
 
-#include <iconv.h>
+#include <zlib.h>
 
 #include <filesystem>
 #include <memory>
 #include <string>
 
 #include "core/file.h"
-
-struct z_stream_s;
 
 namespace lamina {
 
@@ -34,7 +32,7 @@ class TextInput {
 
   FileDescriptor fd_;
   int64_t size_ = 0;  // 0 for a pipe.
-  std::shared_ptr<z_stream_s> inflater_;
+  std::shared_ptr<z_stream> inflater_;
   bool inside_member_ = false;
   std::string encoding_, likely_;
   std::shared_ptr<void> converter_;
