@@ -7,6 +7,7 @@
 extern "C" {
 #endif
 
+/* NOLINTNEXTLINE(modernize-use-using, readability-identifier-naming): this is C. */
 typedef struct lamina_model lamina_model;
 
 /* Why this thread's last call failed. */

@@ -113,11 +113,9 @@ class FitCommand : public Command {
   double TestShare() const {
     double share = 0.2;
     const char* end = test_share_.data() + test_share_.size();
-    if (!test_share_.empty() &&
-        (fast_float::from_chars(test_share_.data(), end, share).ptr != end ||
-         !(share >= 0 && share < 1))) {
-      Fail("--test-share is \"{}\", and must be in [0, 1)", test_share_);
-    }
+    const bool valid = fast_float::from_chars(test_share_.data(), end, share).ptr == end &&
+                       share >= 0 && share < 1;
+    if (!valid) Fail("--test-share is \"{}\", and must be in [0, 1)", test_share_);
     return share;
   }
 

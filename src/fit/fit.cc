@@ -79,6 +79,11 @@ void ShowColumns(const TableData& data, const TableFindingsProto& found) {
 // once.
 std::unique_ptr<PlannedJob> Rehearse(const FitRequest& request) {
   Job job = Job::FromText(JobText(request.problem, {0, {8}, 0, 0.001, 0, 32, 1}), "fit");
+  for (const std::string& assignment : request.overrides) {
+    // Which layers there are is known only after the search.
+    if (!assignment.starts_with("layer") && !assignment.starts_with("neuralnet"))
+      job.Set(assignment);
+  }
   Workspace::Locate(job);
   return std::make_unique<PlannedJob>(job, PlanRequest{request.device});
 }

@@ -149,7 +149,7 @@ class Examiner {
   std::optional<Shape> ImageShape() const {
     constexpr int64_t kLeastSide = 8;
     const Declaration& declared = net_.plan().calls[0].node->declared;
-    const Shape row = declared.outputs[0].spec.shape.Row();
+    Shape row = declared.outputs[0].spec.shape.Row();
     const auto side = std::llround(std::sqrt(row.size()));
     const bool bytes = declared.sources[0].dtype == DType::kUInt8 && input_.type() != kTextInput;
     if (row.rank() == 3 && (row[0] == 1 || row[0] == 3) && std::min(row[1], row[2]) > 1) return row;

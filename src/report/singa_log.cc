@@ -67,7 +67,7 @@ std::vector<std::string> SingaLines(const JobProto& job, Phase phase, int64_t st
     if (through_time) {
       lines[0] += text + ", ";
     } else {
-      lines.push_back((phase == Phase::kTrain ? head + "  " : "   ") + text);
+      lines.push_back(fmt::format("{}  {}", phase == Phase::kTrain ? head : " ", text));
     }
   }
   // A plugin's loss, where it is the only one.

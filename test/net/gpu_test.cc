@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "core/loss_scale.h"
 #include "lamina/predictor.h"
 #include "net/lone_layer.h"
@@ -96,8 +97,8 @@ TEST_F(Gpu, RunsEachCudnnTypeInCudnn) {
            {"type: kCudnnActivation", "CudnnActivationLayer"},
            {"type: kCudnnBM", "CudnnBMLayer"}}) {
     testing::internal::CaptureStderr();
-    const LoneLayer layer(ParseLayer("name: \"" + variant + "\" " + text), {{{8, 32, 12, 12}}},
-                          {.device = &gpu()});
+    const LoneLayer layer(ParseLayer(fmt::format("name: '{}' {}", variant, text)),
+                          {{{8, 32, 12, 12}}}, {.device = &gpu()});
     EXPECT_THAT(testing::internal::GetCapturedStderr(), Not(HasSubstr("own kernels"))) << text;
     EXPECT_EQ(layer.class_name(), variant);
   }
