@@ -35,5 +35,11 @@ if(LAMINA_WERROR)
                       "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
 
+if(LAMINA_SANITIZE)
+  string(REPLACE address address,undefined,fuzzer-no-link sanitizers ${LAMINA_SANITIZE})
+  add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer -gline-tables-only)
+  add_link_options(-fsanitize=${sanitizers})
+endif()
+
 include(${CMAKE_CURRENT_LIST_DIR}/LaminaCuda.cmake)
 lamina_enable_cuda()

@@ -16,7 +16,7 @@ mkdir -p "$top/lib" "$top/test" "$top/scripts" "$(dirname "$archive")"
 find "$build" -maxdepth 1 -type f -executable -exec cp {} "$top" \;
 cp -a "$build/lib/." "$top/lib"
 cp -r LICENSE README.md conf bench docs examples "$top"
-cp -r test/reference test/formats "$top/test"
+cp -r --parents test/reference test/formats test/fuzz/corpus "$top"
 cp scripts/gpu-test.sh "$top/scripts"
 [[ ${3:-} != --with-data ]] || cp -rL /usr/share/datasets/fashion-mnist "$top"
 if [[ ${3:-} == --with-data && -d ${LAMINA_TEST_DATA:-}/data/tinyshakespeare ]]; then

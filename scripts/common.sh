@@ -67,6 +67,19 @@ configure() {
 
 build() { cmake --build build --parallel "$(build_jobs)" "$@"; }
 
+# Builds these targets in build-address/ or build-thread/. Clang's OpenMP tells ThreadSanitizer of its barriers.
+build_sanitized() {
+  local kind=$1 version=19
+  shift
+  scripts/install-deps.sh --tests
+  apt-cache show "clang-$version" >/dev/null 2>&1 || version=$(apt-cache depends clang | grep -om1 '[0-9]\+$')
+  install_packages "clang-$version" "libclang-rt-$version-dev" "libomp-$version-dev" "llvm-$version"
+  # oneDNN is built for GCC's OpenMP, which cannot share a process with Clang's.
+  CC=clang-$version CXX=clang++-$version cmake -S . -B "build-$kind" -G Ninja --log-level=WARNING \
+    -DLAMINA_SANITIZE="$kind" -DLAMINA_CUDA=OFF -DLAMINA_ONEDNN=OFF -DLAMINA_INSTALL=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O1
+  cmake --build "build-$kind" --parallel "$(build_jobs)" --target "$@"
+}
+
 # Outside the checkout, so that a fresh clone finds it too.
 # shellcheck disable=SC2034
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/lamina-dev

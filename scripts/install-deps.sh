@@ -11,7 +11,7 @@ packages=(
 )
 case ${1:-} in
   "") ;;
-  --tests) packages+=(libgtest-dev libgmock-dev git dpkg-dev file) ;;
+  --tests) packages+=(libgtest-dev libgmock-dev git dpkg-dev file locales) ;;
   *) die "usage: scripts/install-deps.sh [--tests]" ;;
 esac
 install_packages "${packages[@]}"

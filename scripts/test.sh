@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs the tests. --full adds the slow ones.
+# Installs what is missing, builds, and runs the tests. --full adds the slow ones, and the sanitizers.
 # Other arguments go to ctest: scripts/test.sh -R Planning
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
@@ -17,3 +17,7 @@ configure -DLAMINA_TESTS=ON -DLAMINA_CUDA="${LAMINA_CUDA:-AUTO}" \
 build --target all
 # One at a time, since each test may use every core.
 ctest --test-dir build --output-on-failure --no-tests=error "${selection[@]}" "$@"
+if ((${#selection[@]} + $# == 0)); then
+  scripts/sanitize.sh address
+  scripts/sanitize.sh thread
+fi

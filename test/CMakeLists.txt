@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cc support/*.cc)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cc support/*.cc fuzz/targets.cc)
 add_executable(lamina_tests ${tests})
 target_include_directories(lamina_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lamina_tests PRIVATE lamina lamina_internal GTest::gmock GTest::gtest_main
@@ -12,6 +12,13 @@ set_source_files_properties(support/files.cc PROPERTIES
                             COMPILE_DEFINITIONS LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(lamina_tests lamina_cli mlp_example predict_cpp predict_c)
 add_subdirectory(plugins)
+
+if(LAMINA_SANITIZE STREQUAL address)
+  add_executable(lamina_fuzz fuzz/main.cc fuzz/targets.cc support/files.cc)
+  target_include_directories(lamina_fuzz PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(lamina_fuzz PRIVATE lamina lamina_internal PkgConfig::LAMINA_LIBS)
+  target_link_options(lamina_fuzz PRIVATE -fsanitize=fuzzer)
+endif()
 
 # Suites whose names start with Slow run under `scripts/test.sh --full`.
 gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)

@@ -1,4 +1,5 @@
 // Finds the command, and turns what it throws into an exit status.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -98,6 +99,14 @@ int Run(const std::vector<std::string>& words) {
   return commands[chosen.get_name()]->Run();
 }
 
+// If a standard stream is closed, the next file to be opened takes its number, and gets what is
+// printed.
+void FillClosedStreams() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
 int Complain(const char* message, int status) {
   Note("error: {}", message);
   return status;
@@ -108,6 +117,7 @@ int Complain(const char* message, int status) {
 
 int main(int argc, char** argv) {
   using namespace lamina::cli;
+  FillClosedStreams();
   // Both would end the process in place of a failed write, which has a message.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

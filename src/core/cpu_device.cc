@@ -44,6 +44,7 @@ class CpuDevice final : public Device {
   void Copy(void* to, const void* from, int64_t bytes) override {
     if (bytes > 0) std::memmove(to, from, bytes);
   }
+  void CopyAside(void* to, const void* from, int64_t bytes) override { Copy(to, from, bytes); }
   void Zero(void* memory, int64_t bytes) override {
     if (bytes > 0) std::memset(memory, 0, bytes);
   }

@@ -68,13 +68,20 @@ std::string InputFile::Text(int64_t offset, int64_t bytes) const {
 }
 
 std::string ReadAll(int fd, int64_t most_bytes) {
+  const auto admit = [&](int64_t bytes) {
+    if (bytes > most_bytes) Fail("the file is over {}", FormatBytes(most_bytes));
+  };
   std::string text;
+  if (struct stat status{}; fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
+    admit(status.st_size);
+    text.reserve(status.st_size);
+  }
   std::array<char, 1 << 16> block{};
   while (const ssize_t got = read(fd, block.data(), block.size())) {
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) FailRun("cannot read the file: {}", SystemMessage());
     text.append(block.data(), got);
-    if (std::ssize(text) > most_bytes) Fail("the file is over {}", FormatBytes(most_bytes));
+    admit(std::ssize(text));
   }
   return text;
 }

@@ -12,6 +12,9 @@ namespace lamina {
 
 Shape::Shape(std::vector<int64_t> dims) : dims_(std::move(dims)) {
   constexpr int64_t kMostElements = int64_t{1} << 48;
+  constexpr size_t kMostAxes = 64;
+  if (dims_.size() > kMostAxes)
+    Fail("a shape has {} axes, and may have {}", dims_.size(), kMostAxes);
   int64_t product = 1;  // Leaves zeros out, so that the count of any run of axes is safe too.
   for (const int64_t dim : dims_) {
     if (dim < 0) Fail("the shape {} has a negative extent", ToString());

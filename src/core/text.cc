@@ -12,6 +12,7 @@
 #include <memory>
 #include <numeric>
 #include <utility>
+#include "core/ascii.h"
 #include "core/unicode.h"
 
 namespace lamina {
@@ -19,9 +20,7 @@ namespace {
 
 // Insertions, deletions, replacements and swaps of neighbours, whatever the letters' case.
 size_t EditDistance(std::string_view a, std::string_view b) {
-  const auto same = [](unsigned char x, unsigned char y) {
-    return std::tolower(x) == std::tolower(y);
-  };
+  const auto same = [](char x, char y) { return ToLower(x) == ToLower(y); };
   std::vector<size_t> older(b.size() + 1);
   std::vector<size_t> old(b.size() + 1);
   std::vector<size_t> row(b.size() + 1);

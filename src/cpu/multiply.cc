@@ -3,8 +3,11 @@
 #include <cblas.h>
 #include <omp.h>
 
+#include <charconv>
+#include <string_view>
 #include <type_traits>
 
+#include "core/align.h"
 #include "core/dispatch.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
@@ -29,6 +32,17 @@ class SerialBlas {
  private:
   int saved_ = omp_get_max_threads();
 };
+
+// OpenBLAS has buffers for twice the threads that it was built for, and its serial build has no
+// locks.
+int64_t MostCallers() {
+  constexpr std::string_view kKey = "MAX_THREADS=";
+  const std::string_view config = openblas_get_config();
+  int64_t threads = 0;
+  if (const size_t at = config.find(kKey); at != std::string_view::npos)
+    std::from_chars(config.data() + at + kKey.size(), config.data() + config.size(), threads);
+  return std::max<int64_t>(2 * threads, 1);
+}
 
 // The band of C with `m` rows from `row` and `n` columns from `column`.
 template <class T>
@@ -57,11 +71,18 @@ void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& 
   const int64_t cost = (by_rows ? product.n : product.m) * product.k / kProductsAsCostlyAsAnElement;
   Threads();  // Settles the default before SerialBlas hides OpenMP's.
   const SerialBlas serial;
+  constexpr int64_t kUnit = 32;  // So that bands start on cache lines.
+  static const int64_t kMostCallers = MostCallers();
+  const int64_t length = by_rows ? product.m : product.n;
+  const int64_t unit = RoundUp(
+      CeilDiv(std::max<int64_t>(length, 1), Threads() > kMostCallers ? kMostCallers : INT32_MAX),
+      kUnit);
   DispatchReal(c.dtype(), [&]<class T>() {
-    ParallelSpans(by_rows ? product.m : product.n, cost, [&](int64_t begin, int64_t end) {
-      Band<T>(product, by_rows ? begin : 0, by_rows ? end - begin : product.m, by_rows ? 0 : begin,
-              by_rows ? product.n : end - begin, alpha, a.data<T>(), b.data<T>(), beta,
-              c.data<T>());
+    ParallelFor(CeilDiv(length, unit), cost * unit, [&](int64_t first, int64_t last) {
+      const int64_t begin = first * unit;
+      const int64_t count = std::min(last * unit, length) - begin;
+      Band<T>(product, by_rows ? begin : 0, by_rows ? count : product.m, by_rows ? 0 : begin,
+              by_rows ? product.n : count, alpha, a.data<T>(), b.data<T>(), beta, c.data<T>());
     });
   });
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include <cstring>
 #include "core/fail.h"
 #include "core/module.h"
 #include "core/text.h"
@@ -89,8 +90,8 @@ std::shared_ptr<void> CudaDevice::Allocate(int64_t bytes) {
 std::shared_ptr<void> CudaDevice::Map(std::shared_ptr<void> host, int64_t bytes) {
   stream();
   Check(cudaHostRegister(host.get(), bytes, cudaHostRegisterMapped), "cudaHostRegister");
-  std::shared_ptr<void> registered(host.get(), [host](void* memory) {
-    cudaDeviceSynchronize();
+  std::shared_ptr<void> registered(host.get(), [this, host](void* memory) {
+    cudaStreamSynchronize(stream_.get());
     cudaHostUnregister(memory);
   });
   void* mapped = nullptr;
@@ -100,9 +101,12 @@ std::shared_ptr<void> CudaDevice::Map(std::shared_ptr<void> host, int64_t bytes)
 
 void CudaDevice::Copy(void* to, const void* from, int64_t bytes) {
   if (bytes == 0) return;
+  const bool to_device = TypeOf(to) == cudaMemoryTypeDevice;
+  const cudaMemoryType source = TypeOf(from);
+  if (to_device && source == cudaMemoryTypeUnregistered && bytes <= kMostPosted)
+    return Post(*this, to, from, bytes);
   Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, StreamOf(*this)), "cudaMemcpyAsync");
-  // The driver has taken its own copy of a pageable source by now, but not of a pinned one.
-  if (TypeOf(to) != cudaMemoryTypeDevice || TypeOf(from) == cudaMemoryTypeHost) Synchronize();
+  if (!to_device || source != cudaMemoryTypeDevice) Synchronize();
 }
 
 void CudaDevice::Zero(void* memory, int64_t bytes) {
@@ -121,6 +125,22 @@ std::function<void()> CudaDevice::Fence() {
     Check(cudaSetDevice(index), "cudaSetDevice");
     Check(cudaEventSynchronize(event.get()), "a kernel");
   };
+}
+
+// In pieces, since the driver may keep other threads' calls waiting during a copy to pageable
+// memory.
+void CudaDevice::CopyAside(void* to, const void* from, int64_t bytes) {
+  constexpr int64_t kPiece = 1 << 20;
+  Check(cudaSetDevice(index_), "cudaSetDevice");
+  for (int64_t at = 0; at < bytes; at += kPiece) {
+    const int64_t count = std::min(kPiece, bytes - at);
+    char* piece = static_cast<char*>(to) + at;
+    std::memset(piece, 0, count);  // Takes the page faults outside the driver.
+    Check(cudaMemcpyAsync(piece, static_cast<const char*>(from) + at, count, cudaMemcpyDeviceToHost,
+                          cudaStreamPerThread),
+          "cudaMemcpyAsync");
+  }
+  Check(cudaStreamSynchronize(cudaStreamPerThread), "cudaMemcpyAsync");
 }
 
 std::function<void()> CudaDevice::Record(std::function<void()> enqueue) {

@@ -22,6 +22,7 @@ class CudaDevice final : public Device {
   void Zero(void* memory, int64_t bytes) override;
   void Synchronize() override;
   std::function<void()> Fence() override;
+  void CopyAside(void* to, const void* from, int64_t bytes) override;
   std::function<void()> Record(std::function<void()> enqueue) override;
   // Also makes this the calling thread's current device.
   void* stream() override;

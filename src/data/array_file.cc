@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/convert.h"
+#include "core/digest.h"
 #include "core/dispatch.h"
 #include "core/fail.h"
 
@@ -147,7 +148,7 @@ std::optional<std::string> ArrayFile::WhyNotByRows() const {
 void WriteNpy(const std::filesystem::path& path, const Blob& blob) {
   AtomicFile file(path);
   file.Write(NpyHeader(blob.spec()));
-  file.Write({static_cast<const char*>(blob.raw()), static_cast<size_t>(blob.bytes())});
+  file.Write(RawBytes(blob));
   file.Commit();
 }
 

@@ -13,6 +13,17 @@ namespace {
 
 constexpr int64_t kPixels = 3 * 32 * 32;
 
+// A file that could hold either is CIFAR-10's if its labels then are.
+int64_t RecordBytes(const InputFile& file) {
+  constexpr int64_t kTen = kPixels + 1;
+  constexpr int64_t kHundred = kPixels + 2;
+  if (file.size() % kTen != 0) return kHundred;
+  for (int64_t at = 0; file.size() % kHundred == 0 && at < file.size(); at += kTen) {
+    if (static_cast<uint8_t>(file.Text(at, 1)[0]) >= 10) return kHundred;
+  }
+  return kTen;
+}
+
 }  // namespace
 
 bool CifarFiles::Matches(const std::filesystem::path& path) {
@@ -31,7 +42,7 @@ CifarFiles::CifarFiles(const std::filesystem::path& pattern) {
   for (const std::filesystem::path& path : paths) {
     At(path.string(), [&] {
       InputFile file(path);
-      const int64_t record = file.size() % (kPixels + 1) == 0 ? kPixels + 1 : kPixels + 2;
+      const int64_t record = RecordBytes(file);
       if (file.size() == 0 || file.size() % record != 0) {
         Fail(
             "it has {} bytes, and CIFAR's files hold records of 3,073 or 3,074; it may have been "

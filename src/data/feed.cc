@@ -114,21 +114,28 @@ void Feed::Complete(LayerProto& conf) const {
   if (store.shape_size() == 0) store.mutable_shape()->Add(row.dims().begin(), row.dims().end());
 }
 
-Dataset Feed::Load() const {
+Dataset Feed::Load(Fingerprinter* seen) const {
+  const auto see = [&](const Dataset& part) {
+    if (seen != nullptr) seen->Add(part);
+  };
   return At(place_, [&]() -> Dataset {
     if (streams_) {
-      Scan();
+      Scan(see);
       return {};
     }
     Dataset data = reader_->Read();
     data.features = Conform(data.features, spec_.features, features_name_);
     CheckFeatures(data.features, 0);
-    if (!spec_.labels) return {data.features};
-    // Whole numbers are checked as they came, since narrowing could bring them into range.
-    CheckLabels(IsFloating(spec_.labels->dtype) ? Conform(data.labels, *spec_.labels, labels_name_)
-                                                : data.labels,
-                0);
-    return {data.features, Conform(data.labels, *spec_.labels, labels_name_)};
+    if (spec_.labels) {
+      // Whole numbers are checked as they came, since narrowing could bring them into range.
+      if (!IsFloating(spec_.labels->dtype)) CheckLabels(data.labels, 0);
+      data.labels = Conform(data.labels, *spec_.labels, labels_name_);
+      if (IsFloating(spec_.labels->dtype)) CheckLabels(data.labels, 0);
+    } else {
+      data.labels = {};
+    }
+    see(data);
+    return data;
   });
 }
 
@@ -136,9 +143,10 @@ void Feed::ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& i
   At(place_, [&] { by_rows_->ReadRows(row, into); });
 }
 
-void Feed::Scan() const {
+void Feed::Scan(const std::function<void(const Dataset&)>& see) const {
   if (const auto labels = by_rows_->OnlyLabelsNeedChecking(); labels && ids_.empty()) {
-    return labels->empty() ? void() : CheckLabels(*labels, 0);
+    if (!labels->empty()) CheckLabels(*labels, 0);
+    return see({{}, *labels});
   }
   constexpr int64_t kBytesAtOnce = 1 << 20;
   const int64_t most = std::clamp<int64_t>(kBytesAtOnce / BytesOf(WithRows(spec_, 1)), 1, rows());
@@ -148,6 +156,7 @@ void Feed::Scan() const {
     by_rows_->ReadRows([&](int64_t i) { return first + i; }, part);
     CheckFeatures(part.features, first);
     if (spec_.labels) CheckLabels(part.labels, first);
+    see(part);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/declaration.h"
+#include "data/fingerprint.h"
 #include "data/row_reader.h"
 #include "job/net_spec.h"
 
@@ -38,13 +39,13 @@ class Feed {
 
   // Reads the data. Throws Error at a value that is not finite, or out of range. If the feed
   // streams, it only checks, and returns nothing.
-  Dataset Load() const;
+  Dataset Load(Fingerprinter* seen = nullptr) const;
   // For a feed that streams; as in RowReader.
   void ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const;
 
  private:
   void ChooseStreaming(const StoreProto& store, Device& device);
-  void Scan() const;
+  void Scan(const std::function<void(const Dataset&)>& see) const;
   // `first` is the number of the blob's first row.
   void CheckFeatures(const Blob& features, int64_t first) const;
   void CheckLabels(const Blob& labels, int64_t first) const;

@@ -260,7 +260,6 @@ class Expander {
   }
 
   static constexpr size_t kDeepest = 32;
-  static constexpr int64_t kMostLayers = 100'000;
 
   const Job& job_;
   const NetProto& net_;

@@ -8,6 +8,8 @@
 
 namespace lamina {
 
+inline constexpr int64_t kMostLayers = 100'000;  // In a job, once blocks and copies are made.
+
 struct PlacedLayer {
   LayerProto conf;
   std::string path;  // Of the layer that it was written as: "neuralnet.block[0].layer[2]".

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/text.h"
+
 namespace lamina {
 namespace {
 
@@ -129,6 +131,31 @@ TextMistake Explain(const std::string& text, const pb::Descriptor& root, const T
   return at(raw, raw.message);
 }
 
+// Before parsing, which recurses into blocks, and takes hundreds of bytes for each.
+std::optional<TextMistake> PastALimit(const std::string& text) {
+  constexpr size_t kDeepest = 64;
+  constexpr int64_t kMostBlocks = 1'000'000;
+  constexpr int64_t kMostWords = 20'000'000;
+  pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
+  FirstError ignored;
+  pb::io::Tokenizer tokens(&input, &ignored);
+  tokens.set_comment_style(pb::io::Tokenizer::SH_COMMENT_STYLE);
+  size_t depth = 0;
+  for (int64_t blocks = 0, words = 1; tokens.Next(); ++words) {
+    const Token& token = tokens.current();
+    const auto over = [&](int64_t most, const char* what) {
+      return TextMistake{token.line + 1, token.column + 1,
+                         fmt::format("a job may have {} {}", FormatCount(most), what)};
+    };
+    const bool opens = token.text == "{" || token.text == "<";
+    if (opens && ++depth > kDeepest) return over(kDeepest, "blocks inside each other");
+    if (opens && ++blocks > kMostBlocks) return over(kMostBlocks, "blocks in { }");
+    if (words > kMostWords) return over(kMostWords, "words, numbers and signs");
+    if (depth > 0 && (token.text == "}" || token.text == ">")) --depth;
+  }
+  return std::nullopt;
+}
+
 void CollectLines(const pb::Message& message, const pb::TextFormat::ParseInfoTree& tree,
                   const std::string& path, FieldLines& lines) {
   const pb::Reflection& reflection = *message.GetReflection();
@@ -155,11 +182,12 @@ void CollectLines(const pb::Message& message, const pb::TextFormat::ParseInfoTre
 
 std::optional<TextMistake> ParseText(const std::string& text, pb::Message& message,
                                      FieldLines* lines, Extensions extensions) {
+  if (auto mistake = PastALimit(text)) return mistake;
   FirstError errors;
   pb::TextFormat::ParseInfoTree tree;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&errors);
-  parser.WriteLocationsTo(&tree);
+  if (lines != nullptr) parser.WriteLocationsTo(&tree);
   parser.AllowPartialMessage(true);
   parser.AllowUnknownExtension(extensions == Extensions::kSkipUnknown);
   parser.ParseFromString(text, &message);

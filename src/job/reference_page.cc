@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ascii.h"
 #include "job/layer_types.h"
 #include "job/reference.h"
 #include "lamina/job.pb.h"
@@ -10,8 +11,7 @@ namespace lamina {
 namespace {
 
 std::string Link(const std::string& text, std::string heading) {
-  std::transform(heading.begin(), heading.end(), heading.begin(),
-                 [](unsigned char c) { return std::tolower(c); });
+  std::transform(heading.begin(), heading.end(), heading.begin(), ToLower);
   return fmt::format("[{}](#{})", text, heading);
 }
 

@@ -8,8 +8,10 @@
 
 #include "core/fail.h"
 #include "core/log.h"
+#include "core/text.h"
 #include "core/unicode.h"
 #include "job/blocks.h"
+#include "job/layer_list.h"
 #include "job/parse.h"
 #include "job/singa/rewrite.h"
 #include "job/table_inputs.h"
@@ -138,6 +140,10 @@ class FieldChecker {
 
 void CheckCombinations(const Job& job) {
   const JobProto& conf = job.proto();
+  if (conf.neuralnet().layer_size() > kMostLayers) {
+    Fail("{}: the net has {}, and may have {}", job.Where("neuralnet"),
+         Plural(conf.neuralnet().layer_size(), "layer"), FormatCount(kMostLayers));
+  }
   if (conf.has_epochs() && conf.has_train_steps()) {
     Fail("{}: the job has both epochs and train_steps; keep one", job.Where("epochs"));
   }

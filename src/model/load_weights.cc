@@ -81,13 +81,18 @@ class Loader {
     const std::string& path = source.paths.begin()->second;
     const bool singas = IsSingaCheckpoint(path);
     std::map<std::string, std::vector<Blob>> stored;
+    std::map<std::string, std::string> skipped;
     for (const auto& [worker, each] : source.paths) {
-      for (auto& [name, blob] : singas ? ReadSingaCheckpoint(each) : ReadTensors(each).tensors)
-        stored[name].push_back(std::move(blob));
+      TensorFile file = singas ? TensorFile{ReadSingaCheckpoint(each), {}} : ReadTensors(each);
+      for (auto& [name, blob] : file.tensors) stored[name].push_back(std::move(blob));
+      skipped.merge(file.skipped);
     }
     Names wanted, found, mismatched;
     for (const Target& target : TargetsOf(params_)) {
       wanted.push_back(target.name);
+      if (skipped.contains(target.name))
+        Fail("{}: its tensor \"{}\" is of type {}; save it as F32, F16 or BF16", path, target.name,
+             skipped[target.name]);
       const auto parts = stored.extract(target.name);
       if (parts.empty()) continue;
       const Blob& first = parts.mapped()[0];

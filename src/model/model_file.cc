@@ -1,11 +1,10 @@
 #include "model/model_file.h"
 
-#include <xxhash.h>
-
 #include <charconv>
-#include <memory>
+
 #include <utility>
 
+#include "core/digest.h"
 #include "core/fail.h"
 #include "job/parse.h"
 #include "model/plugin_needs.h"
@@ -21,14 +20,11 @@ constexpr const char* kNeedsKey = "lamina.plugins";
 
 // Over what the file means and not over its bytes, so that another tool may save it again.
 std::string Checksum(const TensorFile& file) {
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
-                                                                       XXH3_freeState);
-  if (!state) throw std::bad_alloc();
-  XXH3_64bits_reset(state.get());
+  Digest digest;
   const auto add = [&](std::string_view bytes) {
     const uint64_t size = bytes.size();
-    XXH3_64bits_update(state.get(), &size, sizeof size);
-    XXH3_64bits_update(state.get(), bytes.data(), size);
+    digest.Add({reinterpret_cast<const char*>(&size), sizeof size});
+    digest.Add(bytes);
   };
   for (const auto& [key, value] : file.metadata) {
     if (key == kChecksumKey || !key.starts_with("lamina.")) continue;
@@ -39,9 +35,9 @@ std::string Checksum(const TensorFile& file) {
     add(name);
     add(NameOf(blob.dtype()));
     add(blob.shape().ToString());
-    add({static_cast<const char*>(blob.raw()), static_cast<size_t>(blob.bytes())});
+    add(RawBytes(blob));
   }
-  return fmt::format("{:016x}", XXH3_64bits_digest(state.get()));
+  return digest.Hex();
 }
 
 int64_t NumberAt(TensorFile& file, const char* key) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/align.h"
+#include "core/digest.h"
 #include "core/fail.h"
 #include "core/file.h"
 #include "core/text.h"
@@ -19,10 +20,31 @@ using Json = nlohmann::json;
 constexpr std::array<std::string_view, 7> kTypeNames{"F32", "F64", "F16", "BF16",
                                                      "I32", "I64", "U8"};
 constexpr int64_t kLengthBytes = 8;
+constexpr uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
+
+// Before parsing, which takes some tens of bytes for each value.
+void RequireModest(std::string_view json) {
+  constexpr int kDeepest = 3;
+  constexpr int64_t kMostValues = 8'000'000;
+  int64_t depth = 0;
+  int64_t values = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < json.size(); ++at) {
+    const char c = json[at];
+    quoted = quoted != (c == '"');
+    if (quoted) {
+      at += c == '\\' ? 1 : 0;
+    } else if (c == ',' && ++values > kMostValues) {
+      Fail("its header has over {} values", FormatCount(kMostValues));
+    } else if ((c == '{' || c == '[') && ++depth > kDeepest) {
+      Fail("its header is damaged: it is nested too deeply");
+    } else if (c == '}' || c == ']') {
+      --depth;
+    }
+  }
+}
 
 Json ReadHeader(const InputFile& file, int64_t& data_offset) {
-  constexpr uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
-  constexpr int kDeepest = 3;
   if (file.size() == 0) Fail("the file is empty");
   uint64_t length = 0;
   if (file.size() > kLengthBytes) file.ReadAt(0, &length, kLengthBytes);
@@ -30,12 +52,10 @@ Json ReadHeader(const InputFile& file, int64_t& data_offset) {
     Fail("this is not a safetensors file, or it is damaged");
   data_offset = kLengthBytes + static_cast<int64_t>(length);
   if (data_offset > file.size()) Fail("the file is damaged, or cut short inside its header");
-  const auto shallow = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kDeepest) Fail("its header is damaged: it is nested too deeply");
-    return true;
-  };
+
   const std::string text = file.Text(kLengthBytes, data_offset - kLengthBytes);
-  Json header = Json::parse(text, shallow, false);
+  RequireModest(text);
+  Json header = Json::parse(text, nullptr, false);
   // The parser takes a zero byte for the end of the text.
   if (!header.is_object() || text.find('\0') != std::string::npos) {
     Fail("its header is damaged: it is not a JSON object");
@@ -65,7 +85,10 @@ TensorFile Read(const InputFile& file) {
     }
     const auto* type =
         std::find(kTypeNames.begin(), kTypeNames.end(), entry.at("dtype").get<std::string>());
-    if (type == kTypeNames.end()) continue;
+    if (type == kTypeNames.end()) {
+      result.skipped[name] = entry.at("dtype");
+      continue;
+    }
     const BlobSpec spec{Shape(entry.at("shape").get<std::vector<int64_t>>()),
                         static_cast<DType>(type - kTypeNames.begin())};
     if (spec.bytes() != end - begin) {
@@ -111,14 +134,13 @@ void WriteSafetensors(const std::filesystem::path& path, const TensorFile& file)
   std::string text = header.dump();
   text.resize(RoundUp(std::ssize(text), kLengthBytes), ' ');
   const uint64_t length = text.size();
+  if (length > kLongestHeader)
+    FailRun("cannot write {}: its header would be over the format's 100 MB", path.string());
 
   AtomicFile out(path);
   out.Write({reinterpret_cast<const char*>(&length), sizeof length});
   out.Write(text);
-  for (const auto* tensor : order) {
-    const Blob& blob = tensor->second;
-    out.Write({static_cast<const char*>(blob.raw()), static_cast<size_t>(blob.bytes())});
-  }
+  for (const auto* tensor : order) out.Write(RawBytes(tensor->second));
   out.Commit();
 }
 

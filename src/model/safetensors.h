@@ -12,9 +12,10 @@ namespace lamina {
 struct TensorFile {
   NamedBlobs tensors;  // On the CPU.
   std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string> skipped{};  // The type of each tensor whose type Lamina lacks.
 };
 
-// Skips tensors of a type that Lamina lacks. Every error names the path.
+// Every error names the path.
 TensorFile ReadSafetensors(const std::filesystem::path& path);
 void WriteSafetensors(const std::filesystem::path& path, const TensorFile& file);
 

@@ -1,11 +1,15 @@
 #include "model/singa_checkpoint.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
 #include <algorithm>
 #include <charconv>
 
 #include "core/element_kernels.h"
 #include "core/fail.h"
 #include "core/file.h"
+#include "core/text.h"
 #include "proto/singa.pb.h"
 
 namespace lamina {
@@ -26,6 +30,19 @@ bool Fits(const Shape& stored, const Shape& shape) {
   return stored.size() == shape.size() && (matrix == AsMatrix(shape) || both_vectors);
 }
 
+// Before parsing, which takes some tens of bytes for each tensor, however short it is.
+void RequireFewTensors(const std::string& bytes) {
+  constexpr int64_t kMostTensors = 1'000'000;
+  constexpr int64_t kFieldsOfEach = 4;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                               static_cast<int>(bytes.size()));
+  for (int64_t fields = 0;
+       google::protobuf::internal::WireFormatLite::SkipField(&input, input.ReadTag()); ++fields) {
+    if (fields > kMostTensors * kFieldsOfEach)
+      Fail("it has over {} tensors, or it is damaged", FormatCount(kMostTensors));
+  }
+}
+
 }  // namespace
 
 bool IsSingaCheckpoint(const std::filesystem::path& path) {
@@ -39,8 +56,10 @@ bool IsSingaCheckpoint(const std::filesystem::path& path) {
 }
 
 std::map<std::string, Blob> ReadSingaCheckpoint(const std::filesystem::path& path) {
+  const std::string bytes = ReadText(path, INT32_MAX);
+  At(path.string(), [&] { RequireFewTensors(bytes); });
   singa::Checkpoint file;
-  if (!file.ParseFromString(ReadText(path, INT32_MAX)) || file.name_size() != file.blob_size() ||
+  if (!file.ParseFromString(bytes) || file.name_size() != file.blob_size() ||
       (file.name().empty() && file.version_size() > 0)) {
     Fail("{}: this checkpoint of SINGA's is damaged or cut short", path.string());
   }

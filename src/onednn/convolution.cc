@@ -22,7 +22,7 @@ const dnnl::engine& Engine() {
 // oneDNN plans for, and runs on, as many threads as OpenMP would use.
 class OurThreads {
  public:
-  OurThreads() { omp_set_num_threads(Threads()); }
+  explicit OurThreads(int threads) { omp_set_num_threads(threads); }
   OurThreads(const OurThreads&) = delete;
   OurThreads& operator=(const OurThreads&) = delete;
   ~OurThreads() { omp_set_num_threads(saved_); }
@@ -62,7 +62,7 @@ class OnednnConvLayer : public ConvolutionLayer {
   bool Supports(DType dtype) const override { return dtype == DType::kFloat32; }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    const OurThreads threads;
+    const OurThreads threads(threads_);
     std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Wrap(x_, pass.source(0))},
                                               {DNNL_ARG_WEIGHTS, Packed(pass, forward_)},
                                               {DNNL_ARG_DST, Wrap(y_, pass.output(0))}};
@@ -71,7 +71,7 @@ class OnednnConvLayer : public ConvolutionLayer {
   }
 
   void ComputeGradient(const Pass& pass) override {
-    const OurThreads threads;
+    const OurThreads threads(threads_);
     const memory dy = Wrap(y_, pass.output_grad(0));
     if (pass.wants_param_grad(0)) {
       const memory packed = Wrap(to_weight_.weights, pass.buffer(kPacked));
@@ -95,7 +95,7 @@ class OnednnConvLayer : public ConvolutionLayer {
   enum Buffer { kPacked, kScratchpad };
 
   void Prepare(const LayerProto&, SetupContext& net) override {
-    const OurThreads threads;
+    const OurThreads threads(threads_);
     const auto& [images, channels, y, x] = window_;
     memory::dims filters{filters_ / groups_, group_channels(), y.kernel, x.kernel};
     if (groups_ > 1) filters.insert(filters.begin(), groups_);
@@ -155,6 +155,7 @@ class OnednnConvLayer : public ConvolutionLayer {
     stream_.wait();
   }
 
+  const int threads_ = Threads();  // A plan holds only for the number that it was made for.
   dnnl::stream stream_{Engine()};
   memory::desc x_, y_, weight_, bias_;
   Operation forward_, to_source_, to_weight_;

@@ -57,6 +57,11 @@ EventFile::EventFile(const std::filesystem::path& folder)
   first.set_wall_time(Now());
   first.set_file_version("brain.Event:2");
   Write(first.SerializeAsString());
+  // A TensorBoard that is open then forgets the points of the file that this one replaces.
+  first.clear_file_version();
+  first.set_step(0);
+  first.mutable_session_log()->set_status(1);
+  Write(first.SerializeAsString());
 }
 
 void EventFile::Append(const MetricsLine& line) {

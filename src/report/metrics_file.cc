@@ -33,13 +33,12 @@ void ReadMetrics(const std::filesystem::path& path,
 }
 
 MetricsFile::MetricsFile(std::filesystem::path path, int64_t lines) : path_(std::move(path)) {
-  off_t bytes = 0;
   std::ifstream earlier(path_);
   for (std::string line; lines_ < lines && std::getline(earlier, line).good(); ++lines_) {
-    bytes += std::ssize(line) + 1;
+    bytes_ += std::ssize(line) + 1;
   }
   fd_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!fd_.valid() || ftruncate(fd_.get(), bytes) != 0) {
+  if (!fd_.valid() || ftruncate(fd_.get(), bytes_) != 0) {
     FailRun("cannot write {}: {}", path_.string(), SystemMessage());
   }
 }
@@ -49,16 +48,24 @@ MetricsLine MetricsFile::Append(Phase phase, int64_t step, const Scores& scores,
   nlohmann::ordered_json line{{"phase", NameOf(phase)}, {"step", step}};
   line.update(ToJson(scores));
   if (learning_rate) line["lr"] = *learning_rate;
-  WriteAll(fd_.get(), line.dump() + '\n', path_);
+  const std::string text =
+      line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+  try {
+    WriteAll(fd_.get(), text, path_);
+  } catch (const RunError&) {
+    [[maybe_unused]] const int status =
+        ftruncate(fd_.get(), bytes_);  // A full disk may have taken a part.
+    throw;
+  }
+  bytes_ += std::ssize(text);
   ++lines_;
   MetricsLine added{std::string(NameOf(phase)), step, scores.values};
   if (learning_rate) added.values["lr"] = *learning_rate;
   return added;
 }
 
-int64_t MetricsFile::Sync() const {
+void MetricsFile::Sync() const {
   if (fsync(fd_.get()) != 0) FailRun("cannot write {}: {}", path_.string(), SystemMessage());
-  return lines_;
 }
 
 }  // namespace lamina

@@ -27,13 +27,15 @@ class MetricsFile {
 
   MetricsLine Append(Phase phase, int64_t step, const Scores& scores,
                      std::optional<double> learning_rate);
-  // Puts the file on the disk, and returns its number of lines.
-  int64_t Sync() const;
+  int64_t lines() const { return lines_; }
+  // Puts the file on the disk. Any thread may call it.
+  void Sync() const;
 
  private:
   std::filesystem::path path_;
   FileDescriptor fd_;
   int64_t lines_ = 0;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include <fmt/ranges.h>
 #include "core/fail.h"
 #include "core/log.h"
 #include "job/schema.h"
@@ -24,6 +25,7 @@ Checkpoint Unpack(ModelFile& file) {
   const Json state = Json::parse(file.notes[kStateKey], nullptr, false);
   if (!state.is_object()) Fail("it is a model, without what resuming needs");
   Checkpoint checkpoint{{file.step, {}}, {}, state.at("reported_step"), state.at("metric_lines")};
+  checkpoint.data = state.value("data", Fingerprints());
   if (state.contains("best_step")) {
     checkpoint.best = {state.at("best_step").get<int64_t>(),
                        state.at("best_score"),
@@ -56,17 +58,19 @@ JobProto Essentials(const JobProto& job) {
   return essentials;
 }
 
-void CompareJobs(const JobProto& then, const PlannedJob& planned, const NamedBlobs& tensors) {
+void CompareJobs(const JobProto& then, const PlannedJob& planned, const Checkpoint& checkpoint) {
+  const NamedBlobs& tensors = checkpoint.snapshot.tensors;
   const Job now = planned.ModelJob();
   if (then.has_updater() && TypeOf(then.updater()) != TypeOf(now.proto().updater())) {
     Fail("it was trained by {}, and the job's updater is {}", TypeOf(then.updater()),
          TypeOf(now.proto().updater()));
   }
   const std::string& metric = now.proto().early_stopping().metric();
-  if (then.has_early_stopping() && now.proto().has_early_stopping() &&
+  if (checkpoint.best.step &&
+      (now.proto().has_early_stopping() || now.proto().has_keep_checkpoints()) &&
       then.early_stopping().metric() != metric) {
-    Fail("its best params are by {}, and the job stops early by {}", then.early_stopping().metric(),
-         metric);
+    Fail("its best params are by {}, and the job keeps the best by {}",
+         then.early_stopping().metric(), metric);
   }
   for (const Param& param : planned.params().params()) {
     const auto stored = tensors.find(param.name);
@@ -75,6 +79,10 @@ void CompareJobs(const JobProto& then, const PlannedJob& planned, const NamedBlo
          stored->second.shape().ToString(), param.shape.ToString());
   }
   if (const auto change = ChangeOfLabels(then, now.proto())) Fail("{}", *change);
+  if (const auto lines = Differences(checkpoint.data, planned.fingerprints()); !lines.empty()) {
+    Warn("the data differs from that of the run that wrote the checkpoint:\n{}",
+         fmt::join(lines, "\n"));
+  }
   std::string changes;
   {
     pb::util::MessageDifferencer differ;
@@ -93,7 +101,8 @@ void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
                      const Checkpoint& checkpoint) {
   ModelFile file{model_job, checkpoint.snapshot.step, checkpoint.snapshot.tensors};
   Json state{{"reported_step", checkpoint.reported_step},
-             {"metric_lines", checkpoint.metric_lines}};
+             {"metric_lines", checkpoint.metric_lines},
+             {"data", checkpoint.data}};
   if (const BestSoFar& best = checkpoint.best; best.step) {
     state["best_step"] = *best.step;
     state["best_score"] = best.score;
@@ -101,7 +110,7 @@ void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
     for (const auto& [name, blob] : best.params)
       file.tensors[std::string(kBestPrefix) + name] = blob;
   }
-  file.notes[kStateKey] = state.dump();
+  file.notes[kStateKey] = state.dump(-1, ' ', false, Json::error_handler_t::replace);
   WriteModel(path, file);
 }
 
@@ -121,7 +130,7 @@ std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const Planned
       Checkpoint checkpoint = Unpack(*file);
       if (file->step > planned.total_steps())
         Fail("the job ends before it, at step {}", planned.total_steps());
-      CompareJobs(file->job.proto(), planned, checkpoint.snapshot.tensors);
+      CompareJobs(file->job.proto(), planned, checkpoint);
       worker.Restore(checkpoint.snapshot.tensors);
       worker.set_first_step(file->job.proto().step());
       Note("resuming from {}", path.string());

@@ -15,6 +15,7 @@ struct Checkpoint {
   BestSoFar best;
   int64_t reported_step = 0;  // The train net's running metrics count from this step.
   int64_t metric_lines = 0;   // In metrics.jsonl when it was written.
+  Fingerprints data{};
 };
 
 void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,

@@ -12,12 +12,12 @@
 #include "model/load_weights.h"
 #include "model/model_file.h"
 #include "net/evaluator.h"
-
 #include "report/progress.h"
 #include "train/cadence.h"
 #include "train/checkpoint.h"
 #include "train/divergence.h"
 #include "train/run_log.h"
+#include "train/saver.h"
 #include "train/singa_resume.h"
 
 namespace lamina {
@@ -57,18 +57,21 @@ class Driver {
   TrainResult Run(const std::string& job_text) {
     Start(job_text);
     first_step_ = step_;
-    while (!Finished() && !StopAsked()) {
-      if (log_->PageIsDue()) log_->WritePage({Result(), RunLog::kTraining});
-      try {
+    try {
+      while (!Finished() && !StopAsked()) {
+        if (log_->PageIsDue()) log_->WritePage({Result(), RunLog::kTraining});
         Advance();
         DoWhatIsDue();
-      } catch (const RunError&) {
-        log_->WritePageIfPossible({Result(), "Failed"});
-        throw;
+        if (since_snapshot_.seconds() > std::max(2.0, 400 * snapshot_seconds_)) TakeSnapshot();
       }
+      TakeSnapshot();
+      saver_->Write(last_good_);
+      if (Finished()) Finish();
+    } catch (const Error& error) {
+      GiveUp(error.what());
+    } catch (const std::bad_alloc&) {
+      GiveUp("out of memory");
     }
-    SaveCheckpoint();
-    if (Finished()) Finish();
     ShowStatus("");
     log_->WritePage(
         {Result(), Finished() ? "Finished" : "Stopped", Finished() ? ExamineLast() : std::nullopt});
@@ -88,7 +91,7 @@ class Driver {
   const Batches& batches() const { return planned_.train_net().batches(); }
   bool StopAsked() const { return options_.stop != nullptr && *options_.stop; }
   bool StopsEarly() const {
-    return conf_.has_early_stopping() && state_.best.OutOfPatience(conf_.early_stopping());
+    return conf_.has_early_stopping() && best_.OutOfPatience(conf_.early_stopping());
   }
   bool Finished() const { return step_ >= planned_.total_steps() || StopsEarly(); }
 
@@ -122,8 +125,9 @@ class Driver {
     std::optional<Checkpoint> resumed;
     if (options_.resume) resumed = ResumeNewest(workspace_, planned_, worker_);
     if (resumed) {
-      state_ = std::move(*resumed);
-      checkpointed_step_ = state_.snapshot.step;
+      last_good_ = std::move(*resumed);
+      best_ = last_good_.best;
+      reported_step_ = last_good_.reported_step;
       if (worker_.first_step() != conf_.step()) model_job_.proto().set_step(worker_.first_step());
     } else {
       planned_.params().Initialize();
@@ -133,12 +137,16 @@ class Driver {
           LoadInputStatistics(*net, planned_.params());
       }
       workspace_.SetAsideEarlierRun(as_run.proto());
-      state_ = {worker_.Save(conf_.step()), {}, conf_.step()};
+      const Stopwatch watch;
+      last_good_.snapshot = worker_.Save(reported_step_ = conf_.step());
+      snapshot_seconds_ = watch.seconds();
     }
-    step_ = state_.snapshot.step;
+    step_ = last_good_.snapshot.step;
     const std::string text = job_text.empty() ? PrintText(as_run.proto()) : job_text;
     workspace_.WriteJob(text);
-    log_.emplace(planned_, workspace_, state_.metric_lines, text);
+    log_.emplace(planned_, workspace_, last_good_.metric_lines, text);
+    saver_.emplace(planned_, worker_, workspace_, *log_, model_job_,
+                   resumed ? std::optional(step_) : std::nullopt);
     Note("training {} on {} ({}): {}, {}, {}", conf_.has_name() ? conf_.name() : "the job",
          planned_.device().name(), planned_.device().description(),
          Plural(planned_.params().count(), "param"), Plural(batches().rows, "row"),
@@ -159,15 +167,13 @@ class Driver {
     worker_.Train(step_, step_ + steps);
     const std::optional<int64_t> bad_step = planned_.updater().FirstBadStep();
     const double seconds = std::max(watch.seconds(), 1e-6);
-    if (bad_step) ExplainBadStep(planned_, worker_, state_.snapshot, *bad_step);
+    if (bad_step) ExplainBadStep(planned_, worker_, last_good_.snapshot, *bad_step);
     training_seconds_ += seconds;
     steps_per_look_ =
         1 + static_cast<int64_t>(kSecondsBetweenLooks / seconds * static_cast<double>(steps));
     step_ += steps;
     progress_.Advance(step_ - steps, step_, seconds);
     if (progress_.WantsBar()) progress_.DrawBar(step_, TrainScores());
-    // A divergence is replayed from the last snapshot, so take one now and then.
-    if (since_snapshot_.seconds() > std::max(30.0, 200 * snapshot_seconds_)) TakeSnapshot();
   }
 
   void DoWhatIsDue() {
@@ -175,9 +181,7 @@ class Driver {
     for (auto& [phase, evaluation] : evaluations_) {
       if (DueBeforeTheEnd(phase)) Record(phase);
     }
-    const bool timed =
-        conf_.has_checkpoint_seconds() && since_checkpoint_.seconds() > conf_.checkpoint_seconds();
-    if (timed || checkpoints_.Due(step_)) SaveCheckpoint();
+    if (saver_->TimeIsUp() || checkpoints_.Due(step_)) saver_->Start(Standing());
   }
 
   // With early stopping, the last step's test waits for the best params.
@@ -188,14 +192,14 @@ class Driver {
 
   Scores TrainScores() const {
     return planned_.train_net().ReadScores(batches().RowsBefore(step_) -
-                                           batches().RowsBefore(state_.reported_step));
+                                           batches().RowsBefore(reported_step_));
   }
 
   void ReportTraining() {
-    if (state_.reported_step == step_) return;
+    if (reported_step_ == step_) return;
     Report(Phase::kTrain, result_.scores[Phase::kTrain] = TrainScores());
     planned_.train_net().metrics().Zero();
-    state_.reported_step = step_;
+    reported_step_ = step_;
   }
 
   const Scores& Evaluate(Phase phase, int64_t params_step) {
@@ -213,8 +217,10 @@ class Driver {
   void Record(Phase phase) {
     const Scores& scores = Evaluate(phase, step_);
     Report(phase, scores);
-    if (phase == Phase::kVal && conf_.has_early_stopping()) {
-      state_.best.Consider(conf_.early_stopping(), step_, scores, planned_.params());
+    const bool keeps_best = conf_.has_early_stopping() || conf_.has_keep_checkpoints();
+    if (phase == Phase::kVal && keeps_best &&
+        scores.values.contains(conf_.early_stopping().metric())) {
+      best_.Consider(conf_.early_stopping(), step_, scores, planned_.params());
     }
   }
 
@@ -226,22 +232,32 @@ class Driver {
                     : progress_.Report(phase, step_, scores);
   }
 
+  // A checkpoint of this step, but for its tensors.
+  Checkpoint Standing() const {
+    return {{step_, {}}, best_, reported_step_, log_->reports(), planned_.fingerprints()};
+  }
+
   void TakeSnapshot() {
     const Stopwatch watch;
-    state_.snapshot = {};  // Frees the old one first.
-    state_.snapshot = worker_.Save(step_);
-    RequireFinite(planned_, state_.snapshot);
+    last_good_ = {};  // Frees the old one first.
+    Checkpoint fresh = Standing();
+    fresh.snapshot = worker_.Save(step_);
+    RequireFinite(planned_, fresh.snapshot);
+    last_good_ = std::move(fresh);
     snapshot_seconds_ = watch.seconds();
     since_snapshot_ = {};
   }
 
-  void SaveCheckpoint() {
-    if (std::exchange(checkpointed_step_, step_) == step_) return;
-    TakeSnapshot();
-    state_.metric_lines = log_->Sync();
-    WriteCheckpoint(workspace_.checkpoint(step_), model_job_, state_);
-    if (conf_.has_keep_checkpoints()) workspace_.KeepCheckpoints(step_, conf_.keep_checkpoints());
-    since_checkpoint_ = {};
+  // Saves what it still can. A fault that comes once training has begun is no mistake in the job.
+  [[noreturn]] void GiveUp(const std::string& why) {
+    ShowStatus("");
+    try {
+      if (last_good_.snapshot.step > first_step_) saver_->Write(last_good_);
+      log_->WritePage({Result(), "Failed"});
+    } catch (const std::exception& also) {
+      if (also.what() != why) Warn("{}", also.what());
+    }
+    throw RunError(why);
   }
 
   // What happens only because the run ends here. It comes after the last checkpoint, so a run that
@@ -251,17 +267,19 @@ class Driver {
     const bool tested = tests && DueBeforeTheEnd(Phase::kTest);
     if (StopsEarly()) {
       Note("stopping early: the validation {} has not improved for {}",
-           conf_.early_stopping().metric(), Plural(state_.best.validations_since, "validation"));
+           conf_.early_stopping().metric(), Plural(best_.validations_since, "validation"));
     }
     ReportTraining();
     if (evaluations_.contains(Phase::kVal) && !DueBeforeTheEnd(Phase::kVal)) Record(Phase::kVal);
 
-    ModelFile model{model_job_, step_, std::move(state_.snapshot.tensors)};
+    saver_->WriteBest(best_);
+
+    ModelFile model{model_job_, step_, last_good_.snapshot.tensors};
     std::erase_if(model.tensors,
                   [](const auto& tensor) { return tensor.first.starts_with("lamina/"); });
-    if (conf_.has_early_stopping() && state_.best.step) {
-      model.step = *(result_.best_step = state_.best.step);
-      model.tensors = state_.best.params;
+    if (conf_.has_early_stopping() && best_.step) {
+      model.step = *(result_.best_step = best_.step);
+      model.tensors = best_.params;
       FillParams(planned_.params(), model.tensors);
       Note("keeping the params of step {}, whose validation was the best", FormatCount(model.step));
     }
@@ -279,20 +297,22 @@ class Driver {
   Worker worker_;
   Progress progress_;
   std::optional<RunLog> log_;
+  std::optional<Saver> saver_;
   Cadence reports_;
   Cadence checkpoints_;
   std::map<Phase, Evaluation> evaluations_;
 
   int64_t first_step_ = 0;
   int64_t step_ = 0;
-  Checkpoint state_;  // Its snapshot is the last state that is known to be finite.
-  std::optional<int64_t> checkpointed_step_;
+  int64_t reported_step_ = 0;
+  BestSoFar best_;
+  Checkpoint last_good_;  // A divergence is replayed from it, and a run that fails saves it.
   TrainResult result_;
 
   int64_t steps_per_look_ = 1;
   double training_seconds_ = 0;
   double snapshot_seconds_ = 0;
-  Stopwatch since_snapshot_, since_checkpoint_;
+  Stopwatch since_snapshot_;
 };
 
 }  // namespace

@@ -158,8 +158,11 @@ void PlannedJob::CheckMemory() {
   const int64_t values = params_.values_spec().bytes();
   memory_.params = values + params_.rounded_spec().bytes();
   memory_.training = grads * (1 + updater_.num_histories());
+  const JobProto& conf = job_.proto();
+  const int64_t state = values + memory_.training - grads;
   memory_.host_copies =
-      values * (job_.proto().has_early_stopping() ? 2 : 1) + memory_.training - grads;
+      state * (conf.checkpoint_freq() > 0 || conf.has_checkpoint_seconds() ? 2 : 1) +
+      (conf.has_early_stopping() || conf.has_keep_checkpoints() ? 2 * values : 0);
   try {
     data_is_resident_ = RequireMemory(memory_, nets);
   } catch (const Error& error) {
@@ -181,11 +184,21 @@ std::string PlannedJob::WhatWouldFit() const {
 
 void PlannedJob::ReadData() {
   std::map<const Feed*, Dataset> loaded;
-  for (const Feed& feed : feeds_) loaded[&feed] = feed.Load();
+
   const bool split = job_.proto().validation_split() > 0;
   for (auto& [phase, part] : parts_) {
     if (split && phase == Phase::kVal) continue;
-    for (const Feed* feed : part.feeds) part.data.push_back(loaded[feed]);
+    const std::vector<const LayerSpec*> inputs = part.net->plan().spec.Inputs();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Feed* feed = part.feeds[i];
+      if (!loaded.contains(feed)) {
+        Fingerprinter seen;
+        loaded[feed] = feed->Load(&seen);
+        fingerprints_[fmt::format("layer \"{}\" of the {} net", inputs[i]->name(), NameOf(phase))] =
+            seen.Finish(feed->rows());
+      }
+      part.data.push_back(loaded[feed]);
+    }
   }
   loaded.clear();
   for (size_t i = 0; split && i < parts_[Phase::kTrain].data.size(); ++i) {

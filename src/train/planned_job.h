@@ -45,6 +45,8 @@ class PlannedJob {
   const LearningRate& learning_rate() const { return *learning_rate_; }
   int64_t total_steps() const { return total_steps_; }
   const MemoryNeeds& memory() const { return memory_; }
+  // Known once the data is read.
+  const Fingerprints& fingerprints() const { return fingerprints_; }
   bool data_is_resident() const { return data_is_resident_; }
   bool streams() const { return std::ranges::any_of(feeds_, &Feed::streams); }
 
@@ -77,6 +79,7 @@ class PlannedJob {
   int64_t total_steps_ = 0;
   std::optional<LearningRate> learning_rate_;
   MemoryNeeds memory_;
+  Fingerprints fingerprints_;
   bool data_is_resident_ = true;
 };
 

@@ -139,12 +139,4 @@ void RunLog::WritePage(const Standing& standing) {
   since_page_ = {};
 }
 
-void RunLog::WritePageIfPossible(const Standing& standing) {
-  try {
-    WritePage(standing);
-  } catch (const Error& error) {
-    Warn("{}", error.what());
-  }
-}
-
 }  // namespace lamina

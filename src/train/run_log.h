@@ -29,14 +29,13 @@ class RunLog {
          std::string job_text);
 
   void Add(Phase phase, int64_t step, const Scores& scores, std::optional<double> learning_rate);
-  // Puts the reports on the disk, and returns their number.
-  int64_t Sync() const { return metrics_.Sync(); }
+  int64_t reports() const { return metrics_.lines(); }
+  // Puts them on the disk. Any thread may call it.
+  void Sync() const { metrics_.Sync(); }
 
   // Often enough to watch, and seldom enough to cost nothing.
   bool PageIsDue() const { return since_page_.seconds() > std::max(2.0, 200 * page_seconds_); }
   void WritePage(const Standing& standing);
-  // After another failure, which is the one to report.
-  void WritePageIfPossible(const Standing& standing);
 
  private:
   std::string Headline(const Standing& standing) const;

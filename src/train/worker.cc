@@ -50,16 +50,28 @@ NamedBlobs Worker::NameHistory(int index, const Blob& flat) const {
   return named;
 }
 
-Snapshot Worker::Save(int64_t step) const {
-  const ParamStore& params = planned_->params();
-  Snapshot snapshot{step, params.Named(params.values().To(Cpu()))};
-  for (int i = 0; i < planned_->updater().num_histories(); ++i) {
-    snapshot.tensors.merge(NameHistory(i, planned_->updater().history(i).To(Cpu())));
-  }
-  snapshot.tensors[kMetricsTensor] = planned_->train_net().metrics().To(Cpu());
-  if (!params.loss_scale().empty())
-    snapshot.tensors[kLossScaleTensor] = params.loss_scale().To(Cpu());
+std::vector<Blob> Worker::State() const {
+  std::vector<Blob> state{planned_->params().values(), planned_->train_net().metrics()};
+  for (int i = 0; i < planned_->updater().num_histories(); ++i)
+    state.push_back(planned_->updater().history(i));
+  if (!planned_->params().loss_scale().empty()) state.push_back(planned_->params().loss_scale());
+  return state;
+}
+
+Snapshot Worker::Name(int64_t step, const std::vector<Blob>& state) const {
+  auto next = state.begin();
+  Snapshot snapshot{step, planned_->params().Named(*next++)};
+  snapshot.tensors[kMetricsTensor] = *next++;
+  for (int i = 0; i < planned_->updater().num_histories(); ++i)
+    snapshot.tensors.merge(NameHistory(i, *next++));
+  if (next != state.end()) snapshot.tensors[kLossScaleTensor] = *next;
   return snapshot;
+}
+
+Snapshot Worker::Save(int64_t step) const {
+  std::vector<Blob> state = State();
+  for (Blob& blob : state) blob = blob.To(Cpu());
+  return Name(step, state);
 }
 
 void Worker::Restore(const NamedBlobs& tensors) const {

@@ -27,6 +27,10 @@ class Worker {
   StepRecord Describe(int64_t step) const;
   const Replayer& replayer() const { return replayer_; }
 
+  // The device's flat buffers that a Snapshot is made of.
+  std::vector<Blob> State() const;
+  // From copies of those on the host. Any thread may call it.
+  Snapshot Name(int64_t step, const std::vector<Blob>& state) const;
   Snapshot Save(int64_t step) const;
   // Throws Error if the tensors do not fit the job.
   void Restore(const NamedBlobs& tensors) const;

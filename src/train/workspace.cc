@@ -63,6 +63,12 @@ Workspace::Workspace(fs::path path) : path_(std::move(path)) {
     Fail("another run is using the workspace {}; wait for it, or give this one --workspace",
          path_.string());
   }
+  std::error_code ignored;
+  for (const fs::path& folder : {path_, path_ / "checkpoint"}) {
+    for (const fs::path& file :
+         Glob(folder / fmt::format("*.safetensors{}", AtomicFile::kTemporarySuffix)))
+      fs::remove(file, ignored);
+  }
 }
 
 fs::path Workspace::checkpoint(int64_t step) const {
@@ -103,7 +109,7 @@ fs::path Workspace::job_file() const {
 void Workspace::SetAsideEarlierRun(JobProto& job) const {
   std::vector<fs::path> files = CheckpointsNewestFirst();
   std::ranges::copy(EventFile::In(path_), std::back_inserter(files));
-  for (const fs::path& file : {model(), metrics(), report(), job_file()}) {
+  for (const fs::path& file : {model(), best(), metrics(), report(), job_file()}) {
     if (Present(file)) files.push_back(file);
   }
   if (files.empty()) return;

@@ -15,10 +15,12 @@ class Workspace {
   // The job's workspace. Throws Error if no folder can be written there. It makes nothing.
   static std::filesystem::path Locate(const Job& job);
 
+  // Removes what a killed run left half written.
   explicit Workspace(std::filesystem::path path);
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path model() const { return path_ / "model.safetensors"; }
+  std::filesystem::path best() const { return path_ / "best.safetensors"; }
   std::filesystem::path metrics() const { return path_ / "metrics.jsonl"; }
   std::filesystem::path report() const { return path_ / "report.html"; }
   std::filesystem::path checkpoint(int64_t step) const;

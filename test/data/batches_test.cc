@@ -125,6 +125,12 @@ TEST_P(BatchesOfData, CifarsFilesAreJoinedAndScaledByChannel) {
   EXPECT_EQ(Batch("store_conf { path: \"train.bin\"" + settings, Phase::kTest)
                 .labels.ToVector<int32_t>()[0],
             99);
+  std::string either;  // As many bytes as 3,074 of CIFAR-10's records have.
+  for (int i = 0; i < 3073; ++i) either += record({1, 42}, 50);
+  WriteBytes("train.bin", either);
+  EXPECT_THAT(
+      Batch("store_conf { path: \"train.bin\"" + settings, Phase::kTest).labels.ToVector<int32_t>(),
+      testing::Each(42));
   WriteBytes("data_batch_2.bin", record({3}, 20).substr(9));
   EXPECT_THAT(
       ErrorOf([&] { Batch("store_conf { path: \"data_batch_?.bin\"" + settings, Phase::kTest); }),

@@ -48,6 +48,7 @@ std::string Jpeg(J_COLOR_SPACE colours, int components, uint8_t orientation) {
   info.input_components = components;
   info.in_color_space = colours;
   jpeg_set_defaults(&info);
+  info.restart_in_rows = 1;
   jpeg_start_compress(&info, TRUE);
   const std::vector<uint8_t> exif{'E', 'x', 'i',         'f', 0, 0,    'I', 'I', 42, 0, 8,
                                   0,   0,   0,           1,   0, 0x12, 1,   3,   0,  1, 0,
@@ -104,6 +105,15 @@ TEST_F(Images, AJpegStandsAsItsExifSays) {
           << int{orientation};
     }
   }
+}
+
+TEST_F(Images, OnlyTheFirstExifCountsAndStrayBytesInAScanAreDamage) {
+  std::string jpeg = Jpeg(JCS_RGB, 3, 6);
+  const std::string upright = Jpeg(JCS_RGB, 3, 1);
+  jpeg.insert(jpeg.find("\xFF\xDB"), upright.substr(upright.find("\xFF\xE1"), 36));
+  EXPECT_EQ(DecodeJpeg(jpeg, 0).orientation, 6);
+  jpeg.insert(jpeg.find("\xFF\xD0"), 40, 'x');
+  EXPECT_THAT(ErrorOf([&] { DecodeJpeg(jpeg, 0); }), HasSubstr("damaged"));
 }
 
 TEST_F(Images, TheMiddleIsCutOut) {

@@ -91,12 +91,17 @@ TEST_F(Tables, KeepWhatIsInsideQuotes) {
   EXPECT_EQ(Read("a,b\n\"x\"\"y\",\"1\n2\"\n5\" disk,\"q\\\"r\"\n\"\",\" s \"\n",
                  "format { header: true }"),
             (Rows{{"a", "b"}, {"x\"y", "1\n2"}, {"5\" disk", "q\"r"}, {"", " s "}}));
+  const Rows escaped =
+      Read("a,b\n\"say \\\"\"hi\\\"\", ok\",1\n\"5\\\"\",\"2\"\n", "format { header: true }");
+  EXPECT_EQ(escaped, (Rows{{"a", "b"}, {"say \\\"hi\\\", ok", "1"}, {"5\"", "2"}}));
 }
 
 TEST_F(Tables, ReadAlikeInBlocks) {
   const std::string text =
       Lines("a,b", 40'000, [](int row) { return fmt::format("{},\"\xE9\r\n{}\"\r", row, row); });
-  for (const std::string& bytes : {text, Gzip(text), "\xFF\xFE" + Utf16(text, false)}) {
+  for (const std::string& bytes :
+       {text, Gzip(text), Gzip(text.substr(0, 99)) + std::string(9, '\0') + Gzip(text.substr(99)),
+        "\xFF\xFE" + Utf16(text, false)}) {
     const Rows whole = Read(bytes);
     EXPECT_EQ(whole.size(), 40'001);
     EXPECT_TRUE(CellsOf("t.csv", "", 1000) == whole);

@@ -58,12 +58,20 @@ TEST_P(Models, GiveAnyLayersOutput) {
 }
 
 TEST_P(Models, PassNaNOnAndLeaveOtherRowsAlone) {
-  const Predictor predictor(TrainHere(ToyJob()).model, {GetParam()});
-  const Blob x = TestRows();
-  const Blob expected = predictor.Predict(x);
-  x.data<float>()[6] = NAN;
-  std::fill_n(expected.data<float>() + 3, 3, NAN);
-  EXPECT_TRUE(Near(predictor.Predict(x), expected, 0));
+  for (const std::string layer :
+       {"", "type: kCudnnActivation", "type: kCudnnPool pooling_conf { kernel: 2 }"}) {
+    const Job job = layer.empty() ? ToyJob() : ToyJob({"layer.data.store_conf.shape=1,2,3"}, R"(
+    layer { name: "conv" type: kConvolution convolution_conf { num_filters: 8 kernel: 1 } }
+    layer { name: "own" )" + layer + R"( }
+    layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+    layer { name: "loss" type: kSoftmaxLoss })");
+    const Predictor predictor(TrainHere(job).model, {GetParam()});
+    const Blob x = TestRows();
+    const Blob expected = predictor.Predict(x);
+    x.data<float>()[6] = NAN;
+    std::fill_n(expected.data<float>() + 3, 3, NAN);
+    EXPECT_TRUE(Near(predictor.Predict(x), expected, 0)) << layer;
+  }
 }
 
 TEST_P(Models, PredictFromSeveralThreads) {

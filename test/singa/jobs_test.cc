@@ -137,12 +137,6 @@ TEST_P(SingasJobs, ConvertedArraysTrainAsTheyAre) {
   EXPECT_EQ(KvFile("mean.bin").Read(0).values.size(), 6);
 }
 
-constexpr const char* kRbm = R"(
-  layer { name: "vis" type: kRBMVis srclayers: "data" srclayers: "hid" rbm_conf { hdim: 9 }
-          param { name: "w" init { type: kGaussian std: 0.1 } } param { name: "a" init { type: kConstant value: 0 } } }
-  layer { name: "hid" type: kRBMHid srclayers: "vis" rbm_conf { hdim: 9 }
-          param { name: "w_" share_from: "w" } param { name: "b" init { type: kConstant value: 0 } } })";
-
 TEST_P(SingasJobs, AnRbmLearnsAndStartsAnAutoencoder) {
   for (const char* flags :
        {"--set layer.hid.rbm_conf.gaussian=true --set updater.learning_rate.base_lr=0.01",

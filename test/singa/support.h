@@ -48,6 +48,12 @@ inline constexpr const char* kClassifier = R"(
           param { name: "w" init { type: kUniformSqrtFanIn } } param { name: "b" } }
   layer { name: "loss" type: kSoftmaxLoss srclayers: "ip" srclayers: "data" })";
 
+inline constexpr const char* kRbm = R"(
+  layer { name: "vis" type: kRBMVis srclayers: "data" srclayers: "hid" rbm_conf { hdim: 9 }
+          param { name: "w" init { type: kGaussian std: 0.1 } } param { name: "a" init { type: kConstant value: 0 } } }
+  layer { name: "hid" type: kRBMHid srclayers: "vis" rbm_conf { hdim: 9 }
+          param { name: "w_" share_from: "w" } param { name: "b" init { type: kConstant value: 0 } } })";
+
 // The numbers that follow a pattern in a log.
 inline std::vector<double> NumbersAfter(const std::string& pattern, const std::string& log) {
   const std::regex number(pattern + R"((\d+\.\d{6})\b)");

@@ -87,10 +87,28 @@ TEST_P(Training, CountsEachTestRowOnceAtAnyBatchSize) {
 }
 
 TEST_P(Training, TimesItsCheckpointsAndKeepsTheNewest) {
-  TrainHere(ToyJob({"checkpoint_seconds=1e-9", "keep_checkpoints=2", "disp_freq=1"}));
+  TrainHere(ToyJob({"checkpoint_seconds=1e-9", "disp_freq=1"}));
+  EXPECT_TRUE(fs::exists("runs/toy/checkpoint/step0.safetensors"));
+  TrainHere(ToyJob({"checkpoint_freq=1", "keep_checkpoints=2"}));
   EXPECT_THAT(std::vector<fs::path>(fs::directory_iterator("runs/toy/checkpoint"), {}),
               testing::UnorderedElementsAre("runs/toy/checkpoint/step19.safetensors",
                                             "runs/toy/checkpoint/step20.safetensors"));
+}
+
+TEST_P(Training, KeepsTheBestParamsBesideTheNewest) {
+  const TrainResult result = TrainHere(
+      ToyJob({"train_steps=400", "validation_split=0.4", "keep_checkpoints=1"}, kWithDropout));
+  const auto lines = MetricsOf("runs/toy", "val");
+  const int best = (*std::ranges::min_element(
+      lines, {}, [](const auto& line) -> double { return line["loss"]; }))["step"];
+  EXPECT_LT(best, result.step);
+  const NamedBlobs kept = WeightsOf("runs/toy/best.safetensors");
+  EXPECT_TRUE(Near(
+      kept,
+      WeightsOf(TrainHere(ToyJob({"train_steps=" + std::to_string(best), "validation_split=0.4"},
+                                 kWithDropout))
+                    .model),
+      0));
 }
 
 TEST_P(Training, ResumesToTheSameBits) {

@@ -13,6 +13,11 @@ namespace lamina::cuda {
 
 bool HasKernelsForCurrentDevice();
 
+// Copies a few bytes from the host, which may change them at once: they travel as a kernel's
+// argument. cudaMemcpyAsync makes no such promise.
+inline constexpr int64_t kMostPosted = 2048;
+void Post(Device& device, void* to, const void* from, int64_t bytes);
+
 // As in Operators.
 void Convert(const Blob& from, const Blob& to);
 void Add(const Blob& a, const Blob& b, const Blob& sum);

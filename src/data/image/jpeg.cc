@@ -23,6 +23,7 @@ class JpegDecoder {
     errors_.error_exit = GiveUp;
     errors_.emit_message = Consider;
     info_.client_data = this;
+    progress_.progress_monitor = CountScans;
   }
   JpegDecoder(const JpegDecoder&) = delete;
   JpegDecoder& operator=(const JpegDecoder&) = delete;
@@ -34,6 +35,8 @@ class JpegDecoder {
     jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
     jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(&info_, TRUE);
+    RequirePlausible(std::ssize(bytes));
+    info_.progress = &progress_;
     FindOrientation();
     ReadPixels(least_side);
     return std::move(image_);
@@ -49,9 +52,33 @@ class JpegDecoder {
   // After these warnings libjpeg would make the rest of the image up. The others are harmless.
   static void Consider(j_common_ptr info, int level) {
     constexpr std::array kLosses{JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE,
-                                 JWRN_MUST_RESYNC};
-    if (level < 0 && std::count(kLosses.begin(), kLosses.end(), info->err->msg_code) > 0)
+                                 JWRN_ARITH_BAD_CODE, JWRN_MUST_RESYNC};
+    // Cameras pad elsewhere, but bytes that are left over before a restart marker were misread.
+    const bool misread = info->err->msg_code == JWRN_EXTRANEOUS_DATA &&
+                         info->err->msg_parm.i[1] / 8 == JPEG_RST0 / 8;
+    if (level < 0 &&
+        (misread || std::count(kLosses.begin(), kLosses.end(), info->err->msg_code) > 0))
       GiveUp(info);
+  }
+
+  // Each scan of a progressive file, however short, is a pass over the whole image.
+  static void CountScans(j_common_ptr info) {
+    constexpr int kMostScans = 500;
+    auto* self = static_cast<JpegDecoder*>(info->client_data);
+    if (self->info_.input_scan_number <= kMostScans) return;
+    std::snprintf(self->message_.data(), self->message_.size(), "it has over %d scans", kMostScans);
+    std::longjmp(self->failed_, 1);
+  }
+
+  // Huffman coding takes at least a bit for each block of 8x8 pixels.
+  void RequirePlausible(int64_t bytes) const {
+    constexpr int64_t kMostPixelsInAByte = int64_t{8} * 64;
+    Image::RequireSize(info_.image_height, info_.image_width);
+    if (info_.arith_code == FALSE &&
+        int64_t{info_.image_height} * info_.image_width > bytes * kMostPixelsInAByte) {
+      Fail("the JPEG is damaged or cut short: its header says {}x{}, which its size cannot hold",
+           info_.image_width, info_.image_height);
+    }
   }
 
   void FindOrientation() {
@@ -59,13 +86,13 @@ class JpegDecoder {
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view content(reinterpret_cast<const char*>(marker->data),
                                      marker->data_length);
-      if (content.starts_with(kExif))
-        image_.orientation = ExifOrientation(content.substr(kExif.size()));
+      if (!content.starts_with(kExif)) continue;
+      image_.orientation = ExifOrientation(content.substr(kExif.size()));
+      return;
     }
   }
 
   void ReadPixels(int64_t least_side) {
-    Image::RequireSize(info_.image_height, info_.image_width);
     const int64_t side = std::min(info_.image_height, info_.image_width);
     while (least_side > 0 && info_.scale_denom < 8 && side / (2 * info_.scale_denom) >= least_side)
       info_.scale_denom *= 2;
@@ -88,6 +115,7 @@ class JpegDecoder {
 
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
   std::jmp_buf failed_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
   Image image_;

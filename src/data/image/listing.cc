@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include <set>
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/file.h"
 #include "core/log.h"
@@ -42,7 +43,7 @@ ListedImage ParseLine(const std::string& line) {
 
 bool IsImageName(const fs::path& path) {
   std::string extension = path.extension();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  for (char& c : extension) c = ToLower(c);
   return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
 }
 

@@ -50,6 +50,12 @@ class PngDecoder {
   }
 
   void ReadPixels() {
+    constexpr size_t kBestDeflateRatio = 1032;
+    const size_t height = png_get_image_height(png_, info_);
+    if (height * png_get_rowbytes(png_, info_) / kBestDeflateRatio > unread_.size()) {
+      Fail("the PNG is damaged or cut short: its header says {}x{}, which its size cannot hold",
+           png_get_image_width(png_, info_), height);
+    }
     png_set_expand(png_);
     png_set_scale_16(png_);
     png_set_strip_alpha(png_);

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <span>
 
+#include "core/ascii.h"
 #include "core/unicode.h"
 
 namespace lamina {
@@ -21,8 +22,7 @@ bool EndsInDigit(std::string_view cell) { return !cell.empty() && IsDigit(cell.b
 bool IsAmong(std::string_view cell, std::span<const std::string_view> lower_case) {
   cell = Trimmed(cell);
   return std::ranges::any_of(lower_case, [&](std::string_view word) {
-    return std::ranges::equal(
-        cell, word, [](unsigned char a, unsigned char b) { return std::tolower(a) == b; });
+    return std::ranges::equal(cell, word, {}, ToLower);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "cpu/parallel.h"
 
@@ -164,16 +165,13 @@ void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile
 
 bool IsNamedAsId(const std::string& name) {
   std::string words = " ";
-  for (const unsigned char c : name)
-    words += std::isalpha(c) != 0 ? static_cast<char>(std::tolower(c)) : ' ';
+  for (const char c : name) words += IsLower(ToLower(c)) ? ToLower(c) : ' ';
   words += ' ';
   const auto has = [&](const char* word) { return words.find(word) != std::string::npos; };
   return std::ranges::any_of(
              std::array{" id ", " uuid ", " guid ", " key ", " index ", " unnamed "}, has) ||
          words.ends_with(" no ") || words.ends_with(" no  ") || words.ends_with(" number ") ||
-         name.ends_with("Id") ||
-         (name.ends_with("ID") &&
-          std::ranges::any_of(name, [](unsigned char c) { return std::islower(c) != 0; })) ||
+         name.ends_with("Id") || (name.ends_with("ID") && std::ranges::any_of(name, IsLower)) ||
          name == "#";
 }
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <set>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/huge_pages.h"
 #include "core/log.h"
@@ -96,7 +97,8 @@ void Table::NameColumns() {
     by_key_.emplace(KeyOf(name), index);
     const auto initial = static_cast<unsigned char>(name[0]);
     if (layout_.header && std::isdigit(initial) == 0)
-      starts_name_.set(std::tolower(initial)).set(std::toupper(initial));
+      starts_name_.set(static_cast<uint8_t>(ToLower(name[0])))
+          .set(static_cast<uint8_t>(ToUpper(name[0])));
     names_.push_back(std::move(name));
   }
 }

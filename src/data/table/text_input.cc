@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/huge_pages.h"
 #include "core/text.h"
@@ -138,8 +139,12 @@ void TextInput::Inflate(std::string_view packed, std::string& into) {
   z_stream& stream = *inflater_;
   stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
   stream.avail_in = static_cast<uInt>(packed.size());
-  while (inside_member_ ? stream.avail_in > 0 || stream.avail_out == 0
-                        : stream.avail_in > 0 && *stream.next_in != 0) {
+  while (stream.avail_in > 0 || (inside_member_ && stream.avail_out == 0)) {
+    if (!inside_member_ && *stream.next_in == 0) {
+      ++stream.next_in;
+      --stream.avail_in;
+      continue;
+    }
     const size_t at = into.size();
     into.resize(at + kPiece);
     stream.next_out = reinterpret_cast<Bytef*>(into.data() + at);
@@ -163,8 +168,7 @@ void TextInput::ChooseEncoding(std::string_view head) {
     return;
   }
   std::string plain;
-  for (const char c : encoding_)
-    plain += c == '-' || c == '_' ? "" : std::string(1, static_cast<char>(std::tolower(c)));
+  for (const char c : encoding_) plain += c == '-' || c == '_' ? "" : std::string(1, ToLower(c));
   iconv_t converter = iconv_open("UTF-8", plain == "latin1" ? "LATIN1" : encoding_.c_str());
   if (reinterpret_cast<intptr_t>(converter) == -1)
     Fail("there is no encoding \"{}\"; `iconv -l` lists them", encoding_);

@@ -31,6 +31,13 @@ Tokenizer::Row Tokenizer::Next(std::string_view text) {
 }
 
 bool Tokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row) {
+  Row strict = row;
+  if (!TakeQuoted(text, at, strict, false)) return TakeQuoted(text, at, row, true);
+  row = strict;
+  return true;
+}
+
+bool Tokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row, bool backslashes) {
   std::string* joined = nullptr;
   for (size_t from = at + 1;;) {
     const size_t mark = text.find(quote_, from);
@@ -46,7 +53,7 @@ bool Tokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row) {
       return true;
     }
     // In \"" the first quote is escaped if the second can close the cell.
-    const bool escaped = mark != std::string_view::npos && part.ends_with('\\') &&
+    const bool escaped = backslashes && mark != std::string_view::npos && part.ends_with('\\') &&
                          (!doubled || ClassAt(text, mark + 2) >= kSeparator);
     if (!doubled && !escaped) {
       row.has_open_quote = mark == std::string_view::npos ||

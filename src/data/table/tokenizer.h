@@ -18,7 +18,8 @@ struct Dialect {
 using Cells = std::span<const std::string_view>;
 
 // Cuts text into rows of cells, by RFC 4180. Spaces around a cell are dropped. A quote means
-// something only at a cell's start and end, and inside those a backslash may escape one too.
+// something only at a cell's start and end. In a cell that makes no sense otherwise, a backslash
+// escapes one.
 class Tokenizer {
  public:
   struct Row {
@@ -41,6 +42,7 @@ class Tokenizer {
   }
   // If a whole quoted cell starts at `at`, adds it and moves past it.
   bool TakeQuoted(std::string_view text, size_t& at, Row& row);
+  bool TakeQuoted(std::string_view text, size_t& at, Row& row, bool backslashes);
 
   std::array<Class, 256> classes_{};
   char quote_;

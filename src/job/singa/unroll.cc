@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "job/layer_list.h"
 #include "job/singa/steps.h"
 
 namespace lamina::singa {
@@ -90,7 +91,6 @@ class Unroller {
   }
 
   void AddCopies(const PlacedLayer& layer, Layers& unrolled) const {
-    constexpr int64_t kMostLayers = 100'000;
     const std::string& name = layer.conf.name();
     if (std::ssize(unrolled) + copies_.at(name) > kMostLayers)
       Fail("unrolling may make at most {} layers", FormatCount(kMostLayers));

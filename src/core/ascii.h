@@ -1,0 +1,11 @@
+// Letter case by ASCII alone. <cctype> follows the program's locale, where I and i may be no pair.
+#pragma once
+
+namespace lamina {
+
+constexpr bool IsLower(char c) { return c >= 'a' && c <= 'z'; }
+constexpr bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
+constexpr char ToLower(char c) { return IsUpper(c) ? static_cast<char>(c - 'A' + 'a') : c; }
+constexpr char ToUpper(char c) { return IsLower(c) ? static_cast<char>(c - 'a' + 'A') : c; }
+
+}  // namespace lamina
