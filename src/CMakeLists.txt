@@ -61,6 +61,9 @@ set_source_files_properties(${kernels} PROPERTIES
 set_source_files_properties(data/table/encoder.cc PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
+if(LAMINA_SANITIZE)  # Nothing may run before a sanitizer has started.
+  list(FILTER commands EXCLUDE REGEX before_libraries)
+endif()
 add_executable(lamina_cli ${commands})
 add_executable(lamina::cli ALIAS lamina_cli)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -66,6 +66,7 @@ std::string NormalizeText(std::string_view bytes) {
   }
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
   std::string text;
+  text.reserve(bytes.size());
   for (size_t i = 0; i < bytes.size(); ++i) {
     if (bytes.substr(i, 2) != "\r\n") text += bytes[i] == '\r' ? '\n' : bytes[i];
   }

@@ -4,13 +4,23 @@
 #include <omp.h>
 
 #include <charconv>
+#include <memory>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "core/align.h"
 #include "core/dispatch.h"
+#include "core/fail.h"
+#include "core/text.h"
+#include "cpu/blas_memory.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
+
+// NOLINTBEGIN(readability-identifier-naming): OpenBLAS exports them, and has no header for them.
+extern "C" void* blas_memory_alloc(int);
+extern "C" void blas_memory_free(void*);
+// NOLINTEND(readability-identifier-naming)
 
 namespace lamina::cpu {
 namespace {
@@ -44,6 +54,20 @@ int64_t MostCallers() {
   return std::max<int64_t>(2 * threads, 1);
 }
 
+// Fills OpenBLAS's pool with a buffer for each caller.
+void ReserveBuffers(int64_t callers) {
+  static std::atomic<int64_t> reserved = 0;
+  if (callers <= reserved) return;
+  std::vector<std::unique_ptr<void, void (*)(void*)>> held;
+  while (std::ssize(held) < callers) {
+    if (!HasRoomForBlas(1))
+      FailRun("out of memory: OpenBLAS needs {} of addresses for each of {}",
+              FormatBytes(kBlasBufferBytes), Plural(callers, "thread"));
+    held.emplace_back(blas_memory_alloc(0), blas_memory_free);
+  }
+  reserved = callers;
+}
+
 // The band of C with `m` rows from `row` and `n` columns from `column`.
 template <class T>
 void Band(const Product& p, int64_t row, int64_t m, int64_t column, int64_t n, T alpha, const T* a,
@@ -73,6 +97,7 @@ void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& 
   const SerialBlas serial;
   constexpr int64_t kUnit = 32;  // So that bands start on cache lines.
   static const int64_t kMostCallers = MostCallers();
+  ReserveBuffers(std::min<int64_t>(Threads(), kMostCallers));
   const int64_t length = by_rows ? product.m : product.n;
   const int64_t unit = RoundUp(
       CeilDiv(std::max<int64_t>(length, 1), Threads() > kMostCallers ? kMostCallers : INT32_MAX),

@@ -33,11 +33,11 @@ class Limits : public FolderTest {
  protected:
   void SetUp() override { WriteBytes("toy.conf", ToyJobText()); }
 
-  // With 400 MB of address space, of which the program and its libraries take a quarter.
+  // With 500 MB of address space, of which the program and its libraries take nearly half.
   static std::string Refusal(const std::string& command) {
     const Stopwatch watch;
     const Outcome outcome =
-        Shell("ulimit -v 400000; lamina " + command + " --device cpu --threads 1");
+        Shell("ulimit -v 500000; OMP_NUM_THREADS=1 timeout 10 lamina " + command + " --device cpu");
     EXPECT_EQ(outcome.status, 2) << outcome.err;
     EXPECT_LT(watch.seconds(), 5) << outcome.err;
     return outcome.err;
@@ -49,7 +49,7 @@ class Limits : public FolderTest {
   static std::string OfData(const std::string& bytes, const std::string& type = "kArrayInput") {
     WriteBytes("big", bytes);
     return Refusal(
-        "train toy.conf --set layer.data.store_conf.path=big --set layer.data.type=" + type +
+        "train toy.conf --set layer.data@train.store_conf.path=big --set layer.data.type=" + type +
         (type == "kArrayInput" ? "" : " --set layer.data.store_conf.label_path="));
   }
   static std::string OfWeights(const std::string& bytes) {
@@ -141,15 +141,16 @@ TEST_F(Limits, OfImages) {
 // Wherever the cap falls, the run ends well or says that memory is short.
 TEST_F(Limits, OfTheHostsMemory) {
   int finished = 0;
-  for (int megabytes = 150; megabytes < 900; megabytes += 50) {
+  for (int megabytes = 150; megabytes < 1100; megabytes += 25) {
     const Outcome outcome = Shell(
-        fmt::format("ulimit -v {}000; timeout 20 lamina train toy.conf --device cpu --threads 2"
+        fmt::format("ulimit -v {}000; OMP_NUM_THREADS=2 timeout 5 lamina train toy.conf --device "
+                    "cpu --threads 2"
                     " --set layer.fc1.innerproduct_conf.num_output=100000 --set checkpoint_freq=2 "
                     "--set train_steps=3",
                     megabytes));
     finished += outcome.status == 0 ? 1 : 0;
     if (outcome.status == 0) continue;
-    EXPECT_THAT(outcome.err, Mentions("error:", "memory"))
+    ASSERT_THAT(outcome.err, Mentions("error:", "memory"))
         << megabytes << " MB: " << outcome.status;
   }
   EXPECT_GT(finished, 0);
@@ -164,7 +165,7 @@ TEST_F(Limits, ANetOfTenThousandLayersTrainsResumesAndPredictsInSeconds) {
        {"train deep.conf --set train_steps=0", "train deep.conf --set train_steps=0 --resume",
         "check deep.conf", "predict runs/toy/model.safetensors test_x.npy"}) {
     const Stopwatch watch;
-    EXPECT_EQ(Shell("lamina "s + command + " --device cpu").status, 0) << command;
+    EXPECT_EQ(Shell("timeout 20 lamina "s + command + " --device cpu").status, 0) << command;
     EXPECT_LT(watch.seconds(), 10) << command;
   }
 }

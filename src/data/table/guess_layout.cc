@@ -27,7 +27,8 @@ Sample FirstRows(std::string_view text, size_t start, const Dialect& dialect) {
   for (size_t at = start; at < text.size() && sample.size() < kMostRows &&
                           (cells < kMostCells || sample.size() < 5);) {
     const Tokenizer::Row row = tokenizer.Next(text.substr(at));
-    if (!IsBlank(row.cells)) sample.push_back({{row.cells.begin(), row.cells.end()}, at});
+    const Cells kept = row.cells.first(std::min(row.cells.size(), kMostColumns + 1));
+    if (!IsBlank(row.cells)) sample.push_back({{kept.begin(), kept.end()}, at});
     cells += IsBlank(row.cells) ? 0 : row.cells.size();
     at += row.bytes;
   }

@@ -9,6 +9,8 @@
 
 namespace lamina {
 
+inline constexpr size_t kMostColumns = 100'000;
+
 // Where a table's cells lie in its text.
 struct TableLayout {
   Dialect dialect;

@@ -78,11 +78,8 @@ void Table::Fetch() {
 }
 
 void Table::NameColumns() {
-  constexpr size_t kMostColumns = 100'000;
-  if (layout_.first_row.size() > kMostColumns) {
-    Fail("{}: it has {}, and a table may have {}", path_,
-         Plural(std::ssize(layout_.first_row), "column"), FormatCount(kMostColumns));
-  }
+  if (layout_.first_row.size() > kMostColumns)
+    Fail("{}: it has too many columns; a table may have {}", path_, FormatCount(kMostColumns));
   std::map<std::string, int> uses;
   for (const std::string& cell : layout_.first_row) {
     const int index = static_cast<int>(names_.size());

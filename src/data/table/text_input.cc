@@ -80,9 +80,15 @@ void TextInput::ReadInto(std::string& text, int64_t bytes) {
   while (end == 0 && !ended_) {
     const size_t raw = text.size();
     text += std::exchange(undecoded_, {});
-    Fetch(text, std::min(bytes, room));
-    if (std::ssize(text) > room)
-      Fail("its text is over {}, which is half of the free memory", FormatBytes(room));
+    bool fits = false;
+    try {
+      Fetch(text, std::min(bytes, room));
+      fits = std::ssize(text) <= room;
+    } catch (const std::bad_alloc&) {
+      fits = false;  // A string that grows needs its old room and its new.
+    }
+    if (!fits)
+      Fail("its text does not fit in half of the free memory, which is {}", FormatBytes(room));
     if (!std::exchange(started_, true)) ChooseEncoding(std::string_view(text).substr(raw));
     if (converter_) Recode(text, raw);
     // A return at the very end may be half of a line's end.
