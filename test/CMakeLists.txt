@@ -14,7 +14,7 @@ add_dependencies(lamina_tests lamina_cli mlp_example predict_cpp predict_c)
 add_subdirectory(plugins)
 
 if(LAMINA_SANITIZE STREQUAL address)
-  add_executable(lamina_fuzz fuzz/main.cc fuzz/targets.cc support/files.cc)
+  add_executable(lamina_fuzz fuzz/main.cc fuzz/mutate_job.cc fuzz/targets.cc support/files.cc)
   target_include_directories(lamina_fuzz PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(lamina_fuzz PRIVATE lamina lamina_internal PkgConfig::LAMINA_LIBS)
   target_link_options(lamina_fuzz PRIVATE -fsanitize=fuzzer)
