@@ -38,7 +38,7 @@ endif()
 if(LAMINA_SANITIZE)
   string(REPLACE address address,undefined,fuzzer-no-link sanitizers ${LAMINA_SANITIZE})
   add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer -gline-tables-only)
-  add_link_options(-fsanitize=${sanitizers})
+  add_link_options(-fsanitize=${sanitizers} $<$<LINK_LANGUAGE:C>:--driver-mode=g++>)
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/LaminaCuda.cmake)

@@ -14,6 +14,8 @@ shift
 
 build_sanitized "$kind" lamina_tests
 export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+echo leak:argz_add_sep >"build-$kind/leaks"  # glibc's, where LOCPATH is set.
+export LSAN_OPTIONS=suppressions=$PWD/build-$kind/leaks:print_suppressions=0
 export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 allocator_may_return_null=1"
 export OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive
 # Left out too: tests that measure or cap memory or time, and those of whole data sets.

@@ -31,6 +31,14 @@ int64_t UsualInterval(const PlannedJob& planned) {
   return steps;
 }
 
+// In seconds: so long that copying the state to the host takes well under 1% of the time.
+double SnapshotInterval(const Worker& worker) {
+  constexpr double kBytesASecond = 5e6;
+  double bytes = 0;
+  for (const Blob& blob : worker.State()) bytes += static_cast<double>(blob.bytes());
+  return std::max(2.0, bytes / kBytesASecond);
+}
+
 // One run, from the first step to the model file.
 class Driver {
  public:
@@ -62,7 +70,7 @@ class Driver {
         if (log_->PageIsDue()) log_->WritePage({Result(), RunLog::kTraining});
         Advance();
         DoWhatIsDue();
-        if (since_snapshot_.seconds() > std::max(2.0, 400 * snapshot_seconds_)) TakeSnapshot();
+        if (since_snapshot_.seconds() > snapshot_interval_) TakeSnapshot();
       }
       TakeSnapshot();
       saver_->Write(last_good_);
@@ -137,9 +145,7 @@ class Driver {
           LoadInputStatistics(*net, planned_.params());
       }
       workspace_.SetAsideEarlierRun(as_run.proto());
-      const Stopwatch watch;
       last_good_.snapshot = worker_.Save(reported_step_ = conf_.step());
-      snapshot_seconds_ = watch.seconds();
     }
     step_ = last_good_.snapshot.step;
     const std::string text = job_text.empty() ? PrintText(as_run.proto()) : job_text;
@@ -238,13 +244,12 @@ class Driver {
   }
 
   void TakeSnapshot() {
-    const Stopwatch watch;
     last_good_ = {};  // Frees the old one first.
     Checkpoint fresh = Standing();
     fresh.snapshot = worker_.Save(step_);
     RequireFinite(planned_, fresh.snapshot);
     last_good_ = std::move(fresh);
-    snapshot_seconds_ = watch.seconds();
+
     since_snapshot_ = {};
   }
 
@@ -311,7 +316,7 @@ class Driver {
 
   int64_t steps_per_look_ = 1;
   double training_seconds_ = 0;
-  double snapshot_seconds_ = 0;
+  double snapshot_interval_ = SnapshotInterval(worker_);
   Stopwatch since_snapshot_;
 };
 

@@ -18,10 +18,12 @@ class FaultyLayer : public NeuronLayer {
   void ComputeFeature(Phase, const Pass& pass) override {
     pass.output(0).CopyFrom(pass.source(0));
     if (!first_call_) first_call_ = Clock::now();
-    if (Clock::now() < *first_call_ + std::chrono::seconds(3)) return;
+    if (Clock::now() < *first_call_ + std::chrono::seconds(4)) return;
     if (fault_ == "memory") Blob({int64_t{1} << 47}, DType::kUInt8, pass.device()).Zero();
+    const std::shared_ptr<void> nowhere(reinterpret_cast<void*>(256),
+                                        [](void*) {});  // NOLINT(performance-no-int-to-ptr)
     if (fault_ == "address")
-      SoftRelu(Blob(pass.source(0).spec(), pass.device(), nullptr), 40, pass.output(0));
+      SoftRelu(Blob(pass.source(0).spec(), pass.device(), nowhere), 40, pass.output(0));
   }
 
   void ComputeGradient(const Pass& pass) override {

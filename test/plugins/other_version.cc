@@ -1,5 +1,9 @@
 #include "lamina/version.h"
 
-extern "C" [[gnu::visibility("default")]] int LaminaPlugin(int, void*) {
+namespace lamina {
+class Registry;
+}
+
+extern "C" [[gnu::visibility("default")]] int LaminaPlugin(int, lamina::Registry*) {
   return LAMINA_ABI_VERSION + 1;
 }

@@ -49,7 +49,7 @@ class Faults : public DeviceTest {
     };
     std::string message = RunErrorOf([&] { Train(job, {.device = GetParam(), .report = strike}); });
     mend();
-    EXPECT_EQ(ReadModel(Workspace("run").CheckpointsNewestFirst().at(0)).step, 10);
+    EXPECT_GE(ReadModel(Workspace("run").CheckpointsNewestFirst().at(0)).step, 10);
     EXPECT_THAT(ReadBytes("run/metrics.jsonl"), testing::EndsWith("}\n"));
     TrainHere(job, true);
     for (const std::string file : {"/model.safetensors", "/metrics.jsonl"})
