@@ -67,7 +67,7 @@ configure() {
 
 build() { cmake --build build --parallel "$(build_jobs)" "$@"; }
 
-# Builds these targets in build-address/ or build-thread/. Clang's OpenMP tells ThreadSanitizer of its barriers.
+# Builds these targets in build-address/ or build-thread/.
 build_sanitized() {
   local kind=$1 version=19
   shift
@@ -78,6 +78,8 @@ build_sanitized() {
   CC=clang-$version CXX=clang++-$version cmake -S . -B "build-$kind" -G Ninja --log-level=WARNING \
     -DLAMINA_SANITIZE="$kind" -DLAMINA_CUDA=OFF -DLAMINA_ONEDNN=OFF -DLAMINA_INSTALL=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O1
   cmake --build "build-$kind" --parallel "$(build_jobs)" --target "$@"
+  # Archer tells ThreadSanitizer of OpenMP's barriers.
+  [[ $kind != thread ]] || export OMP_TOOL_LIBRARIES=/usr/lib/llvm-$version/lib/libarcher.so
 }
 
 # Outside the checkout, so that a fresh clone finds it too.

@@ -89,6 +89,7 @@ TEST_F(Gpu, SkipsAnFp16StepThatOverflowsAndLaterRaisesTheScale) {
 }
 
 TEST_F(Gpu, RunsEachCudnnTypeInCudnn) {
+int cases = 0;  // Each needs a name of its own, since the log gives no warning twice.
   for (const auto& [text, variant] : std::map<std::string, std::string>{
            {"type: kConvolution convolution_conf { num_filters: 16 }", "CudnnConvLayer"},
            {"type: kCudnnPool", "CudnnPoolLayer"},
@@ -97,7 +98,7 @@ TEST_F(Gpu, RunsEachCudnnTypeInCudnn) {
            {"type: kCudnnActivation", "CudnnActivationLayer"},
            {"type: kCudnnBM", "CudnnBMLayer"}}) {
     testing::internal::CaptureStderr();
-    const LoneLayer layer(ParseLayer(fmt::format("name: '{}' {}", variant, text)),
+    const LoneLayer layer(ParseLayer(fmt::format("name: 'case{}' {}", ++cases, text)),
                           {{{8, 32, 12, 12}}}, {.device = &gpu()});
     EXPECT_THAT(testing::internal::GetCapturedStderr(), Not(HasSubstr("own kernels"))) << text;
     EXPECT_EQ(layer.class_name(), variant);
