@@ -13,10 +13,13 @@ set_source_files_properties(support/files.cc PROPERTIES
 add_dependencies(lamina_tests lamina_cli mlp_example predict_cpp predict_c)
 add_subdirectory(plugins)
 
+# Always compiled, so that the compiler and the linters see it.
+add_library(lamina_fuzz_entry OBJECT fuzz/main.cc fuzz/mutate_job.cc)
+target_include_directories(lamina_fuzz_entry PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lamina_fuzz_entry PUBLIC lamina lamina_internal)
 if(LAMINA_SANITIZE STREQUAL address)
-  add_executable(lamina_fuzz fuzz/main.cc fuzz/mutate_job.cc fuzz/targets.cc support/files.cc)
-  target_include_directories(lamina_fuzz PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(lamina_fuzz PRIVATE lamina lamina_internal PkgConfig::LAMINA_LIBS)
+  add_executable(lamina_fuzz fuzz/targets.cc support/files.cc)
+  target_link_libraries(lamina_fuzz PRIVATE lamina_fuzz_entry PkgConfig::LAMINA_LIBS)
   target_link_options(lamina_fuzz PRIVATE -fsanitize=fuzzer)
 endif()
 

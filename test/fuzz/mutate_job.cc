@@ -25,7 +25,8 @@ void Gather(pb::Message& message, std::vector<pb::Message*>& all) {
 }
 
 void ChangeAField(JobProto& job, std::mt19937& random) {
-  constexpr std::array kNumbers{"0", "1", "2", "3", "7", "-1", "-2", "72", "65536", "2147483647", "-2147483648", "0.5", "1e30", "1e-30"};
+  constexpr std::array kNumbers{"0",  "1",     "2",          "3",           "7",   "-1",   "-2",
+                                "72", "65536", "2147483647", "-2147483648", "0.5", "1e30", "1e-30"};
   std::vector<pb::Message*> all;
   Gather(job, all);
   pb::Message& message = *all[random() % all.size()];
@@ -37,8 +38,12 @@ void ChangeAField(JobProto& job, std::mt19937& random) {
     value = words->value(static_cast<int>(random() % words->value_count()))->name();
   } else if (field.message_type() != nullptr) {
     value = "{}";
-  } else if (field.cpp_type() == pb::FieldDescriptor::CPPTYPE_STRING && job.neuralnet().layer_size() > 0) {
-    value = '"' + job.neuralnet().layer(static_cast<int>(random() % job.neuralnet().layer_size())).name() + '"';
+  } else if (field.cpp_type() == pb::FieldDescriptor::CPPTYPE_STRING &&
+             job.neuralnet().layer_size() > 0) {
+    value =
+        '"' +
+        job.neuralnet().layer(static_cast<int>(random() % job.neuralnet().layer_size())).name() +
+        '"';
   }
   if (random() % 4 == 0) message.GetReflection()->ClearField(&message, &field);
   const std::unique_ptr<pb::Message> change(message.New());

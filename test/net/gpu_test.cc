@@ -89,7 +89,7 @@ TEST_F(Gpu, SkipsAnFp16StepThatOverflowsAndLaterRaisesTheScale) {
 }
 
 TEST_F(Gpu, RunsEachCudnnTypeInCudnn) {
-int cases = 0;  // Each needs a name of its own, since the log gives no warning twice.
+  int cases = 0;  // Each needs a name of its own, since the log gives no warning twice.
   for (const auto& [text, variant] : std::map<std::string, std::string>{
            {"type: kConvolution convolution_conf { num_filters: 16 }", "CudnnConvLayer"},
            {"type: kCudnnPool", "CudnnPoolLayer"},
