@@ -16,8 +16,11 @@ class Random {
   // An independent stream: one for each step, say.
   LAMINA_HOST_DEVICE Random Fork(uint64_t stream) const { return Random(Mix(~Bits(stream))); }
 
+  // The same stream, from that index on.
+  LAMINA_HOST_DEVICE Random From(uint64_t index) const { return Random(key_ + index * kStride); }
+
   LAMINA_HOST_DEVICE uint64_t Bits(uint64_t index) const {
-    return Mix(key_ + (index + 1) * 0x9E3779B97F4A7C15ULL);
+    return Mix(key_ + (index + 1) * kStride);
   }
   // In [0, 1).
   LAMINA_HOST_DEVICE float Uniform(uint64_t index) const {
@@ -32,6 +35,8 @@ class Random {
   }
 
  private:
+  static constexpr uint64_t kStride = 0x9E3779B97F4A7C15ULL;
+
   LAMINA_HOST_DEVICE static uint64_t Mix(uint64_t x) {
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL;
     x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL;

@@ -17,6 +17,9 @@ struct StepInfo {
   int64_t epoch;     // Passes over the data finished so far.
   int64_t position;  // Of the batch's first row, in this epoch's order.
   int64_t rows;      // The batch's real rows. The rest is padding, which must count in nothing.
+  // With several ranks or accumulation, a layer gets a part of the job's batch at a time, and the
+  // fields above are that part's. It starts at this row of the whole.
+  int64_t first_row = 0;
 };
 
 // A running mean, reported as sum / count. Each metric has kMetricSlots of these, which the engine

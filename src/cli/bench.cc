@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/flags.h"
+#include "cli/rank_flags.h"
 #include "core/machine.h"
 #include "core/text.h"
 #include "train/synthetic.h"
@@ -17,15 +17,11 @@ double RowsPerSecond(const PlannedJob& planned, const StepTimes& times) {
 }
 
 Json ToJson(const PlannedJob& planned, const StepTimes& times) {
-  Json json{{"step_us", times.median_us},
-            {"min_us", times.least_us},
-            {"max_us", times.most_us},
-            {"rows_per_second", RowsPerSecond(planned, times)},
-            {"device", planned.device().name()},
-            {"hardware", planned.device().description()},
-            {"params", planned.params().count()},
-            {"bytes", planned.memory().total()},
-            {"peak_rss_bytes", PeakResidentBytes()}};
+  Json json{{"step_us", times.median_us},        {"min_us", times.least_us},
+            {"max_us", times.most_us},           {"rows_per_second", RowsPerSecond(planned, times)},
+            {"device", planned.device().name()}, {"hardware", planned.device().description()},
+            {"ranks", planned.ranks().size()},   {"params", planned.params().count()},
+            {"bytes", planned.memory().total()}, {"peak_rss_bytes", PeakResidentBytes()}};
   for (const auto& [name, us] : times.ops_us)
     json["layers"].push_back({{"name", name}, {"us", us}});
   return json;
@@ -36,10 +32,10 @@ std::string ToText(const PlannedJob& planned, const StepTimes& times) {
   for (const auto& [name, us] : times.ops_us)
     table.push_back({name, fmt::format("{:10.1f} us", us)});
   return FormatTable(table) +
-         fmt::format("{:.1f} us a step ({:.1f} to {:.1f}), {} rows/s, on {} ({})\n",
-                     times.median_us, times.least_us, times.most_us,
+         fmt::format("{:.1f} us a step ({:.1f} to {:.1f}), {} rows/s, on {}\n", times.median_us,
+                     times.least_us, times.most_us,
                      FormatCount(static_cast<int64_t>(RowsPerSecond(planned, times))),
-                     planned.device().name(), planned.device().description());
+                     planned.Hardware());
 }
 
 class BenchCommand : public Command {
@@ -57,25 +53,29 @@ class BenchCommand : public Command {
   }
 
   int Run() override {
-    Job job = flags_.Load();
+    return flags_.Run([&](Job job, Ranks& ranks) { return Time(std::move(job), ranks); });
+  }
+
+ private:
+  int Time(Job job, Ranks& ranks) const {
     JobProto& conf = job.proto();
     conf.set_test_steps(0);  // Only the train net runs.
     conf.set_validate_steps(0);
     conf.clear_test_freq();
     conf.clear_validate_freq();
     conf.clear_early_stopping();
-    PlanRequest request{flags_.device};
+    PlanRequest request{.device = flags_.device, .ranks = &ranks};
     if (synthetic_) request.data[Phase::kTrain] = SyntheticData(job);
     PlannedJob planned(job, request);
     planned.ReadData();
     planned.Allocate();
     const StepTimes times = TimeSteps(planned, layers_);
-    flags_.json ? PrintJson(ToJson(planned, times)) : Print(ToText(planned, times));
+    if (ranks.leads())
+      flags_.json ? PrintJson(ToJson(planned, times)) : Print(ToText(planned, times));
     return 0;
   }
 
- private:
-  JobFlags flags_;
+  RankFlags flags_;
   bool layers_ = false;
   bool synthetic_ = false;
 };

@@ -3,13 +3,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/flags.h"
+#include "cli/rank_flags.h"
 #include "core/fail.h"
 #include "core/file.h"
 #include "core/text.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
 #include "report/net_graph.h"
+#include "train/gradient_sum.h"
 #include "train/planned_job.h"
 #include "train/workspace.h"
 
@@ -66,10 +67,19 @@ std::string ToText(const NeuralNet& net) {
   std::string text = fmt::format("{} net: {} in batches of {}\n{}", NameOf(net.plan().spec.phase),
                                  Plural(net.batches().rows, "row"),
                                  FormatCount(net.batches().batch_size), FormatTable(table));
+  if (!net.batches().division.whole()) text += fmt::format("  {}\n", DescribeShares(net.batches()));
   for (const auto& [rule, made] : FusionsOf(net.plan())) {
     text += fmt::format("  {}: {}\n", rule, fmt::join(made, ", "));
   }
   return text + '\n';
+}
+
+// In which the ranks add their gradients up.
+std::vector<int64_t> BucketBytes(const PlannedJob& planned) {
+  std::vector<int64_t> bytes;
+  for (const Bucket& bucket : FindBuckets(planned.train_net().plan(), planned.params()))
+    bytes.push_back(bucket.size * SizeOf(planned.params().dtype()));
+  return bytes;
 }
 
 std::string ToText(const PlannedJob& planned) {
@@ -80,8 +90,7 @@ std::string ToText(const PlannedJob& planned) {
   const MemoryNeeds& memory = planned.memory();
   return text +
          FormatTable(
-             {{"device",
-               fmt::format("{} ({})", planned.device().name(), planned.device().description())},
+             {{"device", planned.Hardware()},
               {"steps", FormatCount(planned.total_steps())},
               {"params", FormatCount(planned.params().count())},
               {"memory",
@@ -101,6 +110,8 @@ Json ToJson(const PlannedJob& planned) {
             {"bytes", planned.memory().total()},
             {"steps", planned.total_steps()},
             {"rows", planned.train_net().batches().rows}};
+  if (planned.ranks().several())
+    json.update({{"ranks", planned.ranks().size()}, {"buckets", BucketBytes(planned)}});
   for (const Phase phase : kPhases) {
     const NeuralNet* net = planned.net(phase);
     if (net == nullptr) continue;
@@ -138,7 +149,8 @@ class CheckCommand : public Command {
     Job job = flags_.Load();
     InheritVocabulary(job);
     InheritTableFindings(job);
-    PlannedJob planned(job, {flags_.device});
+    Ranks imagined(flags_.Wanted(job));
+    PlannedJob planned(job, {.device = flags_.device, .ranks = &imagined});
     Workspace::Locate(planned.job());
     CheckWeights(planned.job(), planned.params());
     for (const Phase phase : kPhases) {
@@ -151,7 +163,7 @@ class CheckCommand : public Command {
   }
 
  private:
-  JobFlags flags_;
+  RankFlags flags_;
   std::string svg_;
 };
 

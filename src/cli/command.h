@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -46,6 +47,13 @@ class Command : public Component {
   // Returns the exit status.
   virtual int Run() = 0;
 };
+
+// What the program makes of an exception.
+struct Failure {
+  std::string message;
+  int status;
+};
+Failure FailureOf(const std::exception& error);
 
 using Json = nlohmann::ordered_json;
 

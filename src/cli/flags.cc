@@ -31,8 +31,9 @@ void PluginFlags::Apply() const {
 
 void RunFlags::Declare(Arguments& arguments) {
   arguments.Repeated("--set", "FIELD=VALUE", overrides, "Override a field of the job");
-  arguments.Optional("--device", "D", device,
-                     "auto (a usable GPU, else the CPU), cpu, gpu or gpu:N");
+  arguments.Optional(
+      "--device", "D", device,
+      "auto (a usable GPU, else the CPU), cpu, gpu, gpu:N, or to train on several, gpu:N,M");
   arguments.Optional("--threads", "N", threads, "CPU threads; the default is every usable core");
   PluginFlags::Declare(arguments);
   arguments.Flag("--json", json, "Print the result as one JSON object");

@@ -25,6 +25,7 @@ Job ForChecking(Job job) {
   constexpr int kRows = 4;
   job = Validated(job);
   job.proto().add_disable_pass(kFusePass);
+  job.proto().clear_accumulation();
   job.proto().clear_precision();  // The checker picks its own.
   Job whole = job;                // For a net that cuts its batch into parts.
   for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {

@@ -107,12 +107,15 @@ void FillClosedStreams() {
   }
 }
 
-int Complain(const char* message, int status) {
-  Note("error: {}", message);
-  return status;
+}  // namespace
+
+Failure FailureOf(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return {"out of memory", kRunFailed};
+  const bool bad_input = dynamic_cast<const Error*>(&error) != nullptr &&
+                         dynamic_cast<const RunError*>(&error) == nullptr;
+  return {error.what(), bad_input ? kBadInput : kRunFailed};
 }
 
-}  // namespace
 }  // namespace lamina::cli
 
 int main(int argc, char** argv) {
@@ -123,13 +126,9 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     return Run(FromSingasForm({argv + std::min(argc, 1), argv + argc}));
-  } catch (const lamina::RunError& error) {
-    return Complain(error.what(), kRunFailed);
-  } catch (const lamina::Error& error) {
-    return Complain(error.what(), kBadInput);
-  } catch (const std::bad_alloc&) {
-    return Complain("out of memory", kRunFailed);
   } catch (const std::exception& error) {
-    return Complain(error.what(), kRunFailed);
+    const Failure failure = FailureOf(error);
+    lamina::Note("error: {}", failure.message);
+    return failure.status;
   }
 }

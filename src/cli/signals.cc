@@ -32,20 +32,23 @@ const std::atomic<bool>* StopOnSignals() {
   struct sigaction action {};
   action.sa_handler = OnSignal;
   action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
-  sigaction(SIGTERM, &action, nullptr);
-  sigaction(SIGUSR1, &action, nullptr);  // A batch scheduler's warning.
-  struct sigaction before {};
-  sigaction(SIGHUP, nullptr, &before);
-  if (before.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // Not under nohup.
+  for (const int signal : kStopSignals) {
+    struct sigaction before {};
+    sigaction(signal, nullptr, &before);
+    if (signal != SIGHUP || before.sa_handler != SIG_IGN)
+      sigaction(signal, &action, nullptr);  // For nohup.
+  }
   return &stop_asked;
 }
 
-int ExitStatus(const TrainResult& result) {
-  if (!result.model.empty()) return 0;
+int StopSignal() { return stop_signal; }
+
+int ExitStatus(const TrainResult& result, Ranks& ranks) {
+  const auto signal = static_cast<int>(ranks.Max(stop_signal, Ranks::Patience::kLong));
+  if (ranks.Any(!result.model.empty())) return 0;
   Note("stopped at step {}, with a checkpoint; --resume goes on from there",
        FormatCount(result.step));
-  return 128 + stop_signal;
+  return 128 + signal;
 }
 
 }  // namespace lamina::cli

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/command.h"
-#include "cli/flags.h"
+#include "cli/rank_flags.h"
 #include "cli/signals.h"
 #include "core/fail.h"
 #include "core/log.h"
@@ -15,6 +15,7 @@
 #include "report/scores_json.h"
 #include "report/singa_log.h"
 #include "train/cadence.h"
+#include "train/driver.h"
 
 namespace lamina::cli {
 namespace {
@@ -39,17 +40,24 @@ class SingaCommand : public Command {
 
   int Run() override {
     if (resume_ && test_) Fail("-resume and -test cannot go together");
+    if (test_ && flags_.ranks.empty() && Ranks::Launched() < 2) flags_.ranks = "1";
+    return flags_.Run([&](Job job, Ranks& ranks) { return RunRank(std::move(job), ranks); });
+  }
+
+ private:
+  int RunRank(Job job, Ranks& ranks) const {
     for (size_t i = 0; i < kIdleFlags.size(); ++i) {
       if (!idle_[i].empty())
-        Warn("-{} has no effect: Lamina is one process, with no ZooKeeper", kIdleFlags[i]);
+        Warn("-{} has no effect: Lamina has no ZooKeeper, and mpirun starts its processes",
+             kIdleFlags[i]);
     }
-    Job job = flags_.Load();
     ExpandBlocks(job);
     const JobProto written = job.proto();
     const auto report = [&](Phase phase, int64_t step, const Scores& scores) {
       for (const std::string& line : SingaLines(written, phase, step, scores)) LogWithPrefix(line);
     };
     if (test_) {
+      if (ranks.several()) Fail("-test runs in one process");
       const Scores scores = TestJob(job, flags_.device);
       report(Phase::kTest, written.step(), scores);
       if (flags_.json) PrintJson(ToJson(scores));
@@ -64,16 +72,16 @@ class SingaCommand : public Command {
       if (phase != Phase::kTrain) return report(phase, step, scores);
       if (shown.Due(step - 1)) report(phase, step - 1, scores);
     };
-    const TrainResult result = Train(
-        job,
-        {.device = flags_.device, .resume = resume_, .stop = StopOnSignals(), .report = on_report});
-    if (flags_.json) PrintJson(ToJson(result));
+    const TrainResult result = TrainFromText(
+        job, "",
+        {.device = flags_.device, .resume = resume_, .stop = StopOnSignals(), .report = on_report},
+        ranks);
+    if (flags_.json && ranks.leads()) PrintJson(ToJson(result));
     if (!result.model.empty()) Note("the model is {}", result.model.string());
-    return ExitStatus(result);
+    return ExitStatus(result, ranks);
   }
 
- private:
-  JobFlags flags_;
+  RankFlags flags_;
   bool resume_ = false;
   bool test_ = false;
   std::array<std::string, kIdleFlags.size()> idle_;

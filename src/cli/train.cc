@@ -1,5 +1,5 @@
 
-#include "cli/flags.h"
+#include "cli/rank_flags.h"
 #include "cli/signals.h"
 #include "core/log.h"
 #include "core/machine.h"
@@ -7,6 +7,7 @@
 #include "job/net_spec.h"
 #include "report/progress.h"
 #include "report/scores_json.h"
+#include "train/driver.h"
 
 namespace lamina::cli {
 namespace {
@@ -26,7 +27,8 @@ class TrainCommand : public Command {
     return "  lamina train conf/mlp.conf\n"
            "  lamina train conf/mlp.conf --device cpu --set epochs=2 --workspace runs/quick\n"
            "  lamina train conf/mlp.conf --set layer.fc1.innerproduct_conf.num_output=512\n"
-           "  lamina train conf/mlp.conf --resume";
+           "  lamina train conf/mlp.conf --resume\n"
+           "  lamina train conf/resnet18.conf --device gpu:0,1";
   }
 
   void Declare(Arguments& arguments) override {
@@ -35,16 +37,18 @@ class TrainCommand : public Command {
   }
 
   int Run() override {
-    const Job job = flags_.Load();
-
-    const TrainResult result =
-        Train(job, {.device = flags_.device, .resume = resume_, .stop = StopOnSignals()});
-    flags_.json ? PrintJson(ToJson(result)) : Print(ToText(result));
-    return ExitStatus(result);
+    return flags_.Run([&](const Job& job, Ranks& ranks) {
+      const TrainResult result = TrainFromText(
+          job, "", {.device = flags_.device, .resume = resume_, .stop = StopOnSignals()}, ranks);
+      Json json = ToJson(result);
+      json["ranks"] = ranks.size();
+      if (ranks.leads()) flags_.json ? PrintJson(json) : Print(ToText(result));
+      return ExitStatus(result, ranks);
+    });
   }
 
  private:
-  JobFlags flags_;
+  RankFlags flags_;
   bool resume_ = false;
 };
 

@@ -17,7 +17,7 @@ std::string VersionText() {
       {"formats",
        fmt::format("model {}; plugin {}; protobuf {}.{}.{}", kFormatVersion, LAMINA_ABI_VERSION,
                    kProtobuf / 1000000, kProtobuf / 1000 % 1000, kProtobuf % 1000)}};
-  for (const std::string name : {"cpu", "onednn", "cuda", "cudnn"}) {
+  for (const std::string name : {"cpu", "onednn", "cuda", "cudnn", "mpi", "nccl"}) {
     try {
       if (name != "cpu") LoadOwnModule(name);
       rows.push_back({name, Registry::Global().Create<BackendReport>(name)->Describe()});

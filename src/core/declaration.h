@@ -6,9 +6,12 @@
 #include <vector>
 
 #include "core/dispatch.h"
+#include "core/division.h"
 #include "lamina/layer.h"
 
 namespace lamina {
+
+class Ranks;
 
 // What a layer's Setup is told.
 struct Setting {
@@ -18,6 +21,8 @@ struct Setting {
   bool allows_tf32 = false;
   uint64_t seed = 0;
   bool libraries = true;  // Whether a plain type may be computed by cuDNN or oneDNN.
+  Division division{};
+  Ranks* ranks = nullptr;  // Set if the division has several.
 };
 
 // How a blob of rank 3 or more is stored. Its shape is logical either way: [N, C, H, W] lies in
@@ -43,6 +48,7 @@ struct Declaration {
     bool real = false;    // It stays fp32 in a 16-bit job.
     int sharers = 1;      // What it adds to the number that the updater divides by.
     bool normal = false;  // Its default is the standard normal distribution, in place of `init`.
+    bool agreed = false;  // A state that all ranks change alike.
   };
   struct Buffer {
     BlobSpec spec;
@@ -52,7 +58,8 @@ struct Declaration {
     int source;
     int64_t classes;
     std::optional<int32_t> ignored{};
-    int axis = 0;  // Of the scores' classes, if a row has several labels.
+    int axis = 0;                   // Of the scores' classes, if a row has several labels.
+    std::vector<double> weights{};  // Of the classes, in the mean. Empty if all are 1.
   };
 
   Setting setting;
@@ -69,9 +76,10 @@ struct Declaration {
   Reads reads = Reads::kSourcesAndOutputs;
   Layout source_layout = Layout::kPlanar;
   Layout output_layout = Layout::kPlanar;
-  int64_t ids = 0;             // If it is not 0, the first source holds whole numbers below it.
-  std::string note{};          // For `check`, beside the variant.
-  bool changes_batch = false;  // It cuts or joins along axis 0.
+  int64_t ids = 0;              // If it is not 0, the first source holds whole numbers below it.
+  std::string note{};           // For `check`, beside the variant.
+  bool changes_batch = false;   // It cuts or joins along axis 0.
+  bool remembers_rows = false;  // It keeps something of each row for the next step.
   std::optional<int> constant_source{};  // One to which it gives no gradient, by design.
   double optimised_share = 1;            // Of the loss that it reports.
 

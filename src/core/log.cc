@@ -18,6 +18,7 @@ struct LogState {
   std::mutex mutex;
   std::set<std::string> said;
   bool status_shown = false;
+  bool silent = false;
 };
 
 LogState& State() {
@@ -26,6 +27,7 @@ LogState& State() {
 }
 
 void ReplaceStatus(LogState& state, const std::string& line) {
+  if (state.silent) return;
   if (state.status_shown || !line.empty()) std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
   state.status_shown = !line.empty();
 }
@@ -49,7 +51,7 @@ bool IsNews(const std::string& line) {
 void LogLine(bool warning, const std::string& line) {
   LogState& state = State();
   const std::lock_guard lock(state.mutex);
-  if (warning && !state.said.insert(line).second) return;
+  if (state.silent || (warning && !state.said.insert(line).second)) return;
   StartLine(state);
   if (warning) {
     LOG(WARNING) << "warning: " << line;
@@ -61,11 +63,17 @@ void LogLine(bool warning, const std::string& line) {
 void LogWithPrefix(const std::string& line) {
   LogState& state = State();
   const std::lock_guard lock(state.mutex);
+  if (state.silent) return;
   StartLine(state);
   const bool had_prefix = std::exchange(FLAGS_log_prefix, true);
   FLAGS_log_year_in_prefix = false;
   LOG(ERROR) << line;
   FLAGS_log_prefix = had_prefix;
+}
+
+void SilenceLog(bool silent) {
+  const std::lock_guard lock(State().mutex);
+  State().silent = silent;
 }
 
 void ShowStatus(const std::string& line) {

@@ -32,6 +32,9 @@ void Warn(fmt::format_string<Args...> format, Args&&... args) {
   LogLine(true, fmt::format(format, std::forward<Args>(args)...));
 }
 
+// All ranks would say the same, so all but one are silent.
+void SilenceLog(bool silent);
+
 // On a terminal, keeps `line` below the log until the next call or log line. An empty one clears
 // it.
 void ShowStatus(const std::string& line);

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -15,6 +17,8 @@ namespace lamina {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::atomic<int> sharers = 1;
 
 // A figure such as "MemAvailable:  123 kB", in bytes.
 std::optional<int64_t> ProcFigure(const char* path, const std::string& key) {
@@ -51,6 +55,22 @@ int UsableCores() {
   return static_cast<int>(cores);
 }
 
+std::string AllowedCores() {
+  std::ifstream file("/proc/self/status");
+  for (std::string word; file >> word;) {
+    if (word == "Cpus_allowed_list:" && file >> word) return word;
+  }
+  return "";
+}
+
+std::string HostName() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+void ShareMemory(int processes) { sharers = processes; }
+
 int64_t UsableMemory() {
   int64_t bytes = ProcFigure("/proc/meminfo", "MemAvailable:")
                       .value_or(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
@@ -60,6 +80,7 @@ int64_t UsableMemory() {
   for (const fs::path& path : limits) {
     if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit - resident);
   }
+  bytes /= sharers;
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     const int64_t mapped = ProcFigure("/proc/self/status", "VmSize:").value_or(0);
     bytes = std::min(bytes, static_cast<int64_t>(limit.rlim_cur) - mapped);

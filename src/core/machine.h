@@ -2,11 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace lamina {
 
 int UsableCores();
+std::string AllowedCores();  // As "0-3,8".
+std::string HostName();
 int64_t UsableMemory();
+// From now on, this process counts only on its part of the memory that so many share.
+void ShareMemory(int processes);
 int64_t PeakResidentBytes();
 
 }  // namespace lamina

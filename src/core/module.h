@@ -18,7 +18,13 @@ class Backend : public Component {
 
   // Throws Error, with the reason, if that device cannot be used.
   virtual Device& Open(int index) = 0;
+  virtual int Count() = 0;
 };
+
+// Those that this process can see; 0 if it cannot use any.
+int CountGpus();
+// The cards that "gpu:0,1" names; none for "gpu". Throws Error unless it has one of those forms.
+std::vector<int> GpusIn(std::string_view device);
 
 // Loading the same file again does nothing.
 void LoadModule(const std::filesystem::path& path);
@@ -26,7 +32,8 @@ void LoadModule(const std::filesystem::path& path);
 // The absolute paths of those that LoadPlugin has loaded.
 std::vector<std::filesystem::path> LoadedPlugins();
 
-// Loads one of the modules that were built with this library: "cuda", "cudnn", "onednn".
+// Loads one of the modules that were built with this library: "cuda", "cudnn", "nccl", "onednn",
+// "mpi".
 void LoadOwnModule(const std::string& name);
 
 // The name under which the cuDNN or oneDNN module registers its variant of a layer type.

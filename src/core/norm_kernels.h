@@ -17,6 +17,9 @@ struct BatchNormTask {
   bool has_residual = false;
   // A library has done the work for the whole batch, which stands unless some rows are padding.
   bool amends = false;
+  // Each way first adds up over the rows, and then writes y or dx. Ranks meet between the two.
+  bool sums = true;
+  bool writes = true;
 
   const StepInfo* step = nullptr;
   Blob x{}, residual{}, y{};

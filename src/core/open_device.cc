@@ -14,31 +14,42 @@ namespace {
 // Asked first, because loading the CUDA module maps hundreds of megabytes of libraries.
 bool HasNvidiaDriver() { return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
 
-Device& OpenGpu(int index) {
+std::unique_ptr<Backend> GpuBackend() {
   if (!HasNvidiaDriver()) Fail("no NVIDIA driver is installed (libcuda.so.1 was not found)");
   LoadOwnModule("cuda");
-  return Registry::Global().Create<Backend>("gpu", DeviceKind::kGpu)->Open(index);
-}
-
-int GpuIndex(std::string_view name) {
-  if (name == "gpu") return 0;
-  if (name.starts_with("gpu:")) {
-    int index = -1;
-    const char* end = name.data() + name.size();
-    const char* stop = std::from_chars(name.data() + 4, end, index).ptr;
-    if (index >= 0 && stop == end) return index;
-    if (index >= 0 && *stop == ',') Fail("\"{}\" names several GPUs, and a run uses one", name);
-  }
-  Fail("unknown device \"{}\"; the choices are: auto, cpu, gpu, gpu:N", name);
+  return Registry::Global().Create<Backend>("gpu", DeviceKind::kGpu);
 }
 
 }  // namespace
 
+int CountGpus() {
+  try {
+    return GpuBackend()->Count();
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+std::vector<int> GpusIn(std::string_view device) {
+  std::vector<int> cards;
+  const char* end = device.data() + device.size();
+  const char* next = device.starts_with("gpu") ? device.data() + 3 : nullptr;
+  while (next != nullptr && next != end && *next == (cards.empty() ? ':' : ',')) {
+    next = std::from_chars(next + 1, end, cards.emplace_back(-1)).ptr;
+    if (cards.back() < 0) next = nullptr;
+  }
+  if (next == nullptr || next != end)
+    Fail("unknown device \"{}\"; the choices are: auto, cpu, gpu, gpu:N, gpu:N,M", device);
+  return cards;
+}
+
 Device& OpenDevice(const std::string& name) {
   if (name == "cpu" || (name == "auto" && !HasNvidiaDriver())) return Cpu();
-  const int index = name == "auto" ? 0 : GpuIndex(name);
+  const std::vector<int> cards = GpusIn(name == "auto" ? "gpu" : name);
+  if (cards.size() > 1)
+    Fail("\"{}\" names several GPUs, and only training uses more than one", name);
   try {
-    return OpenGpu(index);
+    return GpuBackend()->Open(cards.empty() ? 0 : cards[0]);
   } catch (const Error& error) {
     if (name != "auto") {
       Fail("{} was asked for, but {}. --device cpu runs on the CPU", name, error.what());

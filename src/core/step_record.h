@@ -4,7 +4,7 @@
 
 namespace lamina {
 
-// The StepInfo that the engine really hands out: it goes on with what only updaters need. The host
+// The StepInfo that the engine really hands out: it goes on with what only it needs. The host
 // works these out ahead, so that a schedule is ordinary host code.
 struct StepRecord : StepInfo {
   double learning_rate = 0;
@@ -13,6 +13,16 @@ struct StepRecord : StepInfo {
   // The alpha and beta of a matrix product that adds its result straight to the weights.
   float minus_rate = 0;
   float one = 1;
+
+  // See Division. A rank that gets no rows runs on one of another's, and its shares are 0.
+  int64_t pass = 0;
+  int64_t rows_in_pass = 0;  // Of all ranks.
+  double share_of_pass = 1;  // `rows` over those.
+  double share_of_step = 1;
 };
+
+LAMINA_HOST_DEVICE inline const StepRecord& RecordOf(const StepInfo& step) {
+  return static_cast<const StepRecord&>(step);
+}
 
 }  // namespace lamina

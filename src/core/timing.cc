@@ -7,13 +7,13 @@
 namespace lamina {
 
 std::vector<double> TimeRounds(Device& device, double seconds_each,
-                               const std::function<void(int64_t)>& enqueue) {
+                               const std::function<void(int64_t)>& enqueue, Ranks& ranks) {
   constexpr int kRounds = 7;
   const auto seconds = [&](int64_t count) {
     const Stopwatch watch;
     enqueue(count);
     device.Synchronize();
-    return watch.seconds();
+    return ranks.Max(watch.seconds(), Ranks::Patience::kUsual);
   };
   seconds(2);  // Libraries set themselves up, and graphs are captured.
   int64_t count = 1;

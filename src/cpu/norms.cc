@@ -34,6 +34,7 @@ class BatchNormIn {
 
   void Forward() const {
     task_.from_batch ? Measure() : Recall();
+    if (!task_.writes) return;
     const T* residual = task_.has_residual ? task_.residual.data<T>() : nullptr;
     T* y = task_.y.data<T>();
     ForLines(lines_, [&](int64_t i, int64_t c, int64_t n) {
@@ -43,12 +44,17 @@ class BatchNormIn {
     });
   }
 
-  // dx holds the gradient before the ReLU until it is finished.
   void Backward() const {
+    // dx holds the gradient before the ReLU until it is finished.
+    T* dz = (task_.has_residual ? task_.residual_grad : task_.dx).template data<T>();
+    if (task_.sums) SumSlopes(dz);
+    if (task_.writes) WriteGradient(dz);
+  }
+
+ private:
+  void SumSlopes(T* dz) const {
     const T* dy = task_.dy.data<T>();
     const T* y = task_.relu && task_.has_residual ? task_.y.data<T>() : nullptr;
-    T* dx = task_.dx.data<T>();
-    T* dz = task_.has_residual ? task_.residual_grad.data<T>() : dx;
     T* weight_grad = task_.weight_grad.data<T>();
     T* bias_grad = task_.bias_grad.data<T>();
     Sum(
@@ -64,6 +70,12 @@ class BatchNormIn {
           bias_grad[c] = static_cast<T>(slopes);
           weight_grad[c] = static_cast<T>(products);
         });
+  }
+
+  void WriteGradient(T* dz) const {
+    T* dx = task_.dx.data<T>();
+    const T* weight_grad = task_.weight_grad.data<T>();
+    const T* bias_grad = task_.bias_grad.data<T>();
     const V share = Splat<V>(task_.from_batch ? 1 / static_cast<double>(real_lines_) : 0);
     ForLines(real_lines_, [&](int64_t i, int64_t c, int64_t n) {
       const V common = Load(bias_grad + c, n) + Normal(i, c, n) * Load(weight_grad + c, n);
@@ -74,7 +86,6 @@ class BatchNormIn {
       std::fill(grad + real_lines_ * channels_, grad + lines_ * channels_, T{0});
   }
 
- private:
   HWY_INLINE V Normal(int64_t i, int64_t c, int64_t n) const {
     return (Load(x_ + i, n) - Load(mean_ + c, n)) * Load(inverse_ + c, n);
   }

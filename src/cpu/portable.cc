@@ -2,6 +2,7 @@
 #include "portable/elements.h"
 #include "portable/inputs.h"
 #include "portable/sampling.h"
+#include "portable/shares.h"
 
 namespace lamina::cpu {
 
@@ -9,6 +10,7 @@ LAMINA_REGISTER(registry) {
   registry.Add<portable::Elements<Loop>>(kBuiltIn);
   registry.Add<portable::Inputs<Loop>>(kBuiltIn);
   registry.Add<portable::Sampling<Loop>>(kBuiltIn);
+  registry.Add<portable::Shares<Loop>>(kBuiltIn);
 }
 
 }  // namespace lamina::cpu

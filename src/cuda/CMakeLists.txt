@@ -1,5 +1,4 @@
-# Two modules, which the engine loads when a job needs them. Only kernels go through nvcc.
-
+# Three modules, which the engine loads when a job needs them. Only kernels go through nvcc.
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc kernels/*.cu layers/*.cc)
 lamina_add_module(cuda ${sources})
@@ -13,4 +12,10 @@ if(LAMINA_CUDNN AND LAMINA_CUDNN_INCLUDE)
   target_include_directories(lamina_cudnn SYSTEM PRIVATE ${LAMINA_CUDNN_INCLUDE})
   target_link_libraries(lamina_cudnn PRIVATE ${LAMINA_CUDNN} CUDA::cudart_static)
   target_compile_definitions(lamina_cudnn PRIVATE CUDNN_WARN_DEPRECATED)
+endif()
+
+if(LAMINA_NCCL AND LAMINA_NCCL_INCLUDE)
+  lamina_add_module(nccl nccl/reducer.cc)
+  target_include_directories(lamina_nccl SYSTEM PRIVATE ${LAMINA_NCCL_INCLUDE})
+  target_link_libraries(lamina_nccl PRIVATE ${LAMINA_NCCL} CUDA::cudart_static)
 endif()

@@ -42,6 +42,11 @@ class CudaBackend : public Backend {
     }
     return *(devices[index] = device.release());
   }
+
+  int Count() override {
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+  }
 };
 
 }  // namespace

@@ -4,7 +4,8 @@
 #include <cstdint>
 
 #include "core/align.h"
-#include "lamina/step.h"
+#include "core/division.h"
+#include "core/step_record.h"
 
 namespace lamina {
 
@@ -15,14 +16,36 @@ struct Batches {
   int64_t batch_size = 1;
   bool wraps = false;
   int64_t skip = 0;
+  Division division{};
 
   int64_t per_epoch() const { return CeilDiv(rows, batch_size); }
+  int64_t share_size() const { return division.ShareOf(batch_size); }
 
   StepInfo At(int64_t step) const {
     if (wraps)
       return {step, (skip + RowsBefore(step)) / rows, (skip + RowsBefore(step)) % rows, batch_size};
     const int64_t position = step % per_epoch() * batch_size;
     return {step, step / per_epoch(), position, std::min(batch_size, rows - position)};
+  }
+
+  // A short batch may need fewer than the division has.
+  int64_t PassesIn(int64_t step) const {
+    return CeilDiv(At(step).rows, CeilDiv(batch_size, division.passes));
+  }
+
+  // This rank's rows in one pass of a step.
+  StepRecord ShareAt(int64_t step, int64_t pass) const {
+    StepRecord record{At(step)};
+    const Division::Range all = Division::Part(record.rows, pass, PassesIn(step));
+    const Division::Range own = Division::Part(all.count, division.rank, division.ranks);
+    record.pass = pass;
+    record.rows_in_pass = all.count;
+    record.share_of_pass = static_cast<double>(own.count) / static_cast<double>(all.count);
+    record.share_of_step = static_cast<double>(own.count) / static_cast<double>(record.rows);
+    record.first_row = all.first + (own.count > 0 ? own.first : 0);
+    record.position += record.first_row;
+    record.rows = std::max<int64_t>(own.count, 1);
+    return record;
   }
 
   int64_t RowsBefore(int64_t step) const {

@@ -30,10 +30,10 @@ std::vector<std::string> Differences(const Fingerprints& then, const Fingerprint
         changed.push_back(what.substr(0, what.find(' ')));
     }
     if (changed.empty()) continue;
-    lines.push_back(
-        changed.back() == "rows"
-            ? fmt::format("{} had {} rows, and has {}", input, before.at("rows"), facts.at("rows"))
-            : fmt::format("{} has other {}", input, fmt::join(changed, " and ")));
+    lines.push_back(changed.back() == "rows"
+                        ? fmt::format("{} has {} rows in place of {}", input, facts.at("rows"),
+                                      before.at("rows"))
+                        : fmt::format("{} has other {}", input, fmt::join(changed, " and ")));
   }
   return lines;
 }

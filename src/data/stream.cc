@@ -7,7 +7,7 @@ Stream::Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Dev
       rows_(std::move(rows)),
       batches_(batches),
       device_(&device),
-      on_host_(AllocateRows(feed.spec(), 2 * batches.batch_size)),
+      on_host_(AllocateRows(feed.spec(), RowsHeld(batches))),
       on_device_{Mapped(on_host_.features, device), Mapped(on_host_.labels, device)} {
   // A CPU has no cores to spare for reading ahead.
   if (device.kind() != DeviceKind::kCpu)
@@ -15,6 +15,8 @@ Stream::Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Dev
 }
 
 void Stream::Stage(int64_t step, RowOrder order) {
+  if (step == staged_step_) return;  // For an earlier pass.
+  staged_step_ = -1;
   order.streamed_rows = 0;
   if (ahead_.valid() && ahead_step_ == step) {
     ahead_.get();
@@ -23,6 +25,7 @@ void Stream::Stage(int64_t step, RowOrder order) {
     device_->Synchronize();
     Fill(step, order);
   }
+  if (!batches_.division.whole()) staged_step_ = step;
   if (!thread_.joinable()) return;
   const std::lock_guard lock(mutex_);
   request_ =
@@ -36,11 +39,15 @@ void Stream::Stage(int64_t step, RowOrder order) {
 }
 
 void Stream::Fill(int64_t step, const RowOrder& order) const {
-  const StepInfo info = batches_.At(step);
-  const auto row = [&](int64_t i) {
-    return rows_.empty() ? order.RowOf(info, i) : rows_[order.RowOf(info, i)];
-  };
-  feed_->ReadRows(row, RowsOf(on_host_, step % 2 * batches_.batch_size, batches_.batch_size));
+  const int64_t size = batches_.share_size();
+  for (int64_t pass = 0; pass < batches_.PassesIn(step); ++pass) {
+    const StepRecord share = batches_.ShareAt(step, pass);
+    const auto row = [&](int64_t i) {
+      return rows_.empty() ? order.RowOf(share, i) : rows_[order.RowOf(share, i)];
+    };
+    feed_->ReadRows(row,
+                    RowsOf(on_host_, (step % 2 * batches_.division.passes + pass) * size, size));
+  }
 }
 
 void Stream::FillAhead(const std::stop_token& stop) {

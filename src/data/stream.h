@@ -22,6 +22,10 @@ class Stream {
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
 
+  static int64_t RowsHeld(const Batches& batches) {
+    return 2 * batches.share_size() * batches.division.passes;
+  }
+
   const Dataset& on_device() const { return on_device_; }
 
   // Returns when that step's batch is in place. All earlier steps must have been enqueued.
@@ -38,6 +42,7 @@ class Stream {
   Dataset on_host_;
   Dataset on_device_;
 
+  int64_t staged_step_ = -1;
   int64_t ahead_step_ = -1;
   std::future<void> ahead_;
   std::mutex mutex_;

@@ -147,9 +147,6 @@ void CheckCombinations(const Job& job) {
   if (conf.has_epochs() && conf.has_train_steps()) {
     Fail("{}: the job has both epochs and train_steps; keep one", job.Where("epochs"));
   }
-  if (conf.gpu_size() > 1) {
-    Warn("{}: the job names {} GPUs, and runs on the first", job.Where("gpu"), conf.gpu_size());
-  }
 }
 
 }  // namespace

@@ -10,8 +10,8 @@ namespace lamina {
 // Scores a validation or test net on its data.
 class Evaluator {
  public:
-  // It takes `most_batches` batches, or with 0 all of them.
-  Evaluator(const NeuralNet& net, int64_t most_batches);
+  // It takes `most_batches` batches, or with 0 all of them. Each rank takes some of those.
+  Evaluator(const NeuralNet& net, int64_t most_batches, Ranks& ranks = Ranks::Alone());
 
   // Where batches wrap, each `round` goes on from the one before. Otherwise all take the first
   // rows.
@@ -21,6 +21,7 @@ class Evaluator {
 
  private:
   const NeuralNet* net_;
+  Ranks* ranks_;
   int64_t batches_;
   int64_t first_batch_ = 0;
   Replayer replayer_;

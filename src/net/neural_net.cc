@@ -75,6 +75,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   plan_.options.setting.phase = plan_.spec.phase;
   FindBatches();
   SetUpLayers(plan_, params);
+  Divide(plan_, batches_);
   CheckBatchAxis();
   DropUnused(plan_);
   Fuse(plan_);
@@ -85,6 +86,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
 
 void NeuralNet::FindBatches() {
   const std::vector<const LayerSpec*> layers = plan_.spec.Inputs();
+  const Division& division = plan_.options.setting.division;
   for (size_t i = 0; i < layers.size(); ++i) {
     const StoreProto& store = layers[i]->conf.store_conf();
     if (store.batchsize_size() != 1) {
@@ -92,7 +94,11 @@ void NeuralNet::FindBatches() {
            store.batchsize_size());
     }
     const Batches own{plan_.inputs[i].features.shape[0], store.batchsize(0),
-                      store.wrap() && !plan_.options.once_through};
+                      store.wrap() && !plan_.options.once_through, 0, division};
+    if (own.batch_size < int64_t{division.ranks} * division.passes) {
+      Fail("{}: batchsize is {}, which is the total, and too few rows for {}", layers[i]->place,
+           own.batch_size, DescribeParts(division));
+    }
     if (store.random_skip() > 0 && !store.wrap())
       Warn("{}: random_skip has no effect without wrap", layers[i]->place);
     if (i == 0) {
@@ -132,9 +138,9 @@ void NeuralNet::CheckBatchAxis() const {
                              std::ranges::any_of(node.declared.params, &Declaration::Param::state);
     const int64_t rows =
         node.declared.sources[0].shape.rank() > 0 ? node.declared.sources[0].shape[0] : 0;
-    if (node.spec->role == Role::kInput || !counts_rows || rows == batches_.batch_size) continue;
+    if (node.spec->role == Role::kInput || !counts_rows || rows == batches_.share_size()) continue;
     Fail("{}: it gets {}, and needs the whole batch of {}; join the parts first", node.spec->place,
-         Plural(rows, "row"), batches_.batch_size);
+         Plural(rows, "row"), batches_.share_size());
   }
 }
 
@@ -184,8 +190,10 @@ Bindings NeuralNet::BindCall(const Call& call) const {
   return bindings;
 }
 
-Scores NeuralNet::ReadScores(int64_t rows) const {
-  return {rows, Means(plan_, metrics_.To(Cpu()))};
+Scores NeuralNet::ReadScores(int64_t rows, Ranks& ranks) const {
+  const Blob sums = metrics_.To(Cpu());
+  ranks.Sum(sums);
+  return {rows, Means(plan_, sums)};
 }
 
 std::vector<std::string> NeuralNet::ScoreNames() const {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/ranks.h"
 #include "data/batches.h"
 #include "lamina/driver.h"
 #include "net/op.h"
@@ -44,7 +45,7 @@ class NeuralNet {
   // The running sums of all metrics, and the means that they stand for. Reading waits for the
   // device.
   const Blob& metrics() const { return metrics_; }
-  Scores ReadScores(int64_t rows) const;
+  Scores ReadScores(int64_t rows, Ranks& ranks = Ranks::Alone()) const;
   std::vector<std::string> ScoreNames() const;
 
  private:

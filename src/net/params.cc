@@ -164,16 +164,22 @@ int64_t ParamStore::count() const {
 }
 
 void ParamStore::LayOut() {
+  const auto group_of = [](const Param& param) {
+    return param.update == Param::Update::kByUpdater ? 0 : param.drifts ? 1 : 2;
+  };
   values_size_ = 0;
-  for (const bool updated : {true, false}) {
+  for (int group = 0; group < 3; ++group) {
     for (Param& param : params_) {
-      if ((param.update == Param::Update::kByUpdater) != updated) continue;
+      if (group_of(param) != group) continue;
       param.offset = values_size_;
       values_size_ += RoundUp(param.shape.size(), kAlignment / SizeOf(computed_));
     }
-    if (updated) grads_size_ = values_size_;
+    if (group == 0) grads_size_ = values_size_;
+    if (group == 1) drifting_end_ = values_size_;
   }
 }
+
+Blob ParamStore::drifting() const { return values_.Rows(grads_size_, drifting_end_ - grads_size_); }
 
 void ParamStore::Allocate(Device& device) {
   values_ = Blob(values_spec(), device);

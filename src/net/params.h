@@ -25,6 +25,7 @@ struct Param {
   std::string place;       // Of the layer that owns it.
   bool state = false;      // Its layer changes it, and no updater.
   bool from_file = false;  // An input layer's mean or deviation.
+  bool drifts = false;     // A state that each rank changes in its own way. Rank 0's holds.
   int users = 0;           // The layers of the train net that have it.
   int sharers = 0;         // What the updater divides its gradient by.
   Update update = Update::kNone;
@@ -74,6 +75,7 @@ class ParamStore {
   void Allocate(Device& device);
   const Blob& values() const { return values_; }
   const Blob& grads() const { return grads_; }
+  Blob drifting() const;  // The run of the values that holds those params.
   // In a 16-bit job, the values rounded to that type; else empty. The update keeps it current, and
   // whatever else changes the values must call Round.
   BlobSpec rounded_spec() const { return {{computed_ == dtype_ ? 0 : values_size_}, computed_}; }
@@ -99,6 +101,7 @@ class ParamStore {
   std::map<std::string, Param*> by_name_;
   int64_t values_size_ = 0;
   int64_t grads_size_ = 0;
+  int64_t drifting_end_ = 0;
   Blob values_;
   Blob grads_;
   Blob rounded_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/declaration.h"
+#include "data/batches.h"
 #include "job/net_spec.h"
 #include "lamina/data_reader.h"
 #include "net/params.h"
@@ -76,6 +77,7 @@ struct Node {
   bool live() const { return state == State::kLive; }
   bool computes() const;  // False if it only declares views.
   bool starts_gradient() const;
+  bool writes_rows() const;  // To a file, or to standard output.
 };
 
 // One thing that a step does.
@@ -123,6 +125,9 @@ struct Plan {
 // Makes each layer's variant for the device, and runs its Setup. Changes the layout of the
 // sources that it wants in another. Finds the params.
 void SetUpLayers(Plan& plan, ParamStore& params);
+// Checks that the layers can work on a part of the batch, and finds the states that ranks must
+// share.
+void Divide(Plan& plan, const Batches& batches);
 // Marks the layers on which no metric, output layer or result depends.
 void DropUnused(Plan& plan);
 // Applies the registered fusions.
@@ -134,6 +139,10 @@ void FuseUpdates(Plan& plan);
 // Gives each tensor of the arena its offset, reusing the memory of those that are no longer needed.
 void PlaceTensors(Plan& plan);
 
+// "64 rows a batch: 22 or 21 for each of 3 ranks"
+std::string DescribeShares(const Batches& batches);
+// "2 ranks", "an accumulation of 4", or both.
+std::string DescribeParts(const Division& division);
 // Which tensors, by root, depend on a param that may change.
 std::vector<bool> FindTrainable(const Plan& plan);
 // Runs `node.layer`'s Setup on `node.sources`.

@@ -105,7 +105,7 @@ BoundInput StreamFor(const NeuralNet& net, const Feed& feed, std::vector<int64_t
 }
 
 int64_t DataBytes(const Feed& feed, const NeuralNet& net) {
-  return BytesOf(feed.streams() ? WithRows(feed.spec(), 2 * net.batches().batch_size)
+  return BytesOf(feed.streams() ? WithRows(feed.spec(), Stream::RowsHeld(net.batches()))
                                 : feed.spec());
 }
 
@@ -133,9 +133,7 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
 void WarnOfHostLayers(const NeuralNet& net) {
   const Plan& plan = net.plan();
   for (const Node& node : plan.nodes) {
-    if (!node.live() || !node.on_host || !node.computes() || node.spec->conf.type() == kCSVOutput ||
-        node.spec->conf.type() == kRecordOutput || node.spec->conf.type() == kCharRNNOutput)
-      continue;
+    if (!node.live() || !node.on_host || !node.computes() || node.writes_rows()) continue;
     int64_t bytes = 0;
     for (const BlobSpec& source : node.declared.sources) bytes += source.bytes();
     for (const auto& output : node.declared.outputs) bytes += output.spec.bytes();

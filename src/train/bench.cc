@@ -1,5 +1,6 @@
 #include "train/bench.h"
 
+#include "core/fail.h"
 #include "core/log.h"
 #include "core/timing.h"
 #include "model/load_weights.h"
@@ -8,14 +9,19 @@
 namespace lamina {
 
 StepTimes TimeSteps(const PlannedJob& planned, bool each_op) {
+  if (each_op && planned.ranks().several())
+    Fail("--layers times one rank; leave it out, or give --ranks 1");
   planned.params().Initialize();
   LoadWeights(planned.job(), planned.params());
   Worker worker(planned);
   int64_t step = 0;
-  const std::vector<double> times = TimeRounds(planned.device(), 0.2, [&](int64_t count) {
-    worker.Train(step, step + count);
-    step += count;
-  });
+  const std::vector<double> times = TimeRounds(
+      planned.device(), 0.2,
+      [&](int64_t count) {
+        worker.Train(step, step + count);
+        step += count;
+      },
+      planned.ranks());
   StepTimes result{times[times.size() / 2], times.front(), times.back(), {}};
   if (planned.updater().FirstBadStep()) {
     Warn("the net diverged while it was timed, and arithmetic on NaN can run at another speed");

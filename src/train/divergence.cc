@@ -42,25 +42,37 @@ std::optional<std::string> Fault(const Call& call, const Bindings& blobs) {
   return FirstNonFinite(blobs.metrics) ? std::optional("loss") : std::nullopt;
 }
 
+std::optional<std::string> ProbePass(const NeuralNet& plain, Ranks& ranks,
+                                     const StepRecord* record) {
+  for (size_t i = 0; i < plain.ops().size(); ++i) {
+    plain.ops()[i].run(record);
+    const Call& call = plain.plan().calls[i];
+    const std::vector<std::string> faults =
+        ranks.Gather(Fault(call, plain.bindings()[i]).value_or(""), Ranks::Patience::kUsual);
+    for (size_t rank = 0; rank < faults.size(); ++rank) {
+      if (faults[rank].empty()) continue;
+      return fmt::format("the first value that is not finite is in the {} of {}{}", faults[rank],
+                         call.node->spec->place,
+                         ranks.several() ? fmt::format(", on rank {}", rank) : "");
+    }
+  }
+  return std::nullopt;
+}
+
 // Runs a plain twin of a net on the steps [begin, end), and checks after every call.
-std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, int64_t begin,
-                                 int64_t end) {
+std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, Ranks& ranks,
+                                 int64_t begin, int64_t end) {
   PlanOptions options = net.plan().options;
   options.learns = false;
   options.disabled.insert(kFusePass);
   NeuralNet plain(net.plan().spec, net.plan().inputs, options, params);
-  if (plain.plan().arena_bytes > net.device().AvailableBytes()) return std::nullopt;
+  if (ranks.Any(plain.plan().arena_bytes > net.device().AvailableBytes())) return std::nullopt;
   plain.Bind(net.inputs(), Blob({plain.plan().arena_bytes}, DType::kUInt8, net.device()));
   const Replayer replayer(plain.ops(), net.device(), false);
   for (int64_t step = begin; step < end; ++step) {
-    const StepRecord* record = replayer.Upload({net.batches().At(step)});
-    for (size_t i = 0; i < plain.ops().size(); ++i) {
-      plain.ops()[i].run(record);
-      const Call& call = plain.plan().calls[i];
-      if (const auto fault = Fault(call, plain.bindings()[i])) {
-        return fmt::format("the first value that is not finite is in the {} of {}", *fault,
-                           call.node->spec->place);
-      }
+    for (int64_t pass = 0; pass < net.batches().PassesIn(step); ++pass) {
+      if (auto cause = ProbePass(plain, ranks, replayer.Upload(net.batches().ShareAt(step, pass))))
+        return cause;
     }
   }
   return std::nullopt;
@@ -86,7 +98,7 @@ void ExplainBadStep(PlannedJob& planned, Worker& worker, const Snapshot& last_go
   worker.Restore(last_good.tensors);
   worker.Train(last_good.step, bad_step);
   std::optional<std::string> cause =
-      Probe(planned.train_net(), planned.params(), bad_step, bad_step + 1);
+      Probe(planned.train_net(), planned.params(), planned.ranks(), bad_step, bad_step + 1);
   if (!cause) {
     worker.Train(bad_step, bad_step + 1);
     cause = BadParam(planned, worker.Save(bad_step + 1));
@@ -95,8 +107,11 @@ void ExplainBadStep(PlannedJob& planned, Worker& worker, const Snapshot& last_go
 }
 
 void ExplainBadScores(PlannedJob& planned, Phase phase, const Evaluator& evaluator, int64_t step) {
-  const auto cause = Probe(*planned.net(phase), planned.params(), evaluator.first_batch(),
-                           evaluator.first_batch() + evaluator.batches());
+  std::optional<std::string> cause;
+  if (planned.ranks().leads()) {
+    cause = Probe(*planned.net(phase), planned.params(), Ranks::Alone(), evaluator.first_batch(),
+                  evaluator.first_batch() + evaluator.batches());
+  }
   Report(step,
          fmt::format("on the {} data, {}", NameOf(phase), cause.value_or("a score is not finite")));
 }

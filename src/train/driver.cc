@@ -13,6 +13,7 @@
 #include "model/model_file.h"
 #include "net/evaluator.h"
 #include "report/progress.h"
+#include "train/agreement.h"
 #include "train/cadence.h"
 #include "train/checkpoint.h"
 #include "train/divergence.h"
@@ -39,11 +40,13 @@ double SnapshotInterval(const Worker& worker) {
   return std::max(2.0, bytes / kBytesASecond);
 }
 
-// One run, from the first step to the model file.
+// One run, from the first step to the model file. Every rank runs it, and they agree on whatever
+// depends on a clock or a signal. Only rank 0 has a workspace, a log and a saver.
 class Driver {
  public:
-  Driver(PlannedJob& planned, const Workspace& workspace, const TrainOptions& options)
+  Driver(PlannedJob& planned, const Workspace* workspace, const TrainOptions& options)
       : planned_(planned),
+        ranks_(planned.ranks()),
         conf_(planned.job().proto()),
         model_job_(planned.ModelJob()),
         workspace_(workspace),
@@ -67,13 +70,14 @@ class Driver {
     first_step_ = step_;
     try {
       while (!Finished() && !StopAsked()) {
-        if (log_->PageIsDue()) log_->WritePage({Result(), RunLog::kTraining});
+        if (log_ && log_->PageIsDue()) log_->WritePage({Result(), RunLog::kTraining});
         Advance();
         DoWhatIsDue();
-        if (since_snapshot_.seconds() > snapshot_interval_) TakeSnapshot();
+        if (ranks_.Any(since_snapshot_.seconds() > snapshot_interval_)) TakeSnapshot();
       }
       TakeSnapshot();
-      saver_->Write(last_good_);
+      if (saver_) saver_->Write(last_good_);
+      ranks_.WaitForAll();
       if (Finished()) Finish();
     } catch (const Error& error) {
       GiveUp(error.what());
@@ -81,15 +85,16 @@ class Driver {
       GiveUp("out of memory");
     }
     ShowStatus("");
-    log_->WritePage(
-        {Result(), Finished() ? "Finished" : "Stopped", Finished() ? ExamineLast() : std::nullopt});
+    if (log_)
+      log_->WritePage({Result(), Finished() ? "Finished" : "Stopped",
+                       Finished() ? ExamineLast() : std::nullopt});
     return Result();
   }
 
  private:
   struct Evaluation {
-    Evaluation(const NeuralNet& net, int64_t most_batches, Cadence when)
-        : evaluator(net, most_batches), cadence(when) {}
+    Evaluation(const NeuralNet& net, int64_t most_batches, Ranks& ranks, Cadence when)
+        : evaluator(net, most_batches, ranks), cadence(when) {}
 
     Evaluator evaluator;
     Cadence cadence;
@@ -97,14 +102,14 @@ class Driver {
   };
 
   const Batches& batches() const { return planned_.train_net().batches(); }
-  bool StopAsked() const { return options_.stop != nullptr && *options_.stop; }
+  bool StopAsked() const { return ranks_.Any(options_.stop != nullptr && *options_.stop); }
   bool StopsEarly() const {
     return conf_.has_early_stopping() && best_.OutOfPatience(conf_.early_stopping());
   }
   bool Finished() const { return step_ >= planned_.total_steps() || StopsEarly(); }
 
   const TrainResult& Result() {
-    result_.workspace = workspace_.path();
+    if (workspace_ != nullptr) result_.workspace = workspace_->path();
     result_.device = planned_.device().name();
     result_.params = planned_.params().count();
     result_.step = step_;
@@ -123,19 +128,31 @@ class Driver {
   void AddEvaluation(Phase phase, int64_t most_batches, Cadence cadence) {
     const NeuralNet* net = planned_.net(phase);
     if (net != nullptr && (net->plan().num_metrics > 0 || net->plan().spec.Has(Role::kOutput))) {
-      evaluations_.try_emplace(phase, *net, most_batches, cadence);
+      evaluations_.try_emplace(phase, *net, most_batches, ranks_, cadence);
     }
   }
 
-  // Nothing in the workspace changes until all that can be refused has been read.
   void Start(const std::string& job_text) {
+    const bool resumed = ranks_.leads() && OpenWorkspace(job_text);
+    ShareCheckpoint(ranks_, last_good_, worker_);
+    step_ = last_good_.snapshot.step;
+    best_ = last_good_.best;
+    reported_step_ = last_good_.reported_step;
+    Note("training {} on {}: {}, {}, {}", conf_.has_name() ? conf_.name() : "the job",
+         planned_.Hardware(), Plural(planned_.params().count(), "param"),
+         Plural(batches().rows, "row"), Plural(planned_.total_steps(), "step"));
+    if (!batches().division.whole()) Note("{}", DescribeShares(batches()));
+    if (!ranks_.Any(resumed)) DoWhatIsDue();
+  }
+
+  // Finds the first state, and returns whether that is a checkpoint's. Nothing in the workspace
+  // changes until all that can be refused has been read.
+  bool OpenWorkspace(const std::string& job_text) {
     Job as_run = planned_.job();
     std::optional<Checkpoint> resumed;
-    if (options_.resume) resumed = ResumeNewest(workspace_, planned_, worker_);
+    if (options_.resume) resumed = ResumeNewest(*workspace_, planned_, worker_);
     if (resumed) {
       last_good_ = std::move(*resumed);
-      best_ = last_good_.best;
-      reported_step_ = last_good_.reported_step;
       if (worker_.first_step() != conf_.step()) model_job_.proto().set_step(worker_.first_step());
     } else {
       planned_.params().Initialize();
@@ -144,20 +161,15 @@ class Driver {
         if (const NeuralNet* net = planned_.net(phase))
           LoadInputStatistics(*net, planned_.params());
       }
-      workspace_.SetAsideEarlierRun(as_run.proto());
-      last_good_.snapshot = worker_.Save(reported_step_ = conf_.step());
+      workspace_->SetAsideEarlierRun(as_run.proto());
+      last_good_.snapshot = worker_.Save(last_good_.reported_step = conf_.step());
     }
-    step_ = last_good_.snapshot.step;
     const std::string text = job_text.empty() ? PrintText(as_run.proto()) : job_text;
-    workspace_.WriteJob(text);
-    log_.emplace(planned_, workspace_, last_good_.metric_lines, text);
-    saver_.emplace(planned_, worker_, workspace_, *log_, model_job_,
-                   resumed ? std::optional(step_) : std::nullopt);
-    Note("training {} on {} ({}): {}, {}, {}", conf_.has_name() ? conf_.name() : "the job",
-         planned_.device().name(), planned_.device().description(),
-         Plural(planned_.params().count(), "param"), Plural(batches().rows, "row"),
-         Plural(planned_.total_steps(), "step"));
-    if (!resumed) DoWhatIsDue();
+    workspace_->WriteJob(text);
+    log_.emplace(planned_, *workspace_, last_good_.metric_lines, text);
+    saver_.emplace(planned_, worker_, *workspace_, *log_, model_job_,
+                   resumed ? std::optional(last_good_.snapshot.step) : std::nullopt);
+    return resumed.has_value();
   }
 
   // Trains until something is due, or for long enough that the progress bar and signals need a
@@ -170,16 +182,30 @@ class Driver {
       steps = std::min(steps, evaluation.cadence.StepsToNext(step_));
     }
     const Stopwatch watch;
-    worker_.Train(step_, step_ + steps);
-    const std::optional<int64_t> bad_step = planned_.updater().FirstBadStep();
-    const double seconds = std::max(watch.seconds(), 1e-6);
+    const std::optional<int64_t> bad_step = TrainSteps(steps);
+    const double seconds = ranks_.Max(std::max(watch.seconds(), 1e-6), Ranks::Patience::kUsual);
     if (bad_step) ExplainBadStep(planned_, worker_, last_good_.snapshot, *bad_step);
     training_seconds_ += seconds;
     steps_per_look_ =
         1 + static_cast<int64_t>(kSecondsBetweenLooks / seconds * static_cast<double>(steps));
     step_ += steps;
     progress_.Advance(step_ - steps, step_, seconds);
-    if (progress_.WantsBar()) progress_.DrawBar(step_, TrainScores());
+    if (ranks_.Any(ranks_.leads() && progress_.WantsBar())) progress_.DrawBar(step_, TrainScores());
+  }
+
+  // Returns the first that left anything not finite, on any rank.
+  std::optional<int64_t> TrainSteps(int64_t steps) {
+    const int64_t end = step_ + steps;
+    int64_t first_bad = end;
+    const auto train = [&] {
+      worker_.Train(step_, end);
+      first_bad = planned_.updater().FirstBadStep().value_or(end);
+    };
+    // On a GPU the ranks wait for each other inside kernels, where only a clock can see it.
+    ranks_.Guard(train, planned_.device().kind() == DeviceKind::kGpu, [&] { SaveWhatIsLeft(""); });
+    first_bad = end - std::llround(ranks_.Max(static_cast<double>(end - first_bad),
+                                              Ranks::Patience::kUsual));
+    return first_bad < end ? std::optional(first_bad) : std::nullopt;
   }
 
   void DoWhatIsDue() {
@@ -187,7 +213,10 @@ class Driver {
     for (auto& [phase, evaluation] : evaluations_) {
       if (DueBeforeTheEnd(phase)) Record(phase);
     }
-    if (saver_->TimeIsUp() || checkpoints_.Due(step_)) saver_->Start(Standing());
+    if (!ranks_.Any(saver_ && saver_->TimeIsUp()) && !checkpoints_.Due(step_)) return;
+    worker_.PoolMetrics();
+    if (saver_) saver_->Start(Standing());
+    ranks_.WaitForAll();  // It may have had to wait for the one before.
   }
 
   // With early stopping, the last step's test waits for the best params.
@@ -197,8 +226,8 @@ class Driver {
   }
 
   Scores TrainScores() const {
-    return planned_.train_net().ReadScores(batches().RowsBefore(step_) -
-                                           batches().RowsBefore(reported_step_));
+    return planned_.train_net().ReadScores(
+        batches().RowsBefore(step_) - batches().RowsBefore(reported_step_), ranks_);
   }
 
   void ReportTraining() {
@@ -231,6 +260,7 @@ class Driver {
   }
 
   void Report(Phase phase, const Scores& scores) {
+    if (!log_) return;
     const bool trains = phase == Phase::kTrain;
     log_->Add(phase, step_, scores,
               trains ? std::optional(planned_.learning_rate().At(step_ - 1)) : std::nullopt);
@@ -240,21 +270,30 @@ class Driver {
 
   // A checkpoint of this step, but for its tensors.
   Checkpoint Standing() const {
-    return {{step_, {}}, best_, reported_step_, log_->reports(), planned_.fingerprints()};
+    return {
+        {step_, {}}, best_, reported_step_, log_ ? log_->reports() : 0, planned_.fingerprints()};
   }
 
   void TakeSnapshot() {
+    worker_.PoolMetrics();
     last_good_ = {};  // Frees the old one first.
     Checkpoint fresh = Standing();
     fresh.snapshot = worker_.Save(step_);
     RequireFinite(planned_, fresh.snapshot);
     last_good_ = std::move(fresh);
-
+    MendDrift(ranks_, last_good_.snapshot, worker_);
     since_snapshot_ = {};
   }
 
-  // Saves what it still can. A fault that comes once training has begun is no mistake in the job.
+  // A fault that comes once training has begun is no mistake in the job.
   [[noreturn]] void GiveUp(const std::string& why) {
+    SaveWhatIsLeft(why);
+    ranks_.Leave(why, 1);  // Before any destructor waits for a GPU that waits for another rank.
+    throw RunError(why);
+  }
+
+  void SaveWhatIsLeft(const std::string& why) {
+    if (!saver_) return;
     ShowStatus("");
     try {
       if (last_good_.snapshot.step > first_step_) saver_->Write(last_good_);
@@ -262,7 +301,6 @@ class Driver {
     } catch (const std::exception& also) {
       if (also.what() != why) Warn("{}", also.what());
     }
-    throw RunError(why);
   }
 
   // What happens only because the run ends here. It comes after the last checkpoint, so a run that
@@ -277,7 +315,7 @@ class Driver {
     ReportTraining();
     if (evaluations_.contains(Phase::kVal) && !DueBeforeTheEnd(Phase::kVal)) Record(Phase::kVal);
 
-    saver_->WriteBest(best_);
+    if (saver_) saver_->WriteBest(best_);
 
     ModelFile model{model_job_, step_, last_good_.snapshot.tensors};
     std::erase_if(model.tensors,
@@ -289,15 +327,17 @@ class Driver {
       Note("keeping the params of step {}, whose validation was the best", FormatCount(model.step));
     }
     for (auto& [phase, evaluation] : evaluations_) Evaluate(phase, model.step);
-    WriteModel(result_.model = workspace_.model(), model);
+    if (!ranks_.leads()) return;
+    WriteModel(result_.model = workspace_->model(), model);
     if (tests && !tested) Report(Phase::kTest, result_.scores[Phase::kTest]);
     log_->Sync();
   }
 
   PlannedJob& planned_;
+  Ranks& ranks_;
   const JobProto& conf_;
   Job model_job_;
-  const Workspace& workspace_;
+  const Workspace* workspace_;
   const TrainOptions& options_;
   Worker worker_;
   Progress progress_;
@@ -326,20 +366,20 @@ TrainResult Train(const Job& job, const TrainOptions& options) {
   return TrainFromText(job, "", options);
 }
 
-TrainResult TrainFromText(const Job& job, const std::string& job_text,
-                          const TrainOptions& options) {
-  PlanRequest request{options.device};
+TrainResult TrainFromText(const Job& job, const std::string& job_text, const TrainOptions& options,
+                          Ranks& ranks) {
+  PlanRequest request{.device = options.device, .ranks = &ranks};
   for (const auto& [phase, data] : options.data) request.data[phase] = {data};
   TrainOptions own = options;
   Job started = options.resume ? ResumingSingasRun(job, own.resume) : job;
   InheritVocabulary(started);
   InheritTableFindings(started);
   PlannedJob planned(started, request);
-  const std::filesystem::path folder = Workspace::Locate(planned.job());
+  const std::filesystem::path folder = ranks.leads() ? Workspace::Locate(planned.job()) : "";
   planned.ReadData();
   planned.Allocate();
-  const Workspace workspace(folder);
-  return Driver(planned, workspace, own).Run(job_text);
+  const auto workspace = ranks.leads() ? std::make_unique<Workspace>(folder) : nullptr;
+  return Driver(planned, workspace.get(), own).Run(job_text);
 }
 
 }  // namespace lamina

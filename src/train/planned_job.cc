@@ -11,32 +11,20 @@
 #include "job/validate.h"
 #include "model/prediction.h"
 #include "net/adapter.h"
+#include "train/agreement.h"
+#include "train/choose_device.h"
 #include "train/job_checks.h"
 
 namespace lamina {
-namespace {
-
-// Also records the choice in the job, since a flag beats what the job says.
-Device& ChooseDevice(Job& job, const std::string& asked) {
-  JobProto& conf = job.proto();
-  if (asked.empty() && conf.gpu_size() > 0) {
-    return At(job.Where("gpu"),
-              [&]() -> Device& { return OpenDevice(fmt::format("gpu:{}", conf.gpu(0))); });
-  }
-  Device& device = OpenDevice(asked.empty() ? "auto" : asked);
-  conf.clear_gpu();
-  if (asked.starts_with("gpu")) conf.add_gpu(std::stoi(device.name().substr(4)));
-  return device;
-}
-
-}  // namespace
 
 PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
     : job_(Validated(job)),
-      device_(&ChooseDevice(job_, request.device)),
+      ranks_(request.ranks),
+      device_(&ChooseDevice(job_, request.device, *ranks_)),
       options_(OptionsFor(job_, *device_)),
       params_(options_.setting.dtype, options_.setting.seed),
       updater_(job_, options_.setting) {
+  ranks_->set_timeout(job_.proto().cluster().timeout_seconds());
   for (const Phase phase : kPhases) {
     if (std::optional<NetSpec> spec = SelectNet(job_, phase)) {
       PlanNet(std::move(*spec), request);
@@ -57,6 +45,11 @@ PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
 const NeuralNet* PlannedJob::net(Phase phase) const {
   const auto found = parts_.find(phase);
   return found == parts_.end() ? nullptr : found->second.net.get();
+}
+
+std::string PlannedJob::Hardware() const {
+  const std::string one = fmt::format("{} ({})", device_->name(), device_->description());
+  return ranks_->several() ? fmt::format("{} ranks, the first on {}", ranks_->size(), one) : one;
 }
 
 void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
@@ -82,7 +75,13 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
   const JobProto& conf = job_.proto();
   options.once_through =
       !options.learns && (phase == Phase::kTest ? conf.test_steps() : conf.validate_steps()) == 0;
-  options.descent_weight_decay = updater_.descent_weight_decay();
+  if (options.learns) {
+    options.setting.division = {ranks_->rank(), ranks_->size(), conf.accumulation()};
+    options.setting.ranks = ranks_;
+  }
+  // A step inside the product would leave no gradient to add up.
+  if (options.setting.division.whole())
+    options.descent_weight_decay = updater_.descent_weight_decay();
   part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
   RequireLabelRanges(*part.net, part.feeds);
   WarnOfHostLayers(*part.net);
@@ -157,9 +156,10 @@ void PlannedJob::CheckMemory() {
   const int64_t grads = params_.grads_spec().bytes();
   const int64_t values = params_.values_spec().bytes();
   memory_.params = values + params_.rounded_spec().bytes();
-  memory_.training = grads * (1 + updater_.num_histories());
   const JobProto& conf = job_.proto();
-  const int64_t state = values + memory_.training - grads;
+  const int64_t histories = grads * updater_.num_histories();
+  memory_.training = histories + grads * (conf.accumulation() > 1 ? 2 : 1);
+  const int64_t state = values + histories;
   memory_.host_copies =
       state * (conf.checkpoint_freq() > 0 || conf.has_checkpoint_seconds() ? 2 : 1) +
       (conf.has_early_stopping() || conf.has_keep_checkpoints() ? 2 * values : 0);
@@ -179,12 +179,14 @@ std::string PlannedJob::WhatWouldFit() const {
   for (const auto& [phase, part] : parts_) nets.push_back(part.net.get());
   const int64_t batch = LargestBatch(nets, room);
   return batch == 0 ? "; not even a batchsize of 1 would fit"
-                    : fmt::format("; the largest batchsize that would fit is {}", batch);
+                    : fmt::format(
+                          "; without more accumulation, the largest batchsize that would fit is {}",
+                          batch);
 }
 
 void PlannedJob::ReadData() {
+  RequireSameJob(*this);
   std::map<const Feed*, Dataset> loaded;
-
   const bool split = job_.proto().validation_split() > 0;
   for (auto& [phase, part] : parts_) {
     if (split && phase == Phase::kVal) continue;
@@ -201,6 +203,7 @@ void PlannedJob::ReadData() {
     }
   }
   loaded.clear();
+  RequireSameData(*this);
   for (size_t i = 0; split && i < parts_[Phase::kTrain].data.size(); ++i) {
     Dataset& data = parts_[Phase::kTrain].data[i];
     Dataset held =
@@ -238,6 +241,7 @@ void PlannedJob::Allocate() {
   }
   for (auto& [phase, part] : parts_) part.data.clear();
   updater_.Allocate(params_, train_net().metrics());
+  ranks_->Connect(*device_);
 }
 
 Job PlannedJob::ModelJob() const {

@@ -20,6 +20,7 @@ struct PlanRequest {
   std::string device{};  // As in TrainOptions.
   // Data in memory for each input layer of a phase, in place of their files.
   std::map<Phase, std::vector<Dataset>> data{};
+  Ranks* ranks = &Ranks::Alone();
 };
 
 // A job that has been checked in full: its nets are planned, and they fit the device.
@@ -29,13 +30,16 @@ class PlannedJob {
   // wrong.
   PlannedJob(const Job& job, const PlanRequest& request);
 
-  // Reads and checks the data.
+  // Reads and checks the data. All ranks must have the same, and the same job.
   void ReadData();
   // After that: takes the device's memory, moves the data there, and binds the nets.
   void Allocate();
 
   const Job& job() const { return job_; }
   Device& device() const { return *device_; }
+  Ranks& ranks() const { return *ranks_; }
+  // "cpu (2 threads)", with the ranks if there are several.
+  std::string Hardware() const;
   // Null if the job has no such net.
   const NeuralNet* net(Phase phase) const;
   const NeuralNet& train_net() const { return *net(Phase::kTrain); }
@@ -70,6 +74,7 @@ class PlannedJob {
   std::string WhatWouldFit() const;
 
   Job job_;
+  Ranks* ranks_;
   Device* device_;
   PlanOptions options_;
   ParamStore params_;

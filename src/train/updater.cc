@@ -142,11 +142,13 @@ Op ParamUpdater::op() const {
   return {"update", [this](const StepRecord* step) { kernel_->Run(task_, step); }, !built_in_};
 }
 
-StepRecord ParamUpdater::Describe(const StepInfo& step, int64_t count, double learning_rate) const {
+StepRecord ParamUpdater::Describe(StepRecord step, int64_t count, double learning_rate) const {
   const auto t = static_cast<double>(count);
-  return {step, learning_rate, 1 / (1 - std::pow(task_.rule.first_decay, t)),
-          1 / std::sqrt(1 - std::pow(task_.rule.second_decay, t)),
-          static_cast<float>(-learning_rate)};
+  step.learning_rate = learning_rate;
+  step.first_correction = 1 / (1 - std::pow(task_.rule.first_decay, t));
+  step.second_correction = 1 / std::sqrt(1 - std::pow(task_.rule.second_decay, t));
+  step.minus_rate = static_cast<float>(-learning_rate);
+  return step;
 }
 
 std::optional<int64_t> ParamUpdater::FirstBadStep() const {

@@ -27,8 +27,8 @@ class ParamUpdater {
   // `metrics` are the train net's, which the update watches along with the params.
   void Allocate(const ParamStore& params, const Blob& metrics);
   Op op() const;
-  // The record of a step that is update number `count` of this run, from 1.
-  StepRecord Describe(const StepInfo& step, int64_t count, double learning_rate) const;
+  // Completes the record of a step that is update number `count` of this run, from 1.
+  StepRecord Describe(StepRecord step, int64_t count, double learning_rate) const;
 
   // The first step after which something was not finite. Reading it waits for the device.
   std::optional<int64_t> FirstBadStep() const;

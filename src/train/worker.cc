@@ -11,8 +11,13 @@ namespace {
 constexpr const char* kMetricsTensor = "lamina/metrics";
 constexpr const char* kLossScaleTensor = "lamina/loss_scale";
 
-std::vector<Op> StepOps(const PlannedJob& planned) {
-  std::vector<Op> ops = planned.train_net().ops();
+std::unique_ptr<DividedStep> DividedStepOf(const PlannedJob& planned) {
+  if (planned.train_net().batches().division.whole()) return nullptr;
+  return std::make_unique<DividedStep>(planned.train_net(), planned.params(), planned.ranks());
+}
+
+std::vector<Op> StepOps(const PlannedJob& planned, const DividedStep* divided) {
+  std::vector<Op> ops = divided != nullptr ? divided->LastPass() : planned.train_net().ops();
   ops.push_back(planned.updater().op());
   return ops;
 }
@@ -26,18 +31,23 @@ std::string HistoryName(int index, const Param& param) {
 Worker::Worker(const PlannedJob& planned)
     : planned_(&planned),
       first_step_(planned.job().proto().step()),
-      replayer_(StepOps(planned), planned.device(),
+      divided_(DividedStepOf(planned)),
+      pooled_metrics_(planned.ranks().several()
+                          ? Blob(planned.train_net().metrics().spec(), planned.device())
+                          : planned.train_net().metrics()),
+      replayer_(StepOps(planned, divided_.get()), planned.device(),
                 planned.train_net().plan().options.Enabled(kCapturePass)) {}
 
 void Worker::Train(int64_t begin, int64_t end) {
-  replayer_.Run(begin, end, [&](int64_t step) { return Describe(step); });
+  const auto describe = [&](int64_t step, int64_t pass = 0) { return Describe(step, pass); };
+  divided_ ? divided_->Run(begin, end, replayer_, describe) : replayer_.Run(begin, end, describe);
 }
 
-StepRecord Worker::Describe(int64_t step) const {
+StepRecord Worker::Describe(int64_t step, int64_t pass) const {
   // Only a benchmark runs past the end, where the rate could be 0 and the update skipped.
   const int64_t in_schedule = step % std::max<int64_t>(planned_->total_steps(), 1);
   const int64_t count = std::max<int64_t>(step - first_step_, 0) + 1;
-  return planned_->updater().Describe(planned_->train_net().batches().At(step), count,
+  return planned_->updater().Describe(planned_->train_net().batches().ShareAt(step, pass), count,
                                       planned_->learning_rate().At(in_schedule));
 }
 
@@ -50,8 +60,15 @@ NamedBlobs Worker::NameHistory(int index, const Blob& flat) const {
   return named;
 }
 
+void Worker::PoolMetrics() const {
+  if (!planned_->ranks().several()) return;
+  const Blob sums = planned_->train_net().metrics().To(Cpu());
+  planned_->ranks().Sum(sums);
+  pooled_metrics_.CopyFrom(sums);
+}
+
 std::vector<Blob> Worker::State() const {
-  std::vector<Blob> state{planned_->params().values(), planned_->train_net().metrics()};
+  std::vector<Blob> state{planned_->params().values(), pooled_metrics_};
   for (int i = 0; i < planned_->updater().num_histories(); ++i)
     state.push_back(planned_->updater().history(i));
   if (!planned_->params().loss_scale().empty()) state.push_back(planned_->params().loss_scale());
@@ -85,6 +102,7 @@ void Worker::Restore(const NamedBlobs& tensors) const {
   if (!loss_scale.empty() && tensors.contains(kLossScaleTensor))
     rest[kLossScaleTensor] = loss_scale;
   for (const auto& [name, blob] : rest) FillFrom(tensors, name, blob);
+  if (!planned_->ranks().leads()) planned_->train_net().metrics().Zero();
   planned_->updater().ForgetBadStep();
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "net/replayer.h"
+#include "train/divided_step.h"
 #include "train/planned_job.h"
 
 namespace lamina {
@@ -24,9 +26,11 @@ class Worker {
 
   // Enqueues the steps [begin, end), and does not wait for them.
   void Train(int64_t begin, int64_t end);
-  StepRecord Describe(int64_t step) const;
+  StepRecord Describe(int64_t step, int64_t pass = 0) const;
   const Replayer& replayer() const { return replayer_; }
 
+  // With several ranks, all call this before State or Save, which then have the metrics of all.
+  void PoolMetrics() const;
   // The device's flat buffers that a Snapshot is made of.
   std::vector<Blob> State() const;
   // From copies of those on the host. Any thread may call it.
@@ -43,6 +47,8 @@ class Worker {
 
   const PlannedJob* planned_;
   int64_t first_step_;
+  std::unique_ptr<DividedStep> divided_;  // Null if the net sees the whole batch.
+  Blob pooled_metrics_;
   Replayer replayer_;
 };
 

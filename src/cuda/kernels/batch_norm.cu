@@ -257,7 +257,7 @@ void BatchNorm(const BatchNormTask& task) {
       const Arguments<T> a = ArgumentsOf<T>(task, kSize);
       if (task.from_batch) Launch(MomentsKernel<T, kSize>, device, a.columns.grid(), a);
       Launch(StatisticsKernel<T>, device, PartsGrid(task.channels()), a);
-      Launch(NormalizeKernel<T, kSize>, device, a.columns.grid(), a);
+      if (task.writes) Launch(NormalizeKernel<T, kSize>, device, a.columns.grid(), a);
     });
   });
 }
@@ -267,10 +267,13 @@ void BatchNormGradient(const BatchNormTask& task) {
   DispatchFloating(task.x.dtype(), [&]<class T>() {
     DispatchPack<T>(task.channels(), [&]<int kSize>() {
       const Arguments<T> a = ArgumentsOf<T>(task, kSize);
-      Launch(task.has_residual ? SlopeSumsKernel<T, kSize, true> : SlopeSumsKernel<T, kSize, false>,
-             device, a.columns.grid(), a);
-      Launch(ParamGradientsKernel<T>, device, PartsGrid(task.channels()), a);
-      Launch(SourceGradientKernel<T, kSize>, device, a.columns.grid(), a);
+      if (task.sums) {
+        Launch(
+            task.has_residual ? SlopeSumsKernel<T, kSize, true> : SlopeSumsKernel<T, kSize, false>,
+            device, a.columns.grid(), a);
+        Launch(ParamGradientsKernel<T>, device, PartsGrid(task.channels()), a);
+      }
+      if (task.writes) Launch(SourceGradientKernel<T, kSize>, device, a.columns.grid(), a);
     });
   });
 }

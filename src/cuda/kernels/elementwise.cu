@@ -13,11 +13,12 @@ struct Sum {
 template <class T>
 struct Dropper {
   __device__ T operator()(int64_t i, T x) const {
-    return x * (random.Fork(step->step).Uniform(i) < ratio ? 0 : scale);
+    return x * (random.Fork(step->step).Uniform(step->first_row * width + i) < ratio ? 0 : scale);
   }
 
   Random random;
   const StepInfo* step;
+  int64_t width;
   float ratio;
   T scale;
 };
@@ -80,7 +81,7 @@ void Add(const Blob& a, const Blob& b, const Blob& sum) {
 
 void Drop(Random random, const StepInfo* step, double ratio, const Blob& x, const Blob& y) {
   DispatchFloating(y.dtype(), [&]<class T>() {
-    Map<T>(Dropper<Wide<T>>{random, step, static_cast<float>(ratio),
+    Map<T>(Dropper<Wide<T>>{random, step, x.shape().row_size(), static_cast<float>(ratio),
                             static_cast<Wide<T>>(1 / (1 - ratio))},
            y, x);
   });

@@ -4,6 +4,7 @@
 #include "portable/images.h"
 #include "portable/inputs.h"
 #include "portable/sampling.h"
+#include "portable/shares.h"
 
 namespace lamina::cuda {
 
@@ -14,6 +15,7 @@ LAMINA_REGISTER(registry) {
   registry.Add<portable::Images<Loop>>(kBuiltIn, gpu);
   registry.Add<portable::Inputs<Loop>>(kBuiltIn, gpu);
   registry.Add<portable::Sampling<Loop>>(kBuiltIn, gpu);
+  registry.Add<portable::Shares<Loop>>(kBuiltIn, gpu);
 }
 
 }  // namespace lamina::cuda

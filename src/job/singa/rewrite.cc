@@ -38,17 +38,9 @@ bool IsInput(const LayerProto& conf) {
 
 namespace {
 
-void RunAsOneWorker(Job& job, singa::Layers& layers) {
-  JobProto& conf = job.proto();
-  const int64_t workers =
-      int64_t{conf.cluster().nworker_groups()} * conf.cluster().nworkers_per_group();
-  if (workers > 1) {
-    Warn("{}: the job asks for {} workers, and runs as one, on the whole batch",
-         job.Where("cluster"), workers);
-    conf.mutable_cluster()->clear_nworker_groups();
-    conf.mutable_cluster()->clear_nworkers_per_group();
-    conf.mutable_gpu()->Truncate(std::min(conf.gpu_size(), 1));
-  }
+// SINGA took a batchsize for each worker. Ranks divide the total evenly.
+void JoinBatchSizes(const Job& job, singa::Layers& layers) {
+  const int64_t workers = WorkersIn(job);
   for (PlacedLayer& layer : layers) {
     const auto& shares = layer.conf.store_conf().batchsize();
     if (shares.size() < 2 || workers == 1) continue;
@@ -125,6 +117,11 @@ void CheckAlgorithm(const Job& job) {
 
 }  // namespace
 
+int64_t WorkersIn(const Job& job) {
+  const ClusterProto& cluster = job.proto().cluster();
+  return int64_t{cluster.nworker_groups()} * cluster.nworkers_per_group();
+}
+
 void FindOurCheckpoints(Job& job) {
   std::vector<std::string> paths;
   for (const std::string& path : job.proto().checkpoint_path()) {
@@ -142,7 +139,7 @@ void FindOurCheckpoints(Job& job) {
 void RewriteSingaForms(Job& job) {
   CheckAlgorithm(job);
   singa::Layers layers = LayersOf(job);
-  RunAsOneWorker(job, layers);
+  JoinBatchSizes(job, layers);
   singa::RewriteInputs(job, layers);
   for (PlacedLayer& layer : layers) {
     RenameType(job, layer);

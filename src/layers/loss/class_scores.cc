@@ -55,10 +55,14 @@ void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net) {
   if (conf.topk() > rule_.classes) {
     Fail("topk is {}, and must be in [1, {}], the number of classes", conf.topk(), rule_.classes);
   }
-  DeclarationOf(net).class_labels.push_back(
-      {1, rule_.classes, rule_.ignores ? std::optional(rule_.ignored) : std::nullopt, axis_});
-
   const auto& weights = conf.class_weight();
+  DeclarationOf(net).class_labels.push_back(
+      {1,
+       rule_.classes,
+       rule_.ignores ? std::optional(rule_.ignored) : std::nullopt,
+       axis_,
+       {weights.begin(), weights.end()}});
+
   if (weights.empty()) return;
   if (weights.size() != rule_.classes)
     Fail("it has {}, and {}", Plural(weights.size(), "class_weight"),

@@ -41,10 +41,13 @@ void BatchNormLayer::Setup(const LayerProto& conf, SetupContext& net) {
   settings_.momentum = conf.bm_conf().momentum();
   settings_.epsilon = conf.bm_conf().epsilon();
   settings_.from_batch = net.phase() == Phase::kTrain && !conf.frozen();
-  if (settings_.from_batch && x[0] * settings_.pixels == 1) {
+  const Division& division = DeclarationOf(net).setting.division;
+  const bool pools = settings_.from_batch && division.ranks > 1 && !conf.bm_conf().per_rank();
+  if (settings_.from_batch && !pools && x[0] * settings_.pixels == 1) {
     Fail(
-        "one value of each channel has no variance; train in batches of 2 or more, or use "
-        "kLayerNorm");
+        "one value of each channel has no variance; train in batches of 2 or more{}, or use "
+        "kLayerNorm",
+        division.whole() ? "" : " for each rank and each part of the accumulation");
   }
 
   UseChannelsLast(net);
@@ -57,6 +60,9 @@ void BatchNormLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const int64_t parts =
       net.phase() == Phase::kTrain ? std::min(BatchNormTask::kParts, x[0] * settings_.pixels) : 0;
   net.AddScratch({{parts, 2, x[1]}, RealType(net.dtype())});
+  if (pools) pooled_.emplace(net, x[1]);
+  if (pools) DeclarationOf(net).note = "over all ranks";
+  for (auto& param : DeclarationOf(net).params) param.agreed = pools || !settings_.from_batch;
   net.GradientReads(settings_.has_residual && settings_.relu ? Reads::kSourcesAndOutputs
                                                              : Reads::kSources);
 }
@@ -83,10 +89,12 @@ BatchNormTask BatchNormLayer::TaskOf(const Pass& pass, bool gradient) const {
 }
 
 void BatchNormLayer::ComputeFeature(Phase, const Pass& pass) {
+  if (pooled_) return pooled_->Forward(TaskOf(pass, false), pass);
   KernelsOf<NormKernels>(pass.device()).BatchNorm(TaskOf(pass, false));
 }
 
 void BatchNormLayer::ComputeGradient(const Pass& pass) {
+  if (pooled_) return pooled_->Backward(TaskOf(pass, true), pass);
   KernelsOf<NormKernels>(pass.device()).BatchNormGradient(TaskOf(pass, true));
 }
 

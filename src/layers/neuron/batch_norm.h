@@ -5,8 +5,11 @@
 // second source, and a ReLU.
 #pragma once
 
+#include <optional>
+
 #include "core/norm_kernels.h"
 #include "layers/built_in.h"
+#include "layers/neuron/pooled_batch_norm.h"
 
 namespace lamina {
 
@@ -23,6 +26,7 @@ class BatchNormLayer : public Floating<NeuronLayer> {
   BatchNormTask TaskOf(const Pass& pass, bool gradient) const;
 
   BatchNormTask settings_;
+  std::optional<PooledBatchNorm> pooled_;
 };
 
 }  // namespace lamina

@@ -19,7 +19,9 @@ void DropoutLayer::Setup(const LayerProto& conf, SetupContext& net) {
 }
 
 void DropoutLayer::Drop(const Pass& pass, const Blob& from, const Blob& to) {
-  cpu::Drop(random_.Fork(pass.step()->step), ratio_, from, to);
+  const StepInfo& step = *pass.step();
+  cpu::Drop(random_.Fork(step.step).From(step.first_row * from.shape().row_size()), ratio_, from,
+            to);
 }
 
 LAMINA_REGISTER(registry) {

@@ -60,7 +60,7 @@ void InnerProductLayer::ComputeGradient(const Pass& pass) {
     cpu::Multiply(source_product_, dz(pass), pass.param(0), pass.source_grad(0));
   }
   if (pass.wants_param_grad(0)) {
-    const double alpha = descends_ ? static_cast<const StepRecord*>(pass.step())->minus_rate : 1;
+    const double alpha = descends_ ? RecordOf(*pass.step()).minus_rate : 1;
     cpu::Multiply(weight_product_, weight_left(pass), weight_right(pass), pass.param_grad(0), alpha,
                   descends_ ? 1 : 0);
   }

@@ -1,0 +1,93 @@
+// The processes that train one job together. All of them must make the same calls here, in the same
+// order. Any call throws RunError once a rank has failed or kept the others waiting too long.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lamina/blob.h"
+#include "lamina/registry.h"
+
+namespace lamina {
+
+class Ranks;
+
+// Adds a device's blobs up over the ranks, in place, as a part of the step. They are fp32 or fp64.
+class Reducer : public Component {
+ public:
+  static constexpr std::string_view kFamily = "reducer";
+
+  virtual void Connect(Ranks& ranks, Device& device) = 0;
+  // The sum goes on beside the work that follows, until Wait. It may need Nudge to move.
+  virtual void Start(const Blob& blob) = 0;
+  virtual void Nudge() {}
+  virtual void Wait() = 0;
+  // The work that follows sees this one.
+  virtual void Sum(const Blob& blob) = 0;
+};
+
+// This class itself is a process that has no others. The MPI module's derives from it.
+class Ranks : public Component {
+ public:
+  static constexpr std::string_view kFamily = "ranks";
+
+  // kLong is for waiting on work that is not shared evenly, such as reading and writing files.
+  enum class Patience { kUsual, kLong };
+
+  static Ranks& Alone();
+  // The processes that mpirun or srun started with this one, or 0 if no launcher did.
+  static int Launched();
+  // Meets those. It also shares this machine's cores and memory out, and silences all logs but one.
+  static Ranks& Join();
+
+  // More than one stands for the first of so many, to plan with.
+  explicit Ranks(int size = 1) : size_(size), local_size_(size) {}
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  int local_rank() const { return local_rank_; }  // Among those on this machine.
+  bool leads() const { return rank_ == 0; }
+  bool several() const { return size_ > 1; }
+
+  virtual void set_timeout(double /*seconds*/) {}
+  // What each rank gave.
+  virtual std::vector<std::string> Gather(const std::string& own, Patience) { return {own}; }
+  virtual double Max(double own, Patience) { return own; }
+  // Of blobs on the CPU, in place. All get the same bits.
+  virtual void Sum(const Blob&) {}
+  virtual void Broadcast(const Blob&) {}  // From rank 0.
+
+  bool Any(bool own) { return Max(own ? 1 : 0, Patience::kUsual) > 0; }
+  void WaitForAll() { Max(0, Patience::kLong); }
+  // Rank 0's.
+  std::string FromLeader(const std::string& own) {
+    return Gather(leads() ? own : "", Patience::kLong)[0];
+  }
+
+  void Connect(Device& device);
+  Reducer& reducer() const { return *reducer_; }
+
+  // Runs work that may hang, in a layer or on a GPU. If the run fails meanwhile, another thread
+  // calls `rescue` and leaves. With `timed`, the work itself fails the run if it outlasts the
+  // timeout.
+  virtual void Guard(const std::function<void()>& work, bool /*timed*/,
+                     const std::function<void()>& /*rescue*/) {
+    work();
+  }
+  // Any one rank may call it. If there are others, all processes end, and one says why.
+  virtual void Leave(const std::string& /*why*/, int /*status*/) {}
+  // The last call of a run that did not fail.
+  virtual void Finish() {}
+
+ protected:
+  int rank_ = 0;
+  int size_;
+  int local_rank_ = 0;
+  int local_size_;
+  std::unique_ptr<Reducer> reducer_;
+};
+
+}  // namespace lamina

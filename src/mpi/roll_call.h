@@ -1,0 +1,72 @@
+// When a run fails, each rank tells all others how it stands. From that they all work out the same
+// message, which the first of those that answered prints.
+#pragma once
+
+#include <mpi.h>
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lamina::mpi {
+
+// Any thread may use it.
+class RollCall {
+ public:
+  enum class State : int {
+    kFailed,    // By a fault of its own.
+    kTimedOut,  // The others kept it waiting.
+    kWaiting,   // It learned of the failure while it waited for them.
+    kBusy,      // It learned of it, and did not come back from its work.
+    kGone,      // It has printed the message.
+  };
+  struct Verdict {
+    std::string message;
+    int status = 1;
+    int speaker = 0;
+  };
+
+  RollCall(MPI_Comm comm, int rank, std::vector<std::string> hosts);
+  RollCall(const RollCall&) = delete;
+  RollCall& operator=(const RollCall&) = delete;
+
+  // Only a rank's first answer counts, and kGone.
+  void Answer(State state, const std::string& message = "", int status = 1);
+  // Takes in the answers that have come, and moves this rank's own along.
+  void Listen();
+  void Close();
+
+  bool Begun() const;
+  bool Complete() const;
+  // The status of a rank that is in that state, if there is one.
+  std::optional<int> Heard(State state) const;
+  Verdict Decide(double timeout) const;
+
+ private:
+  struct Packet {
+    State state;
+    int status;
+    std::array<char, 2000> message;  // Short enough that MPI sends it without a handshake.
+  };
+  struct Entry {
+    State state;
+    int status;
+    std::string message;
+  };
+
+  void Expect();
+  std::string NameOf(int rank) const;
+
+  MPI_Comm comm_;
+  int rank_;
+  std::vector<std::string> hosts_;
+  mutable std::mutex mutex_;
+  std::map<int, Entry> answers_;
+  Packet incoming_{}, answer_{}, farewell_{};
+  MPI_Request receiving_ = MPI_REQUEST_NULL;
+};
+
+}  // namespace lamina::mpi

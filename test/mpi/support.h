@@ -1,0 +1,52 @@
+// Running `lamina` as several ranks on this machine, which talk through shared memory.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <regex>
+#include <string>
+
+#include "model/model_file.h"
+#include "support/fixtures.h"
+#include "train/workspace.h"
+
+namespace lamina::test {
+
+inline const std::string kMpirun =
+    "NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 mpirun --allow-run-as-root --oversubscribe "
+    "--bind-to none --stdin none --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo ";
+
+inline int64_t Occurrences(const std::string& text, const std::string& pattern) {
+  const std::regex wanted(pattern);
+  return std::distance(std::sregex_iterator(text.begin(), text.end(), wanted), {});
+}
+
+class RanksTest : public DeviceTest {
+ protected:
+  void SetUp() override {
+    DeviceTest::SetUp();
+    if (!fs::exists(BuildFolder() / "lib/lamina/mpi.so"))
+      SkipUnlessRequired("LAMINA_REQUIRE_DATA", "this build has no MPI module");
+    WriteBytes("job.conf", ToyJobText());
+  }
+
+  std::string TrainCommand(const std::string& flags) const {
+    return fmt::format("lamina train job.conf --device {} {}", GetParam(), flags);
+  }
+  // Into that workspace. The run must succeed.
+  Outcome TrainIn(const std::string& workspace, const std::string& flags) const {
+    Outcome outcome = Shell(TrainCommand(fmt::format("--workspace {} {}", workspace, flags)));
+    EXPECT_EQ(outcome.status, 0) << flags << '\n' << outcome.err;
+    return outcome;
+  }
+  static testing::AssertionResult SameModels(const fs::path& one, const fs::path& other,
+                                             double tolerance = 1e-5) {
+    return Near(WeightsOf(one / "model.safetensors"), WeightsOf(other / "model.safetensors"),
+                tolerance);
+  }
+  static int64_t LastCheckpoint(const fs::path& workspace) {
+    return ReadModel(Workspace(workspace).CheckpointsNewestFirst().at(0)).step;
+  }
+};
+
+}  // namespace lamina::test
