@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Run in new network and UTS namespaces. Makes a second pair, joins the two by a veth link, runs a
-# command as one rank in each, and cuts the link once run/checkpoint has a file.
+# command as one rank in each, and cuts the link once it has saved some steps in run/checkpoint.
 set -euo pipefail
 
 hostname near
@@ -31,7 +31,7 @@ mpirun --allow-run-as-root --bind-to none --stdin none --host 192.0.2.1,192.0.2.
   --mca btl_tcp_if_include wire --mca oob_tcp_if_include wire -x PATH -x NCCL_SOCKET_IFNAME=wire \
   -x NCCL_IB_DISABLE=1 sh -c 'echo $$ >"pid$OMPI_COMM_WORLD_RANK"; exec "$@"' rank "$@" &
 launcher=$!
-until compgen -G 'run/checkpoint/*.safetensors' >/dev/null; do
+until compgen -G 'run/checkpoint/step[1-9]*.safetensors' >/dev/null; do
   kill -0 $launcher
   sleep 0.05
 done
@@ -43,4 +43,5 @@ for ((tenths = 0; tenths < 400; ++tenths)); do
   sleep 0.1
 done
 ((tenths == 400)) || echo "no rank is left"
+ip link set wire up # mpirun itself waits for its daemon over there, for as long as TCP does.
 wait $launcher

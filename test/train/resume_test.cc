@@ -157,7 +157,7 @@ TEST_P(ExactResume, SaysWhatHasChangedInTheData) {
                 HasSubstr("layer \"data\" of the train net has other labels"));
   }
   EXPECT_THAT(WarningsOf({}, [] { WriteToyData("test", 30, 2); }),
-              HasSubstr("the test net had 21 rows, and has 30"));
+              HasSubstr("the test net has 30 rows in place of 21"));
   EXPECT_THAT(WarningsOf({}, [] { WriteBytes("toy.conf", ToyJobText() + "seed: 5"); }),
               Mentions("the job differs", "seed: 0 -> 5"));
 }
