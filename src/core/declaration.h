@@ -21,6 +21,7 @@ struct Setting {
   bool allows_tf32 = false;
   uint64_t seed = 0;
   bool libraries = true;  // Whether a plain type may be computed by cuDNN or oneDNN.
+  bool tiles = true;      // As in ProductOptions.
   Division division{};
   Ranks* ranks = nullptr;  // Set if the division has several.
 };

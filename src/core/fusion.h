@@ -20,6 +20,7 @@ struct Chain {
     bool output_is_read;
   };
   std::vector<Entry> entries;
+  DType dtype = DType::kFloat32;  // That they all compute in.
   // This is a train net, and the first layer's first source depends on a param that may change.
   bool source_is_trainable = false;
 

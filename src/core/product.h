@@ -26,6 +26,9 @@ struct Product {
 struct ProductOptions {
   bool tf32 = false;
   bool accumulate = false;  // Adds to C.
+  bool tiles = false;       // On a CPU, allows Lamina's own kernel in place of OpenBLAS.
+
+  ProductOptions Adding(bool adds = true) const { return {tf32, adds, tiles}; }
 };
 
 }  // namespace lamina

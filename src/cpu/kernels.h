@@ -13,9 +13,9 @@
 
 namespace lamina::cpu {
 
-// c = alpha * a b + beta * c
-void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c, double alpha = 1,
-              double beta = 0);
+// c = alpha * a b, or c += that.
+void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
+              ProductOptions options, double alpha = 1);
 
 // As in Operators.
 void Add(const Blob& a, const Blob& b, const Blob& sum);

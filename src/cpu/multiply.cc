@@ -16,6 +16,7 @@
 #include "cpu/blas_memory.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "cpu/tiles.h"
 
 // NOLINTBEGIN(readability-identifier-naming): OpenBLAS exports them, and has no header for them.
 extern "C" void* blas_memory_alloc(int);
@@ -88,8 +89,13 @@ void Band(const Product& p, int64_t row, int64_t m, int64_t column, int64_t n, T
 
 }  // namespace
 
-void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c, double alpha,
-              double beta) {
+void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
+              ProductOptions options, double alpha) {
+  if (options.tiles && SuitsTiles(product, c.dtype())) {
+    return MultiplyInTiles(product, a.data<float>(), b.data<float>(), c.data<float>(),
+                           {.alpha = static_cast<float>(alpha), .adds = options.accumulate});
+  }
+  const double beta = options.accumulate ? 1 : 0;
   constexpr int64_t kProductsAsCostlyAsAnElement = 32;
   const bool by_rows = product.m >= product.n;
   const int64_t cost = (by_rows ? product.n : product.m) * product.k / kProductsAsCostlyAsAnElement;

@@ -31,7 +31,7 @@ class CpuOperators : public Operators {
   }
   void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
                 ProductOptions options) const override {
-    cpu::Multiply(product, a, b, c, 1, options.accumulate ? 1 : 0);
+    cpu::Multiply(product, a, b, c, options);
   }
   void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) const override {
     cpu::Transpose(from, rows, columns, to);

@@ -1,6 +1,7 @@
 #include "layers/built_in.h"
 
 #include "core/fail.h"
+#include "cpu/tiles.h"
 
 namespace lamina {
 
@@ -21,6 +22,13 @@ void UseChannelsLast(SetupContext& net) {
 Layout KeepLayout(SetupContext& net) {
   Declaration& declared = DeclarationOf(net);
   return declared.source_layout = declared.output_layout = declared.offered_layout;
+}
+
+ProductOptions ProductOptionsFor(SetupContext& net, const Product& main) {
+  Declaration& declared = DeclarationOf(net);
+  const bool tiles = declared.setting.tiles && net.device().kind() == DeviceKind::kCpu;
+  if (tiles && cpu::SuitsTiles(main, net.dtype())) declared.note = "in tiles";
+  return {.tf32 = net.allows_tf32(), .tiles = tiles};
 }
 
 int AddRealParam(SetupContext& net, const std::string& name, const Shape& shape, DefaultInit init) {

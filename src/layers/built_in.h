@@ -5,6 +5,7 @@
 
 #include "core/declaration.h"
 #include "core/dispatch.h"
+#include "core/product.h"
 #include "lamina/layer.h"
 
 namespace lamina {
@@ -30,6 +31,9 @@ const Shape& FeatureShape(const SetupContext& net, int source);
 void UseChannelsLast(SetupContext& net);
 // The layer works in whichever layout its first source has, which this returns.
 Layout KeepLayout(SetupContext& net);
+
+// For a layer's matrix products. If `main` will be tiled, `check` says so.
+ProductOptions ProductOptionsFor(SetupContext& net, const Product& main);
 
 // A param that stays fp32 in a 16-bit job.
 int AddRealParam(SetupContext& net, const std::string& name, const Shape& shape, DefaultInit init);

@@ -70,6 +70,7 @@ class Fuser {
 
   Chain Describe(const std::vector<int>& members) const {
     Chain chain;
+    chain.dtype = plan_.options.setting.dtype;
     for (const int i : members) {
       const Node& node = plan_.nodes[i];
       const bool read = std::any_of(node.outputs.begin(), node.outputs.end(),

@@ -22,6 +22,7 @@ inline constexpr const char* kFuseUpdatePass = "fuse_update";
 inline constexpr const char* kReuseMemoryPass = "reuse_memory";
 inline constexpr const char* kCapturePass = "capture";
 inline constexpr const char* kLibrariesPass = "libraries";  // See Setting.
+inline constexpr const char* kTilesPass = "tiles";
 
 struct PlanOptions {
   Setting setting;

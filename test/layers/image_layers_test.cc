@@ -152,7 +152,8 @@ TEST_P(ImageLayers, EachPassAndLibraryGivesThePlainResult) {
         Train(ImageJob(layers, {"precision=kFP64", "train_steps=9", "disable_pass=reuse_memory"}),
               {.device = "cpu"});
     const NamedBlobs expected = WeightsOf(plain.model);
-    for (const std::string pass : {"", "fuse_batch_norm", "libraries"}) {
+    for (const std::string pass : {"", "fuse_batch_norm", "fuse_convolution",
+                                   R"(["fuse_convolution", "libraries"])", "tiles"}) {
       const TrainResult planned =
           TrainHere(ImageJob(layers, {"train_steps=9", "disable_pass=" + pass}));
       EXPECT_TRUE(Near(WeightsOf(planned.model), expected, 1e-5)) << "without " << pass << "\n"

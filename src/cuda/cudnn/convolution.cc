@@ -76,7 +76,7 @@ class CudnnConvLayer : public ConvolutionLayer {
     const int64_t largest = std::max({net.source(0).shape.size(), weight_shape().size(),
                                       window_.images * window_.out_pixels() * filters_});
     const bool trains = net.phase() == Phase::kTrain;
-    const Engine::Options options{tf32_ || !IsReal(net.dtype()),
+    const Engine::Options options{net.allows_tf32() || !IsReal(net.dtype()),
                                   int64_t{conf.convolution_conf().workspace_byte_limit()} << 20};
     if (largest <= kMostElements) forward_ = Find(kForward, net, options);
     if (forward_ && trains) {

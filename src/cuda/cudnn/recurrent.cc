@@ -57,7 +57,7 @@ class CudnnRecurrentLayer : public RecurrentLayer {
     Check(cudnnCreateRNNDescriptor(&rnn), "cudnnCreateRNNDescriptor");
     rnn_.reset(rnn);
     const cudnnMathType_t real_math =
-        tf32_ || dtype == DType::kFloat64 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
+        products_.tf32 || dtype == DType::kFloat64 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
     Check(cudnnSetRNNDescriptor_v8(
               rnn, CUDNN_RNN_ALGO_STANDARD, cell_ == Cell::kGru ? CUDNN_GRU : CUDNN_LSTM,
               has_bias_ ? CUDNN_RNN_DOUBLE_BIAS : CUDNN_RNN_NO_BIAS, CUDNN_UNIDIRECTIONAL,

@@ -27,7 +27,6 @@ void ConvolutionLayer::Setup(const LayerProto& conf, SetupContext& net) {
   filters_ = own.num_filters();
   groups_ = own.groups();
   has_bias_ = own.bias_term();
-  tf32_ = net.allows_tf32();
   if (window_.channels % groups_ != 0 || filters_ % groups_ != 0) {
     Fail("groups is {}, and must divide both the {} channels and the {} filters", groups_,
          window_.channels, filters_);
@@ -48,6 +47,8 @@ void ConvolutionLayer::Prepare(const LayerProto&, SetupContext& net) {
   const int64_t wanted = net.device().kind() == DeviceKind::kCpu ? 1 << 19 : 1 << 24;
   const Shape patches{window_.out_pixels(), weight_shape().row_size()};
   images_at_once_ = std::clamp<int64_t>(wanted / patches.size(), 1, window_.images);
+  products_ =
+      ProductOptionsFor(net, {images_at_once_ * patches[0], filters_ / groups_, patches[1]});
   net.AddSaved({weight_shape(), net.dtype()});
   // A few patches are worth keeping for the gradient.
   constexpr int64_t kMostKept = 1 << 23;
@@ -86,7 +87,7 @@ void ConvolutionLayer::ComputeFeature(Phase, const Pass& pass) {
                    .transpose_b = true,
                    .c_pitch = filters_},
                   patches, Tail(pass.buffer(kPackedWeight), piece.weight),
-                  Tail(pass.output(0), piece.y), {tf32_});
+                  Tail(pass.output(0), piece.y), products_);
   });
   AddBias(pass);
 }
@@ -108,11 +109,11 @@ void ConvolutionLayer::ComputeGradient(const Pass& pass) {
                           .transpose_a = true,
                           .a_pitch = filters_},
                          dy, patches, Tail(pass.buffer(kPackedGradient), piece.weight),
-                         {tf32_, piece.x > 0});
+                         products_.Adding(piece.x > 0));
     }
     if (!pass.wants_source_grad(0)) return;
     operators.Multiply({.m = piece.patches(), .n = depth, .k = filters, .a_pitch = filters_}, dy,
-                       Tail(pass.buffer(kPackedWeight), piece.weight), patches, {tf32_});
+                       Tail(pass.buffer(kPackedWeight), piece.weight), patches, products_);
     images.Fold(piece.window, piece.channels, patches, Tail(pass.source_grad(0), piece.x));
   });
   if (pass.wants_param_grad(0)) UnpackWeightGradient(pass.buffer(kPackedGradient), pass);

@@ -20,6 +20,11 @@ class ConvolutionLayer : public Floating<NeuronLayer> {
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
 
+  // After Setup.
+  const Window& window() const { return window_; }
+  int64_t filters() const { return filters_; }
+  int64_t groups() const { return groups_; }
+
  protected:
   // The end of Setup. A variant that cannot serve these shapes calls this one, and the verbs here.
   virtual void Prepare(const LayerProto& conf, SetupContext& net);
@@ -38,7 +43,7 @@ class ConvolutionLayer : public Floating<NeuronLayer> {
   int64_t filters_ = 0;
   int64_t groups_ = 1;
   bool has_bias_ = true;
-  bool tf32_ = false;
+  ProductOptions products_;
 
  private:
   // One group of channels of a few images. The numbers are where it starts in each blob.

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/step_record.h"
 #include "cpu/kernels.h"
+#include "cpu/tiles.h"
 #include "lamina/job.pb.h"
 #include "layers/neuron/activation.h"
 
@@ -31,6 +32,7 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
   output_product_ = {rows, out, in, false, !transpose_};
   source_product_ = {rows, in, out, false, transpose_};
   weight_product_ = {transpose_ ? in : out, transpose_ ? out : in, rows, true, false};
+  products_ = ProductOptionsFor(net, output_product_);
 
   const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(in)));
   net.AddParam("weight", {weight_product_.m, weight_product_.n}, init);
@@ -44,12 +46,18 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
 
 void InnerProductLayer::ComputeFeature(Phase, const Pass& pass) {
   const Blob& y = pass.output(0);
-  cpu::Multiply(output_product_, pass.source(0), pass.param(0), y);
-  if (has_bias_) {
-    cpu::AddBiasAndActivate(activation_, pass.param(1), y);
-  } else if (activates()) {
-    cpu::Activate(activation_, y, y);
+  const bool tiled = products_.tiles && cpu::SuitsTiles(output_product_, y.dtype());
+  const bool rectifies = activation_.kind == Activation::Kind::kRelu;
+  if (tiled) {
+    cpu::MultiplyInTiles(
+        output_product_, pass.source(0).data<float>(), pass.param(0).data<float>(), y.data<float>(),
+        {.bias = has_bias_ ? pass.param(1).data<float>() : nullptr, .rectifies = rectifies});
+    if (rectifies) return;
+  } else {
+    cpu::Multiply(output_product_, pass.source(0), pass.param(0), y, products_);
+    if (has_bias_) return cpu::AddBiasAndActivate(activation_, pass.param(1), y);
   }
+  if (activates()) cpu::Activate(activation_, y, y);
 }
 
 void InnerProductLayer::ComputeGradient(const Pass& pass) {
@@ -57,12 +65,12 @@ void InnerProductLayer::ComputeGradient(const Pass& pass) {
     cpu::ActivationGradient(activation_, pass.output(0), pass.output_grad(0), dz(pass));
   if (has_bias_ && pass.wants_param_grad(1)) cpu::SumRows(dz(pass), pass.param_grad(1));
   if (pass.wants_source_grad(0)) {
-    cpu::Multiply(source_product_, dz(pass), pass.param(0), pass.source_grad(0));
+    cpu::Multiply(source_product_, dz(pass), pass.param(0), pass.source_grad(0), products_);
   }
   if (pass.wants_param_grad(0)) {
     const double alpha = descends_ ? RecordOf(*pass.step()).minus_rate : 1;
-    cpu::Multiply(weight_product_, weight_left(pass), weight_right(pass), pass.param_grad(0), alpha,
-                  descends_ ? 1 : 0);
+    cpu::Multiply(weight_product_, weight_left(pass), weight_right(pass), pass.param_grad(0),
+                  products_.Adding(descends_), alpha);
   }
 }
 

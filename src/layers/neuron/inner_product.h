@@ -34,6 +34,7 @@ class InnerProductLayer : public Real<NeuronLayer>, public DescendingLayer {
   Product output_product_;  // x and W
   Product source_product_;  // dz and W
   Product weight_product_;
+  ProductOptions products_;
   Activation activation_;
   bool transpose_ = false;
   bool has_bias_ = true;

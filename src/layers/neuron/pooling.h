@@ -13,6 +13,8 @@ class PoolingLayer : public Floating<NeuronLayer> {
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
 
+  const PoolingTask& task() const { return task_; }
+
  protected:
   // As in ConvolutionLayer.
   virtual void Prepare(SetupContext& net, const Shape& output);

@@ -27,7 +27,7 @@ class RbmLayer : public Real<NeuronLayer> {
     gaussian_ = conf.rbm_conf().gaussian();
     rounds_ = conf.rbm_conf().cd_k();
     random_ = net.random();
-    tf32_ = net.allows_tf32();
+    products_ = ProductOptionsFor(net, {rows_, hidden_, visible_});
     net.AddParam("weight", {hidden_, visible_},
                  DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(visible_))));
     DeclarationOf(net).params[kWeight].sharers = 2;
@@ -67,8 +67,9 @@ class RbmLayer : public Real<NeuronLayer> {
     const Blob both = contrast(pass.output(0), h);
     operators.SumRows(both, pass.param_grad(kBias));
     const Product product{hidden_, visible_, rows_, true};
-    operators.Multiply(product, both.Rows(0, 1), pass.source(0), pass.param_grad(kWeight), {tf32_});
-    operators.Multiply(product, both.Rows(1, 1), v, pass.param_grad(kWeight), {tf32_, true});
+    operators.Multiply(product, both.Rows(0, 1), pass.source(0), pass.param_grad(kWeight),
+                       products_);
+    operators.Multiply(product, both.Rows(1, 1), v, pass.param_grad(kWeight), products_.Adding());
     if (pass.wants_source_grad(0)) pass.source_grad(0).Zero();
   }
 
@@ -79,7 +80,7 @@ class RbmLayer : public Real<NeuronLayer> {
   void Up(const Pass& pass, const Blob& v, const Blob& h) const {
     const Operators& operators = OperatorsOf(pass.device());
     operators.Multiply({.m = rows_, .n = hidden_, .k = visible_, .transpose_b = true}, v,
-                       pass.param(kWeight), h, {tf32_});
+                       pass.param(kWeight), h, products_);
     operators.AddBias(pass.param(kBias), h);
     if (!gaussian_) operators.Activate({Activation::Kind::kSigmoid}, h, h);
   }
@@ -90,7 +91,7 @@ class RbmLayer : public Real<NeuronLayer> {
     KernelsOf<SamplingKernels>(pass.device())
         .Sample(random_.Fork(round), pass.step(), gaussian_, h, pass.buffer(kHidden));
     operators.Multiply({rows_, visible_, hidden_}, pass.buffer(kHidden), pass.param(kWeight), v,
-                       {tf32_});
+                       products_);
     operators.AddBias(pass.param(kVisibleBias), v);
     operators.Activate({Activation::Kind::kSigmoid}, v, v);
   }
@@ -101,7 +102,7 @@ class RbmLayer : public Real<NeuronLayer> {
   bool gaussian_ = false;
   int rounds_ = 1;
   Random random_{0};
-  bool tf32_ = false;
+  ProductOptions products_;
 };
 
 }  // namespace

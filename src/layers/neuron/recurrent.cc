@@ -29,7 +29,7 @@ void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
   in_ = x[-1];
   hidden_ = own.dim_hidden();
   has_bias_ = own.bias_term();
-  tf32_ = net.allows_tf32();
+  products_ = ProductOptionsFor(net, {rows_, gate_width(), hidden_});
   if (std::max({rows_ * steps_, steps_ * gate_width(), in_}) > INT32_MAX) {
     Fail("a batch may have at most 2^31 - 1 steps, and a row as many gates");
   }
@@ -90,7 +90,7 @@ void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
                         has_bias_ ? pass.param(kHiddenBias) : Blob(),
                         initial(pass)};
   operators.Multiply({.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true},
-                     pass.source(0), pass.param(kInputWeight), blobs.gates, {tf32_});
+                     pass.source(0), pass.param(kInputWeight), blobs.gates, products_);
   const Product recurrence{.m = rows_,
                            .n = gate_width(),
                            .k = hidden_,
@@ -98,12 +98,12 @@ void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
                            .a_pitch = steps_ * hidden_};
   if (has_initial_) {
     operators.Multiply({.m = rows_, .n = gate_width(), .k = hidden_, .transpose_b = true},
-                       blobs.initial, pass.param(kHiddenWeight), blobs.recurrent, {tf32_});
+                       blobs.initial, pass.param(kHiddenWeight), blobs.recurrent, products_);
   }
   for (int64_t t = 0; t < steps_; ++t) {
     if (t > 0)
       operators.Multiply(recurrence, Tail(y, (t - 1) * hidden_), pass.param(kHiddenWeight),
-                         blobs.recurrent, {tf32_});
+                         blobs.recurrent, products_);
     KernelsOf<CellKernels>(pass.device()).Step(cell_, blobs, t);
   }
 }
@@ -126,11 +126,11 @@ void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
     KernelsOf<CellKernels>(pass.device()).StepGradient(cell_, blobs, t);
     if (t > 0)
       operators.Multiply(recurrence, Tail(blobs.hidden_grads, t * gate_width()),
-                         pass.param(kHiddenWeight), blobs.recurrent, {tf32_});
+                         pass.param(kHiddenWeight), blobs.recurrent, products_);
   }
   if (pass.wants_source_grad(0)) {
     operators.Multiply({rows_ * steps_, in_, gate_width()}, blobs.input_grads,
-                       pass.param(kInputWeight), pass.source_grad(0), {tf32_});
+                       pass.param(kInputWeight), pass.source_grad(0), products_);
   }
   if (has_initial_ && pass.wants_source_grad(1)) ComputeInitialGradient(pass, blobs);
   ComputeParamGradients(pass, blobs);
@@ -142,7 +142,8 @@ void RecurrentLayer::ComputeInitialGradient(const Pass& pass, const CellBlobs& b
   if (carries) operators.Convert(blobs.carry, pass.source_grad(1));
   operators.Multiply(
       {.m = rows_, .n = hidden_, .k = gate_width(), .a_pitch = steps_ * gate_width()},
-      blobs.hidden_grads, pass.param(kHiddenWeight), pass.source_grad(1), {tf32_, carries});
+      blobs.hidden_grads, pass.param(kHiddenWeight), pass.source_grad(1),
+      products_.Adding(carries));
 }
 
 void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& blobs) const {
@@ -153,7 +154,7 @@ void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& bl
     operators.SumRows(blobs.hidden_grads, pass.param_grad(kHiddenBias));
   if (pass.wants_param_grad(kInputWeight)) {
     operators.Multiply({gate_width(), in_, rows_ * steps_, true}, blobs.input_grads, pass.source(0),
-                       pass.param_grad(kInputWeight), {tf32_});
+                       pass.param_grad(kInputWeight), products_);
   }
   if (!pass.wants_param_grad(kHiddenWeight)) return;
   const Blob& grad = pass.param_grad(kHiddenWeight);
@@ -163,7 +164,7 @@ void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& bl
                         .k = rows_,
                         .transpose_a = true,
                         .a_pitch = steps_ * gate_width()},
-                       blobs.hidden_grads, blobs.initial, grad, {tf32_});
+                       blobs.hidden_grads, blobs.initial, grad, products_);
   }
   if (steps_ == 1) return has_initial_ ? void() : grad.Zero();
   // Each step's gradient meets the state before it. With those of the first steps at 0, that is one
@@ -171,7 +172,8 @@ void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& bl
   KernelsOf<ElementKernels>(pass.device())
       .ZeroRuns({rows_, gate_width(), 0, steps_ * gate_width()}, blobs.hidden_grads);
   operators.Multiply({gate_width(), hidden_, rows_ * steps_ - 1, true},
-                     Tail(blobs.hidden_grads, gate_width()), blobs.y, grad, {tf32_, has_initial_});
+                     Tail(blobs.hidden_grads, gate_width()), blobs.y, grad,
+                     products_.Adding(has_initial_));
 }
 
 LAMINA_REGISTER(registry) {

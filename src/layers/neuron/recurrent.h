@@ -34,7 +34,7 @@ class RecurrentLayer : public Floating<NeuronLayer> {
   int64_t in_ = 0;
   int64_t hidden_ = 0;
   bool has_bias_ = true;
-  bool tf32_ = false;
+  ProductOptions products_;
   bool has_initial_ = false;
 
  private:
