@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/division.h"
-#include "cpu/parallel.h"
+#include "cpu/share_out.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/direct_convolution.cc"
@@ -283,9 +283,11 @@ class ImageWorker {
 template <class Work>
 void ForWorkers(const DirectConvolution& task, const Geometry& sizes,
                 const DirectOperands& operands, const Work& work) {
-  const int64_t cost = task.window.images / task.workers * task.window.out_pixels() * task.patch();
-  ParallelFor(task.workers, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index)
+  const int64_t shares = std::min<int64_t>(Threads(), task.workers);
+  const int64_t pieces = CeilDiv(task.workers, shares);
+  const int64_t cost = task.window.images / shares * task.window.out_pixels() * task.patch();
+  ShareOut(shares, pieces, cost, [&](int64_t share, int64_t piece) {
+    if (const int64_t index = share * pieces + piece; index < task.workers)
       work(ImageWorker(task, sizes, operands, index),
            Division::Part(task.window.images, index, task.workers));
   });

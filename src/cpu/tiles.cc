@@ -1,7 +1,7 @@
 #include "cpu/tiles.h"
 
 #include "core/division.h"
-#include "cpu/parallel.h"
+#include "cpu/share_out.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/tiles.cc"
@@ -61,33 +61,34 @@ void PackTransposed(const float* from, int64_t stride, int64_t rows, int64_t dep
   }
 }
 
-// One thread's part of a product.
-class Region {
+class TiledProduct {
  public:
-  Region(const Product& product, const float* a, const float* b, float* c)
-      : p_(product), a_(a), b_(b), c_(c) {}
+  TiledProduct(const Product& product, const float* a, const float* b, float* c)
+      : p_(product),
+        a_(a),
+        b_(b),
+        c_(c),
+        depth_(RoundUp(CeilDiv(p_.k, CeilDiv(p_.k, kMostDepth)), 16)) {}
 
-  void Multiply(Division::Range rows, Division::Range columns, const Epilogue& epilogue) const {
-    const int64_t depth = RoundUp(CeilDiv(p_.k, CeilDiv(p_.k, kMostDepth)), 16);
-    const int64_t panels = CeilDiv(columns.count, kPanel);
-    const int64_t width = CeilDiv(panels, CeilDiv(panels, kBlockFloats / kPanel / depth)) * kPanel;
-    const auto block_at = [&](int64_t k, int64_t column) {
-      return Block{k, std::min(depth, p_.k - k), column,
-                   std::min(width, columns.first + columns.count - column)};
-    };
-    for (Block block = block_at(0, columns.first); block.width > 0;) {
-      const bool last = block.k + depth >= p_.k;
-      const Block next =
-          last ? block_at(0, block.column + width) : block_at(block.k + depth, block.column);
-      MultiplyBlock(rows, block, next,
-                    {epilogue.alpha, epilogue.adds || block.k > 0,
-                     last && epilogue.bias != nullptr ? epilogue.bias + block.column : nullptr,
+  int64_t most_panels() const { return kBlockFloats / kPanel / depth_; }
+
+  // A part of C, of up to that many panels. The thread will likely take the columns `then` next.
+  void Multiply(Division::Range rows, Division::Range columns, Division::Range then,
+                const Epilogue& epilogue) const {
+    for (int64_t k = 0; k < p_.k; k += depth_) {
+      const bool last = k + depth_ >= p_.k;
+      MultiplyBlock(rows, BlockAt(k, columns),
+                    last ? BlockAt(0, then) : BlockAt(k + depth_, columns),
+                    {epilogue.alpha, epilogue.adds || k > 0,
+                     last && epilogue.bias != nullptr ? epilogue.bias + columns.first : nullptr,
                      last && epilogue.rectifies});
-      block = next;
     }
   }
 
  private:
+  Block BlockAt(int64_t k, Division::Range columns) const {
+    return {k, std::min(depth_, p_.k - k), columns.first, columns.count};
+  }
   const float* Start(const Block& block) const {
     return b_ + (p_.transpose_b ? block.column * p_.k + block.k : block.k * p_.n + block.column);
   }
@@ -140,6 +141,7 @@ class Region {
   Product p_;
   const float *a_, *b_;
   float* c_;
+  int64_t depth_;  // Of a block.
 };
 
 // Into how many bands of columns to cut C for so many threads, each band into bands of rows. Each
@@ -160,26 +162,35 @@ int64_t ColumnBands(const Product& product, int64_t threads) {
   return best;
 }
 
-// Part `index` of `parts` of a length, in whole units.
-Division::Range PartOf(int64_t length, int64_t unit, int64_t index, int64_t parts) {
-  const Division::Range units = Division::Part(CeilDiv(length, unit), index, parts);
-  return {units.first * unit, std::min(units.count * unit, length - units.first * unit)};
+// Part `index` of `parts` of a range, in whole units. It is empty past the last.
+Division::Range PartOf(Division::Range all, int64_t unit, int64_t index, int64_t parts) {
+  const Division::Range units = Division::Part(CeilDiv(all.count, unit), index, parts);
+  return {all.first + units.first * unit,
+          std::min(units.count * unit, all.count - units.first * unit)};
 }
 
 void MultiplyInTiles(const Product& product, const float* a, const float* b, float* c,
                      const Epilogue& epilogue) {
-  constexpr int64_t kWorthSharing = 1 << 18;
-  const double work = static_cast<double>(product.m) *
-                      static_cast<double>(RoundUp(product.n, kLanes<float>) * product.k);
+  constexpr int64_t kWorthSharing = 1 << 18;  // In multiplications.
+  constexpr int64_t kWorthAPiece = 1 << 21;
+  constexpr int64_t kPiecesToBalance = 6;
+  const int64_t work =
+      std::min<int64_t>(product.m * RoundUp(product.n, kLanes<float>), INT32_MAX) * product.k;
   const int64_t threads = work < kWorthSharing ? 1 : Threads();
   const int64_t bands = ColumnBands(product, threads);
-  const Region region(product, a, b, c);
-  ParallelFor(threads / bands * bands, kWorthSharing, [&](int64_t begin, int64_t end) {
-    for (int64_t part = begin; part < end; ++part) {
-      const Division::Range rows = PartOf(product.m, kTileRows, part / bands, threads / bands);
-      const Division::Range columns = PartOf(product.n, kLanes<float>, part % bands, bands);
-      if (rows.count > 0 && columns.count > 0) region.Multiply(rows, columns, epilogue);
-    }
+  const int64_t row_bands = threads / bands;
+  const TiledProduct tiled(product, a, b, c);
+  const int64_t panels = CeilDiv(product.n, bands * kPanel);
+  const int64_t pieces = std::max(
+      CeilDiv(panels, tiled.most_panels()),
+      std::min({panels, work / threads / kWorthAPiece, threads > 1 ? kPiecesToBalance : 1}));
+  ShareOut(bands * row_bands, pieces, kWorthSharing, [&](int64_t share, int64_t piece) {
+    const Division::Range rows = PartOf({0, product.m}, kTileRows, share / bands, row_bands);
+    const Division::Range band = PartOf({0, product.n}, kLanes<float>, share % bands, bands);
+    if (rows.count <= 0 || band.count <= 0) return;
+    const Division::Range columns = PartOf(band, kPanel, piece, pieces);
+    if (columns.count > 0)
+      tiled.Multiply(rows, columns, PartOf(band, kPanel, piece + 1, pieces), epilogue);
   });
 }
 

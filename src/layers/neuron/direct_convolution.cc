@@ -81,6 +81,14 @@ bool IsSmall(const cpu::DirectConvolution& task) {
           times(w.out_pixels(), task.patch(), filters) <= kMostWorkForOneThread);
 }
 
+// Several for each thread let a quick one take over from a slow one, but each has sums to add up.
+int64_t WorkersFor(int64_t images) {
+  constexpr int64_t kLeastImages = 8;
+  const int64_t threads = Threads();
+  return std::min(images, threads * std::clamp<int64_t>(images / threads / kLeastImages, 1,
+                                                        threads > 1 ? 4 : 1));
+}
+
 class DirectConvFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
@@ -88,7 +96,7 @@ class DirectConvFusion : public Fusion {
     if (head == nullptr || chain.dtype != DType::kFloat32 || !cpu::HasTiles()) return {};
     const Window& w = head->window();
     cpu::DirectConvolution task{
-        .window = w, .filters = head->filters(), .workers = std::min<int64_t>(Threads(), w.images)};
+        .window = w, .filters = head->filters(), .workers = WorkersFor(w.images)};
     if (head->groups() > 1 || w.y.dilation > 1 || w.x.dilation > 1 || !IsSmall(task)) return {};
     int count = 1;
     while (Absorb(chain, count, task)) ++count;
