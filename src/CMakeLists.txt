@@ -41,6 +41,7 @@ target_include_directories(lamina PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
 target_include_directories(lamina SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>
                            PRIVATE ${LAMINA_OPENBLAS_INCLUDE} ${LAMINA_FAST_FLOAT_INCLUDE})
 target_compile_options(lamina PRIVATE -fno-semantic-interposition)
+target_link_options(lamina PRIVATE LINKER:-z,nodelete)  # Its threads would outlive a dlclose.
 
 # What the engine's own parts need beyond include/: the command line, the modules and the tests.
 add_library(lamina_internal INTERFACE)

@@ -1,5 +1,6 @@
-// Matrix products by OpenBLAS. Lamina's own threads each take a band of the result and call it
-// single-threaded: on the thin products of an MLP, OpenBLAS's threading costs more than it gains.
+// Matrix products by OpenBLAS, where tiles.h does not serve. Lamina's own threads each take a band
+// of the result and call it single-threaded: on the thin products of an MLP, OpenBLAS's threading
+// costs more than it gains.
 #include <cblas.h>
 #include <omp.h>
 
@@ -99,8 +100,6 @@ void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& 
   constexpr int64_t kProductsAsCostlyAsAnElement = 32;
   const bool by_rows = product.m >= product.n;
   const int64_t cost = (by_rows ? product.n : product.m) * product.k / kProductsAsCostlyAsAnElement;
-  Threads();  // Settles the default before SerialBlas hides OpenMP's.
-  const SerialBlas serial;
   constexpr int64_t kUnit = 32;  // So that bands start on cache lines.
   static const int64_t kMostCallers = MostCallers();
   ReserveBuffers(std::min<int64_t>(Threads(), kMostCallers));
@@ -110,6 +109,7 @@ void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& 
       kUnit);
   DispatchReal(c.dtype(), [&]<class T>() {
     ParallelFor(CeilDiv(length, unit), cost * unit, [&](int64_t first, int64_t last) {
+      const SerialBlas serial;
       const int64_t begin = first * unit;
       const int64_t count = std::min(last * unit, length) - begin;
       Band<T>(product, by_rows ? begin : 0, by_rows ? count : product.m, by_rows ? 0 : begin,

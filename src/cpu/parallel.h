@@ -1,13 +1,12 @@
 #pragma once
 
-#include <omp.h>
-
-#include <cstdint>
-
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 #include <exception>
 #include <mutex>
+
+#include "cpu/team.h"
 #include "lamina/device.h"
 
 namespace lamina::cpu {
@@ -20,21 +19,12 @@ void ParallelFor(int64_t count, int64_t cost, const Work& work) {
   // Either one thread or all: libgomp ends and restarts threads whenever the team's size changes.
   const int threads = count > 1 && count * cost >= kWorthWaking ? Threads() : 1;
   if (threads == 1) return work(int64_t{0}, count);
-  std::exception_ptr failure;  // None may leave a parallel region, and memory can run out in one.
-#pragma omp parallel num_threads(threads)
-  {
-    const int64_t team = omp_get_num_threads();
-    const int64_t member = omp_get_thread_num();
-    const int64_t begin = count * member / team;
-    const int64_t end = count * (member + 1) / team;
-    try {
-      if (begin < end) work(begin, end);
-    } catch (...) {
-#pragma omp critical
-      failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
+  const auto run = [&](int share) {
+    const int64_t begin = count * share / threads;
+    const int64_t end = count * (share + 1) / threads;
+    if (begin < end) work(begin, end);
+  };
+  RunShares(threads, std::cref(run));
 }
 
 // The same over elements, with shares that start on cache lines.

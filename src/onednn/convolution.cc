@@ -7,6 +7,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "core/module.h"
+#include "cpu/team.h"
 
 namespace lamina::onednn {
 namespace {
@@ -148,6 +149,7 @@ class OnednnConvLayer : public ConvolutionLayer {
   }
 
   void Run(Operation& operation, const Pass& pass, std::unordered_map<int, memory> arguments) {
+    cpu::JoinOpenMp();
     if (!operation.primitive) operation.primitive = dnnl::primitive(operation.plan);
     arguments[DNNL_ARG_SCRATCHPAD] =
         Wrap(operation.plan.scratchpad_desc(), pass.buffer(kScratchpad));
