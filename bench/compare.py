@@ -29,6 +29,8 @@ WORKLOADS = {
     "mlp-deep": ["mlp-deep"],
     "mlp-wide": ["mlp-wide"],
     "mlp-table": ["--mlp", "37-200-100-3", "--batch", "100"],
+    "mlp-tiny": ["--mlp", "20-64-64-2", "--batch", "32"],
+    "mlp-classes": ["--mlp", "300-512-384-100", "--batch", "256"],
     "lenet": ["lenet"],
     "resnet18": ["resnet18"],
     "char-gru": ["char-gru"],
@@ -173,11 +175,15 @@ def describe_machine(args: argparse.Namespace) -> str:
     return ", ".join(parts) + f"; median (least-most) of {args.rounds} rounds"
 
 
+def default_program() -> str:
+    bundled = HERE.parent / "lamina"
+    return str(bundled if bundled.is_file() else HERE.parent / "build/lamina")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    bundled = HERE.parent / "lamina"
     bundled_data = HERE.parent / "fashion-mnist"
     parser.add_argument(
         "workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; the default is all that suit"
@@ -194,9 +200,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--data", default=str(bundled_data) if bundled_data.exists() else INSTALLED_DATA
     )
-    parser.add_argument(
-        "--lamina", default=str(bundled if bundled.is_file() else HERE.parent / "build/lamina")
-    )
+    parser.add_argument("--lamina", default=default_program())
     args = parser.parse_args()
     usual = [name for name in WORKLOADS if args.device == "gpu" or name not in FOR_GPUS]
     args.workloads = args.workloads or usual

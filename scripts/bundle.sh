@@ -12,12 +12,12 @@ install_packages patchelf xz-utils binutils
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 top=$stage/lamina
-mkdir -p "$top/lib" "$top/test" "$top/scripts" "$(dirname "$archive")"
+mkdir -p "$top/lib" "$top/test" "$(dirname "$archive")"
 find "$build" -maxdepth 1 -type f -executable -exec cp {} "$top" \;
 cp -a "$build/lib/." "$top/lib"
 cp -r LICENSE README.md conf bench docs examples "$top"
 cp -r --parents test/reference test/formats test/fuzz/corpus "$top"
-cp scripts/gpu-test.sh "$top/scripts"
+cp --parents scripts/gpu-test.sh test/mpi/cut_link.sh "$top"
 [[ ${3:-} != --with-data ]] || cp -rL /usr/share/datasets/fashion-mnist "$top"
 if [[ ${3:-} == --with-data && -d ${LAMINA_TEST_DATA:-}/data/tinyshakespeare ]]; then
   mkdir "$top/data" && cp -rL "$LAMINA_TEST_DATA/data/tinyshakespeare" "$top/data"
@@ -27,7 +27,9 @@ fi
 
 hosts_own='^(lib(cu|nv|nccl|mpi|lamina)|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so|ld-linux)'
 mapfile -t ours < <(find "$top" -maxdepth 1 -type f -executable; find "$top/lib" -type f)
-ldd "${ours[@]}" | awk '$2 == "=>" && $3 ~ /^\// { print $1, $3 }' | sort -u |
+# What the MPI module needs comes with the host's MPI.
+mapfile -t roots < <(printf '%s\n' "${ours[@]}" | grep -v '/mpi\.so$')
+ldd "${roots[@]}" | awk '$2 == "=>" && $3 ~ /^\// { print $1, $3 }' | sort -u |
   grep -Ev "$hosts_own" | while read -r name path; do cp -L "$path" "$top/lib/$name"; done
 strip --strip-unneeded "${ours[@]}"
 for file in "${ours[@]}" "$top"/lib/*.so*; do

@@ -14,7 +14,7 @@ fi
 sanitize() { compute-sanitizer --error-exitcode 1 --target-processes application-only "$@" --gtest_brief=1; }
 # Left out: tests that only start other processes, and those that fill the card.
 sanitize --tool memcheck "$tests" \
-  --gtest_filter="$on_gpu-Slow*:Commands.*:Plugins.*:ReadyJobs.*:Singas*:Fitting.*:Kills.*:Faults.*:*DoesNotFit*"
+  --gtest_filter="$on_gpu-Slow*:Commands.*:Plugins.*:ReadyJobs.*:Singas*:Fitting.*:Kills.*:*Faults.*:SeveralRanks.*:NamedGpu.*:*DoesNotFit*"
 # This is far slower, so it takes only Lamina's own kernels, in the tests that reach each of them.
 sanitize --tool racecheck --kernel-name kns=lamina "$tests" \
   --gtest_filter='*OfEachKernel/gpu:*AgainstPyTorch.*/gpu:Updaters.*/gpu:Gpu.TrainsInBf16*:*OtherKernels/gpu'

@@ -7,6 +7,7 @@
 #include "cli/rank_flags.h"
 #include "core/machine.h"
 #include "core/text.h"
+#include "train/gradient_sum.h"
 #include "train/synthetic.h"
 
 namespace lamina::cli {
@@ -22,6 +23,8 @@ Json ToJson(const PlannedJob& planned, const StepTimes& times) {
             {"device", planned.device().name()}, {"hardware", planned.device().description()},
             {"ranks", planned.ranks().size()},   {"params", planned.params().count()},
             {"bytes", planned.memory().total()}, {"peak_rss_bytes", PeakResidentBytes()}};
+  if (planned.ranks().several())
+    json["buckets"] = BucketBytes(planned.train_net().plan(), planned.params());
   for (const auto& [name, us] : times.ops_us)
     json["layers"].push_back({{"name", name}, {"us", us}});
   return json;

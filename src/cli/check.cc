@@ -74,14 +74,6 @@ std::string ToText(const NeuralNet& net) {
   return text + '\n';
 }
 
-// In which the ranks add their gradients up.
-std::vector<int64_t> BucketBytes(const PlannedJob& planned) {
-  std::vector<int64_t> bytes;
-  for (const Bucket& bucket : FindBuckets(planned.train_net().plan(), planned.params()))
-    bytes.push_back(bucket.size * SizeOf(planned.params().dtype()));
-  return bytes;
-}
-
 std::string ToText(const PlannedJob& planned) {
   std::string text;
   for (const Phase phase : kPhases) {
@@ -111,7 +103,8 @@ Json ToJson(const PlannedJob& planned) {
             {"steps", planned.total_steps()},
             {"rows", planned.train_net().batches().rows}};
   if (planned.ranks().several())
-    json.update({{"ranks", planned.ranks().size()}, {"buckets", BucketBytes(planned)}});
+    json.update({{"ranks", planned.ranks().size()},
+                 {"buckets", BucketBytes(planned.train_net().plan(), planned.params())}});
   for (const Phase phase : kPhases) {
     const NeuralNet* net = planned.net(phase);
     if (net == nullptr) continue;

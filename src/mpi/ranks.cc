@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <numeric>
 
 #include "core/backend_report.h"
@@ -121,11 +122,12 @@ class MpiRanks : public Ranks {
     Call(MPI_Finalize);
   }
 
-  static Pending StartReducing(const Blob& blob, MPI_Op op) {
-    Pending pending{{blob}};
-    Call(MPI_Iallreduce, MPI_IN_PLACE, blob.raw(), static_cast<int>(blob.size()),
-         blob.dtype() == DType::kFloat64 ? MPI_DOUBLE : MPI_FLOAT, op, MPI_COMM_WORLD,
-         &pending.request);
+  // In place, or from `own` if that is given.
+  static Pending StartReducing(const Blob& blob, MPI_Op op, const Blob& own = {}) {
+    Pending pending{{blob, own}};
+    Call(MPI_Iallreduce, own.empty() ? MPI_IN_PLACE : own.raw(), blob.raw(),
+         static_cast<int>(blob.size()), blob.dtype() == DType::kFloat64 ? MPI_DOUBLE : MPI_FLOAT,
+         op, MPI_COMM_WORLD, &pending.request);
     return pending;
   }
 
@@ -169,7 +171,7 @@ class MpiReducer : public Reducer {
 
   void Start(const Blob& blob) override {
     ForPieces(blob, [&](const Blob& piece) {
-      pending_.push_back(MpiRanks::StartReducing(piece, MPI_SUM));
+      pending_.push_back(MpiRanks::StartReducing(piece, MPI_SUM, CopyToSend(piece)));
     });
   }
   // MPI works only while it is being called.
@@ -182,7 +184,18 @@ class MpiReducer : public Reducer {
   void Sum(const Blob& blob) override { ranks_->Reduce(blob); }
 
  private:
+  // In place, Open MPI sends whole buckets up a tree and down again. From a copy, and with four
+  // ranks or more, each adds up a part. Forcing that algorithm gives wrong sums in 4.1.1.
+  Blob CopyToSend(const Blob& piece) {
+    if (ranks_->size() < 4) return {};
+    Blob& copy = copies_[piece.raw()];
+    if (copy.size() != piece.size() || copy.empty()) copy = Blob(piece.spec());
+    copy.CopyFrom(piece);
+    return copy;
+  }
+
   MpiRanks* ranks_ = nullptr;
+  std::map<const void*, Blob> copies_;
   std::deque<Pending> pending_;
 };
 

@@ -40,6 +40,13 @@ std::vector<Bucket> FindBuckets(const Plan& plan, const ParamStore& params) {
   return buckets;
 }
 
+std::vector<int64_t> BucketBytes(const Plan& plan, const ParamStore& params) {
+  std::vector<int64_t> bytes;
+  for (const Bucket& bucket : FindBuckets(plan, params))
+    bytes.push_back(bucket.size * SizeOf(params.dtype()));
+  return bytes;
+}
+
 GradientSum::GradientSum(const NeuralNet& net, const ParamStore& params, Ranks& ranks)
     : net_(&net), params_(&params), ranks_(&ranks) {
   if (net.batches().division.passes > 1) earlier_ = Blob(params.grads_spec(), net.device());

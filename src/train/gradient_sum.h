@@ -17,6 +17,7 @@ struct Bucket {
 
 // In the order in which they fill.
 std::vector<Bucket> FindBuckets(const Plan& plan, const ParamStore& params);
+std::vector<int64_t> BucketBytes(const Plan& plan, const ParamStore& params);
 
 class GradientSum {
  public:

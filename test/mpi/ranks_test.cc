@@ -104,7 +104,7 @@ TEST_P(SeveralRanks, FillSeveralBuckets) {
   EXPECT_GT(Json::parse(Lamina(check + "--ranks 2 --json").out)["buckets"].size(), 2);
   EXPECT_THAT(Lamina(check).out, HasSubstr("fuse_update"));
   EXPECT_THAT(Lamina(check + "--ranks 2").out, Not(HasSubstr("fuse_update")));
-  ExpectAsOneProcess("--set updater.type=kSGD", {"--ranks 3"});
+  ExpectAsOneProcess("--set updater.type=kSGD", {"--ranks 3", "--ranks 4", "--ranks 5"});
 }
 
 TEST_P(SeveralRanks, TakeSixtyFiveRowsUnderMpirunAndSpeakOnce) {

@@ -6,6 +6,7 @@
 #include <regex>
 #include <string>
 
+#include <cstdlib>
 #include "model/model_file.h"
 #include "support/fixtures.h"
 #include "train/workspace.h"
@@ -28,6 +29,7 @@ class RanksTest : public DeviceTest {
     if (!fs::exists(BuildFolder() / "lib/lamina/mpi.so"))
       SkipUnlessRequired("LAMINA_REQUIRE_DATA", "this build has no MPI module");
     WriteBytes("job.conf", ToyJobText());
+    setenv("LSAN_OPTIONS", "detect_leaks=0", 1);  // Open MPI leaks, in plugins that it unloads.
   }
 
   std::string TrainCommand(const std::string& flags) const {
