@@ -66,14 +66,16 @@ void Gather(const Blob& data, const int64_t* rows, double mean, double scale, co
   DispatchReal(batch.dtype(), [&]<class T>() {
     Dispatch<uint8_t, T>(data.dtype(), [&]<class From>() {
       ParallelFor(batch.shape()[0], width, [&](int64_t begin, int64_t end) {
-        constexpr int64_t kRowsAhead = 2;
+        constexpr int64_t kRowsAhead = 6;
         constexpr int64_t kLine = 64 / sizeof(From);
         const From* from = data.data<From>();
-        for (int64_t r = begin; r < end; ++r) {
+        for (int64_t r = begin, fetched = begin; r < end; ++r) {
           // Shuffled rows are far apart, where the processor's own prefetcher cannot follow.
-          const From* later = from + rows[std::min(r + kRowsAhead, end - 1)] * width;
-          for (int64_t i = 0; i < std::min(width, 16 * kLine); i += kLine) {
-            __builtin_prefetch(later + i);
+          for (; fetched < std::min(r + kRowsAhead, end); ++fetched) {
+            const From* later = from + rows[fetched] * width;
+            for (int64_t i = 0; i < std::min(width, 16 * kLine); i += kLine)
+              __builtin_prefetch(later + i);
+            __builtin_prefetch(later + width - 1);
           }
           ScaleRow(from + rows[r] * width, static_cast<T>(mean), static_cast<T>(scale),
                    batch.data<T>() + r * width, width);

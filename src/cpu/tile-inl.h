@@ -80,15 +80,15 @@ class Lookahead {
   int64_t rows_ = 0, width_ = 0, stride_ = 0, lines_ = 0, at_ = 0;
 };
 
-template <int kVectors>
+template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyPanel(const Tile& tile, const Walk& walk, const Panels& panels,
                                 int64_t column, const Epilogue& epilogue, Lookahead& ahead) {
   using V = Vector<float>;
   const Tag<float> d;
-  V sums[kTileRows]
+  V sums[kRows]
         [kVectors];  // NOLINT(modernize-avoid-c-arrays): a template would drop V's alignment.
 #pragma GCC unroll 6
-  for (int r = 0; r < kTileRows; ++r) {
+  for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
       sums[r][v] = hn::Zero(d);
@@ -105,7 +105,7 @@ HWY_NOINLINE void MultiplyPanel(const Tile& tile, const Walk& walk, const Panels
     const float* const end = b + std::min(left, walk.run) * row_stride;
     for (int64_t at = start; b != end; b += row_stride, at += step) {
 #pragma GCC unroll 6
-      for (int r = 0; r < kTileRows; ++r) {
+      for (int r = 0; r < kRows; ++r) {
         const V number = hn::Set(d, a[r][at]);
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v)
@@ -118,7 +118,7 @@ HWY_NOINLINE void MultiplyPanel(const Tile& tile, const Walk& walk, const Panels
   const int64_t last =
       std::min(panels.columns - column - (kVectors - 1) * kLanes<float>, kLanes<float>);
 #pragma GCC unroll 6
-  for (int r = 0; r < kTileRows; ++r) {
+  for (int r = 0; r < kRows; ++r) {
     if (r == tile.rows) return;
     float* const c = tile.c[r];
 #pragma GCC unroll 4
@@ -138,8 +138,12 @@ HWY_NOINLINE void MultiplyPanel(const Tile& tile, const Walk& walk, const Panels
 template <int kVectors = kTileVectors>
 HWY_INLINE void MultiplyTile(const Tile& tile, const Walk& walk, const Panels& panels,
                              const Epilogue& epilogue, Lookahead& ahead, int64_t column = 0) {
-  for (; panels.columns - column > (kVectors - 1) * kLanes<float>; column += kPanel)
-    MultiplyPanel<kVectors>(tile, walk, panels, column, epilogue, ahead);
+  for (; panels.columns - column > (kVectors - 1) * kLanes<float>; column += kPanel) {
+    const auto multiply = tile.rows > 4   ? MultiplyPanel<kTileRows, kVectors>
+                          : tile.rows > 2 ? MultiplyPanel<4, kVectors>
+                                          : MultiplyPanel<2, kVectors>;
+    multiply(tile, walk, panels, column, epilogue, ahead);
+  }
   if constexpr (kVectors > 1)
     MultiplyTile<kVectors - 1>(tile, walk, panels, epilogue, ahead, column);
 }

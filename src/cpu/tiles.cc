@@ -151,7 +151,7 @@ int64_t ColumnBands(const Product& product, int64_t threads) {
   constexpr int64_t kToPackAVector = 12;
   const int64_t to_share_a_row = product.c_stride() % kFloatsInALine == 0 ? 200 : 600;
   const auto cost = [&](int64_t bands) {
-    const int64_t rows = RoundUp(CeilDiv(product.m, threads / bands), kTileRows);
+    const int64_t rows = RoundUp(CeilDiv(product.m, threads / bands), 2);
     const int64_t vectors = std::max<int64_t>(CeilDiv(product.n, bands * kLanes<float>), 2);
     return (rows + kToPackAVector) * vectors * product.k + (bands > 1 ? rows * to_share_a_row : 0);
   };
@@ -185,7 +185,7 @@ void MultiplyInTiles(const Product& product, const float* a, const float* b, flo
       CeilDiv(panels, tiled.most_panels()),
       std::min({panels, work / threads / kWorthAPiece, threads > 1 ? kPiecesToBalance : 1}));
   ShareOut(bands * row_bands, pieces, kWorthSharing, [&](int64_t share, int64_t piece) {
-    const Division::Range rows = PartOf({0, product.m}, kTileRows, share / bands, row_bands);
+    const Division::Range rows = PartOf({0, product.m}, 2, share / bands, row_bands);
     const Division::Range band = PartOf({0, product.n}, kLanes<float>, share % bands, bands);
     if (rows.count <= 0 || band.count <= 0) return;
     const Division::Range columns = PartOf(band, kPanel, piece, pieces);
