@@ -20,7 +20,10 @@ from compare import HERE, default_program, measure, spread, take_turns
 # What the estimate assumes of a sum: bytes a microsecond through each GPU, and its microseconds.
 GPUS_IN_A_MACHINE = 8
 NVLINK = (300e3, 20)
-NETWORKS = {"InfiniBand, 400 Gb/s a GPU": (40e3 * GPUS_IN_A_MACHINE, 60), "Ethernet, 100 Gb/s a machine": (10e3, 200)}
+NETWORKS = {
+    "InfiniBand, 400 Gb/s a GPU": (40e3 * GPUS_IN_A_MACHINE, 60),
+    "Ethernet, 100 Gb/s a machine": (10e3, 200),
+}
 
 
 def job_of(name: str) -> Path:
@@ -28,20 +31,36 @@ def job_of(name: str) -> Path:
 
 
 def bench(name: str, args: argparse.Namespace, *flags: str) -> list[str]:
-    return [args.lamina, "bench", str(job_of(name)), "--synthetic", "--json", "--device=cpu", *flags]
+    return [
+        args.lamina,
+        "bench",
+        str(job_of(name)),
+        "--synthetic",
+        "--json",
+        "--device=cpu",
+        *flags,
+    ]
 
 
 def on_ranks(ranks: int, rows_each: int) -> list[str]:
-    return ["--threads=1", f"--ranks={ranks}", f"--set=layer.data.store_conf.batchsize={ranks * rows_each}"]
+    return [
+        "--threads=1",
+        f"--ranks={ranks}",
+        f"--set=layer.data.store_conf.batchsize={ranks * rows_each}",
+    ]
 
 
-def print_scaling(name: str, commands: dict[tuple[str, int], list[str]], args: argparse.Namespace) -> None:
+def print_scaling(
+    name: str, commands: dict[tuple[str, int], list[str]], args: argparse.Namespace
+) -> None:
     """The last column is the time on one over the time on so many, in the same round."""
     runs = take_turns({str(key): command for key, command in commands.items()}, args)
     times = {key: [run.step_us for run in runs[str(key)]] for key in commands}
     for (engine, count), each in times.items():
         ratios = [one / many for one, many in zip(times[engine, 1], each, strict=True)]
-        print(f"| {name} | {engine} | {count} | {spread(each, 0)} | {spread(ratios, 2)} |", flush=True)
+        print(
+            f"| {name} | {engine} | {count} | {spread(each, 0)} | {spread(ratios, 2)} |", flush=True
+        )
 
 
 def scale_threads(name: str, args: argparse.Namespace) -> None:
@@ -62,7 +81,9 @@ def estimate(workload: str, args: argparse.Namespace) -> None:
     name, _, measured = workload.partition("=")
     step = float(measured)
     buckets = json.loads(measure(bench(name, args, *on_ranks(2, 2)), "cpu").output)["buckets"]
-    cases = [(8, "NVLink", NVLINK)] + [(n, *network) for network in NETWORKS.items() for n in (16, 64)]
+    cases = [(8, "NVLink", NVLINK)] + [
+        (n, *network) for network in NETWORKS.items() for n in (16, 64)
+    ]
     for gpus, link, (rate, latency) in cases:
         sums = [latency + 2 * (gpus - 1) / gpus * size / rate for size in buckets]
         exposed = sums[-1] + max(sum(sums[:-1]) - 2 / 3 * step, 0)
