@@ -69,7 +69,8 @@ class Lookahead {
   HWY_INLINE void Advance() {
     for (int64_t i = 0; i < lines_ && rows_ > 0; ++i) {
       __builtin_prefetch(row_ + at_, 0, 2);
-      if ((at_ += kFloatsInALine) < width_) continue;
+      at_ += kFloatsInALine;
+      if (at_ < width_) continue;
       at_ = 0;
       row_ += --rows_ > 0 ? stride_ : 0;
     }

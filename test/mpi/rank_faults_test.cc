@@ -36,7 +36,8 @@ class RankFaults : public RanksTest {
   }
 
   static constexpr const char* kAwaitCheckpoint =
-      "until ls run/checkpoint/step[1-9]*.safetensors >/dev/null 2>&1; do kill -0 $! || exit; sleep 0.02; "
+      "until ls run/checkpoint/step[1-9]*.safetensors >/dev/null 2>&1; do kill -0 $! || exit; "
+      "sleep 0.02; "
       "done";
 };
 LAMINA_ON_EACH_DEVICE(RankFaults);
