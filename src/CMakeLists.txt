@@ -101,7 +101,9 @@ function(lamina_add_module name)
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lamina
                         INSTALL_RPATH $ORIGIN/..)
   target_link_libraries(lamina_${name} PRIVATE lamina lamina_internal)
-  target_link_options(lamina_${name} PRIVATE LINKER:--no-undefined)
+  if(NOT LAMINA_SANITIZE)  # A sanitizer's own functions are in the program.
+    target_link_options(lamina_${name} PRIVATE LINKER:--no-undefined)
+  endif()
   if(LAMINA_INSTALL)
     install(TARGETS lamina_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/lamina)
   endif()
