@@ -43,10 +43,15 @@ function(_lamina_add_plugin name)
   add_library(${name} MODULE ${sources})
   target_include_directories(${name} SYSTEM PRIVATE ${generated} ${generated}/${name})
   target_link_libraries(${name} PRIVATE lamina::lamina)
-  if(NOT LAMINA_SANITIZE)  # A sanitizer's own functions are in the program.
-    target_link_options(${name} PRIVATE LINKER:--no-undefined)
-  endif()
+  _lamina_refuse_undefined_symbols(${name})
   # Hidden, so that two plugins may have classes of one name. The host has loaded Lamina already.
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
                                            CUDA_STANDARD 20 SKIP_BUILD_RPATH ON)
+endfunction()
+
+# So that a missing symbol fails the link of a plugin or a back end, and not its loading.
+function(_lamina_refuse_undefined_symbols target)
+  if(NOT LAMINA_SANITIZE)  # A sanitizer's own functions are in the program.
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
 endfunction()

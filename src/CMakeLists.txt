@@ -101,9 +101,7 @@ function(lamina_add_module name)
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lamina
                         INSTALL_RPATH $ORIGIN/..)
   target_link_libraries(lamina_${name} PRIVATE lamina lamina_internal)
-  if(NOT LAMINA_SANITIZE)  # A sanitizer's own functions are in the program.
-    target_link_options(lamina_${name} PRIVATE LINKER:--no-undefined)
-  endif()
+  _lamina_refuse_undefined_symbols(lamina_${name})
   if(LAMINA_INSTALL)
     install(TARGETS lamina_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/lamina)
   endif()
