@@ -125,12 +125,12 @@ template <class T>
 void SpreadOverDiagonals(const TraceTask& task, const T* dy, T* dx) {
   constexpr int64_t kCachedElements = 4096;
   const int64_t slab = task.rows * task.row_stride();
-  if (slab <=
-      kCachedElements / 4) {  // A few slabs at a time, while their zeros are still in the cache.
-
+  // A few slabs at a time, while their zeros are still in the cache. Runs of `inner` elements are
+  // sooner copied by rows.
+  if (slab <= (task.inner == 1 ? 16 * kCachedElements : kCachedElements / 4)) {
     return ParallelFor(task.outer, slab, [&](int64_t begin, int64_t end) {
       for (int64_t last = 0; begin < end; begin = last) {
-        last = std::min(end, begin + kCachedElements / slab);
+        last = std::min(end, begin + std::max<int64_t>(kCachedElements / slab, 1));
         std::memset(dx + begin * slab, 0, (last - begin) * slab * sizeof(T));
         SetDiagonals(task, dy, dx, begin, last);
       }

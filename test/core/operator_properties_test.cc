@@ -264,6 +264,7 @@ TEST_P(OperatorProperties, TraceOnShapesOfEachKernel) {
   for (const DType dtype : kTraceable) {
     CheckTrace({5001, 3, 3}, 0, 1, 2, dtype);
     CheckTrace({77, 19, 17}, -2, 1, 2, dtype);
+    CheckTrace({7, 70, 65}, -3, 1, 2, dtype);
     CheckTrace({3, 100, 2, 101}, 1, 3, 1, dtype);
     CheckTrace({300, 310, 2}, 5, 0, 1, dtype);
   }
