@@ -56,7 +56,8 @@ std::vector<double> NumberLines::Read(int64_t index) const {
     Fail("{}: column {} is \"{:.40}\", and must be a finite number that fp32 can hold{}",
          PlaceOf(index), numbers.size(), field,
          index == 0 && !whole
-             ? "; this type takes no header, and its separator is \"" + separators_ + "\""
+             ? std::string("; this type takes no header, and its separator is ") +
+                   (separators_.size() > 1 ? "any of \"" : "\"") + separators_ + "\""
              : "");
   }
   return numbers;

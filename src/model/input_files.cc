@@ -20,6 +20,12 @@
 namespace lamina {
 namespace {
 
+// A model that was not trained on lines of numbers takes them as they are usually saved.
+std::string SeparatorsFor(const LayerProto& input) {
+  const StoreProto& store = input.store_conf();
+  return input.type() == kCSVInput || store.has_separator() ? store.separator() : ", \t";
+}
+
 // The features of a kvfile or of lines of numbers, which may or may not have labels.
 Blob ReadSingasFile(const std::string& path, LayerProto conf, const Shape& row) {
   StoreProto& store = *conf.mutable_store_conf();
@@ -36,7 +42,10 @@ Blob ReadRows(const std::string& path, LayerProto input, const Shape& row, DType
   if (kind == InputKind::kText && input.type() == kTextInput)
     Fail("{}: predict takes a text model's ids as an array; see lamina generate", path);
   if (kind == InputKind::kKvFile) input.set_type(kRecordInput);
-  if (kind == InputKind::kText) input.set_type(kCSVInput);
+  if (kind == InputKind::kText) {
+    input.mutable_store_conf()->set_separator(SeparatorsFor(input));
+    input.set_type(kCSVInput);
+  }
   if (kind == InputKind::kKvFile || kind == InputKind::kText)
     return ReadSingasFile(path, input, row);
   if (!CifarFiles::Matches(path)) {
@@ -70,7 +79,7 @@ bool PredictInParts(ModelRunner& model, const std::string& path, const Predictio
     return true;
   };
   if (kind == InputKind::kText) {
-    const NumberLines lines(path, model.plan().spec.Inputs()[0]->conf.store_conf().separator());
+    const NumberLines lines(path, SeparatorsFor(model.plan().spec.Inputs()[0]->conf));
     const auto width = static_cast<size_t>(row.size());
     return lines.Read(0).size() == width && run(lines.size(), [&](int64_t i, void* into) {
              const std::vector<double> numbers = lines.Read(i);

@@ -37,8 +37,8 @@ TEST_P(Predictors, TakeLargeFilesInPartsAndStandardInput) {
   const Blob expected = Predictor(model).Predict(x);
   WriteNpy("x.npy", x);
   std::string text;
-  for (int64_t row = 0; row < 3; ++row)
-    text += fmt::format("{}\n", fmt::join(x.Rows(row, 1).span<float>(), ","));
+  for (int64_t row = 0; const char* separator : {",", " ", "\t"})
+    text += fmt::format("{}\n", fmt::join(x.Rows(row++, 1).span<float>(), separator));
   WriteBytes("x.csv", text);
   for (const auto& [input, rows] : {std::pair("x.npy", 400'000), {"x.csv", 3}}) {
     const Outcome outcome = Shell(fmt::format("cat {} | lamina predict {} - -o y.npy --device {}",
