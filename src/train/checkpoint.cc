@@ -83,6 +83,13 @@ void CompareJobs(const JobProto& then, const PlannedJob& planned, const Checkpoi
     Warn("the data differs from that of the run that wrote the checkpoint:\n{}",
          fmt::join(lines, "\n"));
   }
+  if (now.proto().validation_split() > 0 &&
+      (then.seed() != now.proto().seed() ||
+       then.validation_split() != now.proto().validation_split())) {
+    Warn(
+        "the validation rows are drawn anew, so the net has trained on some of them, and their "
+        "scores will be too good");
+  }
   std::string changes;
   {
     pb::util::MessageDifferencer differ;

@@ -160,6 +160,9 @@ TEST_P(ExactResume, SaysWhatHasChangedInTheData) {
               HasSubstr("the test net has 30 rows in place of 21"));
   EXPECT_THAT(WarningsOf({}, [] { WriteBytes("toy.conf", ToyJobText() + "seed: 5"); }),
               Mentions("the job differs", "seed: 0 -> 5"));
+  EXPECT_THAT(
+      WarningsOf({}, [] { WriteBytes("toy.conf", ToyJobText() + "validation_split: 0.2"); }),
+      HasSubstr("the net has trained on some of them"));
 }
 
 // `lamina train job.conf --resume`, as a batch scheduler starts it.
