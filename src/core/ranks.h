@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -71,9 +72,8 @@ class Ranks : public Component {
   Reducer& reducer() const { return *reducer_; }
 
   // Runs work that may hang, in a layer or on a GPU. If the run fails meanwhile, another thread
-  // calls `rescue` and leaves. With `timed`, the work itself fails the run if it outlasts the
-  // timeout.
-  virtual void Guard(const std::function<void()>& work, bool /*timed*/,
+  // calls `rescue` and leaves. With a patience, the work itself fails the run if it outlasts that.
+  virtual void Guard(const std::function<void()>& work, std::optional<Patience> /*patience*/,
                      const std::function<void()>& /*rescue*/) {
     work();
   }

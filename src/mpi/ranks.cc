@@ -108,9 +108,9 @@ class MpiRanks : public Ranks {
     });
   }
 
-  void Guard(const std::function<void()>& work, bool timed,
+  void Guard(const std::function<void()>& work, std::optional<Patience> patience,
              const std::function<void()>& rescue) override {
-    watchdog_->Guard(work, timed, rescue);
+    watchdog_->Guard(work, patience ? Timeouts(*patience) : 0, rescue);
   }
   void Leave(const std::string& why, int status) override { watchdog_->Leave(why, status); }
 
@@ -138,10 +138,11 @@ class MpiRanks : public Ranks {
     });
   }
 
+  static double Timeouts(Patience patience) { return patience == Patience::kLong ? 30 : 1; }
+
   void Await(Pending& pending, Patience patience = Patience::kUsual) {
-    constexpr double kLongTimeouts = 30;
     try {
-      watchdog_->Await(pending.request, patience == Patience::kLong ? kLongTimeouts : 1);
+      watchdog_->Await(pending.request, Timeouts(patience));
     } catch (const RunError&) {
       abandoned_.push_back(pending);  // A collective cannot be cancelled, and may still write.
       throw;

@@ -55,13 +55,13 @@ void Watchdog::Await(MPI_Request& request, double timeouts) {
   }
 }
 
-void Watchdog::Guard(const std::function<void()>& work, bool timed,
+void Watchdog::Guard(const std::function<void()>& work, double timeouts,
                      const std::function<void()>& rescue) {
   const auto set = [&](const Guarded& guarded) {
     const std::lock_guard lock(mutex_);
     guarded_ = guarded;
   };
-  set({&rescue, timed});
+  set({&rescue, timeouts});
   try {
     work();
   } catch (...) {
@@ -82,9 +82,10 @@ void Watchdog::Watch(const std::stop_token& stop) {
       _exit(*status);
     const std::lock_guard lock(mutex_);
     if (guarded_.rescue == nullptr) continue;
-    const bool late = guarded_.timed && (guarded_.seconds += lap) > timeout_;
+    const bool timed = guarded_.timeouts > 0;
+    const bool late = timed && (guarded_.seconds += lap) > guarded_.timeouts * timeout_;
     if (!late && since_alarm_ < kGrace) continue;
-    roll_call_.Answer(late ? State::kTimedOut : guarded_.timed ? State::kWaiting : State::kBusy);
+    roll_call_.Answer(late ? State::kTimedOut : timed ? State::kWaiting : State::kBusy);
     (*guarded_.rescue)();
     Depart();
   }

@@ -19,15 +19,16 @@ class Watchdog {
   void set_timeout(double seconds) { timeout_ = seconds; }
   // Waits for up to `timeouts` of them. Throws RunError if it gives up.
   void Await(MPI_Request& request, double timeouts = 1);
-  // As in Ranks.
-  void Guard(const std::function<void()>& work, bool timed, const std::function<void()>& rescue);
+  // As in Ranks. With 0 timeouts the work is not timed.
+  void Guard(const std::function<void()>& work, double timeouts,
+             const std::function<void()>& rescue);
   [[noreturn]] void Leave(const std::string& why, int status);
   void Stop();
 
  private:
   struct Guarded {
     const std::function<void()>* rescue = nullptr;  // Null outside a Guard.
-    bool timed = false;
+    double timeouts = 0;
     double seconds = 0;
   };
 

@@ -202,7 +202,9 @@ class Driver {
       first_bad = planned_.updater().FirstBadStep().value_or(end);
     };
     // On a GPU the ranks wait for each other inside kernels, where only a clock can see it.
-    ranks_.Guard(train, planned_.device().kind() == DeviceKind::kGpu, [&] { SaveWhatIsLeft(""); });
+    const bool timed = planned_.device().kind() == DeviceKind::kGpu;
+    ranks_.Guard(train, timed ? std::optional(Ranks::Patience::kUsual) : std::nullopt,
+                 [&] { SaveWhatIsLeft(""); });
     first_bad = end - std::llround(ranks_.Max(static_cast<double>(end - first_bad),
                                               Ranks::Patience::kUsual));
     return first_bad < end ? std::optional(first_bad) : std::nullopt;

@@ -53,20 +53,14 @@ class NcclReducer : public Reducer {
     // The sums go first, since other GPUs wait for them.
     int least = 0;
     int greatest = 0;
-    cudaStream_t stream = nullptr;
     Check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange");
-    Check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest),
-          "cudaStreamCreate");
-    stream_.reset(stream);
-    cudaEvent_t event = nullptr;
-    Check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
-    event_.reset(event);
-
-    ranks.Guard([&] { Meet(ranks, id); }, true, [] {});
+    stream_ = NewStream(greatest);
+    event_ = NewEvent();
+    ranks.Guard([&] { Meet(ranks, id); }, Ranks::Patience::kLong, [] {});
   }
 
   void Start(const Blob& blob) override {
-    Follow(stream_.get(), StreamOf(*device_));
+    Follow(stream_.get(), StreamOf(*device_), event_.get());
     Check(ncclAllReduce(blob.raw(), blob.raw(), blob.size(),
                         blob.dtype() == DType::kFloat64 ? ncclFloat64 : ncclFloat32, ncclSum,
                         communicator_.get(), stream_.get()),
@@ -75,7 +69,7 @@ class NcclReducer : public Reducer {
   }
 
   void Wait() override {
-    if (std::exchange(forked_, false)) Follow(StreamOf(*device_), stream_.get());
+    if (std::exchange(forked_, false)) Follow(StreamOf(*device_), stream_.get(), event_.get());
   }
 
   // A communicator does one thing at a time, so this comes after the sums that have started.
@@ -85,16 +79,14 @@ class NcclReducer : public Reducer {
   }
 
  private:
+  // NCCL makes its links in the first sum, which can take longer than a step may.
   void Meet(const Ranks& ranks, const ncclUniqueId& id) {
     ncclComm_t communicator = nullptr;
     Check(ncclCommInitRank(&communicator, ranks.size(), id, ranks.rank()), "ncclCommInitRank");
     communicator_.reset(communicator);
-  }
-
-  // The work on `follower` from now on waits for that on `leader` so far.
-  void Follow(cudaStream_t follower, cudaStream_t leader) const {
-    Check(cudaEventRecord(event_.get(), leader), "cudaEventRecord");
-    Check(cudaStreamWaitEvent(follower, event_.get()), "cudaStreamWaitEvent");
+    const Blob zeros({1 << 18}, DType::kFloat32, *device_);
+    Sum(zeros);
+    device_->Synchronize();
   }
 
   Device* device_ = nullptr;
