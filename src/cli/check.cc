@@ -6,6 +6,7 @@
 #include "cli/rank_flags.h"
 #include "core/fail.h"
 #include "core/file.h"
+#include "core/machine.h"
 #include "core/text.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
@@ -48,10 +49,15 @@ std::map<std::string, std::vector<std::string>> FusionsOf(const Plan& plan) {
     if (!node.live()) continue;
     if (!node.fusion.empty()) fusions[node.fusion].push_back(node.name);
     for (const Param* param : node.params) {
-      if (plan.options.learns && param->update == Param::Update::kInProduct) {
+      if (plan.options.learns && (param->update == Param::Update::kInProduct ||
+                                  param->update == Param::Update::kByLayer)) {
         fusions[kFuseUpdatePass].push_back(param->name);
       }
     }
+  }
+  for (const Call& call : plan.calls) {
+    if (call.adds) fusions[kFuseSumPass].push_back(call.node->name);
+    if (call.aside) fusions[kBranchPass].push_back(call.node->name);
   }
   return fusions;
 }
@@ -143,6 +149,7 @@ class CheckCommand : public Command {
     InheritVocabulary(job);
     InheritTableFindings(job);
     Ranks imagined(flags_.Wanted(job));
+    SetThreads(std::clamp(UsableCores() / imagined.size(), 1, Threads()));
     PlannedJob planned(job, {.device = flags_.device, .ranks = &imagined});
     Workspace::Locate(planned.job());
     CheckWeights(planned.job(), planned.params());

@@ -82,7 +82,9 @@ struct Declaration {
   bool changes_batch = false;   // It cuts or joins along axis 0.
   bool remembers_rows = false;  // It keeps something of each row for the next step.
   std::optional<int> constant_source{};  // One to which it gives no gradient, by design.
-  double optimised_share = 1;            // Of the loss that it reports.
+  // ComputeGradient may be called once for the sources and once for the params, at the same time.
+  bool parts_gradient = false;
+  double optimised_share = 1;  // Of the loss that it reports.
 
   DType ParamType(size_t index) const {
     return params[index].real ? RealType(setting.dtype) : setting.dtype;

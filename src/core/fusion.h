@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/declaration.h"
+#include "core/update_kernel.h"
 #include "lamina/layer.h"
 
 namespace lamina {
@@ -18,6 +20,8 @@ struct Chain {
     const Layer* layer;
     const LayerProto* conf;
     bool output_is_read;
+    const Declaration* declared;
+    bool learns;  // This is a train net, and none of its params is frozen.
   };
   std::vector<Entry> entries;
   DType dtype = DType::kFloat32;  // That they all compute in.
@@ -41,9 +45,13 @@ class Fusion : public Component {
   struct Replacement {
     int count = 0;  // Of the layers that it replaces; 0 if the rule does not apply.
     std::unique_ptr<Layer> layer{};
+    bool preferred = false;  // To another that replaces as many.
   };
   virtual Replacement Match(const Chain& chain) const = 0;
 };
+
+// The one rule that only a GPU has.
+inline constexpr const char* kMlpFusion = "fuse_mlp";
 
 // A layer that can take a step of plain SGD inside the product that makes a param's gradient.
 class DescendingLayer {
@@ -54,6 +62,28 @@ class DescendingLayer {
 
  protected:
   ~DescendingLayer() = default;
+};
+
+// A layer that can apply any built-in updater's rule in the kernel that makes its params'
+// gradients.
+class UpdatingLayer {
+ public:
+  // From then on, it updates that param, and its histories in `task`, in place of writing a
+  // gradient. It also does the update's watch over the metrics. The chunk lacks its offset.
+  virtual void UpdateInPlace(int param, const UpdateTask& task, const UpdateChunk& chunk) = 0;
+
+ protected:
+  ~UpdatingLayer() = default;
+};
+
+// A layer of one source that can add that one's gradient to another.
+class AddingLayer {
+ public:
+  // If it agrees, source_grad(0) holds a gradient already, and the layer adds its own to it.
+  virtual bool AddSourceGradient() = 0;
+
+ protected:
+  ~AddingLayer() = default;
 };
 
 }  // namespace lamina

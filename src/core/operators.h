@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 
 #include "core/class_labels.h"
@@ -33,7 +34,7 @@ struct Activation {
   double parameter = 0;  // The slope of kLeakyRelu, or the threshold of a soft-ReLU.
 
   // Whether its gradient is a function of the input. Otherwise it is one of the output.
-  bool gradient_reads_input() const {
+  constexpr bool gradient_reads_input() const {
     return kind == Kind::kGelu || kind == Kind::kSoftRelu ||
            (kind == Kind::kLeakyRelu && parameter < 0);
   }
@@ -90,6 +91,10 @@ class Operators : public Component {
   virtual void SumRows(const Blob& x, const Blob& sums) const = 0;
 
   virtual void ScoreClasses(const ClassScoresTask& task) const = 0;
+
+  // What `enqueue` enqueues comes after all work so far, and may run beside later work, up to Join.
+  virtual void Aside(Device& /*device*/, const std::function<void()>& enqueue) const { enqueue(); }
+  virtual void Join(Device& /*device*/) const {}
 };
 
 inline const Operators& OperatorsOf(const Device& device) { return KernelsOf<Operators>(device); }

@@ -29,6 +29,13 @@ struct UpdateTask {
   int64_t num_chunks() const { return chunks.bytes() / static_cast<int64_t>(sizeof(UpdateChunk)); }
 };
 
+// An update in which each weight depends on its own gradient alone. The task has its rule at once,
+// and its blobs before the first step.
+struct LocalUpdate {
+  const UpdateTask* task;
+  double weight_decay;
+};
+
 class UpdateKernel : public Component {
  public:
   static constexpr std::string_view kFamily = "update kernel";

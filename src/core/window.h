@@ -17,6 +17,7 @@ struct Slide {
   int64_t dilation = 1;
 
   LAMINA_HOST_DEVICE int64_t span() const { return (kernel - 1) * dilation + 1; }
+  bool whole() const { return kernel == in && pad == 0; }
   // The pixel under one tap of one window. It may lie in the padding.
   LAMINA_HOST_DEVICE int64_t Pixel(int64_t window, int64_t tap) const {
     return window * stride - pad + tap * dilation;

@@ -35,7 +35,7 @@ class CudaBackend : public Backend {
     }
     if (index >= count) Fail("this machine has {}, counted from 0", Plural(count, "GPU"));
     auto device = std::make_unique<CudaDevice>(index);
-    if (!HasKernelsForCurrentDevice()) {
+    if (device->architecture() == 0) {
       const cudaDeviceProp& card = device->properties();
       Fail("this build has no kernels for the {0}; build with -DCMAKE_CUDA_ARCHITECTURES={1}{2}",
            card.name, card.major, card.minor);
@@ -54,19 +54,38 @@ class CudaBackend : public Backend {
 CudaDevice::CudaDevice(int index) : index_(index) {
   Check(cudaSetDevice(index), "cudaSetDevice");
   Check(cudaGetDeviceProperties(&properties_, index), "cudaGetDeviceProperties");
-  cudaStream_t stream = nullptr;
-  Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
-  stream_.reset(stream);
+  architecture_ = ArchitectureOfKernels();
+  stream_ = NewStream();
+  side_stream_ = NewStream();
+  meeting_ = NewEvent();
 }
 
 void* CudaDevice::stream() {
   Check(cudaSetDevice(index_), "cudaSetDevice");
-  return stream_.get();
+  return aside_ && capturing_ ? side_stream_.get() : stream_.get();
 }
 
 void* CudaDevice::workspace() {
-  if (!workspace_) workspace_ = Allocate(kWorkspaceBytes);
-  return workspace_.get();
+  std::shared_ptr<void>& own = aside_ ? side_workspace_ : workspace_;
+  if (!own) own = Allocate(kWorkspaceBytes);
+  return own.get();
+}
+
+void CudaDevice::Aside(const std::function<void()>& enqueue) {
+  if (capturing_) Follow(side_stream_.get(), StreamOf(*this), meeting_.get());
+  forked_ = capturing_;
+  aside_ = true;
+  try {
+    enqueue();
+  } catch (...) {
+    aside_ = false;
+    throw;
+  }
+  aside_ = false;
+}
+
+void CudaDevice::Join() {
+  if (std::exchange(forked_, false)) Follow(StreamOf(*this), side_stream_.get(), meeting_.get());
 }
 
 int64_t CudaDevice::AvailableBytes() {
@@ -122,10 +141,8 @@ void CudaDevice::Synchronize() { Check(cudaStreamSynchronize(StreamOf(*this)), "
 
 std::function<void()> CudaDevice::Fence() {
   cudaStream_t stream = StreamOf(*this);
-  cudaEvent_t made = nullptr;
-  Check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming), "cudaEventCreate");
-  const std::shared_ptr<CUevent_st> event(made, Destroyer<cudaEventDestroy>());
-  Check(cudaEventRecord(made, stream), "cudaEventRecord");
+  const std::shared_ptr<CUevent_st> event = NewEvent();
+  Check(cudaEventRecord(event.get(), stream), "cudaEventRecord");
   return [index = index_, event] {
     Check(cudaSetDevice(index), "cudaSetDevice");
     Check(cudaEventSynchronize(event.get()), "a kernel");
@@ -152,11 +169,14 @@ std::function<void()> CudaDevice::Record(std::function<void()> enqueue) {
   Check(cudaStreamBeginCapture(StreamOf(*this), cudaStreamCaptureModeThreadLocal),
         "cudaStreamBeginCapture");
   std::exception_ptr failure;
+  capturing_ = true;
   try {
     enqueue();
+    Join();
   } catch (...) {
     failure = std::current_exception();  // The capture must end either way.
   }
+  capturing_ = forked_ = false;
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(stream_.get(), &captured);
   const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);

@@ -29,15 +29,35 @@ class CudaDevice final : public Device {
 
   const cudaDeviceProp& properties() const { return properties_; }
 
-  // Scratch for one library call or kernel at a time. The first use must come before any capture.
+  // The architecture that the kernels in use were compiled for: 90 for Hopper. It may be older
+  // than the card, and is 0 if the build has none that it can run.
+  int architecture() const { return architecture_; }
+  int multiprocessors() const { return properties_.multiProcessorCount; }
+  // The dynamic shared memory that a block may ask for, which leaves room for a little static.
+  int most_shared_bytes() const {
+    return static_cast<int>(properties_.sharedMemPerBlockOptin) - 2048;
+  }
+  bool capturing() const { return capturing_; }
+
+  // As in Operators. Only a captured graph has the second branch.
+  void Aside(const std::function<void()>& enqueue);
+  void Join();
+
+  // Scratch for one library call or kernel at a time on each branch. The first use must come before
+  // any capture.
   static constexpr int64_t kWorkspaceBytes = 32 << 20;
   void* workspace();
 
  private:
   int index_;
   cudaDeviceProp properties_{};
-  Owned<cudaStream_t, cudaStreamDestroy> stream_;
-  std::shared_ptr<void> workspace_;
+  int architecture_ = 0;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_, side_stream_;
+  Owned<cudaEvent_t, cudaEventDestroy> meeting_;
+  std::shared_ptr<void> workspace_, side_workspace_;
+  bool capturing_ = false;
+  bool aside_ = false;
+  bool forked_ = false;
 };
 
 }  // namespace lamina::cuda

@@ -39,6 +39,10 @@ class CudaOperators : public Operators {
   void AddBias(const Blob& bias, const Blob& y) const override { AddBiasAndActivate({}, bias, y); }
   void SumRows(const Blob& x, const Blob& sums) const override { cuda::SumRows(x, sums); }
   void ScoreClasses(const ClassScoresTask& task) const override { cuda::ScoreClasses(task); }
+  void Aside(Device& device, const std::function<void()>& enqueue) const override {
+    CudaDevice::Of(device).Aside(enqueue);
+  }
+  void Join(Device& device) const override { CudaDevice::Of(device).Join(); }
 };
 
 class CudaNorms : public NormKernels {

@@ -35,7 +35,8 @@ class Fuser {
       Fusion::Replacement best;
       std::string best_name;
       for (const auto& [name, rule] : rules) {
-        if (Fusion::Replacement match = rule->Match(chain); match.count > best.count) {
+        if (Fusion::Replacement match = rule->Match(chain);
+            match.count > best.count || (match.count == best.count && match.preferred)) {
           best = std::move(match);
           best_name = name;
         }
@@ -75,7 +76,9 @@ class Fuser {
       const Node& node = plan_.nodes[i];
       const bool read = std::any_of(node.outputs.begin(), node.outputs.end(),
                                     [&](int output) { return !readers_[output].empty(); });
-      chain.entries.push_back({node.layer.get(), &node.spec->conf, read});
+      const bool learns =
+          plan_.spec.phase == Phase::kTrain && std::ranges::all_of(node.params, &Param::may_change);
+      chain.entries.push_back({node.layer.get(), &node.spec->conf, read, &node.declared, learns});
     }
     chain.source_is_trainable = trainable_[plan_.Root(plan_.nodes[members[0]].sources[0])];
     return chain;

@@ -9,8 +9,6 @@
 namespace lamina {
 namespace {
 
-bool MayChange(const Param* param) { return param->conf.lr_scale() > 0; }
-
 class Lister {
  public:
   explicit Lister(Plan& plan)
@@ -59,7 +57,7 @@ class Lister {
     for (const int source : node.sources) {
       call.wants_source_grads.push_back(trainable_[plan_.Root(source)]);
     }
-    for (const Param* param : node.params) call.wants_param_grads.push_back(MayChange(param));
+    for (const Param* param : node.params) call.wants_param_grads.push_back(param->may_change());
     const auto any = [](const std::vector<bool>& wants) {
       return std::find(wants.begin(), wants.end(), true) != wants.end();
     };
@@ -141,7 +139,7 @@ std::vector<bool> FindTrainable(const Plan& plan) {
   if (plan.spec.phase != Phase::kTrain) return trainable;
   for (const Node& node : plan.nodes) {
     if (!node.live() || node.spec->role == Role::kOutput) continue;
-    const bool depends = std::any_of(node.params.begin(), node.params.end(), MayChange) ||
+    const bool depends = std::ranges::any_of(node.params, &Param::may_change) ||
                          std::any_of(node.sources.begin(), node.sources.end(),
                                      [&](int source) { return trainable[plan.Root(source)]; });
     for (const int output : node.outputs) {

@@ -25,16 +25,22 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
           OperatorsOf(*blobs.device).Add(*blobs.outputs[0], *blobs.sources[0], *blobs.outputs[0]);
         }};
   }
+  if (call.kind == Call::Kind::kJoin) {
+    return {node.name + " join",
+            [&blobs](const StepRecord*) { OperatorsOf(*blobs.device).Join(*blobs.device); }};
+  }
   const bool gradient = call.kind == Call::Kind::kGradient;
   const auto verb = [&node, gradient, phase](const Pass& pass) {
     At(node.spec->place, [&] {
       gradient ? node.layer->ComputeGradient(pass) : node.layer->ComputeFeature(phase, pass);
     });
   };
-  const std::string name = node.name + (gradient ? " backward" : " forward");
-  return {name,
-          Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(), verb),
-          node.on_host};
+  const auto run =
+      Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(), verb);
+  if (!call.aside) return {node.name + (gradient ? " backward" : " forward"), run, node.on_host};
+  return {node.name + " backward, aside", [&blobs, run](const StepRecord* step) {
+            OperatorsOf(*blobs.device).Aside(*blobs.device, [&] { run(step); });
+          }};
 }
 
 // What the targets that a node reads were divided by.
@@ -81,6 +87,8 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   Fuse(plan_);
   ListCalls(plan_);
   FuseUpdates(plan_);
+  FuseSums(plan_);
+  Branch(plan_);
   PlaceTensors(plan_);
 }
 

@@ -165,21 +165,25 @@ int64_t ParamStore::count() const {
 
 void ParamStore::LayOut() {
   const auto group_of = [](const Param& param) {
-    return param.update == Param::Update::kByUpdater ? 0 : param.drifts ? 1 : 2;
+    if (param.has_histories()) return param.update == Param::Update::kByUpdater ? 0 : 1;
+    return param.drifts ? 2 : 3;
   };
   values_size_ = 0;
-  for (int group = 0; group < 3; ++group) {
+  for (int group = 0; group < 4; ++group) {
     for (Param& param : params_) {
       if (group_of(param) != group) continue;
       param.offset = values_size_;
       values_size_ += RoundUp(param.shape.size(), kAlignment / SizeOf(computed_));
     }
     if (group == 0) grads_size_ = values_size_;
-    if (group == 1) drifting_end_ = values_size_;
+    if (group == 1) history_size_ = values_size_;
+    if (group == 2) drifting_end_ = values_size_;
   }
 }
 
-Blob ParamStore::drifting() const { return values_.Rows(grads_size_, drifting_end_ - grads_size_); }
+Blob ParamStore::drifting() const {
+  return values_.Rows(history_size_, drifting_end_ - history_size_);
+}
 
 void ParamStore::Allocate(Device& device) {
   values_ = Blob(values_spec(), device);

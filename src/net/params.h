@@ -17,6 +17,7 @@ struct Param {
     kNone,       // Frozen, or no loss depends on it.
     kByUpdater,  // It has a slice of the gradient buffer.
     kInProduct,  // Its layer descends in place; see DescendingLayer.
+    kByLayer,    // It has histories, and no stored gradient; see UpdatingLayer.
   };
 
   std::string name;
@@ -30,6 +31,9 @@ struct Param {
   int sharers = 0;         // What the updater divides its gradient by.
   Update update = Update::kNone;
   int64_t offset = 0;  // In the flat buffers, in elements.
+
+  bool may_change() const { return conf.lr_scale() > 0; }
+  bool has_histories() const { return update == Update::kByUpdater || update == Update::kByLayer; }
 };
 
 // The whole of a param, as the update sees it.
@@ -72,6 +76,7 @@ class ParamStore {
   void LayOut();
   BlobSpec values_spec() const { return {{values_size_}, dtype_}; }
   BlobSpec grads_spec() const { return {{grads_size_}, dtype_}; }
+  BlobSpec history_spec() const { return {{history_size_}, dtype_}; }
   void Allocate(Device& device);
   const Blob& values() const { return values_; }
   const Blob& grads() const { return grads_; }
@@ -101,6 +106,7 @@ class ParamStore {
   std::map<std::string, Param*> by_name_;
   int64_t values_size_ = 0;
   int64_t grads_size_ = 0;
+  int64_t history_size_ = 0;
   int64_t drifting_end_ = 0;
   Blob values_;
   Blob grads_;

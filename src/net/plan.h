@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/declaration.h"
+#include "core/update_kernel.h"
 #include "data/batches.h"
 #include "job/net_spec.h"
 #include "lamina/data_reader.h"
@@ -17,8 +18,10 @@
 namespace lamina {
 
 // The optimising passes. Fusions go by the names under which they are registered.
-inline constexpr const char* kFusePass = "fuse";  // Every fusion, fuse_update too.
+inline constexpr const char* kFusePass = "fuse";  // Every fusion, and the next two.
 inline constexpr const char* kFuseUpdatePass = "fuse_update";
+inline constexpr const char* kFuseSumPass = "fuse_sum";
+inline constexpr const char* kBranchPass = "branch";
 inline constexpr const char* kReuseMemoryPass = "reuse_memory";
 inline constexpr const char* kCapturePass = "capture";
 inline constexpr const char* kLibrariesPass = "libraries";  // See Setting.
@@ -29,8 +32,7 @@ struct PlanOptions {
   std::set<std::string> disabled{};
   // This is the train net: it owns the params, and its gradients go to the updater.
   bool learns = false;
-  // Set if the updater is plain SGD, to its weight decay.
-  std::optional<double> descent_weight_decay{};
+  std::optional<LocalUpdate> update{};  // Set if layers may do it in place.
   // An output that the caller reads when the net has run.
   std::optional<Link> result{};
   std::set<int> streamed{};   // The inputs whose data comes a batch at a time.
@@ -88,12 +90,15 @@ struct Call {
     kGradient,
     kZero,        // Of outputs[0].
     kAccumulate,  // outputs[0] += sources[0]
+    kJoin,        // Waits for the last call aside, whose operands it keeps in place until then.
   };
 
   Kind kind;
   const Node* node;  // On whose behalf.
   Operands<int> operands{};
   std::vector<bool> wants_source_grads{}, wants_param_grads{};
+  bool adds = false;   // To its source's gradient; see AddingLayer.
+  bool aside = false;  // It may run beside the calls that follow it.
 };
 
 // What `check` shows of a layer: how it was before any fusion.
@@ -135,8 +140,12 @@ void DropUnused(Plan& plan);
 void Fuse(Plan& plan);
 // Lists the calls: forward, and for a train net backward, with gradients added up where they meet.
 void ListCalls(Plan& plan);
-// Lets layers take plain SGD steps without storing the gradient.
+// Lets layers update their params without storing the gradient.
 void FuseUpdates(Plan& plan);
+// Lets layers add their source's gradient to another without storing it.
+void FuseSums(Plan& plan);
+// On a GPU, moves the gradients of params aside, since only the update waits for them.
+void Branch(Plan& plan);
 // Gives each tensor of the arena its offset, reusing the memory of those that are no longer needed.
 void PlaceTensors(Plan& plan);
 

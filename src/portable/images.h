@@ -79,9 +79,19 @@ struct ImagesIn {
               });
   }
 
+  // The gradient of a global average.
+  static void SpreadEvenly(Device& device, Window w, const T* dy, T* dx) {
+    Loop::Run(device, w.images * w.in_pixels(), w.channels,
+              [=] LAMINA_HOST_DEVICE(int64_t pixel, int64_t c) {
+                const R all = Loop::Load(dy + pixel / w.in_pixels() * w.channels + c);
+                Loop::Store(dx + pixel * w.channels + c, all / static_cast<R>(w.in_pixels()));
+              });
+  }
+
   static void PoolGradient(Device& device, PoolingTask task, const T* dy, const int32_t* winners,
                            T* dx) {
     const Window w = task.window;
+    if (task.average && w.y.whole() && w.x.whole()) return SpreadEvenly(device, w, dy, dx);
     Loop::Run(device, w.images * w.in_pixels(), w.channels,
               [=] LAMINA_HOST_DEVICE(int64_t pixel, int64_t c) {
                 const Place at(pixel, w.y.in, w.x.in);

@@ -64,7 +64,7 @@ std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, Ranks
                                  int64_t begin, int64_t end) {
   PlanOptions options = net.plan().options;
   options.learns = false;
-  options.disabled.insert(kFusePass);
+  options.disabled.insert({kFusePass, kBranchPass});
   NeuralNet plain(net.plan().spec, net.plan().inputs, options, params);
   if (ranks.Any(plain.plan().arena_bytes > net.device().AvailableBytes())) return std::nullopt;
   plain.Bind(net.inputs(), Blob({plain.plan().arena_bytes}, DType::kUInt8, net.device()));

@@ -80,8 +80,7 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
     options.setting.ranks = ranks_;
   }
   // A step inside the product would leave no gradient to add up.
-  if (options.setting.division.whole())
-    options.descent_weight_decay = updater_.descent_weight_decay();
+  if (options.setting.division.whole()) options.update = updater_.local_update();
   part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
   RequireLabelRanges(*part.net, part.feeds);
   WarnOfHostLayers(*part.net);
@@ -157,7 +156,7 @@ void PlannedJob::CheckMemory() {
   const int64_t values = params_.values_spec().bytes();
   memory_.params = values + params_.rounded_spec().bytes();
   const JobProto& conf = job_.proto();
-  const int64_t histories = grads * updater_.num_histories();
+  const int64_t histories = params_.history_spec().bytes() * updater_.num_histories();
   memory_.training = histories + grads * (conf.accumulation() > 1 ? 2 : 1);
   const int64_t state = values + histories;
   memory_.host_copies =

@@ -113,11 +113,9 @@ void ParamUpdater::ReadClipping(const UpdaterProto& conf) {
   }
 }
 
-std::optional<double> ParamUpdater::descent_weight_decay() const {
-  const UpdateRule& rule = task_.rule;
-  const bool clips = rule.clip_norm > 0 || std::isfinite(rule.clip_high);
-  return built_in_ && rule.kind == UpdateRule::kDescent && !clips ? std::optional(weight_decay_)
-                                                                  : std::nullopt;
+std::optional<LocalUpdate> ParamUpdater::local_update() const {
+  if (!built_in_ || task_.rule.clip_norm > 0) return std::nullopt;
+  return LocalUpdate{&task_, weight_decay_};
 }
 
 void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
@@ -128,18 +126,26 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   task_.rounded = params.rounded();
   task_.loss_scale = params.loss_scale();
   for (int i = 0; i < num_histories_; ++i)
-    task_.histories.emplace_back(params.grads_spec(), built_in_ ? device : Cpu());
+    task_.histories.emplace_back(params.history_spec(), built_in_ ? device : Cpu());
   task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);
   task_.metrics = metrics;
   task_.first_bad_step = Blob({1}, DType::kInt64, device);
   ForgetBadStep();
+  const auto any = [&](Param::Update way) {
+    return std::ranges::count(params.params(), way, &Param::update) > 0;
+  };
+  using enum Param::Update;
+  if (any(kByLayer) && !any(kByUpdater) && !any(kInProduct)) return;
   kernel_ = built_in_ ? Registry::Global().Create<UpdateKernel>(kBuiltIn, device.kind())
                       : std::make_unique<UserUpdate>(std::move(users_), place_, params,
                                                      task_.histories, weight_decay_);
 }
 
 Op ParamUpdater::op() const {
-  return {"update", [this](const StepRecord* step) { kernel_->Run(task_, step); }, !built_in_};
+  const auto run = [this](const StepRecord* step) {
+    if (kernel_) kernel_->Run(task_, step);
+  };
+  return {"update", run, !built_in_};
 }
 
 StepRecord ParamUpdater::Describe(StepRecord step, int64_t count, double learning_rate) const {

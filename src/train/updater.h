@@ -18,9 +18,9 @@ class ParamUpdater {
   // Allocates nothing. Throws Error if the settings are wrong.
   ParamUpdater(const Job& job, const Setting& setting);
 
-  // Set if the rule is plain SGD, which a layer may do in place: its weight decay.
-  std::optional<double> descent_weight_decay() const;
-  // The buffers, each as large as the gradients, that the rule keeps from step to step.
+  // Set if a layer may do the update in place.
+  std::optional<LocalUpdate> local_update() const;
+  // The flat buffers that the rule keeps from step to step.
   int num_histories() const { return num_histories_; }
   const Blob& history(int index) const { return task_.histories.at(index); }
 
@@ -45,7 +45,7 @@ class ParamUpdater {
   int num_histories_ = 0;
   UpdateTask task_;
   double weight_decay_;
-  std::unique_ptr<UpdateKernel> kernel_;
+  std::unique_ptr<UpdateKernel> kernel_;  // Null if layers do all the work.
 };
 
 }  // namespace lamina

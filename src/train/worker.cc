@@ -54,7 +54,7 @@ StepRecord Worker::Describe(int64_t step, int64_t pass) const {
 NamedBlobs Worker::NameHistory(int index, const Blob& flat) const {
   NamedBlobs named;
   for (const Param& param : planned_->params().params()) {
-    if (param.update != Param::Update::kByUpdater) continue;
+    if (!param.has_histories()) continue;
     named[HistoryName(index, param)] = ParamStore::Slice(flat, param);
   }
   return named;

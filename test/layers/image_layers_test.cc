@@ -194,7 +194,7 @@ constexpr const char* kResidual = R"(
   layer { name: "loss" type: kSoftmaxLoss })";
 
 TEST_P(ImageLayers, BatchNormIsFusedAndLayoutsChangeOnce) {
-  const PlannedJob planned(ImageJob(kResidual, {}), {GetParam()});
+  const PlannedJob planned(ImageJob(kResidual, {"disable_pass=fuse_mlp"}), {GetParam()});
   std::vector<std::string> names;
   for (const Call& call : planned.train_net().plan().calls) {
     if (call.kind == Call::Kind::kFeature) names.push_back(call.node->name);
@@ -209,7 +209,7 @@ TEST_P(ImageLayers, AFrozenNetKeepsItsStatisticsAndCostsNoGradient) {
   const PlannedJob planned(frozen, {GetParam()});
   for (const Call& call : planned.train_net().plan().calls) {
     if (call.kind == Call::Kind::kFeature) continue;
-    EXPECT_THAT(call.node->name, testing::AnyOf("fc", "loss"));
+    EXPECT_THAT(call.node->name, testing::AnyOf("fc", "loss", "fc+loss"));
   }
   const NamedBlobs weights = WeightsOf(TrainHere(frozen).model);
   EXPECT_THAT(weights.at("norm.running_var").ToVector<float>(), ElementsAre(1, 1));

@@ -69,10 +69,10 @@ TEST_P(Planning, EachPassGivesTheSameResultOnAndOff) {
                                "train_steps=40", "disp_freq=0", "disable_pass=" + disabled},
                               layers));
     };
-    const TrainResult plain = train("fuse,reuse_memory,capture");
+    const TrainResult plain = train("fuse,branch,reuse_memory,capture");
     const NamedBlobs expected = WeightsOf(plain.model);
     for (const char* pass : {"", "fuse", "fuse_activation", "fuse_loss", "fuse_log_softmax",
-                             "fuse_update", "reuse_memory", "capture"}) {
+                             "fuse_update", "fuse_mlp", "branch", "reuse_memory", "capture"}) {
       const TrainResult planned = train(pass);
       EXPECT_TRUE(Near(WeightsOf(planned.model), expected, 1e-5)) << "without " << pass << "\n"
                                                                   << layers;
@@ -94,10 +94,14 @@ std::vector<std::string> OpsOf(const Job& job, const std::string& device) {
 }
 
 TEST_P(Planning, FusesByDefaultAndNotWhenSwitchedOff) {
-  EXPECT_THAT(OpsOf(ToyJob(), GetParam()),
+  if (GetParam() == "gpu") {
+    EXPECT_THAT(OpsOf(ToyJob(), "gpu"), ElementsAre("data forward", "fc1+relu+fc2+loss forward",
+                                                    "fc1+relu+fc2+loss backward"));
+  }
+  EXPECT_THAT(OpsOf(ToyJob({"disable_pass=fuse_mlp,branch"}), GetParam()),
               ElementsAre("data forward", "fc1+relu forward", "fc2 forward", "loss forward",
                           "loss backward", "fc2 backward", "fc1+relu backward"));
-  EXPECT_THAT(OpsOf(ToyJob({"disable_pass=fuse_activation"}), GetParam()),
+  EXPECT_THAT(OpsOf(ToyJob({"disable_pass=fuse_mlp,fuse_activation"}), GetParam()),
               testing::Contains("relu backward"));
 }
 
@@ -124,14 +128,14 @@ TEST_P(Planning, FrozenLayersCostNoGradientAndDoNotChange) {
 
 TEST_P(Planning, AnUpdateIsFusedOnlyWhereItIsPlainSgd) {
   const auto fused = [&](std::vector<std::string> overrides) {
-    overrides.insert(overrides.begin(), "updater.type=kSGD");
+    overrides.insert(overrides.begin(), {"updater.type=kSGD", "disable_pass=fuse_mlp"});
     return PlannedJob(ToyJob(overrides), {GetParam()}).params().params().front().update ==
            Param::Update::kInProduct;
   };
   EXPECT_TRUE(fused({}));
   for (const char* obstacle :
        {"updater.momentum=0.9", "updater.clip_norm=1", "updater.weight_decay=0.1",
-        "layer.fc1.param.0.lr_scale=2", "disable_pass=fuse_update"}) {
+        "layer.fc1.param.0.lr_scale=2", "disable_pass=fuse_mlp,fuse_update"}) {
     EXPECT_FALSE(fused({obstacle})) << obstacle;
   }
 }

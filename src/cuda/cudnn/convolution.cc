@@ -4,6 +4,7 @@
 #include <mutex>
 #include <tuple>
 
+#include "core/fusion.h"
 #include "core/module.h"
 #include "cuda/cudnn/graph.h"
 #include "lamina/job.pb.h"
@@ -42,8 +43,16 @@ constexpr Operation kToWeight{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTE
                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
 
-class CudnnConvLayer : public ConvolutionLayer {
+class CudnnConvLayer : public ConvolutionLayer, public AddingLayer {
  public:
+  bool AddSourceGradient() override {
+    if (!forward_) return false;
+    std::optional<Engine> adding = Find(kToSource, true);
+    if (!adding || adding->workspace_bytes() > workspace_bytes_) return false;
+    to_source_ = std::move(adding);
+    return true;
+  }
+
   void ComputeFeature(Phase phase, const Pass& pass) override {
     if (!forward_) return ConvolutionLayer::ComputeFeature(phase, pass);
     PackWeight(pass, pass.buffer(kPackedWeight));
@@ -76,12 +85,15 @@ class CudnnConvLayer : public ConvolutionLayer {
     const int64_t largest = std::max({net.source(0).shape.size(), weight_shape().size(),
                                       window_.images * window_.out_pixels() * filters_});
     const bool trains = net.phase() == Phase::kTrain;
-    const Engine::Options options{net.allows_tf32() || !IsReal(net.dtype()),
-                                  int64_t{conf.convolution_conf().workspace_byte_limit()} << 20};
-    if (largest <= kMostElements) forward_ = Find(kForward, net, options);
+    device_ = &net.device();
+    dtype_ = net.dtype();
+    options_ = {.tensor_cores = net.allows_tf32() || !IsReal(dtype_),
+                .most_bytes = int64_t{conf.convolution_conf().workspace_byte_limit()} << 20,
+                .prefers_tensor_cores = groups_ == 1};
+    if (largest <= kMostElements) forward_ = Find(kForward);
     if (forward_ && trains) {
-      to_source_ = Find(kToSource, net, options);
-      to_weight_ = Find(kToWeight, net, options);
+      to_source_ = Find(kToSource);
+      to_weight_ = Find(kToWeight);
       if (!to_source_ || !to_weight_) forward_.reset();
     }
     if (!forward_) {
@@ -89,25 +101,26 @@ class CudnnConvLayer : public ConvolutionLayer {
       return ConvolutionLayer::Prepare(conf, net);
     }
     net.AddSaved({weight_shape(), net.dtype()});
-    AddWorkspace(net, {forward_, to_source_, to_weight_});
+    const int workspace = AddWorkspace(net, {forward_, to_source_, to_weight_});
+    workspace_bytes_ = DeclarationOf(net).buffers[workspace].spec.bytes();
+    DeclarationOf(net).parts_gradient = true;
     if (trains) net.AddScratch({weight_shape(), net.dtype()});
   }
 
   // Nets repeat their shapes, and a search takes milliseconds.
-  std::optional<Engine> Find(const Operation& operation, const SetupContext& net,
-                             const Engine::Options& options) const {
-    const std::tuple key(&net.device(), operation.type, net.dtype(), window_, filters_, groups_,
-                         options.tensor_cores, options.most_bytes);
+  std::optional<Engine> Find(const Operation& operation, bool adds = false) const {
+    const std::tuple key(device_, operation.type, adds, dtype_, window_, filters_, groups_,
+                         options_.tensor_cores, options_.most_bytes);
     static std::mutex mutex;
     static auto& known = *new std::map<std::remove_const_t<decltype(key)>,
                                        std::optional<Engine>>;  // cuDNN may go before a destructor.
     const std::lock_guard lock(mutex);
     if (!known.contains(key))
-      known.emplace(key, Engine::Find(net.device(), Describe(operation, net.dtype()), options));
+      known.emplace(key, Engine::Find(*device_, Describe(operation, dtype_, adds), options_));
     return known.at(key);
   }
 
-  Descriptor Describe(const Operation& operation, DType dtype) const {
+  Descriptor Describe(const Operation& operation, DType dtype, bool adds) const {
     const auto& [images, channels, y, x] = window_;
     Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
     convolution
@@ -126,7 +139,7 @@ class CudnnConvLayer : public ConvolutionLayer {
         .Set(operation.w, Tensor(kW, dtype, {filters_, group_channels(), y.kernel, x.kernel}))
         .Set(operation.y, Tensor(kY, dtype, {images, filters_, y.out, x.out}))
         .SetAll(operation.alpha, scalar, 1, Scalar(dtype, true))
-        .SetAll(operation.beta, scalar, 1, Scalar(dtype, false));
+        .SetAll(operation.beta, scalar, 1, Scalar(dtype, adds));
   }
 
   static void Run(const Engine& engine, const Pass& pass, const Blob& x, const Blob& w,
@@ -134,6 +147,10 @@ class CudnnConvLayer : public ConvolutionLayer {
     engine.Run({{kX, x.raw()}, {kW, w.raw()}, {kY, y.raw()}}, pass.buffer(kWorkspace));
   }
 
+  Device* device_ = nullptr;
+  DType dtype_ = DType::kFloat32;
+  Engine::Options options_;
+  int64_t workspace_bytes_ = 0;
   std::optional<Engine> forward_, to_source_, to_weight_;
 };
 

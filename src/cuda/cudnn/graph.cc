@@ -44,9 +44,17 @@ std::vector<Note> NotesOf(const Descriptor& config, Descriptor::Name name,
   return notes;
 }
 
+std::vector<cudnnBackendNumericalNote_t> NumericalNotes(const Descriptor& config) {
+  return NotesOf<cudnnBackendNumericalNote_t>(config, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                              CUDNN_TYPE_NUMERICAL_NOTE);
+}
+
+bool UsesTensorCores(const Descriptor& config) {
+  return std::ranges::count(NumericalNotes(config), CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
+}
+
 bool IsExactEnough(const Descriptor& config, bool tensor_cores) {
-  const auto notes = NotesOf<cudnnBackendNumericalNote_t>(config, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                          CUDNN_TYPE_NUMERICAL_NOTE);
+  const auto notes = NumericalNotes(config);
   return std::none_of(notes.begin(), notes.end(), [&](cudnnBackendNumericalNote_t note) {
     const bool rounds = note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
                         note == CUDNN_NUMERICAL_NOTE_FFT || note == CUDNN_NUMERICAL_NOTE_WINOGRAD;
@@ -102,11 +110,11 @@ int64_t Descriptor::Get(Name name, cudnnBackendAttributeType_t type, int64_t mos
   return count;
 }
 
-Descriptor Tensor(int64_t id, DType dtype, const Dims& dims, bool on_host) {
+Descriptor Tensor(int64_t id, cudnnDataType_t type, const Dims& dims, bool on_host) {
   const auto [n, c, h, w] = dims;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
-      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(dtype))
+      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
       .Set(CUDNN_ATTR_TENSOR_DIMENSIONS, {n, c, h, w})
       .Set(CUDNN_ATTR_TENSOR_STRIDES, {h * w * c, 1, w * c, c})
       .Set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {16})
@@ -123,6 +131,7 @@ std::optional<Engine> Engine::Find(Device& device, Descriptor operation, const O
 
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     std::vector<Descriptor> configs = Ranked(graph, mode);
+    if (options.prefers_tensor_cores) std::ranges::stable_partition(configs, UsesTensorCores);
     // Compiling takes up to a second for each.
     std::stable_partition(configs.begin(), configs.end(), std::not_fn(IsCompiledAtRunTime));
     for (const Descriptor& config : configs) {

@@ -43,7 +43,10 @@ class Descriptor {
 using Dims = std::array<int64_t, 4>;  // N, C, H, W
 
 // A tensor whose channels are stored last. Run finds its memory by `id`.
-Descriptor Tensor(int64_t id, DType dtype, const Dims& dims, bool on_host = false);
+Descriptor Tensor(int64_t id, cudnnDataType_t type, const Dims& dims, bool on_host = false);
+inline Descriptor Tensor(int64_t id, DType dtype, const Dims& dims, bool on_host = false) {
+  return Tensor(id, CudnnType(dtype), dims, on_host);
+}
 
 // An engine that is ready to run an operation.
 class Engine {
@@ -53,6 +56,7 @@ class Engine {
     int64_t most_bytes = int64_t{1} << 30;  // Of the workspace.
     // The operation gives the same bits in any order, whatever is noted of its engine.
     bool is_exact = false;
+    bool prefers_tensor_cores = false;  // Where they are allowed, whatever the heuristic says.
   };
 
   // The one that cuDNN's heuristic ranks first among the deterministic ones, if there is one.

@@ -37,10 +37,8 @@ cudnnHandle_t CudnnOf(Device& device) {
   const std::lock_guard lock(mutex);
   cudaStream_t stream = StreamOf(device);
   cudnnHandle_t& handle = handles[&device];
-  if (handle == nullptr) {
-    Check(cudnnCreate(&handle), "cudnnCreate");
-    Check(cudnnSetStream(handle, stream), "cudnnSetStream");
-  }
+  if (handle == nullptr) Check(cudnnCreate(&handle), "cudnnCreate");
+  Check(cudnnSetStream(handle, stream), "cudnnSetStream");
   return handle;
 }
 

@@ -6,7 +6,10 @@
 namespace lamina::cuda {
 namespace {
 
-enum Id { kX, kY, kDx, kDy };
+// Both operations have a tensor like the source and one like the output. In training a maximum also
+// has each winner's place in its window, as a signed byte.
+enum Id { kX, kY, kWinners };
+constexpr int64_t kMostTaps = 128;
 
 // The padding after the last pixel, which is more than that before the first where a window hangs
 // over.
@@ -18,45 +21,42 @@ class CudnnPoolLayer : public PoolingLayer {
  public:
   void ComputeFeature(Phase phase, const Pass& pass) override {
     if (!forward_) return PoolingLayer::ComputeFeature(phase, pass);
-    forward_->Run({{kX, pass.source(0).raw()}, {kY, pass.output(0).raw()}},
-                  pass.buffer(kWorkspace));
+    Run(*forward_, pass, pass.source(0), pass.output(0));
   }
 
   void ComputeGradient(const Pass& pass) override {
     if (!forward_) return PoolingLayer::ComputeGradient(pass);
-    if (!backward_) {
-      const ImageKernels& own = KernelsOf<ImageKernels>(pass.device());
-      if (!task_.average)
-        own.Pool(task_, pass.source(0), pass.buffer(kMaxima), pass.buffer(kWinners));
-      return own.PoolGradient(task_, pass.output_grad(0), pass.buffer(kWinners),
-                              pass.source_grad(0));
-    }
-    backward_->Run({{kX, pass.source(0).raw()},
-                    {kY, pass.output(0).raw()},
-                    {kDx, pass.source_grad(0).raw()},
-                    {kDy, pass.output_grad(0).raw()}},
-                   pass.buffer(kWorkspace));
+    Run(*backward_, pass, pass.source_grad(0), pass.output_grad(0));
   }
 
  private:
-  enum Buffer { kWorkspace, kWinners, kMaxima };
+  enum Buffer { kWorkspace, kSavedWinners };
+
+  void Run(const Engine& engine, const Pass& pass, const Blob& x, const Blob& y) const {
+    if (!remembers_) return engine.Run({{kX, x.raw()}, {kY, y.raw()}}, pass.buffer(kWorkspace));
+    engine.Run({{kX, x.raw()}, {kY, y.raw()}, {kWinners, pass.buffer(kSavedWinners).raw()}},
+               pass.buffer(kWorkspace));
+  }
 
   void Prepare(SetupContext& net, const Shape& output) override {
     const auto& [images, channels, y, x] = task_.window;
     // cuDNN would count what hangs over the padding too.
-    const bool differs =
-        task_.average && task_.count_padding && (EndPadding(y) > y.pad || EndPadding(x) > x.pad);
-    if (!differs && std::max(net.source(0).shape.size(), output.size()) <= kMostElements)
-      FindEngines(net);
+    const bool hangs = task_.count_padding && (EndPadding(y) > y.pad || EndPadding(x) > x.pad);
+    // cuDNN 9.14 accepts an average in bf16, and then gives wrong numbers.
+    const bool differs = task_.average && (hangs || net.dtype() == DType::kBFloat16);
+    const bool trains = net.phase() == Phase::kTrain;
+    remembers_ = trains && !task_.average;
+    const bool fits = std::max(net.source(0).shape.size(), output.size()) <= kMostElements &&
+                      (!remembers_ || task_.window.taps() <= kMostTaps);
+    if (!differs && fits) FindEngines(net);
+    if (trains && !backward_) forward_.reset();
     if (!forward_) {
       WarnOfNoEngine(net);
       return PoolingLayer::Prepare(net, output);
     }
     AddWorkspace(net, {forward_, backward_});
-    // Our gradient stands in, which sends a maximum's to the first of equals on every device.
-    if (backward_ || net.phase() != Phase::kTrain) return;
-    net.AddScratch({output, DType::kInt32});
-    net.AddScratch({output, net.dtype()});
+    if (remembers_) net.AddSaved({output, DType::kUInt8});
+    net.GradientReads(Reads::kNothing);
   }
 
   void FindEngines(const SetupContext& net) {
@@ -76,28 +76,29 @@ class CudnnPoolLayer : public PoolingLayer {
         .Set(CUDNN_ATTR_RESAMPLE_PRE_PADDINGS, {y.pad, x.pad})
         .Set(CUDNN_ATTR_RESAMPLE_POST_PADDINGS, {EndPadding(y), EndPadding(x)});
     if (!pooling.TryFinalize()) return;
-    const Dims in{images, channels, y.in, x.in};
-    const Dims out{images, channels, y.out, x.out};
-    forward_ = Engine::Find(
-        net.device(),
-        Descriptor(CUDNN_BACKEND_OPERATION_RESAMPLE_FWD_DESCRIPTOR)
-            .Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, pooling)
-            .Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC, Tensor(kX, net.dtype(), in))
-            .Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC, Tensor(kY, net.dtype(), out)),
-        {.is_exact = !task_.average});
+    const Descriptor in = Tensor(kX, net.dtype(), {images, channels, y.in, x.in});
+    const Descriptor out = Tensor(kY, net.dtype(), {images, channels, y.out, x.out});
+    Descriptor forward(CUDNN_BACKEND_OPERATION_RESAMPLE_FWD_DESCRIPTOR);
+    forward.Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, pooling)
+        .Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC, in)
+        .Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC, out);
+    Descriptor backward(CUDNN_BACKEND_OPERATION_RESAMPLE_BWD_DESCRIPTOR);
+    backward.Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DESC, pooling)
+        .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC, in)
+        .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC, out);
     // cuDNN 9.14 and 9.19 crash when they are asked for a maximum's gradient from x and y.
-    if (!forward_ || !task_.average || net.phase() != Phase::kTrain) return;
-    backward_ = Engine::Find(
-        net.device(),
-        Descriptor(CUDNN_BACKEND_OPERATION_RESAMPLE_BWD_DESCRIPTOR)
-            .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DESC, pooling)
-            .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_XDESC, Tensor(kX, net.dtype(), in))
-            .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_YDESC, Tensor(kY, net.dtype(), out))
-            .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC, Tensor(kDx, net.dtype(), in))
-            .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC, Tensor(kDy, net.dtype(), out)),
-        {});
+    if (remembers_) {
+      const Descriptor winners =
+          Tensor(kWinners, CUDNN_DATA_INT8, {images, channels, y.out, x.out});
+      forward.Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_IDXDESC, winners);
+      backward.Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_IDXDESC, winners);
+    }
+    forward_ = Engine::Find(net.device(), forward, {.is_exact = true});
+    if (forward_ && net.phase() == Phase::kTrain)
+      backward_ = Engine::Find(net.device(), backward, {.is_exact = true});
   }
 
+  bool remembers_ = false;
   std::optional<Engine> forward_, backward_;
 };
 

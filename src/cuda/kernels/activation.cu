@@ -1,74 +1,11 @@
-#include <numbers>
-
+#include "cuda/kernels/activation.cuh"
+#include "cuda/kernels/columns.cuh"
 #include "cuda/kernels/map.cuh"
 
 namespace lamina::cuda {
 namespace {
 
 using Kind = Activation::Kind;
-
-// The hardware's quick division is good to two units in the last place of a float.
-template <class W>
-__device__ inline W Quotient(W a, W b) {
-  if constexpr (std::is_same_v<W, float>) return __fdividef(a, b);
-  return a / b;
-}
-
-template <class T>
-__device__ inline Wide<T> Sigmoid(Wide<T> x) {
-  const Wide<T> small = ExpFor<T>(-std::abs(x));
-  return Quotient<Wide<T>>(x < 0 ? small : 1, 1 + small);
-}
-
-// ln(1 + e) for e in [0, 1], as 2 atanh(e / (2 + e)): the library's log1pf would be slower than
-// memory.
-template <class T>
-__device__ inline Wide<T> LogOnePlus(Wide<T> e) {
-  if constexpr (std::is_same_v<T, double>) return std::log1p(e);
-  constexpr int kLastPower = sizeof(T) == 2 ? 9 : 15;
-  const Wide<T> s = Quotient<Wide<T>>(e, 2 + e);
-  Wide<T> series = 0;
-#pragma unroll
-  for (int power = kLastPower; power > 0; power -= 2) series = series * (s * s) + 2.0F / power;
-  return s * series;
-}
-
-template <Kind kKind, class T>
-struct Function {
-  using W = Wide<T>;
-
-  __device__ W operator()(int64_t, W x) const {
-    if (kKind == Kind::kRelu) return x <= 0 ? 0 : x;
-    if (kKind == Kind::kLeakyRelu) return x < 0 ? x * parameter : x;
-    if (kKind == Kind::kSigmoid) return Sigmoid<T>(x);
-    if (kKind == Kind::kTanh) return std::tanh(x);
-    if (kKind == Kind::kScaledTanh)
-      return W{kScaledTanhHeight} * std::tanh(W{kScaledTanhSlope} * x);
-    if (kKind == Kind::kSoftRelu || kKind == Kind::kSoftReluByOutput) {
-      // max(c, 0) + ln(1 + exp(-|c|)), in which nothing overflows.
-      const W size = std::abs(x) > parameter ? parameter : std::abs(x);
-      return (x > 0 ? size : 0) + LogOnePlus<T>(ExpFor<T>(-size));
-    }
-    return kKind == Kind::kGelu ? x * normcdf(x) : x;
-  }
-
-  // The gradient. `v` is the input or the output, as Activation::gradient_reads_input says.
-  __device__ W operator()(int64_t, W v, W dy) const {
-    constexpr W kPeakDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
-    constexpr W kPeakSlope = kScaledTanhSlope * kScaledTanhHeight;
-    constexpr W kFlattening = kScaledTanhSlope / kScaledTanhHeight;
-    if (kKind == Kind::kRelu) return v <= 0 ? 0 : dy;
-    if (kKind == Kind::kLeakyRelu) return v > 0 ? dy : dy * parameter;
-    if (kKind == Kind::kSigmoid) return dy * v * (1 - v);
-    if (kKind == Kind::kTanh) return dy * (1 - v * v);
-    if (kKind == Kind::kScaledTanh) return dy * (kPeakSlope - kFlattening * v * v);
-    if (kKind == Kind::kSoftRelu) return std::abs(v) > parameter ? 0 : dy * Sigmoid<T>(v);
-    if (kKind == Kind::kSoftReluByOutput) return std::abs(v) < parameter ? -dy * std::expm1(-v) : 0;
-    return kKind == Kind::kGelu ? dy * (normcdf(v) + v * kPeakDensity * ExpFor<T>(-v * v / 2)) : dy;
-  }
-
-  W parameter;
-};
 
 template <class T, class Work>
 void WithFunction(const Activation& f, const Work& work) {
@@ -77,7 +14,9 @@ void WithFunction(const Activation& f, const Work& work) {
 }
 
 template <class T, class F>
-__global__ void AddBiasKernel(F function, const T* bias, int64_t width, T* y, int64_t count) {
+__global__ void AddBiasKernel(Turn turn, F function, const T* bias, int64_t width, T* y,
+                              int64_t count) {
+  turn.Await();
   const int64_t i = GridThread();
   if (i < count) y[i] = Narrow<T>(function(i, Widen(y[i]) + Widen(bias[i % width])));
 }
@@ -102,6 +41,46 @@ __global__ void __launch_bounds__(1024)
   }
   sum = ColumnAll(sum, Plus());
   if (threadIdx.y == 0 && column < width) sums[column] = sum;
+}
+
+template <class T, class F>
+__global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
+    TallGradientKernel(Turn turn, F function, Columns columns, int64_t rows, const T* y,
+                       const T* dy, T* dz, Wide<T>* parts) {
+  constexpr int kSize = Pack<T>::kSize;
+  turn.Await();
+  const int64_t c = columns.first_channel(kSize);
+  Wide<T> sums[kSize] = {};
+  if (c < columns.channels) {
+    ForLines<kSize, true>(columns, rows, {y, dy}, [&](int64_t i, const auto& packs) {
+      Pack<T> out;
+#pragma unroll
+      for (int e = 0; e < kSize; ++e) {
+        const Wide<T> gradient = function(i, Widen(packs[0].at[e]), Widen(packs[1].at[e]));
+        out.at[e] = Narrow<T>(gradient);
+        sums[e] += gradient;
+      }
+      out.StoreWhole(dz + i);
+    });
+  }
+  StorePart(sums, c < columns.channels, parts + columns.part() * columns.channels + c);
+}
+
+// The same as BiasGradientKernel, at the speed of memory, for rows of whole packs.
+void TallGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob& dz,
+                  const Blob& sums) {
+  Device& device = dy.device();
+  const int64_t rows = dy.size() / sums.size();
+  DispatchFloating(dy.dtype(), [&]<class T>() {
+    const Columns columns(device, rows, sums.size(), Pack<T>::kSize, kMostSumParts);
+    auto* parts = static_cast<Wide<T>*>(CudaDevice::Of(device).workspace());
+    WithFunction<T>(f, [&]<class F>(F function) {
+      Launch(TallGradientKernel<T, F>, device, columns.grid(), function, columns, rows, y.data<T>(),
+             dy.data<T>(), dz.data<T>(), parts);
+    });
+    Launch(TotalKernel<Wide<T>>, device, PartsGrid(sums.size()), columns, parts,
+           sums.data<Wide<T>>());
+  });
 }
 
 }  // namespace
@@ -131,6 +110,10 @@ void ActivationAndBiasGradient(const Activation& f, const Blob& y, const Blob& d
                                const Blob& sums) {
   const int64_t width = sums.size();
   const int64_t rows = dy.size() / width;
+  if (IsTall(rows, width)) {
+    if (f.kind == Kind::kIdentity) return SumRows(dy, sums);
+    if (width * SizeOf(dy.dtype()) % 16 == 0) return TallGradient(f, y, dy, dz, sums);
+  }
   // Narrow blocks fill the card when the columns are few.
   const unsigned columns = width >= 4096 ? kWarp : 8;
   const Grid grid{CeilDiv(width, columns), {columns, (rows > 256 ? 1024 : kBlock) / columns}};

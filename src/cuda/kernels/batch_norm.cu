@@ -31,7 +31,7 @@ Arguments<T> ArgumentsOf(const BatchNormTask& task, int pack) {
   const auto narrow = portable::DataOrNull<T>;
   const auto real = portable::DataOrNull<W>;
   const int64_t lines = task.x.size() / task.channels();
-  return {Columns(lines, task.channels(), pack, BatchNormTask::kParts),
+  return {Columns(task.x.device(), lines, task.channels(), pack, BatchNormTask::kParts),
           lines,
           task.pixels,
           task.momentum,
@@ -72,36 +72,6 @@ __device__ void LoadChannels(const Arguments<T>& a, int64_t c,
     channels[e] = {a.mean[c + e], a.inverse[c + e] * a.weight[c + e], a.bias[c + e]};
 }
 
-// Calls `work(i, packs)` for each of this thread's lines, where packs[s] is that of from[s] at i.
-// The loads of several lines are in flight together.
-template <int kSize, bool kBackwards = false, class T, int kSources, class Work>
-__device__ void ForLines(const Columns& columns, int64_t lines, const T* const (&from)[kSources],
-                         const Work& work) {
-  constexpr int kTogether = kSources == 1 ? 4 : 2;
-  const int64_t c = columns.first_channel(kSize);
-  const auto at = [&](int64_t line) {
-    return (kBackwards ? lines - 1 - line : line) * columns.channels + c;
-  };
-  for (int64_t first = columns.first_line(); first < lines;
-       first += kTogether * columns.line_step()) {
-    Pack<T, kSize> packs[kTogether][kSources] = {};
-#pragma unroll
-    for (int k = 0; k < kTogether; ++k) {
-      const int64_t line = first + k * columns.line_step();
-#pragma unroll
-      for (int s = 0; s < kSources; ++s) {
-        if (line < lines && from[s] != nullptr)
-          packs[k][s] = Pack<T, kSize>::Load(from[s] + at(line));
-      }
-    }
-#pragma unroll
-    for (int k = 0; k < kTogether; ++k) {
-      const int64_t line = first + k * columns.line_step();
-      if (line < lines) work(at(line), packs[k]);
-    }
-  }
-}
-
 template <class T, int kSize>
 __device__ void StoreParts(const Arguments<T>& a, const Wide<T> (&first)[kSize],
                            const Wide<T> (&second)[kSize]) {
@@ -111,18 +81,13 @@ __device__ void StoreParts(const Arguments<T>& a, const Wide<T> (&first)[kSize],
   StorePart(second, c < a.columns.channels, to + a.columns.channels);
 }
 
-template <class T>
-__device__ Wide<T> Total(const Arguments<T>& a, int which) {
-  const int64_t channels = a.columns.channels;
-  return SumOfParts(a.parts + which * channels + GridThread(), a.columns.parts, 2 * channels,
-                    GridThread() < channels);
-}
-
 // The sums are of differences from the first line, so that a large mean costs no precision. They go
 // from the end, which the layer before has left in the cache, to the start, where the next pass
 // begins.
 template <class T, int kSize>
-__global__ void __launch_bounds__(kBlock) MomentsKernel(Arguments<T> a) {
+__global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
+    MomentsKernel(Turn turn, Arguments<T> a) {
+  turn.Await();
   if (a.idle()) return;
   const int64_t c = a.columns.first_channel(kSize);
   Wide<T> sums[kSize] = {};
@@ -142,13 +107,15 @@ __global__ void __launch_bounds__(kBlock) MomentsKernel(Arguments<T> a) {
 }
 
 template <class T>
-__global__ void StatisticsKernel(Arguments<T> a) {
+__global__ void StatisticsKernel(Turn turn, Arguments<T> a) {
+  turn.Await();
   const bool measured = a.from_batch && !a.idle();
   const auto count = static_cast<double>(a.real_lines());
-  const double shift = measured ? Total(a, 0) / count : 0;
-  const double squares = measured ? Total(a, 1) / count : 0;
+  const auto sums = SumOfParts<2>(a.parts, measured ? a.columns.parts : 0, a.columns.channels);
   const int64_t c = GridThread();
   if (threadIdx.y != 0 || c >= a.columns.channels) return;
+  const double shift = sums.at[0] / count;
+  const double squares = sums.at[1] / count;
   double variance = a.running_var[c];
   if (a.idle()) {
     variance = fabs(1 / (double{a.inverse[c]} * a.inverse[c]) - a.epsilon);
@@ -162,7 +129,9 @@ __global__ void StatisticsKernel(Arguments<T> a) {
 }
 
 template <class T, int kSize>
-__global__ void __launch_bounds__(kBlock, 4) NormalizeKernel(Arguments<T> a) {
+__global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
+    NormalizeKernel(Turn turn, Arguments<T> a) {
+  turn.Await();
   const int64_t c = a.columns.first_channel(kSize);
   if (a.idle() || c >= a.columns.channels) return;
   Channel<Wide<T>> channels[kSize];
@@ -181,7 +150,9 @@ __global__ void __launch_bounds__(kBlock, 4) NormalizeKernel(Arguments<T> a) {
 // With a residual, it also writes that one's gradient, which the last pass then reads in place of
 // dy and y.
 template <class T, int kSize, bool kResidual>
-__global__ void __launch_bounds__(kBlock, 2) SlopeSumsKernel(Arguments<T> a) {
+__global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
+    SlopeSumsKernel(Turn turn, Arguments<T> a) {
+  turn.Await();
   if (a.idle()) return;
   const int64_t c = a.columns.first_channel(kSize);
   Wide<T> slopes[kSize] = {};
@@ -192,12 +163,13 @@ __global__ void __launch_bounds__(kBlock, 2) SlopeSumsKernel(Arguments<T> a) {
     const T* y = kResidual && a.relu ? a.y : nullptr;
     const int64_t real_elements = a.real_lines() * a.columns.channels;
     ForLines<kSize, true>(a.columns, a.lines, {a.x, a.dy, y}, [&](int64_t i, const auto& packs) {
+      const bool real = i < real_elements;
       Pack<T, kSize> dz;
 #pragma unroll
       for (int e = 0; e < kSize; ++e) {
         const Wide<T> x = Widen(packs[0].at[e]);
         const Wide<T> z = kResidual ? Widen(packs[2].at[e]) : channels[e].Affine(x);
-        dz.at[e] = i < real_elements && (!a.relu || z > 0) ? packs[1].at[e] : T{};
+        dz.at[e] = real && (!a.relu || z > 0) ? packs[1].at[e] : T{};
         slopes[e] += Widen(dz.at[e]);
         products[e] += Widen(dz.at[e]) * (x - channels[e].mean);
       }
@@ -208,18 +180,20 @@ __global__ void __launch_bounds__(kBlock, 2) SlopeSumsKernel(Arguments<T> a) {
 }
 
 template <class T>
-__global__ void ParamGradientsKernel(Arguments<T> a) {
+__global__ void ParamGradientsKernel(Turn turn, Arguments<T> a) {
+  turn.Await();
   if (a.idle()) return;
-  const Wide<T> slopes = Total(a, 0);
-  const Wide<T> products = Total(a, 1);
+  const auto sums = SumOfParts<2>(a.parts, a.columns.parts, a.columns.channels);
   const int64_t c = GridThread();
   if (threadIdx.y != 0 || c >= a.columns.channels) return;
-  a.bias_grad[c] = slopes;
-  a.weight_grad[c] = products * a.inverse[c];
+  a.bias_grad[c] = sums.at[0];
+  a.weight_grad[c] = sums.at[1] * a.inverse[c];
 }
 
 template <class T, int kSize>
-__global__ void __launch_bounds__(kBlock, 2) SourceGradientKernel(Arguments<T> a) {
+__global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
+    SourceGradientKernel(Turn turn, Arguments<T> a) {
+  turn.Await();
   using W = Wide<T>;
   const int64_t c = a.columns.first_channel(kSize);
   if (a.idle() || c >= a.columns.channels) return;

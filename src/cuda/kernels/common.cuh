@@ -1,22 +1,22 @@
-// What the kernels share: element types, 16-byte accesses, reductions and launching.
+// What the kernels share: element types, 16-byte accesses and reductions.
 #pragma once
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <type_traits>
 
 #include "core/align.h"
 #include "core/dispatch.h"
-#include "cuda/cuda_device.h"
 #include "cuda/kernels/kernels.h"
+#include "cuda/kernels/launch.cuh"
 
 namespace lamina::cuda {
 
 inline constexpr int kWarp = 32;
-inline constexpr int kBlock = 256;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 
 // Arithmetic on elements of type T is done in Wide<T>.
@@ -59,6 +59,16 @@ struct alignas(kCount * sizeof(T)) Pack {
 
   __device__ static Pack Load(const T* from) { return *reinterpret_cast<const Pack*>(from); }
   __device__ void Store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
+  // A copy, in one instruction.
+  __device__ Pack Whole() const {
+    if constexpr (sizeof(Pack) == sizeof(uint4)) {
+      const uint4 words = *reinterpret_cast<const uint4*>(this);
+      Pack copy;
+      memcpy(&copy, &words, sizeof words);
+      return copy;
+    }
+    return *this;
+  }
   // To global memory, in one instruction. nvcc often splits a Store of 16-bit elements into
   // several.
   __device__ void StoreWhole(T* to) const {
@@ -66,6 +76,10 @@ struct alignas(kCount * sizeof(T)) Pack {
       uint4 words;
       memcpy(&words, this, sizeof words);
       __stwb(reinterpret_cast<uint4*>(to), words);
+    } else if constexpr (sizeof(Pack) == sizeof(uint2)) {
+      uint2 words;
+      memcpy(&words, this, sizeof words);
+      __stwb(reinterpret_cast<uint2*>(to), words);
     } else {
       Store(to);
     }
@@ -78,6 +92,28 @@ struct alignas(kCount * sizeof(T)) Pack {
 __host__ __device__ inline int Misalignment(const void* memory) {
   return static_cast<int>(reinterpret_cast<uintptr_t>(memory) % 16);
 }
+
+// Divides numbers below 2^31 by a multiplication.
+class Divisor {
+ public:
+  Divisor() = default;
+  explicit Divisor(int64_t value)
+      : value_(static_cast<unsigned>(value)),
+        shift_(std::bit_width(value_ - 1)),
+        factor_(static_cast<unsigned>(
+            (uint64_t{1} << 32) * ((uint64_t{1} << shift_) - value_) / value_ + 1)) {}
+
+  __host__ __device__ int value() const { return static_cast<int>(value_); }
+  __device__ friend unsigned operator/(unsigned n, const Divisor& d) {
+    return (__umulhi(n, d.factor_) + n) >> d.shift_;
+  }
+  __device__ friend unsigned operator%(unsigned n, const Divisor& d) {
+    return n - n / d * d.value_;
+  }
+
+ private:
+  unsigned value_ = 1, shift_ = 0, factor_ = 0;
+};
 
 struct Plus {
   template <class T>
@@ -131,28 +167,29 @@ __device__ inline T ColumnAll(T value, Combine combine) {
   return parts[threadIdx.x];
 }
 
+// Calls `use(i, load(i))` for i from `first` to `end`, by `stride`, with several loads in flight.
+// In a loop whose length it does not know, the compiler would wait for each.
+template <int kTogether, class Load, class Use>
+__device__ inline void ForLoaded(int first, int end, int stride, const Load& load, const Use& use) {
+#pragma unroll 1
+  for (; first < end; first += kTogether * stride) {
+    decltype(load(0)) values[kTogether] = {};
+#pragma unroll
+    for (int k = 0; k < kTogether; ++k) {
+      if (first + k * stride < end) values[k] = load(first + k * stride);
+    }
+#pragma unroll
+    for (int k = 0; k < kTogether; ++k) {
+      if (first + k * stride < end) use(first + k * stride, values[k]);
+    }
+  }
+}
+
+__device__ inline unsigned SharedAddress(const void* memory) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(memory));
+}
+
 __device__ inline int64_t GridThread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ inline int64_t GridThreads() { return int64_t{gridDim.x} * blockDim.x; }
-
-struct Grid {
-  int64_t blocks;
-  dim3 threads = kBlock;
-  int cluster = 1;  // Blocks in a thread-block cluster; above 1 it needs Hopper.
-};
-
-template <class... Parameters, class... Arguments>
-void Launch(void (*kernel)(Parameters...), Device& device, const Grid& grid,
-            Arguments... arguments) {
-  if (grid.blocks == 0) return;
-  if (grid.blocks > INT32_MAX) throw Error("a tensor is too large for one kernel's grid");
-  cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
-  cluster.val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
-  const cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(grid.blocks),
-                                  .blockDim = grid.threads,
-                                  .stream = StreamOf(device),
-                                  .attrs = &cluster,
-                                  .numAttrs = grid.cluster > 1 ? 1U : 0U};
-  Check(cudaLaunchKernelEx(&config, kernel, arguments...), "a kernel's launch");
-}
 
 }  // namespace lamina::cuda

@@ -36,8 +36,9 @@ struct Differ {
 };
 
 template <class T>
-__global__ void SquaredErrorKernel(const T* x, const T* t, int64_t width, double scale,
+__global__ void SquaredErrorKernel(Turn turn, const T* x, const T* t, int64_t width, double scale,
                                    const StepInfo* step, Metric* loss, Metric* squares) {
+  turn.Await();
   const int64_t count = step->rows * width;
   double sum = 0;
   for (int64_t i = GridThread(); i < count; i += GridThreads())
@@ -59,11 +60,11 @@ __global__ void Nothing() {}
 
 }  // namespace
 
-bool HasKernelsForCurrentDevice() {
+int ArchitectureOfKernels() {
   cudaFuncAttributes attributes{};
   const cudaError_t status = cudaFuncGetAttributes(&attributes, Nothing);
   cudaGetLastError();
-  return status == cudaSuccess;
+  return status == cudaSuccess ? attributes.ptxVersion : 0;
 }
 
 void Convert(const Blob& from, const Blob& to) {

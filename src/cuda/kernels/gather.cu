@@ -11,26 +11,39 @@ struct LabelRows {
   int64_t words;  // In a row.
 };
 
+constexpr int kMovesEach = 8;
+
 // Each row has blockDim.x threads in each of `parts` blocks, and they move kSize elements at a
-// time.
+// time. No kernel of a step writes the data, so it is read while the last step ends.
 template <class From, class T, int kSize>
-__global__ void GatherKernel(RowOrder order, const StepInfo* step, const From* data, Wide<T> mean,
-                             Wide<T> scale, T* batch, int64_t rows, int64_t width, int parts,
-                             LabelRows labels) {
+__global__ void GatherKernel(Turn turn, RowOrder order, const StepInfo* step, const From* data,
+                             Wide<T> mean, Wide<T> scale, T* batch, int64_t rows, int64_t width,
+                             int parts, LabelRows labels) {
   const int64_t row = int64_t{blockIdx.x / parts} * blockDim.y + threadIdx.y;
-  if (row >= rows) return;
+  if (row >= rows) return turn.Await();
   const int64_t source = order.RowOf(*step, row);
   const int64_t first = blockIdx.x % parts * blockDim.x + threadIdx.x;
   const int64_t threads = int64_t{parts} * blockDim.x;
-  for (int64_t i = first; i < labels.words; i += threads) {
-    labels.to[row * labels.words + i] = labels.from[source * labels.words + i];
+  Pack<From, kSize> in[kMovesEach] = {};
+#pragma unroll
+  for (int k = 0; k < kMovesEach; ++k) {
+    const int64_t i = (first + k * threads) * kSize;
+    if (i < width) in[k] = Pack<From, kSize>::Load(data + source * width + i);
   }
-  for (int64_t i = first * kSize; i < width; i += threads * kSize) {
-    const auto in = Pack<From, kSize>::Load(data + source * width + i);
+  const uint32_t first_label =
+      first < labels.words ? labels.from[source * labels.words + first] : 0;
+  turn.Await();
+#pragma unroll
+  for (int k = 0; k < kMovesEach; ++k) {
+    const int64_t i = (first + k * threads) * kSize;
     Pack<T, kSize> out;
 #pragma unroll
-    for (int e = 0; e < kSize; ++e) out.at[e] = Narrow<T>((in.at[e] - mean) * scale);
-    out.Store(batch + row * width + i);
+    for (int e = 0; e < kSize; ++e) out.at[e] = Narrow<T>((in[k].at[e] - mean) * scale);
+    if (i < width) out.Store(batch + row * width + i);
+  }
+  for (int64_t i = first; i < labels.words; i += threads) {
+    labels.to[row * labels.words + i] =
+        i == first ? first_label : labels.from[source * labels.words + i];
   }
 }
 
@@ -50,11 +63,13 @@ void Gather(const GatherTask& task, const StepInfo* step) {
       constexpr int kSize = Pack<Wide<T>>::kSize;
       const bool packed = width % kSize == 0 && Misalignment(task.features->raw()) == 0;
       const int64_t moves = packed ? width / kSize : width;
-      const auto across =
-          static_cast<unsigned>(std::min<int64_t>(std::bit_ceil<uint64_t>(moves), kBlock));
-      const auto parts = static_cast<int>(CeilDiv(moves, 8 * kBlock));
+      const auto across = static_cast<unsigned>(
+          std::min<int64_t>(std::bit_ceil<uint64_t>(std::max(moves, labels.words)), kWarp));
+      const auto parts =
+          static_cast<int>(CeilDiv(std::max(moves, labels.words), kMovesEach * kWarp));
+      const unsigned down = 2 * kWarp / across;  // Small blocks spread over the card.
       Launch(packed ? GatherKernel<From, T, kSize> : GatherKernel<From, T, 1>, task.batch->device(),
-             {CeilDiv(rows, kBlock / across) * parts, {across, kBlock / across}}, task.order, step,
+             {CeilDiv(rows, down) * parts, {across, down}}, task.order, step,
              task.features->data<From>(), static_cast<Wide<T>>(task.mean),
              static_cast<Wide<T>>(task.scale), task.batch->data<T>(), rows, width, parts, labels);
     });

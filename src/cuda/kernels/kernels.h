@@ -11,7 +11,8 @@
 
 namespace lamina::cuda {
 
-bool HasKernelsForCurrentDevice();
+// As CudaDevice::architecture, for the current device.
+int ArchitectureOfKernels();
 
 // Copies a few bytes from the host, which may change them at once: they travel as a kernel's
 // argument. cudaMemcpyAsync makes no such promise.

@@ -11,7 +11,8 @@ namespace lamina::cuda {
 // A row has `lanes` threads.
 template <class Work>
 __global__ void __launch_bounds__(kBlock)
-    LoopKernel(int64_t rows, int64_t width, int64_t lanes, Work work) {
+    LoopKernel(Turn turn, int64_t rows, int64_t width, int64_t lanes, Work work) {
+  turn.Await();
   const int64_t row = GridThread() / lanes;
   if (row >= rows) return;
   int64_t column = GridThread() - row * lanes;
@@ -22,7 +23,9 @@ __global__ void __launch_bounds__(kBlock)
 }
 
 template <class Term>
-__global__ void __launch_bounds__(1024) SumKernel(int64_t count, Metric* metric, Term term) {
+__global__ void __launch_bounds__(1024)
+    SumKernel(Turn turn, int64_t count, Metric* metric, Term term) {
+  turn.Await();
   Metric total{};
   for (int64_t i = GridThread(); i < count; i += GridThreads()) {
     const Metric part = term(i);

@@ -9,7 +9,8 @@ namespace {
 
 template <class From, class To>
 __global__ void __launch_bounds__(kBlock)
-    TiledTransposeKernel(const From* from, int64_t rows, int64_t columns, To* to) {
+    TiledTransposeKernel(Turn turn, const From* from, int64_t rows, int64_t columns, To* to) {
+  turn.Await();
   __shared__ Wide<From> tile[kWarp][kWarp + 1];
   const int64_t across = CeilDiv(columns, kWarp);
   const int64_t down = CeilDiv(rows, kWarp);
@@ -28,20 +29,30 @@ __global__ void __launch_bounds__(kBlock)
 }
 
 // For thin matrices, where a warp's scattered reads soon come back to the same cache lines.
+constexpr int kThinEach = 8;
+
 template <class From, class To>
 __global__ void __launch_bounds__(kBlock)
-    ThinTransposeKernel(const From* __restrict__ from, unsigned rows, unsigned columns,
+    ThinTransposeKernel(Turn turn, const From* from, Divisor rows, unsigned columns, Divisor size,
                         unsigned count, To* to) {
-#pragma unroll 4
-  for (unsigned i = GridThread(); i < count; i += GridThreads()) {
-    const unsigned within = i % (rows * columns);
-    to[i] = Narrow<To>(Widen(from[i - within + within % rows * columns + within / rows]));
+  turn.Await();
+  const unsigned first = blockIdx.x * kBlock * kThinEach + threadIdx.x;
+  From values[kThinEach] = {};
+#pragma unroll
+  for (unsigned k = 0, i = first; k < kThinEach; ++k, i += kBlock) {
+    const unsigned within = i % size;
+    if (i < count) values[k] = from[i - within + within % rows * columns + within / rows];
+  }
+#pragma unroll
+  for (unsigned k = 0, i = first; k < kThinEach; ++k, i += kBlock) {
+    if (i < count) to[i] = Narrow<To>(Widen(values[k]));
   }
 }
 
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock)
-    PartSumsKernel(Columns columns, int64_t lines, const T* x, Wide<T>* parts) {
+    PartSumsKernel(Turn turn, Columns columns, int64_t lines, const T* x, Wide<T>* parts) {
+  turn.Await();
   const int64_t c = columns.first_channel(kSize);
   const bool inside = c < columns.channels;
   Wide<T> sums[kSize] = {};
@@ -53,13 +64,6 @@ __global__ void __launch_bounds__(kBlock)
   StorePart(sums, inside, parts + columns.part() * columns.channels + c);
 }
 
-template <class W>
-__global__ void TotalKernel(Columns columns, const W* parts, W* sums) {
-  const int64_t c = GridThread();
-  const W sum = SumOfParts(parts + c, columns.parts, columns.channels, c < columns.channels);
-  if (threadIdx.y == 0 && c < columns.channels) sums[c] = sum;
-}
-
 }  // namespace
 
 void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) {
@@ -68,8 +72,8 @@ void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) 
     Dispatch<From, Wide<From>>(to.dtype(), [&]<class To>() {
       if (thin) {
         return Launch(ThinTransposeKernel<From, To>, to.device(),
-                      {CeilDiv(from.size(), 4 * kBlock)}, from.data<From>(), rows, columns,
-                      from.size(), to.data<To>());
+                      {CeilDiv(from.size(), kThinEach * kBlock)}, from.data<From>(), Divisor(rows),
+                      columns, Divisor(rows * columns), from.size(), to.data<To>());
       }
       const int64_t tiles =
           from.size() / (rows * columns) * CeilDiv(rows, kWarp) * CeilDiv(columns, kWarp);
@@ -80,15 +84,11 @@ void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) 
 }
 
 void SumRows(const Blob& x, const Blob& sums) {
-  constexpr int64_t kFewLines = 1024;
-  constexpr int64_t kMostChannels = 1 << 16;  // So that the parts fit the workspace.
-  constexpr int64_t kBlocks = 512;
   const int64_t lines = x.size() / sums.size();
-  if (lines <= kFewLines || sums.size() > kMostChannels)
-    return ActivationAndBiasGradient({}, x, x, x, sums);
+  if (!IsTall(lines, sums.size())) return ActivationAndBiasGradient({}, x, x, x, sums);
   DispatchFloating(x.dtype(), [&]<class T>() {
     DispatchPack<T>(sums.size(), [&]<int kSize>() {
-      const Columns columns(lines, sums.size(), kSize, kBlocks);
+      const Columns columns(x.device(), lines, sums.size(), kSize, kMostSumParts);
       auto* parts = static_cast<Wide<T>*>(CudaDevice::Of(x.device()).workspace());
       Launch(PartSumsKernel<T, kSize>, x.device(), columns.grid(), columns, lines, x.data<T>(),
              parts);

@@ -139,14 +139,6 @@ __global__ void __launch_bounds__(kSpan == Span::kWarp ? kBlock : 1024)
   SoftmaxLine<T, kGradient>(line, task.log);
 }
 
-template <class Kernel>
-bool RunsInClusters(Device& device, Kernel kernel) {
-  if (CudaDevice::Of(device).properties().major < 9) return false;
-  cudaFuncAttributes attributes{};
-  Check(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
-  return attributes.ptxVersion >= 90;
-}
-
 }  // namespace
 
 template <class T, bool kGradient>
@@ -171,7 +163,7 @@ bool SoftmaxOfRows(Device& device, const SoftmaxBlobs<T>& blobs) {
   const auto clustered = RowsKernel<T, kGradient, Span::kCluster>;
   const int64_t needed = threads_in(Span::kBlock);
   int blocks = 1;
-  if (needed > 512 && RunsInClusters(device, clustered)) {
+  if (needed > 512 && CudaDevice::Of(device).architecture() >= 90) {
     blocks = std::min<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(needed, kBlock)), kLargestCluster);
   }
   if (needed > 1024 * blocks) return false;

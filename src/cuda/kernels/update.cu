@@ -1,6 +1,6 @@
 // One block updates one chunk. One more block watches the metrics.
 #include "core/loss_scale.h"
-#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/watch.cuh"
 
 namespace lamina::cuda {
 namespace {
@@ -20,21 +20,16 @@ struct Arguments {
   T* first;
   T* second;
   double* norm_parts;
-  const double* metrics;
-  int64_t num_metrics;
-  int64_t* first_bad_step;
+  Watch watch;
 
   __device__ double scale() const { return loss_scale != nullptr ? loss_scale->scale : 1; }
   // Of the gradients, by a whole block. It is not finite if one of them is not.
   __device__ double SumOfSquares() const { return BlockAll(norm_parts[threadIdx.x], Plus(), 0.0); }
-  // As an unsigned number, -1 is above every step.
-  __device__ void FlagBad(const StepRecord& step) const {
-    atomicMin(reinterpret_cast<unsigned long long*>(first_bad_step), step.step);
-  }
 };
 
 template <class T>
-__global__ void SumSquaresKernel(Arguments<T> a, const StepRecord* step) {
+__global__ void SumSquaresKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
+  turn.Await();
   double sum = 0;
   for (int64_t c = blockIdx.x; c < a.num_chunks; c += gridDim.x) {
     const UpdateChunk chunk = a.chunks[c];
@@ -92,20 +87,23 @@ __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
 }
 
 template <UpdateRule::Kind kKind, class T>
-__global__ void __launch_bounds__(kBlock) ApplyRuleKernel(Arguments<T> a, const StepRecord* step) {
+__global__ void __launch_bounds__(kBlock)
+    ApplyRuleKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
+  turn.Await();
   T check = 0;
   if (blockIdx.x < a.num_chunks) {
     check = UpdateChunkPart<kKind>(a, *step);
   } else {
-    for (int64_t i = threadIdx.x; i < a.num_metrics; i += kBlock) check += a.metrics[i] * 0;
+    check = a.watch.CheckMetrics();
   }
-  if (check != 0) a.FlagBad(*step);
+  if (check != 0) a.watch.FlagBad(*step);
 }
 
 template <class T>
-__global__ void AdvanceScaleKernel(Arguments<T> a, const StepRecord* step) {
+__global__ void AdvanceScaleKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
+  turn.Await();
   const bool overflowed = !isfinite(a.SumOfSquares());
-  if (threadIdx.x == 0 && !a.loss_scale->Advance(overflowed)) a.FlagBad(*step);
+  if (threadIdx.x == 0 && !a.loss_scale->Advance(overflowed)) a.watch.FlagBad(*step);
 }
 
 }  // namespace
@@ -127,9 +125,7 @@ void Update(const UpdateTask& task, const StepRecord* step) {
         history(0),
         history(1),
         task.norm_parts.data<double>(),
-        task.metrics.data<double>(),
-        task.metrics.size(),
-        task.first_bad_step.data<int64_t>()};
+        Watch(task)};
     if (task.rule.clip_norm > 0 || !task.loss_scale.empty()) {
       Launch(SumSquaresKernel<T>, device, {UpdateTask::kNormParts}, arguments, step);
     }

@@ -17,6 +17,7 @@ class CudaInnerProductLayer : public InnerProductLayer {
   void Setup(const LayerProto& conf, SetupContext& net) override {
     InnerProductLayer::Setup(conf, net);
     tf32_ = net.allows_tf32();
+    DeclarationOf(net).parts_gradient = !activates();
     // cuBLASLt does not promise that its ReLU passes a NaN on, which a prediction must.
     relu_in_product_ = activation_.kind == Activation::Kind::kRelu && net.phase() == Phase::kTrain;
   }

@@ -21,6 +21,8 @@ class SoftmaxLossLayer : public Floating<LossLayer> {
   // Takes the settings of that kNLLLoss, and like it has no output. Before Setup.
   void StandInFor(const LayerProto& loss) { stand_in_ = &loss; }
 
+  const ClassScores& classes() const { return classes_; }
+
  private:
   ClassScoresTask TaskOf(const Pass& pass, bool metrics);
 

@@ -14,6 +14,9 @@ class DropoutLayer : public Real<NeuronLayer> {
     Drop(pass, pass.output_grad(0), pass.source_grad(0));
   }
 
+  double ratio() const { return ratio_; }
+  const Random& random() const { return random_; }
+
  protected:
   virtual void Drop(const Pass& pass, const Blob& from, const Blob& to);
 

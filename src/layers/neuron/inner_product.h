@@ -20,6 +20,9 @@ class InnerProductLayer : public Real<NeuronLayer>, public DescendingLayer {
   // Before Setup. Its gradient must be a function of its output.
   void Absorb(const Activation& activation) { activation_ = activation; }
 
+  // After Setup: that of x and W.
+  const Product& output_product() const { return output_product_; }
+
  protected:
   bool activates() const { return activation_.kind != Activation::Kind::kIdentity; }
   const Blob& dz(const Pass& pass) const {

@@ -1,0 +1,64 @@
+// One call is aside at a time, so that little memory has to outlast its place in the list.
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "net/plan.h"
+
+namespace lamina {
+namespace {
+
+constexpr int64_t kLarge = 1 << 20;
+
+bool MayPart(const Call& call) {
+  const auto any = [](const std::vector<bool>& wants) {
+    return std::ranges::count(wants, true) > 0;
+  };
+  return call.kind == Call::Kind::kGradient && call.node->declared.parts_gradient &&
+         any(call.wants_source_grads) && any(call.wants_param_grads) &&
+         std::ranges::all_of(call.node->params, [](const Param* p) {
+           return p->users == 1 && p->update != Param::Update::kInProduct;
+         });
+}
+
+// Takes the params' gradients out of `call`, into one with scratch of its own.
+Call Part(Plan& plan, Call& call) {
+  Call part = call;
+  part.aside = true;
+  part.adds = false;
+  part.wants_source_grads.assign(part.wants_source_grads.size(), false);
+  part.operands.source_grads.assign(part.operands.source_grads.size(), kNoTensor);
+  call.wants_param_grads.assign(call.wants_param_grads.size(), false);
+  for (size_t i = 0; i < part.operands.buffers.size(); ++i) {
+    const Declaration::Buffer& buffer = call.node->declared.buffers[i];
+    if (!buffer.saved) part.operands.buffers[i] = plan.Add({buffer.spec});
+  }
+  return part;
+}
+
+}  // namespace
+
+// With several ranks, the sums of gradients are that branch.
+void Branch(Plan& plan) {
+  if (!plan.options.Enabled(kBranchPass) || !plan.options.setting.division.whole()) return;
+  std::vector<Call> calls;
+  std::optional<Call> join;
+  for (Call& call : plan.calls) {
+    if (!MayPart(call)) {
+      calls.push_back(std::move(call));
+      continue;
+    }
+    Call part = Part(plan, call);
+    // Large products each fill the card, so the part does more good beside what follows them.
+    const bool late = plan.tensors[call.operands.output_grads[0]].spec.shape.size() >= kLarge;
+    if (late) calls.push_back(call);
+    if (join) calls.push_back(std::move(*join));
+    join = {Call::Kind::kJoin, part.node, part.operands};
+    calls.push_back(std::move(part));
+    if (!late) calls.push_back(std::move(call));
+  }
+  if (join) calls.push_back(std::move(*join));
+  plan.calls = std::move(calls);
+}
+
+}  // namespace lamina

@@ -1,0 +1,250 @@
+// The GPU's fast paths against the plain net, on seeded random shapes.
+#include <fmt/format.h>
+
+#include <cmath>
+#include <set>
+
+#include "support/fixtures.h"
+#include "train/worker.h"
+
+namespace lamina::test {
+namespace {
+
+class Draws {
+ public:
+  explicit Draws(uint64_t seed) : random_(seed) {}
+
+  int64_t Between(int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(random_.Bits(count_++) % (most - least + 1));
+  }
+  bool OneIn(int64_t count) { return Between(1, count) == 1; }
+  std::string Of(const std::vector<std::string>& texts) {
+    return texts[Between(0, std::ssize(texts) - 1)];
+  }
+
+ private:
+  Random random_;
+  uint64_t count_ = 0;
+};
+
+struct Case {
+  Shape row;
+  int64_t batch;
+  int64_t classes;
+  std::string layers{};
+  std::string updater = "type: kSGD momentum: 0.5 learning_rate { base_lr: 0.02 }";
+  int count = 0;
+
+  void Add(const std::string& settings) {
+    layers += fmt::format("layer {{ name: 'l{}' type: {} }}\n", ++count, settings);
+  }
+  void AddProduct(int64_t width, const std::string& more = "") {
+    Add(fmt::format("kInnerProduct innerproduct_conf {{ num_output: {} {} }}", width, more));
+  }
+  std::string Text() const {
+    return fmt::format(
+        "train_steps: 100 updater {{ {} }} neuralnet {{\n"
+        "layer {{ name: 'data' type: kArrayInput include: kTrain store_conf {{ batchsize: {} }} "
+        "}}\n{}}}",
+        updater, batch, layers);
+  }
+};
+
+struct Trained {
+  NamedBlobs start, end;
+  Scores scores;
+  std::multiset<std::string> paths;  // The fusions, and what the later passes did.
+};
+
+// The second epoch starts after a short batch. All but the first step are captured.
+Trained TrainCase(const Case& each, const std::string& precision, const std::string& disabled) {
+  Job job = Job::FromText(each.Text(), "case.conf");
+  job.Set("precision=" + precision);
+  job.Set("disable_pass=" + disabled);
+  const int64_t rows = 2 * each.batch + (each.batch + 1) / 2;
+  std::vector<int32_t> labels(rows);
+  for (int64_t i = 0; i < rows; ++i)
+    labels[i] = static_cast<int32_t>(Random(1).Bits(i) % each.classes);
+  const Dataset data{RandomBlob(each.row.Batched(rows), 2), Blob::From({rows}, labels)};
+  PlannedJob planned(job, {.device = "gpu", .data = {{Phase::kTrain, {data}}}});
+  planned.ReadData();
+  planned.Allocate();
+  planned.params().Initialize();
+  const auto weights = [&] { return planned.params().Named(planned.params().values().To(Cpu())); };
+  Trained trained;
+  trained.start = weights();
+  Worker(planned).Train(0, 5);
+  EXPECT_FALSE(planned.updater().FirstBadStep());
+  trained.end = weights();
+  trained.scores = planned.train_net().ReadScores(rows);
+  for (const Node& node : planned.train_net().plan().nodes) trained.paths.insert(node.fusion);
+  for (const Call& call : planned.train_net().plan().calls) {
+    if (call.adds) trained.paths.insert(kFuseSumPass);
+    if (call.aside) trained.paths.insert(kBranchPass);
+  }
+  return trained;
+}
+
+// The distance between two runs' weights, as a share of how far they moved.
+double Drift(const Trained& one, const Trained& other) {
+  double apart = 0;
+  double moved = 0;
+  for (const auto& [name, blob] : one.end) {
+    const auto start = one.start.at(name).span<float>();
+    const auto end = blob.span<float>();
+    const auto others = other.end.at(name).span<float>();
+    for (size_t i = 0; i < end.size(); ++i) {
+      apart += std::pow(end[i] - others[i], 2);
+      moved += std::pow(end[i] - start[i], 2);
+    }
+  }
+  return std::sqrt(apart / moved);
+}
+
+// Returns the paths that the fast net took.
+std::multiset<std::string> ExpectSameAsPlain(const Case& each, const std::string& rounded) {
+  SCOPED_TRACE(each.row.ToString() + " " + each.Text());
+  const Trained plain = TrainCase(each, "kFP32", "fuse,branch,capture,libraries");
+  const Trained fast = TrainCase(each, "kFP32", "");
+  EXPECT_TRUE(Near(fast.end, plain.end, 1e-5));
+  EXPECT_LT(Drift(fast, plain), 1e-3);
+  for (const auto& [name, value] : plain.scores.values)
+    EXPECT_NEAR(fast.scores.values.at(name), value, 1e-5) << name;
+  const Trained coarse = TrainCase(each, rounded, "");
+  EXPECT_LT(Drift(coarse, plain), rounded == "kTF32" ? 0.1 : 0.3);
+  // Kernels that overlap must give the bits of those that take turns.
+  EXPECT_TRUE(Near(coarse.end, TrainCase(each, rounded, "capture").end, 0));
+  return fast.paths;
+}
+
+Case RandomMlp(uint64_t seed) {
+  Draws draw(seed);
+  const auto width = [&] {
+    return draw.OneIn(2) ? 4 * draw.Between(1, 150) : draw.Between(2, 150);
+  };
+  Case mlp{{width()},
+           draw.Between(1, draw.OneIn(4) ? 300 : 70),
+           draw.Between(2, draw.OneIn(4) ? 300 : 12)};
+  const std::vector<std::string> updaters{"kSGD",
+                                          "kSGD momentum: 0.9",
+                                          "kNesterov momentum: 0.9",
+                                          "kAdaGrad delta: 1e-2",
+                                          "kRMSProp delta: 1e-2",
+                                          "kAdaDelta delta: 1e-2",
+                                          "kAdam delta: 1e-2",
+                                          "kAdamW delta: 1e-2",
+                                          "kAdamMax delta: 1e-2"};
+  mlp.updater = fmt::format(
+      "type: {} {} learning_rate {{ base_lr: 0.01 }}", updaters[seed % updaters.size()],
+      draw.Of({"", "", "weight_decay: 0.1", "clip_norm: 0.5", "clip_low: -0.01 clip_high: 0.01"}));
+  for (int64_t depth = draw.Between(0, draw.OneIn(6) ? 10 : 3); depth > 0; --depth) {
+    mlp.AddProduct(width(), draw.OneIn(4) ? "bias_term: false" : "");
+    if (!draw.OneIn(8)) {
+      mlp.Add(draw.Of({"kReLU", "kReLU", "kSigmoid", "kTanh", "kSTanh", "kGELU", "kSoftReLU",
+                       "kReLU relu_conf { negative_slope: 0.1 }"}));
+    }
+    if (draw.OneIn(3)) mlp.Add("kDropout dropout_conf { dropout_ratio: 0.3 }");
+    if (draw.OneIn(6)) mlp.Add("kLayerNorm");
+  }
+  mlp.Add(fmt::format(
+      "kInnerProduct param {{ lr_scale: 2 }} innerproduct_conf {{ num_output: {} }}", mlp.classes));
+  if (draw.OneIn(6)) mlp.Add("kTanh");
+  mlp.Add(
+      fmt::format("kSoftmaxLoss softmaxloss_conf {{ {} }}",
+                  draw.Of({"", "", "label_smoothing: 0.1 topk: 2", "ignore_label: 1 scale: 0.5"})));
+  return mlp;
+}
+
+Case Mlp(const std::vector<int64_t>& widths, int64_t batch) {
+  Case mlp{{widths.front()}, batch, widths.back()};
+  for (size_t i = 1; i < widths.size(); ++i) {
+    mlp.AddProduct(widths[i]);
+    mlp.Add(i + 1 < widths.size() ? "kSTanh" : "kSoftmaxLoss");
+  }
+  return mlp;
+}
+
+Case RandomFirstConvolution(uint64_t seed) {
+  Draws draw(seed);
+  Case net{
+      {draw.Between(1, 4), draw.Between(12, 40), draw.Between(12, 40)}, draw.Between(1, 20), 3};
+  net.Add(
+      fmt::format("kConvolution convolution_conf {{ num_filters: {} kernel_y: {} kernel_x: {} "
+                  "stride_y: {} stride_x: {} "
+                  "pad_y: {} pad_x: {} dilation_x: {} bias_term: {} }}",
+                  draw.OneIn(2) ? 4 * draw.Between(1, 16) : draw.Between(1, 64), draw.Between(1, 5),
+                  draw.Between(1, 4), draw.Between(1, 2), draw.Between(1, 2), draw.Between(0, 2),
+                  draw.Between(0, 2), draw.Between(1, 2), !draw.OneIn(3)));
+  const bool relu_first = draw.OneIn(3);
+  if (relu_first) net.Add("kReLU");
+  if (!draw.OneIn(3)) {
+    net.Add(fmt::format("kPooling pooling_conf {{ {} }}",
+                        draw.Of({"kernel: 2", "kernel: 2 ceil_mode: false",
+                                 "kernel_y: 1 kernel_x: 3 stride_y: 1 stride_x: 3 ceil_mode: false",
+                                 "kernel: 3 stride: 2", "kernel: 2 pool: AVG"})));
+  }
+  if (!relu_first && draw.OneIn(2)) net.Add("kReLU");
+  net.updater = "type: kSGD learning_rate { base_lr: 0.001 }";
+  net.AddProduct(3);
+  net.Add("kSoftmaxLoss");
+  return net;
+}
+
+Case RandomResidualNet(uint64_t seed) {
+  Draws draw(seed);
+  Case net{{3, draw.Between(6, 20), draw.Between(6, 20)}, draw.Between(4, 24), 4};
+  const std::string convolution = fmt::format(
+      "kConvolution convolution_conf {{ num_filters: {} pad: 1 }}", 8 * draw.Between(2, 5));
+  net.Add(convolution);
+  for (int block = 0; block < 2; ++block) {
+    const int input = net.count;
+    for (const std::string& layer :
+         std::vector<std::string>{convolution, "kBatchNorm", "kTanh", convolution, "kBatchNorm"})
+      net.Add(layer);
+    net.Add(fmt::format("kAdd srclayers: ['l{}', 'l{}']", net.count, input));
+  }
+  net.Add("kPooling pooling_conf { pool: AVG global: true }");
+  net.AddProduct(4);
+  net.Add("kSoftmaxLoss");
+  return net;
+}
+
+using FusedOnGpu = GpuTest;
+
+TEST_F(FusedOnGpu, MlpsOfRandomShapes) {
+  for (uint64_t seed = 0; seed < 45; ++seed)
+    EXPECT_TRUE(ExpectSameAsPlain(RandomMlp(seed), "kTF32").contains("fuse_mlp")) << seed;
+}
+
+// Large tiles with and without clusters, rows that are not aligned, a last layer that no block can
+// hold, and the most rows.
+TEST_F(FusedOnGpu, MlpsOfEachKernel) {
+  for (const Case& mlp : {Mlp({784, 256, 128, 10}, 128), Mlp({900, 1500, 1001, 7}, 70),
+                          Mlp({300, 1024, 700, 1000}, 330), Mlp({5, 40, 3}, 1024)})
+    EXPECT_EQ(ExpectSameAsPlain(mlp, "kTF32").count("fuse_mlp"), 1);
+}
+
+// Their gradients also take the kernel for tall matrices.
+TEST_F(FusedOnGpu, MlpsOutsideTheFamilyFallBack) {
+  EXPECT_FALSE(ExpectSameAsPlain(Mlp({20, 136, 31, 3}, 1100), "kBF16").contains("fuse_mlp"));
+}
+
+TEST_F(FusedOnGpu, FirstConvolutionsOfRandomShapes) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    const auto paths = ExpectSameAsPlain(RandomFirstConvolution(seed),
+                                         std::vector{"kTF32", "kBF16", "kFP16"}[seed % 3]);
+    EXPECT_TRUE(paths.contains("fuse_convolution")) << seed;
+  }
+}
+
+TEST_F(FusedOnGpu, ResidualNetsAddAndBranch) {
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    const auto paths =
+        ExpectSameAsPlain(RandomResidualNet(seed), seed % 2 == 0 ? "kTF32" : "kBF16");
+    EXPECT_EQ(paths.count(kFuseSumPass), 2);
+    EXPECT_EQ(paths.count(kBranchPass), 4);
+  }
+}
+
+}  // namespace
+}  // namespace lamina::test
