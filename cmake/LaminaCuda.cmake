@@ -20,6 +20,9 @@ macro(lamina_enable_cuda)
   endif()
 
   if(LAMINA_HAS_CUDA)
+    if(CMAKE_CUDA_ARCHITECTURES STREQUAL "release")  # Cards from 8.6 to 8.9 run the code for 8.0.
+      set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "The GPUs to build for" FORCE)
+    endif()
     # This machine's cards; on one with none, the H100, with PTX for later cards.
     if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
       execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
