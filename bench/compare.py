@@ -5,8 +5,8 @@
     scripts/python.sh bench/compare.py --device gpu mlp-small --peers compiled,jax
     scripts/python.sh bench/compare.py --device cpu --whole-job
 
-Every measurement is a process of its own, and the engines take turns. A ratio is the peer's time
-over Lamina's, so above 1 Lamina is faster.
+Every measurement is a process of its own, and the engines take turns. A ratio is the fastest
+peer's time over Lamina's, so above 1 Lamina is faster. A GPU's floor is that of an H100.
 """
 
 import argparse
@@ -23,19 +23,41 @@ from importlib import metadata
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-# The jobs in bench/jobs, and what peers.py calls each.
+
+
+@dataclass
+class Workload:
+    """A job in bench/jobs, and the least that its step must do."""
+
+    peer: str  # How peers.py is asked for it.
+    gflop: float
+    waits: int = 4  # For the whole GPU, between parts that depend on each other.
+    moved_mb: float = 0  # Where that does not stay in a GPU's cache.
+    bf16: bool = False
+
+    def floor_us(self, args: argparse.Namespace) -> float:
+        if args.device == "cpu":
+            return 1e6 * self.gflop / float(args.cpu_gflops)
+        rate = H100_BF16_GFLOPS if self.bf16 else H100_BF16_GFLOPS / 2
+        moving = 1e3 * self.moved_mb / H100_GB_S
+        return max(1e6 * self.gflop / rate, moving, self.waits * H100_WAIT_US)
+
+
+H100_BF16_GFLOPS, H100_GB_S, H100_WAIT_US = 790e3, 2990, 1.23
 WORKLOADS = {
-    "mlp-small": ["mlp-small"],
-    "mlp-deep": ["mlp-deep"],
-    "mlp-wide": ["mlp-wide"],
-    "mlp-table": ["--mlp", "37-200-100-3", "--batch", "100"],
-    "mlp-tiny": ["--mlp", "20-64-64-2", "--batch", "32"],
-    "mlp-classes": ["--mlp", "300-512-384-100", "--batch", "256"],
-    "lenet": ["lenet"],
-    "resnet18": ["resnet18"],
-    "char-gru": ["char-gru"],
+    "mlp-small": Workload("mlp-small", 0.129),
+    "mlp-deep": Workload("mlp-deep", 4.34, moved_mb=184),
+    "mlp-wide": Workload("mlp-wide", 878, bf16=True),
+    "mlp-table": Workload("--mlp 37-200-100-3 --batch 100", 0.0151),
+    "mlp-tiny": Workload("--mlp 20-64-64-2 --batch 32", 0.00097),
+    "mlp-classes": Workload("--mlp 300-512-384-100 --batch 256", 0.518),
+    "mlp-middle": Workload("--mlp 784-1024-1024-10 --batch 256", 2.45),
+    "lenet": Workload("lenet", 0.844, waits=12),
+    "resnet18": Workload("resnet18", 1705, bf16=True),
+    "char-gru": Workload("char-gru", 19.8, waits=100),
 }
-FOR_GPUS = {"mlp-wide", "resnet18"}
+# The jobs in conf, with whole_job.py's name and epochs for each.
+WHOLE_JOBS = {"mlp": ("mlp-small", 10), "lenet": ("lenet", 5), "resnet18": ("resnet18", 20)}
 PEERS = {
     "cpu": {"eager": "PyTorch eager", "compiled": "PyTorch compiled", "jax": "JAX"},
     "gpu": {
@@ -104,25 +126,30 @@ def spread(values: list[float], digits: int) -> str:
     return f"{middle:.{digits}f}" + (f" ({low:.{digits}f}-{high:.{digits}f})" if low < high else "")
 
 
-def print_rows(name: str, runs: dict[str, list[Run]], whole_job: bool) -> None:
-    times = {
-        engine: [run.seconds if whole_job else run.step_us for run in each]
-        for engine, each in runs.items()
-    }
-    for engine, each in runs.items():
-        ratios = [
-            theirs / ours for theirs, ours in zip(times[engine], times["Lamina"], strict=True)
-        ]
-        gpu_mb = max(run.gpu_mb for run in each)
-        cells = [
-            name,
-            engine,
-            spread(times[engine], 2) + " s" if whole_job else spread(times[engine], 1) + " us",
-            "" if engine == "Lamina" else spread(ratios, 2),
-            f"{max(run.host_mb for run in each):.0f}",
-            f"{gpu_mb:.0f}" if gpu_mb > 0 else "",
-        ]
-        print("| " + " | ".join(cells) + " |", flush=True)
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_head(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def typical(times: list[float]) -> str:
+    middle = statistics.median(times)
+    return f"{middle:.{0 if middle >= 1000 else 1 if middle >= 10 else 2}f}"
+
+
+def ratio(times: dict[str, list[float]]) -> str:
+    """In each round, the fastest peer's time over Lamina's."""
+    rounds = zip(*times.values(), strict=True)
+    return spread([min(theirs) / ours for ours, *theirs in rounds], 2)
+
+
+def peak_memory(runs: list[Run]) -> str:
+    host, gpu = max(run.host_mb for run in runs), max(run.gpu_mb for run in runs)
+    return f"{host:.0f}" + (f" + {gpu:.0f}" if gpu > 0 else "")
 
 
 def compare_steps(name: str, args: argparse.Namespace) -> None:
@@ -131,38 +158,45 @@ def compare_steps(name: str, args: argparse.Namespace) -> None:
         "Lamina": [args.lamina, "bench", job, "--synthetic", "--json", "--device", args.device]
     }
     peer = [sys.executable, str(HERE / "peers/peers.py"), "--device", PEER_DEVICE[args.device]]
+    # PyTorch does not compile nn.GRU, so its best is the mode before that.
+    uncompiled = "graph" if args.device == "gpu" else "eager"
     for mode in args.peers:
-        if (name, mode) == ("char-gru", "compiled"):
-            continue  # PyTorch does not compile nn.GRU.
-        commands[PEERS[args.device][mode]] = [*peer, *WORKLOADS[name], "--peers", mode]
-    print_rows(name, take_turns(commands, args), whole_job=False)
+        run_as = uncompiled if (name, mode) == ("char-gru", "compiled") else mode
+        commands[mode] = [*peer, *WORKLOADS[name].peer.split(), "--peers", run_as]
+    runs = take_turns(commands, args)
+    times = {engine: [run.step_us for run in each] for engine, each in runs.items()}
+    print_row(
+        name,
+        *map(typical, times.values()),
+        ratio(times),
+        typical([WORKLOADS[name].floor_us(args)]),
+        " / ".join(map(peak_memory, runs.values())),
+    )
 
 
-def compare_whole_job(args: argparse.Namespace) -> None:
+def compare_whole_job(name: str, args: argparse.Namespace) -> None:
+    workload, epochs = WHOLE_JOBS[name]
     with tempfile.TemporaryDirectory() as folder:
-        job = Path(folder, "mlp.conf")
+        job = Path(folder, f"{name}.conf")
         job.write_text(
-            (HERE.parent / "conf/mlp.conf").read_text().replace(INSTALLED_DATA, args.data)
+            (HERE.parent / "conf" / job.name).read_text().replace(INSTALLED_DATA, args.data)
         )
-        peer = [sys.executable, str(HERE / "peers/whole_job.py"), args.data, "mlp-small"]
+        ours = [args.lamina, "train", str(job), f"--workspace={folder}/run"]
+        peer = [sys.executable, str(HERE / "peers/whole_job.py"), args.data, workload]
         commands = {
-            "Lamina": [
-                args.lamina,
-                "train",
-                str(job),
-                "--workspace",
-                folder + "/run",
-                "--device",
-                args.device,
-            ],
-            "PyTorch eager": [*peer, "--device", PEER_DEVICE[args.device]],
+            "Lamina": [*ours, f"--device={args.device}"],
+            "PyTorch": [*peer, f"--epochs={epochs}", f"--device={PEER_DEVICE[args.device]}"],
         }
         runs = take_turns(commands, args)
-    print_rows("conf/mlp.conf, whole", runs, whole_job=True)
-    for engine, each in runs.items():
-        scores = [float(re.findall(r"accuracy ([\d.]+)", run.output)[-1]) for run in each]
-        print(f"\n{engine}: test accuracy {spread(scores, 4)}", end="")
-    print()
+    times = {engine: [run.seconds for run in each] for engine, each in runs.items()}
+    scores = [re.findall(r"accuracy ([\d.]+)", each[0].output)[-1] for each in runs.values()]
+    print_row(
+        f"`conf/{job.name}`",
+        *map(typical, times.values()),
+        ratio(times),
+        " / ".join(scores),
+        " / ".join(map(peak_memory, runs.values())),
+    )
 
 
 def describe_machine(args: argparse.Namespace) -> str:
@@ -195,14 +229,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, help="the default is 5 on a CPU and 1 on a GPU")
     parser.add_argument("--threads", type=int, help="holds every engine to this many cores")
     parser.add_argument(
-        "--whole-job", action="store_true", help="also time conf/mlp.conf, start to exit"
+        "--whole-job", action="store_true", help="also time jobs of conf, from start to exit"
     )
+    parser.add_argument("--cpu-gflops", type=float, default=200, help="for the CPU's floor")
     parser.add_argument(
         "--data", default=str(bundled_data) if bundled_data.exists() else INSTALLED_DATA
     )
     parser.add_argument("--lamina", default=default_program())
     args = parser.parse_args()
-    usual = [name for name in WORKLOADS if args.device == "gpu" or name not in FOR_GPUS]
+    usual = [name for name in WORKLOADS if args.device == "gpu" or not WORKLOADS[name].bf16]
     args.workloads = args.workloads or usual
     args.peers = args.peers or list(PEERS[args.device])
     args.rounds = args.rounds or (5 if args.device == "cpu" else 1)
@@ -217,13 +252,17 @@ def main() -> None:
     args = parse_arguments()
     if args.threads:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
-    print(describe_machine(args) + "\n")
-    print("| Workload | Engine | Time | Ratio | Peak host MB | Peak GPU MB |")
-    print("|---|---|---|---|---|---|", flush=True)
+    print(describe_machine(args))
+    memory = "Peak MB" + (", host + GPU" if args.device == "gpu" else "")
+    peers = [PEERS[args.device][mode] for mode in args.peers]
+    print_head("Workload", "Lamina, µs", *peers, "Ratio", "Floor", memory)
     for name in args.workloads:
         compare_steps(name, args)
     if args.whole_job:
-        compare_whole_job(args)
+        print_head("Job", "Lamina, s", "PyTorch eager", "Ratio", "Test accuracy", memory)
+        for name, (workload, _) in WHOLE_JOBS.items():
+            if workload in args.workloads and (args.device == "gpu" or name == "mlp"):
+                compare_whole_job(name, args)
 
 
 if __name__ == "__main__":
