@@ -17,4 +17,4 @@ sanitize --tool memcheck "$tests" \
   --gtest_filter="$on_gpu-Slow*:Commands.*:Plugins.*:ReadyJobs.*:Singas*:Fitting.*:Kills.*:*Faults.*:SeveralRanks.*:NamedGpu.*:*DoesNotFit*"
 # This is far slower, so it takes only Lamina's own kernels, in the tests that reach each of them.
 sanitize --tool racecheck --kernel-name kns=lamina "$tests" \
-  --gtest_filter='*OfEachKernel/gpu:*AgainstPyTorch.*/gpu:Updaters.*/gpu:Gpu.TrainsInBf16*:*OtherKernels/gpu:FusedOnGpu.*'
+  --gtest_filter='*OfEachKernel/gpu:*AgainstPyTorch.*/gpu:Updaters.*/gpu:Gpu.TrainsInBf16*:*OtherKernels/gpu:FusedOnGpu.OneStep*'

@@ -77,12 +77,12 @@ TEST_P(Models, PassNaNOnAndLeaveOtherRowsAlone) {
 TEST_P(Models, PredictFromSeveralThreads) {
   const Predictor predictor(TrainHere(ToyJob()).model, {GetParam()});
   const Blob x = TestRows();
-  const Blob expected = predictor.Predict(x);
+  std::vector<Blob> alone(4);
+  for (int64_t t = 0; t < 4; ++t) alone[t] = predictor.Predict(x.Rows(t, 5));
   std::vector<std::jthread> threads;
   for (int64_t t = 0; t < 4; ++t) {
     threads.emplace_back([&, t] {
-      for (int i = 0; i < 20; ++i)
-        EXPECT_TRUE(Near(predictor.Predict(x.Rows(t, 5)), expected.Rows(t, 5), 1e-7));
+      for (int i = 0; i < 20; ++i) EXPECT_TRUE(Near(predictor.Predict(x.Rows(t, 5)), alone[t], 0));
     });
   }
 }

@@ -57,7 +57,8 @@ struct Trained {
 };
 
 // The second epoch starts after a short batch. All but the first step are captured.
-Trained TrainCase(const Case& each, const std::string& precision, const std::string& disabled) {
+Trained TrainCase(const Case& each, const std::string& precision, const std::string& disabled,
+                  int steps = 5) {
   Job job = Job::FromText(each.Text(), "case.conf");
   job.Set("precision=" + precision);
   job.Set("disable_pass=" + disabled);
@@ -73,7 +74,7 @@ Trained TrainCase(const Case& each, const std::string& precision, const std::str
   const auto weights = [&] { return planned.params().Named(planned.params().values().To(Cpu())); };
   Trained trained;
   trained.start = weights();
-  Worker(planned).Train(0, 5);
+  Worker(planned).Train(0, steps);
   EXPECT_FALSE(planned.updater().FirstBadStep());
   trained.end = weights();
   trained.scores = planned.train_net().ReadScores(rows);
@@ -243,6 +244,18 @@ TEST_F(FusedOnGpu, ResidualNetsAddAndBranch) {
         ExpectSameAsPlain(RandomResidualNet(seed), seed % 2 == 0 ? "kTF32" : "kBF16");
     EXPECT_EQ(paths.count(kFuseSumPass), 2);
     EXPECT_EQ(paths.count(kBranchPass), 4);
+  }
+}
+
+// Little enough for compute-sanitizer's racecheck.
+TEST_F(FusedOnGpu, OneStepOfEachKernel) {
+  for (const Case& each : {Mlp({37, 200, 100, 3}, 20), Mlp({300, 301, 200, 7}, 40),
+                           Mlp({900, 1100, 3}, 70), Mlp({4, 8, 3}, 1100), RandomFirstConvolution(0),
+                           RandomFirstConvolution(1), RandomResidualNet(0)}) {
+    EXPECT_LT(Drift(TrainCase(each, "kTF32", "libraries", 1),
+                    TrainCase(each, "kFP32", "fuse,libraries", 1)),
+              0.1)
+        << each.Text();
   }
 }
 

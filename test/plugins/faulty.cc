@@ -20,7 +20,11 @@ class FaultyLayer : public NeuronLayer {
     pass.output(0).CopyFrom(pass.source(0));
     if (!first_call_) first_call_ = Clock::now();
     if (Clock::now() < *first_call_ + std::chrono::seconds(4)) return;
-    if (fault_ == "hang" && pass.step()->first_row > 0) pause();  // Not on rank 0.
+    if (fault_ == "hang") {
+      StepInfo step{};
+      pass.device().Copy(&step, pass.step(), sizeof step);
+      if (step.first_row > 0) pause();  // Not on rank 0.
+    }
     if (fault_ == "memory") Blob({int64_t{1} << 47}, DType::kUInt8, pass.device()).Zero();
     const std::shared_ptr<void> nowhere(reinterpret_cast<void*>(256),
                                         [](void*) {});  // NOLINT(performance-no-int-to-ptr)
