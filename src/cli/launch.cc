@@ -13,7 +13,6 @@
 #include <fstream>
 #include <string>
 #include <thread>
-#include <utility>
 #include <vector>
 
 #include "cli/signals.h"
@@ -48,7 +47,7 @@ std::vector<std::string> CommandFor(int ranks) {
   return words;
 }
 
-// In a process group of its own, since mpirun answers a terminal's interrupt by killing the ranks.
+// In a session of its own, since mpirun answers a terminal's interrupt by killing the ranks.
 pid_t Spawn(std::vector<std::string> words) {
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
@@ -69,6 +68,20 @@ void KeepToThisMachine() {
   setenv("OMPI_MCA_oob_tcp_if_include", "lo", 0);
   setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   setenv("NCCL_IB_DISABLE", "1", 0);
+}
+
+// One rank that gets the signal stops all. Not every build of mpirun would pass it on. False if
+// none has started yet.
+bool StopARank(pid_t launcher) {
+  std::error_code gone;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", gone)) {
+    if (!std::filesystem::equivalent(entry.path() / "exe", "/proc/self/exe", gone)) continue;
+    pid_t process = 0;
+    std::ifstream(entry.path() / "stat") >> process;
+    if (process > 0 && process != launcher && getsid(process) == launcher)
+      return kill(process, SIGUSR1) == 0;
+  }
+  return false;
 }
 
 int Explain(int status) {
@@ -95,8 +108,7 @@ int Launch(int ranks) {
   const pid_t child = Spawn(CommandFor(ranks));
   int status = 0;
   for (bool told = false; waitpid(child, &status, WNOHANG) == 0;) {
-    // mpirun passes this one on, and waits.
-    if (StopSignal() != 0 && !std::exchange(told, true)) kill(child, SIGUSR1);
+    if (StopSignal() != 0 && !told) told = StopARank(child);
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   return Explain(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));

@@ -136,9 +136,18 @@ TEST_P(RankFaults, TheWatchdogEndsALayerThatHangs) {
   EXPECT_GT(LastCheckpoint("run"), 0) << "the last snapshot is saved";
 }
 
+// Ubuntu 24.04's does not.
+bool MpirunPassesSignalsOn() {
+  Shell(kMpirun + R"(-n 1 sh -c 'trap "touch told" USR1; touch ready; sleep 2' &
+      until [ -e ready ]; do kill -0 $! || exit; sleep 0.02; done; kill -USR1 $!; wait)");
+  return fs::exists("told");
+}
+
 TEST_P(RankFaults, ASignalStopsAllAtOneStepAndSaves) {
+  const std::string warn = MpirunPassesSignalsOn() ? "kill -USR1 $!" : "kill -USR1 $(cat pid0)";
+  RecordProperty("warned_by", warn);
   for (const auto& [action, signal] :
-       std::map<std::string, int>{{"kill $(cat pid1)", SIGTERM}, {"kill -USR1 $!", SIGUSR1}}) {
+       std::map<std::string, int>{{"kill $(cat pid1)", SIGTERM}, {warn, SIGUSR1}}) {
     fs::remove_all("run");
     const Outcome outcome = Strike(action);
     EXPECT_EQ(outcome.status, 128 + signal) << outcome.err;
