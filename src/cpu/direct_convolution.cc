@@ -34,9 +34,14 @@ struct Geometry {
     across_filters = {1, span * padded(task.filters), padded(task.filters)};
     along_rows = {padded(span), task.filters * padded(span), 1};
     weights_size = w.y.kernel * std::max(across_filters.row, along_rows.row);
-    // A term costs about twice what a tile spends on a number, and more in a short span.
-    sparse = task.pooling && !task.pooling->average && span > 2 * kLanes<float> &&
-             3 * task.pooling->window.out_pixels() <= w.out_pixels();
+    const int64_t spare = task.filters % kLanes<float>;
+    stragglers = 4 * spare <= kLanes<float> && span >= 3 * kLanes<float> ? spare : 0;
+    packed_size = weights_size + padded(stragglers * task.patch());
+    // A term costs about twice what a tile spends on a number, and more in a span of a few vectors.
+    sparse =
+        task.pooling && !task.pooling->average &&
+        (span <= kShortLanes || span > 2 * kLanes<float>)&&3 * task.pooling->window.out_pixels() <=
+            w.out_pixels();
 
     const auto take = [&](int64_t count) {
       return std::exchange(worker_size, worker_size + padded(count));
@@ -57,7 +62,12 @@ struct Geometry {
   // The gradient follows only the pixels that won a maximum, as lists of terms.
   bool sparse;
 
-  int64_t weights_size;  // The packed weights come first, and then each worker's own:
+  // The last filters, if they would leave most of a vector empty. They have their lanes along the
+  // span instead, and their weights after the packed ones.
+  int64_t stragglers;
+
+  int64_t weights_size;
+  int64_t packed_size;  // All the weights come first, and then each worker's own:
   int64_t frame = 0;
   int64_t maps = 0;    // What the convolution gives, or the gradient of that, or the terms.
   int64_t masked = 0;  // The output's gradient, behind the ReLU.
@@ -88,6 +98,15 @@ void PackWeights(const DirectConvolution& task, const Packing& packing,
              [&](int64_t from, int64_t to) { operands.scratch[to] = operands.weight[from]; });
 }
 
+void PackStragglers(const DirectConvolution& task, const Geometry& sizes,
+                    const DirectOperands& operands) {
+  const int64_t first = task.filters - sizes.stragglers;
+  const int64_t start = sizes.weights_size - first * task.patch();
+  ForWeights(
+      task.window, {task.patch(), sizes.span, 1}, first, task.filters,
+      [&](int64_t from, int64_t to) { operands.scratch[start + to] = operands.weight[from]; });
+}
+
 class ImageWorker {
  public:
   ImageWorker(const DirectConvolution& task, const Geometry& sizes, const DirectOperands& operands,
@@ -96,7 +115,7 @@ class ImageWorker {
         w_(task.window),
         sizes_(sizes),
         operands_(operands),
-        own_(operands.scratch + sizes.weights_size + index * sizes.worker_size),
+        own_(operands.scratch + sizes.packed_size + index * sizes.worker_size),
         frame_(own_ + sizes.frame),
         maps_(own_ + sizes.maps),
         masked_(own_ + sizes.masked) {}
@@ -108,13 +127,19 @@ class ImageWorker {
     float* const y = operands_.y + image * task_.output_size();
     float* const maps = task_.pooling ? maps_ : y;
     const Walk walk{task_.patch(), sizes_.span, 1, sizes_.line};
-    const Panels weights{operands_.scratch, task_.filters, sizes_.across_filters.place};
+    const int64_t tiled = task_.filters - sizes_.stragglers;
+    const Panels weights{operands_.scratch, tiled, sizes_.across_filters.place};
     const Epilogue epilogue{.bias = operands_.bias, .rectifies = task_.rectifies};
     ForTiles(
         [&](int64_t pixel, int64_t corner) {
           return std::pair(frame_ + corner, maps + pixel * task_.filters);
         },
-        [&](const Tile& tile) { MultiplyTile(tile, walk, weights, epilogue, idle_); });
+        [&](const Tile& tile) {
+          MultiplyTile(tile, walk, weights, epilogue, idle_);
+          const float* weight = operands_.scratch + sizes_.weights_size;
+          for (int64_t filter = tiled; filter < task_.filters; ++filter, weight += walk.count)
+            MultiplyColumn(tile, walk, weight, filter, epilogue);
+        });
     if (task_.pooling)
       PoolLines(*task_.pooling, 0, task_.pooling->window.y.out, maps, y, Winners(image));
   }
@@ -242,10 +267,13 @@ class ImageWorker {
       Term* end = terms();
       for (int64_t i = filter; i < size; i += task_.filters)
         *end++ = {corners[winners[i]], masked_[i]};
-      for (int64_t row = 0; row < w_.y.kernel; ++row) {
-        AddTerms({terms(), end}, frame_ + row * sizes_.line, sizes_.span,
-                 sums() + filter * packing.filter + row * packing.row);
+      float* const to = sums() + filter * packing.filter;
+      if (sizes_.span <= kShortLanes) {
+        AddShortTerms({terms(), end}, w_.y.kernel, frame_, sizes_.line, to, packing.row);
+        continue;
       }
+      for (int64_t row = 0; row < w_.y.kernel; ++row)
+        AddTerms({terms(), end}, frame_ + row * sizes_.line, sizes_.span, to + row * packing.row);
     }
   }
 
@@ -295,12 +323,13 @@ void ForWorkers(const DirectConvolution& task, const Geometry& sizes,
 
 int64_t ScratchFloats(const DirectConvolution& task, bool trains) {
   const Geometry sizes(task, trains);
-  return sizes.weights_size + task.workers * sizes.worker_size;
+  return sizes.packed_size + task.workers * sizes.worker_size;
 }
 
 void Convolve(const DirectConvolution& task, const DirectOperands& operands) {
   const Geometry sizes(task, false);
   PackWeights(task, sizes.across_filters, operands);
+  PackStragglers(task, sizes, operands);
   ForWorkers(task, sizes, operands, [](ImageWorker worker, Division::Range images) {
     for (int64_t i = 0; i < images.count; ++i) worker.Forward(images.first + i);
   });

@@ -46,6 +46,30 @@ HWY_INLINE void AddTerms(std::span<const Term> terms, const float* rows, int64_t
   if constexpr (kVectors > 1) AddTerms<kVectors - 1>(terms, rows, width, to);
 }
 
+using ShortTag = hn::CappedTag<float, 8>;
+inline constexpr int64_t kShortLanes = hn::MaxLanes(ShortTag());
+
+// Adds the terms to each of `count` runs of kShortLanes numbers. One alone would wait for its sum.
+template <int kRuns = 7>
+HWY_INLINE void AddShortTerms(std::span<const Term> terms, int64_t count, const float* rows,
+                              int64_t stride, float* to, int64_t to_stride) {
+  const ShortTag d;
+  for (; count >= kRuns; count -= kRuns, rows += kRuns * stride, to += kRuns * to_stride) {
+    hn::Vec<ShortTag> sums[kRuns];  // NOLINT(modernize-avoid-c-arrays): as in tile-inl.h.
+#pragma GCC unroll 7
+    for (int r = 0; r < kRuns; ++r) sums[r] = hn::LoadU(d, to + r * to_stride);
+    for (const Term& term : terms) {
+      const float* const row = rows + term.offset;
+#pragma GCC unroll 7
+      for (int r = 0; r < kRuns; ++r)
+        sums[r] = hn::MulAdd(hn::Set(d, term.factor), hn::LoadU(d, row + r * stride), sums[r]);
+    }
+#pragma GCC unroll 7
+    for (int r = 0; r < kRuns; ++r) hn::StoreU(sums[r], d, to + r * to_stride);
+  }
+  if constexpr (kRuns > 1) AddShortTerms<kRuns - 1>(terms, count, rows, stride, to, to_stride);
+}
+
 }  // namespace lamina::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

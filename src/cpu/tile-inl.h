@@ -149,6 +149,30 @@ HWY_INLINE void MultiplyTile(const Tile& tile, const Walk& walk, const Panels& p
     MultiplyTile<kVectors - 1>(tile, walk, panels, epilogue, ahead, column);
 }
 
+// One column of the tile's rows of C, from that column of B. The walk has whole runs, of step 1,
+// and the epilogue neither scales nor adds.
+HWY_INLINE void MultiplyColumn(const Tile& tile, const Walk& walk, const float* b, int64_t column,
+                               const Epilogue& epilogue) {
+  const Tag<float> d;
+  Vector<float> sums[kTileRows];  // NOLINT(modernize-avoid-c-arrays): as above.
+#pragma GCC unroll 6
+  for (auto& sum : sums) sum = hn::Zero(d);
+  for (int64_t done = 0, start = 0; done < walk.count; done += walk.run, start += walk.run_stride) {
+    ForVectors<float>(0, walk.run, [&](int64_t i, int64_t count) {
+      const auto weights = Load(b + done + i, count);
+#pragma GCC unroll 6
+      for (int r = 0; r < kTileRows; ++r)
+        sums[r] = hn::MulAdd(Load(tile.a[r] + start + i, count), weights, sums[r]);
+    });
+  }
+  const float bias = epilogue.bias != nullptr ? epilogue.bias[column] : 0;
+#pragma GCC unroll 6
+  for (int r = 0; r < kTileRows; ++r) {
+    const float value = hn::GetLane(hn::SumOfLanes(d, sums[r])) + bias;
+    if (r < tile.rows) tile.c[r][column] = epilogue.rectifies && value <= 0 ? 0 : value;
+  }
+}
+
 }  // namespace lamina::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

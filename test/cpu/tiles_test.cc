@@ -96,15 +96,17 @@ TEST_P(Tiles, FusedConvolutionsTrainAsPlainOnesDo) {
         name, filters, Draw(1, 3), Draw(1, 4), Draw(1, 5) / 5 + 1, Draw(1, 5) / 5 + 1, Draw(1, 2),
         Draw(0, 2), Draw(0, 3) > 0);
   };
-  for (int trial = 0; trial < 40; ++trial) {
+  for (int trial = 0; trial < 80; ++trial) {
     const std::string relu = R"(layer { name: "relu" type: kReLU })";
     const std::string pool = fmt::format(
         R"(layer {{ name: "pool" type: kPooling pooling_conf {{ pool: {} kernel: {} stride: {} pad: {} ceil_mode: {} }} }})",
         Draw(0, 3) == 0 ? "AVG" : "MAX", Draw(2, 3), Draw(0, 3) == 0 ? 1 : 2, Draw(0, 3) / 3,
         Toss());
     const std::vector<std::string> tails{"", relu, pool, relu + pool, pool + relu};
+    // A row of a window that is shorter than a vector has a kernel of its own.
     const std::string layers =
-        convolution("first", Draw(1, 40)) + convolution("conv", Draw(1, 70)) + tails[trial % 5] +
+        convolution("first", Draw(1, trial % 4 == 0 ? 3 : 40)) + convolution("conv", Draw(1, 70)) +
+        tails[trial % 5] +
         R"(layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
                                   layer { name: "loss" type: kSoftmaxLoss })";
     Job job = ToyJob({"updater.type=kSGD", "updater.learning_rate.base_lr=0.003", "train_steps=2",
