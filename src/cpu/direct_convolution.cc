@@ -38,10 +38,9 @@ struct Geometry {
     stragglers = 4 * spare <= kLanes<float> && span >= 3 * kLanes<float> ? spare : 0;
     packed_size = weights_size + padded(stragglers * task.patch());
     // A term costs about twice what a tile spends on a number, and more in a span of a few vectors.
-    sparse =
-        task.pooling && !task.pooling->average &&
-        (span <= kShortLanes || span > 2 * kLanes<float>)&&3 * task.pooling->window.out_pixels() <=
-            w.out_pixels();
+    const bool terms_pay = span <= kShortLanes || span > 2 * kLanes<float>;
+    sparse = task.pooling && !task.pooling->average && terms_pay &&
+             3 * task.pooling->window.out_pixels() <= w.out_pixels();
 
     const auto take = [&](int64_t count) {
       return std::exchange(worker_size, worker_size + padded(count));
