@@ -149,7 +149,7 @@ class CheckCommand : public Command {
     InheritVocabulary(job);
     InheritTableFindings(job);
     Ranks imagined(flags_.Wanted(job));
-    SetThreads(std::clamp(UsableCores() / imagined.size(), 1, Threads()));
+    ShareCores(imagined.size());
     PlannedJob planned(job, {.device = flags_.device, .ranks = &imagined});
     Workspace::Locate(planned.job());
     CheckWeights(planned.job(), planned.params());

@@ -13,6 +13,8 @@
 #include <string>
 #include <vector>
 
+#include "lamina/device.h"
+
 namespace lamina {
 namespace {
 
@@ -68,6 +70,8 @@ std::string HostName() {
   gethostname(name.data(), name.size() - 1);
   return name.data();
 }
+
+void ShareCores(int processes) { SetThreads(std::clamp(UsableCores() / processes, 1, Threads())); }
 
 void ShareMemory(int processes) { sharers = processes; }
 

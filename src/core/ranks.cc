@@ -17,7 +17,7 @@ namespace {
 void ShareMachine(Ranks& ranks, int processes) {
   const std::string own = HostName() + ' ' + AllowedCores();
   const auto rivals = std::ranges::count(ranks.Gather(own, Ranks::Patience::kUsual), own);
-  SetThreads(std::clamp(UsableCores() / static_cast<int>(rivals), 1, Threads()));
+  ShareCores(static_cast<int>(rivals));
   ShareMemory(processes);
 }
 

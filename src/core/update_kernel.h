@@ -26,6 +26,11 @@ struct UpdateTask {
   // One int64, which stays at -1 until a step leaves a weight, a history or a metric not finite.
   Blob first_bad_step;
 
+  // Null if the rule keeps fewer.
+  template <class T>
+  T* history(size_t i) const {
+    return i < histories.size() ? histories[i].data<T>() : nullptr;
+  }
   int64_t num_chunks() const { return chunks.bytes() / static_cast<int64_t>(sizeof(UpdateChunk)); }
 };
 

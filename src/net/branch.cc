@@ -11,11 +11,8 @@ namespace {
 constexpr int64_t kLarge = 1 << 20;
 
 bool MayPart(const Call& call) {
-  const auto any = [](const std::vector<bool>& wants) {
-    return std::ranges::count(wants, true) > 0;
-  };
   return call.kind == Call::Kind::kGradient && call.node->declared.parts_gradient &&
-         any(call.wants_source_grads) && any(call.wants_param_grads) &&
+         call.wants_a_source() && call.wants_a_param() &&
          std::ranges::all_of(call.node->params, [](const Param* p) {
            return p->users == 1 && p->update != Param::Update::kInProduct;
          });

@@ -58,11 +58,8 @@ class Lister {
       call.wants_source_grads.push_back(trainable_[plan_.Root(source)]);
     }
     for (const Param* param : node.params) call.wants_param_grads.push_back(param->may_change());
-    const auto any = [](const std::vector<bool>& wants) {
-      return std::find(wants.begin(), wants.end(), true) != wants.end();
-    };
     if (!(reached || node.starts_gradient())) return;
-    if (!any(call.wants_source_grads) && !any(call.wants_param_grads)) return;
+    if (!call.wants_a_source() && !call.wants_a_param()) return;
 
     KeepWhatIsRead(forward.operands, call);
     for (const int output : node.outputs)

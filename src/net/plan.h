@@ -1,6 +1,7 @@
 // What the planning passes work on. Each pass has a file, and they run in the order of this one.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -99,6 +100,9 @@ struct Call {
   std::vector<bool> wants_source_grads{}, wants_param_grads{};
   bool adds = false;   // To its source's gradient; see AddingLayer.
   bool aside = false;  // It may run beside the calls that follow it.
+
+  bool wants_a_source() const { return std::ranges::count(wants_source_grads, true) > 0; }
+  bool wants_a_param() const { return std::ranges::count(wants_param_grads, true) > 0; }
 };
 
 // What `check` shows of a layer: how it was before any fusion.

@@ -2,6 +2,7 @@
 
 #include "core/ranking.h"
 #include "core/sampling_kernels.h"
+#include "core/step_random.h"
 #include "core/step_record.h"
 #include "portable/portable.h"
 
@@ -15,7 +16,7 @@ struct SamplingIn {
     const int64_t width = chances.shape().row_size();
     Loop::Run(chances.device(), chances.shape()[0], width,
               [=] LAMINA_HOST_DEVICE(int64_t row, int64_t column) {
-                const Random stream = random.Fork(step->step).From(step->first_row * width);
+                const Random stream = DrawsOf(random, *step, width);
                 const int64_t i = row * width + column;
                 drawn[i] = gaussian                   ? p[i] + static_cast<T>(stream.Normal(i))
                            : stream.Uniform(i) < p[i] ? 1
@@ -50,7 +51,7 @@ struct SamplingIn {
     const T* x = batch.data<T>();
     const int64_t width = batch.shape().row_size();
     Loop::Sum(batch.device(), batch.size(), loss, [=] LAMINA_HOST_DEVICE(int64_t i) {
-      const Random stream = random.Fork(step->step).From(step->first_row * width);
+      const Random stream = DrawsOf(random, *step, width);
       return Metric{i < step->rows * width ? x[i] * stream.Uniform(i) : 0,
                     i == 0 && step->first_row == 0 ? 1.0 : 0.0};
     });
@@ -63,8 +64,7 @@ struct SamplingIn {
               [=] LAMINA_HOST_DEVICE(int64_t row, int64_t column) {
                 // It is a sum, and the engine weighs a part of a batch as if it were a mean.
                 const double share = RecordOf(*step).share_of_step;
-                const float drawn =
-                    random.Fork(step->step).Uniform((step->first_row + row) * width + column);
+                const float drawn = DrawsOf(random, *step, width).Uniform(row * width + column);
                 dx[row * width + column] =
                     row < step->rows && share > 0 ? static_cast<T>(drawn / share) : 0;
               });

@@ -116,15 +116,15 @@ class CudnnConvLayer : public ConvolutionLayer, public AddingLayer {
                                        std::optional<Engine>>;  // cuDNN may go before a destructor.
     const std::lock_guard lock(mutex);
     if (!known.contains(key))
-      known.emplace(key, Engine::Find(*device_, Describe(operation, dtype_, adds), options_));
+      known.emplace(key, Engine::Find(*device_, Describe(operation, adds), options_));
     return known.at(key);
   }
 
-  Descriptor Describe(const Operation& operation, DType dtype, bool adds) const {
+  Descriptor Describe(const Operation& operation, bool adds) const {
     const auto& [images, channels, y, x] = window_;
     Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
     convolution
-        .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(RealType(dtype)))
+        .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(RealType(dtype_)))
         .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
         .Set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
         .Set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {y.pad, x.pad})
@@ -132,14 +132,14 @@ class CudnnConvLayer : public ConvolutionLayer, public AddingLayer {
         .Set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {y.dilation, x.dilation})
         .Set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {y.stride, x.stride})
         .Finalize();
-    const auto scalar = dtype == DType::kFloat64 ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
+    const auto scalar = dtype_ == DType::kFloat64 ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
     return Descriptor(operation.type)
         .Set(operation.convolution, convolution)
-        .Set(operation.x, Tensor(kX, dtype, {images, channels, y.in, x.in}))
-        .Set(operation.w, Tensor(kW, dtype, {filters_, group_channels(), y.kernel, x.kernel}))
-        .Set(operation.y, Tensor(kY, dtype, {images, filters_, y.out, x.out}))
-        .SetAll(operation.alpha, scalar, 1, Scalar(dtype, true))
-        .SetAll(operation.beta, scalar, 1, Scalar(dtype, adds));
+        .Set(operation.x, Tensor(kX, dtype_, {images, channels, y.in, x.in}))
+        .Set(operation.w, Tensor(kW, dtype_, {filters_, group_channels(), y.kernel, x.kernel}))
+        .Set(operation.y, Tensor(kY, dtype_, {images, filters_, y.out, x.out}))
+        .SetAll(operation.alpha, scalar, 1, Scalar(dtype_, true))
+        .SetAll(operation.beta, scalar, 1, Scalar(dtype_, adds));
   }
 
   static void Run(const Engine& engine, const Pass& pass, const Blob& x, const Blob& w,

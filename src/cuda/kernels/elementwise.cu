@@ -1,3 +1,4 @@
+#include "core/step_random.h"
 #include "cuda/kernels/map.cuh"
 
 namespace lamina::cuda {
@@ -13,7 +14,7 @@ struct Sum {
 template <class T>
 struct Dropper {
   __device__ T operator()(int64_t i, T x) const {
-    return x * (random.Fork(step->step).Uniform(step->first_row * width + i) < ratio ? 0 : scale);
+    return x * (DrawsOf(random, *step, width).Uniform(i) < ratio ? 0 : scale);
   }
 
   Random random;

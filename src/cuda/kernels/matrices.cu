@@ -37,16 +37,12 @@ __global__ void __launch_bounds__(kBlock)
                         unsigned count, To* to) {
   turn.Await();
   const unsigned first = blockIdx.x * kBlock * kThinEach + threadIdx.x;
-  From values[kThinEach] = {};
-#pragma unroll
-  for (unsigned k = 0, i = first; k < kThinEach; ++k, i += kBlock) {
+  const auto load = [&](unsigned i) {
     const unsigned within = i % size;
-    if (i < count) values[k] = from[i - within + within % rows * columns + within / rows];
-  }
-#pragma unroll
-  for (unsigned k = 0, i = first; k < kThinEach; ++k, i += kBlock) {
-    if (i < count) to[i] = Narrow<To>(Widen(values[k]));
-  }
+    return from[i - within + within % rows * columns + within / rows];
+  };
+  ForLoaded<kThinEach>(first, min(first + kThinEach * kBlock, count), kBlock, load,
+                       [&](int i, From value) { to[i] = Narrow<To>(Widen(value)); });
 }
 
 template <class T, int kSize>
@@ -67,7 +63,7 @@ __global__ void __launch_bounds__(kBlock)
 }  // namespace
 
 void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) {
-  const bool thin = std::min(rows, columns) < kWarp / 2 && from.size() < INT32_MAX;
+  const bool thin = std::min(rows, columns) < kWarp / 2 && from.size() < INT32_MAX / 2;
   DispatchFloating(from.dtype(), [&]<class From>() {
     Dispatch<From, Wide<From>>(to.dtype(), [&]<class To>() {
       if (thin) {

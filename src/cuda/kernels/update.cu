@@ -111,9 +111,6 @@ __global__ void AdvanceScaleKernel(Turn turn, Arguments<T> a, const StepRecord* 
 void Update(const UpdateTask& task, const StepRecord* step) {
   Device& device = task.values.device();
   DispatchReal(task.values.dtype(), [&]<class T>() {
-    const auto history = [&](size_t i) {
-      return i < task.histories.size() ? task.histories[i].data<T>() : nullptr;
-    };
     const Arguments<T> arguments{
         task.rule,
         static_cast<const UpdateChunk*>(task.chunks.raw()),
@@ -122,8 +119,8 @@ void Update(const UpdateTask& task, const StepRecord* step) {
         task.grads.data<T>(),
         task.rounded.empty() ? nullptr : static_cast<uint16_t*>(task.rounded.raw()),
         static_cast<LossScale*>(task.loss_scale.raw()),
-        history(0),
-        history(1),
+        task.history<T>(0),
+        task.history<T>(1),
         task.norm_parts.data<double>(),
         Watch(task)};
     if (task.rule.clip_norm > 0 || !task.loss_scale.empty()) {

@@ -10,8 +10,8 @@
 
 namespace lamina::cuda::mlp {
 
-inline constexpr int kMostStages =
-    7;                               // So that their description fits a kernel's 4 kB of arguments.
+// So that their description fits a kernel's 4 kB of arguments.
+inline constexpr int kMostStages = 7;
 inline constexpr int kTailRows = 8;  // For each block, which has a slot of each metric.
 inline constexpr int kMostRows = kTailRows * kMetricSlots;
 
@@ -39,9 +39,8 @@ struct Stage {
   // The forward pass leaves dy/dz here, and the backward pass multiplies it into the gradient of z.
   float* dz = nullptr;
 
-  LAMINA_HOST_DEVICE int dz_pitch() const {
-    return (out + 3) & ~3;
-  }  // So that its rows are aligned.
+  // So that its rows are aligned.
+  LAMINA_HOST_DEVICE int dz_pitch() const { return (out + 3) & ~3; }
   LAMINA_HOST_DEVICE SourceGradient slopes() const { return {dz, dz_pitch(), true}; }
 };
 
@@ -61,8 +60,8 @@ void StartBackward(const Batch& batch, const Stage& stage, const float* dy);
 // Rows do not depend on each other, so a block that holds the weights of the last stages takes a
 // few rows through them, through the loss, and back. This is how many of those it can hold.
 int TailLength(Device& device, std::span<const Stage> stages);
-void Tail(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
-          SourceGradient dx);
+void RunTail(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
+             SourceGradient dx);
 
 // What becomes of a param's gradient.
 struct Target {

@@ -64,7 +64,7 @@ class MlpLayer : public Layer, public UpdatingLayer {
       ClassScoresTask loss = design_.loss->TaskOf(pass);
       loss.loss = pass.metric(0);
       loss.accuracy = pass.metric(1);
-      Tail(batch, stages.last(design_.tail), loss, SourceGradientOf(pass, head()));
+      RunTail(batch, stages.last(design_.tail), loss, SourceGradientOf(pass, head()));
     } else {
       StartBackward(batch, stages.back(), pass.output_grad(0).data<float>());
     }

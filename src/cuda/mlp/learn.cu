@@ -153,14 +153,43 @@ __global__ void __launch_bounds__(kBlock, 3)
 }
 
 void Adopt(const UpdateTask& update, Arguments& a) {
-  const auto history = [&](size_t i) {
-    return i < update.histories.size() ? update.histories[i].data<float>() : nullptr;
-  };
   a.rule = update.rule;
   a.values = update.values.data<float>();
-  a.first = history(0);
-  a.second = history(1);
+  a.first = update.history<float>(0);
+  a.second = update.history<float>(1);
   a.watch = Watch(update);
+}
+
+template <int kSide>
+void LearnInTiles(const Batch& batch, std::span<const Stage> stages,
+                  std::span<const Target> targets, const UpdateTask* update) {
+  Arguments a{};
+  a.batch = batch;
+  if (update != nullptr) Adopt(*update, a);
+  int count = 0;
+  unsigned tiles = 0;
+  const auto add = [&](int stage, bool is_bias, int rows, int columns, const float* param) {
+    const int64_t across = CeilDiv(columns, kSide);
+    Target target = targets[count];
+    if (target.gradient == nullptr) target.chunk.offset = param - a.values;
+    a.jobs[count++] = {stage, is_bias, rows, columns, Divisor(across), target};
+    tiles += CeilDiv(rows, kSide) * across;
+    std::fill(a.first_blocks + count, std::end(a.first_blocks), tiles);
+  };
+  using T = ShortTile<kSide>;
+  for (int s = 0; s < std::ssize(stages); ++s) {
+    const Stage& stage = stages[s];
+    const auto describe = T::template Describe<Lies::kAcross>;
+    a.factors[s] = {describe(*batch.device, {stage.dz, stage.dz_pitch(), batch.rows, stage.out}),
+                    describe(*batch.device, {stage.x, stage.in, batch.rows, stage.in})};
+    add(s, false, stage.out, stage.in, stage.weight);
+    if (stage.bias != nullptr) add(s, true, 1, stage.out, stage.bias);
+  }
+  const Grid grid{tiles + (update != nullptr ? 1 : 0), kBlock, 1,
+                  4 * T::Floats(T::Steps(batch.rows))};
+  DispatchRule(a.rule.kind, [&]<UpdateRule::Kind kKind>() {
+    Launch(LearnKernel<kSide, kKind>, *batch.device, grid, a);
+  });
 }
 
 }  // namespace
@@ -171,37 +200,7 @@ void Learn(const Batch& batch, std::span<const Stage> stages, std::span<const Ta
   for (const Stage& stage : stages) small_tiles += CeilDiv(stage.in, 32) * CeilDiv(stage.out, 32);
   // An exact product leaves no registers for a large tile.
   DispatchSide(!batch.exact && small_tiles > 6 * CudaDevice::Of(*batch.device).multiprocessors(),
-               [&]<int kSide>() {
-                 Arguments a{};
-                 a.batch = batch;
-                 if (update != nullptr) Adopt(*update, a);
-                 int count = 0;
-                 unsigned tiles = 0;
-                 const auto add = [&](int stage, bool is_bias, int rows, int columns,
-                                      const float* param) {
-                   const int64_t across = CeilDiv(columns, kSide);
-                   Target target = targets[count];
-                   if (target.gradient == nullptr) target.chunk.offset = param - a.values;
-                   a.jobs[count++] = {stage, is_bias, rows, columns, Divisor(across), target};
-                   tiles += CeilDiv(rows, kSide) * across;
-                   std::fill(a.first_blocks + count, std::end(a.first_blocks), tiles);
-                 };
-                 using T = ShortTile<kSide>;
-                 for (int s = 0; s < std::ssize(stages); ++s) {
-                   const Stage& stage = stages[s];
-                   const auto describe = T::template Describe<Lies::kAcross>;
-                   a.factors[s] = {
-                       describe(*batch.device, {stage.dz, stage.dz_pitch(), batch.rows, stage.out}),
-                       describe(*batch.device, {stage.x, stage.in, batch.rows, stage.in})};
-                   add(s, false, stage.out, stage.in, stage.weight);
-                   if (stage.bias != nullptr) add(s, true, 1, stage.out, stage.bias);
-                 }
-                 const Grid grid{tiles + (update != nullptr ? 1 : 0), kBlock, 1,
-                                 4 * T::Floats(T::Steps(batch.rows))};
-                 DispatchRule(a.rule.kind, [&]<UpdateRule::Kind kKind>() {
-                   Launch(LearnKernel<kSide, kKind>, *batch.device, grid, a);
-                 });
-               });
+               [&]<int kSide>() { LearnInTiles<kSide>(batch, stages, targets, update); });
 }
 
 }  // namespace lamina::cuda::mlp

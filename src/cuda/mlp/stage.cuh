@@ -3,6 +3,7 @@
 
 #include <cuda_pipeline.h>
 
+#include "core/step_random.h"
 #include "cuda/kernels/activation.cuh"
 #include "cuda/kernels/mma.cuh"
 #include "cuda/mlp/kernels.h"
@@ -56,7 +57,7 @@ __device__ __forceinline__ Output OutputOf(const Stage& stage, const StepInfo& s
                                            float z) {
   const auto [y, slope] = Activated(stage.activation, z);
   if (stage.drop_ratio == 0) return {y, slope};
-  const float draw = stage.random.Fork(step.step).Uniform(step.first_row * stage.row_size + index);
+  const float draw = DrawsOf(stage.random, step, stage.row_size).Uniform(index);
   const float scale = draw < stage.drop_ratio ? 0 : stage.kept_scale;
   return {y * scale, slope * scale};
 }

@@ -286,8 +286,8 @@ int TailLength(Device& device, std::span<const Stage> stages) {
   return length;
 }
 
-void Tail(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
-          SourceGradient dx) {
+void RunTail(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
+             SourceGradient dx) {
   Arguments a{batch,
               Layout(stages),
               {},

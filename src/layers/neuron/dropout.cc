@@ -1,5 +1,6 @@
 #include "layers/neuron/dropout.h"
 
+#include "core/step_random.h"
 #include "cpu/kernels.h"
 #include "lamina/job.pb.h"
 
@@ -20,8 +21,7 @@ void DropoutLayer::Setup(const LayerProto& conf, SetupContext& net) {
 
 void DropoutLayer::Drop(const Pass& pass, const Blob& from, const Blob& to) {
   const StepInfo& step = *pass.step();
-  cpu::Drop(random_.Fork(step.step).From(step.first_row * from.shape().row_size()), ratio_, from,
-            to);
+  cpu::Drop(DrawsOf(random_, step, from.shape().row_size()), ratio_, from, to);
 }
 
 LAMINA_REGISTER(registry) {
