@@ -14,7 +14,7 @@ build_with_cuda() { configure -DLAMINA_CUDA="$1" -DLAMINA_TESTS=OFF && build --t
 scripts/install-deps.sh
 scripts/get-fashion-mnist.sh
 
-say "building; the first time takes a few minutes"
+say "building; the first time takes about ten minutes on two cores"
 if ! has_gpu; then
   no_gpu="no NVIDIA GPU was found"
 elif ! has_toolkit; then
