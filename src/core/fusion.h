@@ -50,8 +50,9 @@ class Fusion : public Component {
   virtual Replacement Match(const Chain& chain) const = 0;
 };
 
-// The one rule that only a GPU has.
+// The rules that only a GPU has.
 inline constexpr const char* kMlpFusion = "fuse_mlp";
+inline constexpr const char* kRecurrenceFusion = "fuse_recurrence";
 
 // A layer that can take a step of plain SGD inside the product that makes a param's gradient.
 class DescendingLayer {

@@ -1,4 +1,9 @@
-// One step of a GRU and of an LSTM, as layers/neuron/recurrent.h states them.
+// One step of a GRU and of an LSTM, as layers/neuron/recurrent.h states them. A step and its
+// gradient have one form:
+//
+//   Operand(row, t)            the vector that is multiplied with W_hh first; null if there is none
+//   Fetch(at)                  reads what does not depend on that product
+//   Finish(at, fetched, sums)  does the rest, given the product's kSums numbers for that feature
 #pragma once
 
 #include "core/cell_kernels.h"
@@ -6,159 +11,223 @@
 
 namespace lamina::portable {
 
-// Each method does feature j of one row.
-template <class Loop, class T>
-class CellStep {
- public:
-  using R = Real<T>;
+struct CellFeature {
+  int64_t row, t, j;
+};
 
-  CellStep(const CellBlobs& blobs, int64_t t)
+template <class Loop, class T, Cell kCell>
+class CellArrays {
+ public:
+  using Element = T;
+  using R = Real<T>;
+  static constexpr int kGates = GatesOf(kCell);
+
+  explicit CellArrays(const CellBlobs& blobs)
       : steps_(blobs.y.shape()[1]),
         width_(blobs.y.shape()[2]),
-        t_(t),
         gates_(blobs.gates.data<T>()),
         memory_(blobs.memory.data<R>()),
         y_(blobs.y.data<T>()),
-        recurrent_(blobs.recurrent.data<T>()),
-        input_bias_(DataOrNull<T>(blobs.input_bias)),
-        hidden_bias_(DataOrNull<T>(blobs.hidden_bias)),
-        initial_(DataOrNull<T>(blobs.initial)),
-        dy_(DataOrNull<T>(blobs.dy)),
-        input_grads_(DataOrNull<T>(blobs.input_grads)),
-        hidden_grads_(DataOrNull<T>(blobs.hidden_grads)),
-        carry_(DataOrNull<R>(blobs.carry)) {}
+        initial_(DataOrNull<T>(blobs.initial)) {}
 
-  LAMINA_HOST_DEVICE void Gru(int64_t row, int64_t j) const {
-    const R r = Sigmoid(FromInput<3>(row, 0, j) + FromHidden<3>(row, 0, j));
-    const R z = Sigmoid(FromInput<3>(row, 1, j) + FromHidden<3>(row, 1, j));
-    const R hidden = FromHidden<3>(row, 2, j);
-    const R n = std::tanh(FromInput<3>(row, 2, j) + r * hidden);
-    const R before = StateBefore(row, j);
-    StoreGates<3>(gates_, row, j, {r, z, n});
-    memory_[At(row, j)] = hidden;
-    Loop::Store(y_ + At(row, j), n + z * (before - n));
+ protected:
+  LAMINA_HOST_DEVICE int64_t At(const CellFeature& at) const {
+    return (at.row * steps_ + at.t) * width_ + at.j;
   }
-
-  LAMINA_HOST_DEVICE void GruGradient(int64_t row, int64_t j) const {
-    const R r = Gate<3>(row, 0, j);
-    const R z = Gate<3>(row, 1, j);
-    const R n = Gate<3>(row, 2, j);
-    const R dh = StateGradient(row, j) + Carried(row, j);
-    const R dn = dh * (1 - z) * (1 - n * n);
-    const R dz = dh * (StateBefore(row, j) - n) * z * (1 - z);
-    const R dr = dn * memory_[At(row, j)] * r * (1 - r);
-    StoreGates<3>(input_grads_, row, j, {dr, dz, dn});
-    StoreGates<3>(hidden_grads_, row, j, {dr, dz, dn * r});
-    carry_[row * width_ + j] = dh * z;
+  LAMINA_HOST_DEVICE int64_t GateAt(const CellFeature& at, int gate) const {
+    return ((at.row * steps_ + at.t) * kGates + gate) * width_ + at.j;
   }
-
-  LAMINA_HOST_DEVICE void Lstm(int64_t row, int64_t j) const {
-    const R i = Sigmoid(FromInput<4>(row, 0, j) + FromHidden<4>(row, 0, j));
-    const R f = Sigmoid(FromInput<4>(row, 1, j) + FromHidden<4>(row, 1, j));
-    const R g = std::tanh(FromInput<4>(row, 2, j) + FromHidden<4>(row, 2, j));
-    const R o = Sigmoid(FromInput<4>(row, 3, j) + FromHidden<4>(row, 3, j));
-    const R c = f * Before(memory_, row, j) + i * g;
-    StoreGates<4>(gates_, row, j, {i, f, g, o});
-    memory_[At(row, j)] = c;
-    Loop::Store(y_ + At(row, j), o * std::tanh(c));
+  LAMINA_HOST_DEVICE void LoadGates(const CellFeature& at, R (&values)[kGates]) const {
+    for (int gate = 0; gate < kGates; ++gate) values[gate] = Loop::Load(gates_ + GateAt(at, gate));
   }
-
-  LAMINA_HOST_DEVICE void LstmGradient(int64_t row, int64_t j) const {
-    const R i = Gate<4>(row, 0, j);
-    const R f = Gate<4>(row, 1, j);
-    const R g = Gate<4>(row, 2, j);
-    const R o = Gate<4>(row, 3, j);
-    const R squashed = std::tanh(memory_[At(row, j)]);
-    const R dh = StateGradient(row, j);
-    const R dc = Carried(row, j) + dh * o * (1 - squashed * squashed);
-    StoreGates<4>(input_grads_, row, j,
-                  {dc * g * i * (1 - i), dc * Before(memory_, row, j) * f * (1 - f),
-                   dc * i * (1 - g * g), dh * squashed * o * (1 - o)});
-    carry_[row * width_ + j] = dc * f;
-  }
-
-  static void Run(Cell cell, bool gradient, const CellBlobs& blobs, int64_t t) {
-    const CellStep step(blobs, t);
-    Loop::Run(blobs.y.device(), blobs.y.shape()[0], blobs.y.shape()[2],
-              [=] LAMINA_HOST_DEVICE(int64_t row, int64_t j) {
-                if (cell == Cell::kGru) {
-                  gradient ? step.GruGradient(row, j) : step.Gru(row, j);
-                } else {
-                  gradient ? step.LstmGradient(row, j) : step.Lstm(row, j);
-                }
-              });
-  }
-
- private:
-  LAMINA_HOST_DEVICE int64_t At(int64_t row, int64_t j) const {
-    return (row * steps_ + t_) * width_ + j;
-  }
-  template <int kGates>
-  LAMINA_HOST_DEVICE int64_t GateAt(int64_t row, int gate, int64_t j) const {
-    return ((row * steps_ + t_) * kGates + gate) * width_ + j;
-  }
-  template <int kGates>
-  LAMINA_HOST_DEVICE R Gate(int64_t row, int gate, int64_t j) const {
-    return Loop::Load(gates_ + GateAt<kGates>(row, gate, j));
-  }
-  template <int kGates>
-  LAMINA_HOST_DEVICE void StoreGates(T* to, int64_t row, int64_t j,
+  LAMINA_HOST_DEVICE void StoreGates(T* to, const CellFeature& at,
                                      const R (&values)[kGates]) const {
-    for (int gate = 0; gate < kGates; ++gate)
-      Loop::Store(to + GateAt<kGates>(row, gate, j), values[gate]);
+    for (int gate = 0; gate < kGates; ++gate) Loop::Store(to + GateAt(at, gate), values[gate]);
   }
 
-  LAMINA_HOST_DEVICE R Bias(const T* bias, int gate, int64_t j) const {
-    return bias != nullptr ? Loop::Load(bias + gate * width_ + j) : 0;
+  LAMINA_HOST_DEVICE const T* StateBefore(int64_t row, int64_t t) const {
+    if (t > 0) return y_ + At({row, t - 1, 0});
+    return initial_ != nullptr ? initial_ + row * width_ : nullptr;
   }
-  template <int kGates>
-  LAMINA_HOST_DEVICE R FromInput(int64_t row, int gate, int64_t j) const {
-    return Gate<kGates>(row, gate, j) + Bias(input_bias_, gate, j);
-  }
-  template <int kGates>
-  LAMINA_HOST_DEVICE R FromHidden(int64_t row, int gate, int64_t j) const {
-    return (t_ > 0 || initial_ != nullptr
-                ? Loop::Load(recurrent_ + (row * kGates + gate) * width_ + j)
-                : 0) +
-           Bias(hidden_bias_, gate, j);
-  }
-  template <class State>
-  LAMINA_HOST_DEVICE R Before(const State* states, int64_t row, int64_t j) const {
-    return t_ > 0 ? Loop::Load(states + At(row, j) - width_) : 0;
+  // What the cell keeps from the step before: a GRU's h, or an LSTM's c.
+  LAMINA_HOST_DEVICE R Kept(const CellFeature& at) const {
+    if constexpr (kCell == Cell::kGru) {
+      const T* state = StateBefore(at.row, at.t);
+      return state != nullptr ? Loop::Load(state + at.j) : 0;
+    } else {
+      return at.t > 0 ? memory_[At(at) - width_] : 0;
+    }
   }
 
-  LAMINA_HOST_DEVICE R StateBefore(int64_t row, int64_t j) const {
-    return t_ == 0 && initial_ != nullptr ? Loop::Load(initial_ + row * width_ + j)
-                                          : Before(y_, row, j);
-  }
-
-  LAMINA_HOST_DEVICE R StateGradient(int64_t row, int64_t j) const {
-    return Loop::Load(dy_ + At(row, j)) +
-           (t_ + 1 < steps_ ? Loop::Load(recurrent_ + row * width_ + j) : 0);
-  }
-  LAMINA_HOST_DEVICE R Carried(int64_t row, int64_t j) const {
-    return t_ + 1 < steps_ ? carry_[row * width_ + j] : 0;
-  }
-
-  int64_t steps_, width_, t_;
+  int64_t steps_, width_;
   T* gates_;
   R* memory_;
   T* y_;
-  const T *recurrent_, *input_bias_, *hidden_bias_, *initial_, *dy_;
+  const T* initial_;
+};
+
+template <class Loop, class T, Cell kCell>
+class CellStep : public CellArrays<Loop, T, kCell> {
+ public:
+  using R = Real<T>;
+  static constexpr bool kBackward = false;
+  static constexpr int kSums = GatesOf(kCell);
+
+  struct Fetched {
+    R inputs[kSums], input_bias[kSums], hidden_bias[kSums], kept;
+  };
+
+  explicit CellStep(const CellBlobs& blobs)
+      : CellArrays<Loop, T, kCell>(blobs),
+        input_bias_(DataOrNull<T>(blobs.input_bias)),
+        hidden_bias_(DataOrNull<T>(blobs.hidden_bias)) {}
+
+  LAMINA_HOST_DEVICE const T* Operand(int64_t row, int64_t t) const {
+    return this->StateBefore(row, t);
+  }
+
+  LAMINA_HOST_DEVICE Fetched Fetch(const CellFeature& at) const {
+    Fetched own{};
+    this->LoadGates(at, own.inputs);
+    for (int gate = 0; gate < kSums && input_bias_ != nullptr; ++gate) {
+      own.input_bias[gate] = Loop::Load(input_bias_ + gate * this->width_ + at.j);
+      own.hidden_bias[gate] = Loop::Load(hidden_bias_ + gate * this->width_ + at.j);
+    }
+    own.kept = this->Kept(at);
+    return own;
+  }
+
+  LAMINA_HOST_DEVICE void Finish(const CellFeature& at, const Fetched& own,
+                                 const R (&sums)[kSums]) const {
+    R a[kSums];
+    R b[kSums];
+    for (int gate = 0; gate < kSums; ++gate) {
+      a[gate] = own.inputs[gate] + own.input_bias[gate];
+      b[gate] = sums[gate] + own.hidden_bias[gate];
+    }
+    if constexpr (kCell == Cell::kGru) {
+      const R r = Sigmoid(a[0] + b[0]);
+      const R z = Sigmoid(a[1] + b[1]);
+      const R n = std::tanh(a[2] + r * b[2]);
+      Store(at, {r, z, n}, b[2], n + z * (own.kept - n));
+    } else {
+      const R i = Sigmoid(a[0] + b[0]);
+      const R f = Sigmoid(a[1] + b[1]);
+      const R g = std::tanh(a[2] + b[2]);
+      const R o = Sigmoid(a[3] + b[3]);
+      const R c = f * own.kept + i * g;
+      Store(at, {i, f, g, o}, c, o * std::tanh(c));
+    }
+  }
+
+ private:
+  LAMINA_HOST_DEVICE void Store(const CellFeature& at, const R (&gates)[kSums], R memory,
+                                R h) const {
+    this->StoreGates(this->gates_, at, gates);
+    this->memory_[this->At(at)] = memory;
+    Loop::Store(this->y_ + this->At(at), h);
+  }
+
+  const T *input_bias_, *hidden_bias_;
+};
+
+template <class Loop, class T, Cell kCell>
+class CellStepGradient : public CellArrays<Loop, T, kCell> {
+ public:
+  using R = Real<T>;
+  static constexpr bool kBackward = true;
+  static constexpr int kSums = 1;
+
+  struct Fetched {
+    R gates[GatesOf(kCell)], memory, kept, dy, carried;
+  };
+
+  explicit CellStepGradient(const CellBlobs& blobs)
+      : CellArrays<Loop, T, kCell>(blobs),
+        dy_(blobs.dy.data<T>()),
+        input_grads_(blobs.input_grads.data<T>()),
+        hidden_grads_(blobs.hidden_grads.data<T>()),
+        carry_(blobs.carry.data<R>()) {}
+
+  LAMINA_HOST_DEVICE const T* Operand(int64_t row, int64_t t) const {
+    return t + 1 < this->steps_ ? hidden_grads_ + this->GateAt({row, t + 1, 0}, 0) : nullptr;
+  }
+
+  LAMINA_HOST_DEVICE Fetched Fetch(const CellFeature& at) const {
+    Fetched own{};
+    this->LoadGates(at, own.gates);
+    own.memory = this->memory_[this->At(at)];
+    own.kept = this->Kept(at);
+    own.dy = Loop::Load(dy_ + this->At(at));
+    if (at.t + 1 < this->steps_) own.carried = Carry(at);
+    return own;
+  }
+
+  LAMINA_HOST_DEVICE void Finish(const CellFeature& at, const Fetched& own,
+                                 const R (&sums)[kSums]) const {
+    if constexpr (kCell == Cell::kGru) {
+      const auto& [r, z, n] = own.gates;
+      const R dh = own.dy + sums[0] + own.carried;
+      const R dn = dh * (1 - z) * (1 - n * n);
+      const R dz = dh * (own.kept - n) * z * (1 - z);
+      const R dr = dn * own.memory * r * (1 - r);
+      this->StoreGates(input_grads_, at, {dr, dz, dn});
+      this->StoreGates(hidden_grads_, at, {dr, dz, dn * r});
+      Carry(at) = dh * z;
+    } else {
+      const auto& [i, f, g, o] = own.gates;
+      const R squashed = std::tanh(own.memory);
+      const R dh = own.dy + sums[0];
+      const R dc = own.carried + dh * o * (1 - squashed * squashed);
+      this->StoreGates(input_grads_, at,
+                       {dc * g * i * (1 - i), dc * own.kept * f * (1 - f), dc * i * (1 - g * g),
+                        dh * squashed * o * (1 - o)});
+      Carry(at) = dc * f;
+    }
+  }
+
+ private:
+  LAMINA_HOST_DEVICE R& Carry(const CellFeature& at) const {
+    return carry_[at.row * this->width_ + at.j];
+  }
+
+  const T* dy_;
   T *input_grads_, *hidden_grads_;
   R* carry_;
 };
 
+// The product comes from CellBlobs::recurrent.
 template <class Loop>
 class Cells : public CellKernels {
  public:
   void Step(Cell cell, const CellBlobs& blobs, int64_t t) const override {
-    Loop::Dispatch(blobs.y.dtype(),
-                   [&]<class T>() { CellStep<Loop, T>::Run(cell, false, blobs, t); });
+    Choose<CellStep>(cell, blobs, t);
   }
   void StepGradient(Cell cell, const CellBlobs& blobs, int64_t t) const override {
-    Loop::Dispatch(blobs.y.dtype(),
-                   [&]<class T>() { CellStep<Loop, T>::Run(cell, true, blobs, t); });
+    Choose<CellStepGradient>(cell, blobs, t);
+  }
+
+  template <class Form>
+  static void Run(const CellBlobs& blobs, int64_t t) {
+    const Form step(blobs);
+    const auto* product = blobs.recurrent.data<typename Form::Element>();
+    const int64_t width = blobs.y.shape()[2];
+    Loop::Run(blobs.y.device(), blobs.y.shape()[0], width,
+              [=] LAMINA_HOST_DEVICE(int64_t row, int64_t j) {
+                typename Form::R sums[Form::kSums] = {};
+                for (int i = 0; i < Form::kSums && step.Operand(row, t) != nullptr; ++i)
+                  sums[i] = Loop::Load(product + (row * Form::kSums + i) * width + j);
+                step.Finish({row, t, j}, step.Fetch({row, t, j}), sums);
+              });
+  }
+
+ private:
+  template <template <class, class, Cell> class Form>
+  static void Choose(Cell cell, const CellBlobs& blobs, int64_t t) {
+    Loop::Dispatch(blobs.y.dtype(), [&]<class T>() {
+      cell == Cell::kGru ? Run<Form<Loop, T, Cell::kGru>>(blobs, t)
+                         : Run<Form<Loop, T, Cell::kLstm>>(blobs, t);
+    });
   }
 };
 

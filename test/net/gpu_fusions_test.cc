@@ -210,6 +210,27 @@ Case RandomResidualNet(uint64_t seed) {
   return net;
 }
 
+// The scores read every step, or else the last one.
+Case Recurrent(bool gru, int64_t hidden, int64_t batch, int64_t steps, const std::string& more = "",
+               bool initial = false) {
+  Case net{{steps, 6}, batch, 4};
+  if (initial) net.AddProduct(hidden);
+  net.Add(fmt::format("{}_conf {{ dim_hidden: {} {} }} {}", gru ? "kGRU gru" : "kLSTM lstm", hidden,
+                      more, initial ? "srclayers: ['data', 'l1']" : ""));
+  net.AddProduct(4);
+  net.Add("kSoftmaxLoss");
+  return net;
+}
+
+Case RandomRecurrent(uint64_t seed) {
+  Draws draw(seed);
+  const int64_t hidden = draw.OneIn(2) ? 4 * draw.Between(1, 80) : draw.Between(1, 200);
+  const int64_t batch = draw.Between(1, draw.OneIn(3) ? 100 : 30);
+  const int64_t steps = draw.Between(4, 12);
+  const std::string more = draw.Of({"", "bias_term: false", "last_step: true"});
+  return Recurrent(seed % 2 == 0, hidden, batch, steps, more, draw.OneIn(3));
+}
+
 using FusedOnGpu = GpuTest;
 
 TEST_F(FusedOnGpu, MlpsOfRandomShapes) {
@@ -238,6 +259,30 @@ TEST_F(FusedOnGpu, FirstConvolutionsOfRandomShapes) {
   }
 }
 
+TEST_F(FusedOnGpu, RecurrentLayersOfRandomShapes) {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    const auto paths =
+        ExpectSameAsPlain(RandomRecurrent(seed), std::vector{"kTF32", "kBF16", "kFP16"}[seed % 3]);
+    EXPECT_TRUE(paths.contains("fuse_recurrence")) << seed;
+  }
+}
+
+// On an H100: wide tiles and narrow ones, with shared memory all but full.
+TEST_F(FusedOnGpu, RecurrentLayersOfEachKernel) {
+  for (const Case& each : {Recurrent(true, 512, 64, 20), Recurrent(false, 301, 70, 5, "", true),
+                           Recurrent(false, 512, 60, 6), Recurrent(true, 601, 13, 4, "", true),
+                           Recurrent(true, 1024, 7, 4), Recurrent(false, 12, 1100, 4)}) {
+    for (const char* rounded : {"kTF32", "kBF16"})
+      EXPECT_TRUE(ExpectSameAsPlain(each, rounded).contains("fuse_recurrence")) << each.Text();
+  }
+}
+
+TEST_F(FusedOnGpu, RecurrentLayersOutsideTheFamilyFallBack) {
+  for (const Case& each :
+       {Recurrent(false, 1100, 4, 4), Recurrent(true, 512, 100, 4), Recurrent(true, 8, 4, 3)})
+    EXPECT_FALSE(ExpectSameAsPlain(each, "kTF32").contains("fuse_recurrence")) << each.Text();
+}
+
 TEST_F(FusedOnGpu, ResidualNetsAddAndBranch) {
   for (uint64_t seed = 0; seed < 4; ++seed) {
     const auto paths =
@@ -249,9 +294,11 @@ TEST_F(FusedOnGpu, ResidualNetsAddAndBranch) {
 
 // Little enough for compute-sanitizer's racecheck.
 TEST_F(FusedOnGpu, OneStepOfEachKernel) {
-  for (const Case& each : {Mlp({37, 200, 100, 3}, 20), Mlp({300, 301, 200, 7}, 40),
-                           Mlp({900, 1100, 3}, 70), Mlp({4, 8, 3}, 1100), RandomFirstConvolution(0),
-                           RandomFirstConvolution(1), RandomResidualNet(0)}) {
+  for (const Case& each :
+       {Mlp({37, 200, 100, 3}, 20), Mlp({300, 301, 200, 7}, 40), Mlp({900, 1100, 3}, 70),
+        Mlp({4, 8, 3}, 1100), RandomFirstConvolution(0), RandomFirstConvolution(1),
+        RandomResidualNet(0), Recurrent(true, 40, 11, 4, "", true), Recurrent(false, 21, 9, 4),
+        Recurrent(false, 400, 9, 4)}) {
     EXPECT_LT(Drift(TrainCase(each, "kTF32", "libraries", 1),
                     TrainCase(each, "kFP32", "fuse,libraries", 1)),
               0.1)

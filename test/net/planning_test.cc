@@ -71,8 +71,9 @@ TEST_P(Planning, EachPassGivesTheSameResultOnAndOff) {
     };
     const TrainResult plain = train("fuse,branch,reuse_memory,capture");
     const NamedBlobs expected = WeightsOf(plain.model);
-    for (const char* pass : {"", "fuse", "fuse_activation", "fuse_loss", "fuse_log_softmax",
-                             "fuse_update", "fuse_mlp", "branch", "reuse_memory", "capture"}) {
+    for (const char* pass :
+         {"", "fuse", "fuse_activation", "fuse_loss", "fuse_log_softmax", "fuse_update", "fuse_mlp",
+          "fuse_recurrence", "branch", "reuse_memory", "capture"}) {
       const TrainResult planned = train(pass);
       EXPECT_TRUE(Near(WeightsOf(planned.model), expected, 1e-5)) << "without " << pass << "\n"
                                                                   << layers;

@@ -15,6 +15,7 @@ struct Grid {
   dim3 threads = kBlock;
   int cluster = 1;  // Blocks in a thread-block cluster; above 1 it needs Hopper.
   int shared_bytes = 0;
+  bool together = false;  // All blocks run at once, so that they may wait for each other.
 };
 
 // On Hopper, in a captured graph, a kernel whose first parameter is a Turn starts while the one
@@ -35,7 +36,7 @@ void Enqueue(void (*kernel)(Parameters...), Device& device, const Grid& grid, bo
              const Arguments&... arguments) {
   if (grid.blocks == 0) return;
   if (grid.blocks > INT32_MAX) throw Error("a tensor is too large for one kernel's grid");
-  cudaLaunchAttribute attributes[2] = {};
+  cudaLaunchAttribute attributes[3] = {};
   cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(grid.blocks),
                             .blockDim = grid.threads,
                             .dynamicSmemBytes = static_cast<size_t>(grid.shared_bytes),
@@ -44,6 +45,10 @@ void Enqueue(void (*kernel)(Parameters...), Device& device, const Grid& grid, bo
   if (grid.cluster > 1) {
     attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
     attributes[config.numAttrs++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  }
+  if (grid.together) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeCooperative;
+    attributes[config.numAttrs++].val.cooperative = 1;
   }
   if (early) {
     attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -23,6 +23,35 @@ class WarpSums {
     }
   }
 
+  // Adds a depth of eight, of which each member of a group holds two. a(i, e) is in row
+  // 16 i + Group() + e % 2 * 8, at its depth e / 2; b(j, e) is in column 8 j + Group(), at depth e.
+  template <bool kExact, class A, class B>
+  __device__ void AddHeld(const A& a, const B& b) {
+    Fragment<2, kExact> right[kAcross];
+#pragma unroll
+    for (int j = 0; j < kAcross; ++j) {
+      for (int e = 0; e < 2; ++e) right[j].Set(e, b(j, e));
+    }
+#pragma unroll
+    for (int i = 0; i < kDown; ++i) {
+      Fragment<4, kExact> left;
+      for (int e = 0; e < 4; ++e) left.Set(e, a(i, e));
+#pragma unroll
+      for (int j = 0; j < kAcross; ++j) {
+        if constexpr (kExact) {
+          // Tensor cores round their sums towards 0, so the long sum is kept outside them.
+          float part[4] = {};
+          Mma(left.low, right[j].high, part);
+          Mma(left.high, right[j].low, part);
+          Mma(left.high, right[j].high, part);
+          for (int e = 0; e < 4; ++e) sums_[i][j][e] += part[e];
+        } else {
+          Mma(left.high, right[j].high, sums_[i][j]);
+        }
+      }
+    }
+  }
+
   // The lanes of a warp are eight groups of four.
   __device__ static int Group() { return threadIdx.x % kWarp / 4; }
   __device__ static int Member() { return threadIdx.x % 4; }
@@ -41,6 +70,16 @@ class WarpSums {
         const float(&sums)[4] = sums_[i][j];
         *reinterpret_cast<float2*>(own) = {sums[0], sums[1]};
         *reinterpret_cast<float2*>(own + 8 * pitch) = {sums[2], sums[3]};
+      }
+    }
+  }
+  __device__ void StoreTransposed(float* to, int pitch) const {
+#pragma unroll
+    for (int i = 0; i < kDown; ++i) {
+#pragma unroll
+      for (int j = 0; j < kAcross; ++j) {
+        for (int e = 0; e < 4; ++e)
+          to[(8 * j + Column(e)) * pitch + 16 * i + Row(e)] = sums_[i][j][e];
       }
     }
   }
@@ -75,29 +114,8 @@ class WarpSums {
   template <bool kExact, bool kPairs, class A, class B>
   __device__ void AddEight(int k, const A& a, const B& b) {
     const auto depth = [&](int e) { return k + (kPairs ? 2 * Member() + e : Member() + 4 * e); };
-    Fragment<2, kExact> right[kAcross];
-#pragma unroll
-    for (int j = 0; j < kAcross; ++j) {
-      for (int e = 0; e < 2; ++e) right[j].Set(e, b(depth(e), 8 * j + Group()));
-    }
-#pragma unroll
-    for (int i = 0; i < kDown; ++i) {
-      Fragment<4, kExact> left;
-      for (int e = 0; e < 4; ++e) left.Set(e, a(16 * i + Group() + e % 2 * 8, depth(e / 2)));
-#pragma unroll
-      for (int j = 0; j < kAcross; ++j) {
-        if constexpr (kExact) {
-          // Tensor cores round their sums towards 0, so the long sum is kept outside them.
-          float part[4] = {};
-          Mma(left.low, right[j].high, part);
-          Mma(left.high, right[j].low, part);
-          Mma(left.high, right[j].high, part);
-          for (int e = 0; e < 4; ++e) sums_[i][j][e] += part[e];
-        } else {
-          Mma(left.high, right[j].high, sums_[i][j]);
-        }
-      }
-    }
+    AddHeld<kExact>([&](int i, int e) { return a(16 * i + Group() + e % 2 * 8, depth(e / 2)); },
+                    [&](int j, int e) { return b(depth(e), 8 * j + Group()); });
   }
 
   float sums_[kDown][kAcross][4] = {};

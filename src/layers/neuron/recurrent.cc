@@ -81,7 +81,6 @@ void RecurrentLayer::Prepare(SetupContext& net) {
 }
 
 void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
-  const Operators& operators = OperatorsOf(pass.device());
   const CellBlobs blobs{pass.buffer(kGates),
                         pass.buffer(kMemory),
                         y,
@@ -89,8 +88,14 @@ void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
                         has_bias_ ? pass.param(kInputBias) : Blob(),
                         has_bias_ ? pass.param(kHiddenBias) : Blob(),
                         initial(pass)};
-  operators.Multiply({.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true},
-                     pass.source(0), pass.param(kInputWeight), blobs.gates, products_);
+  OperatorsOf(pass.device())
+      .Multiply({.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true},
+                pass.source(0), pass.param(kInputWeight), blobs.gates, products_);
+  RunSteps(pass, blobs);
+}
+
+void RecurrentLayer::RunSteps(const Pass& pass, const CellBlobs& blobs) const {
+  const Operators& operators = OperatorsOf(pass.device());
   const Product recurrence{.m = rows_,
                            .n = gate_width(),
                            .k = hidden_,
@@ -102,14 +107,13 @@ void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
   }
   for (int64_t t = 0; t < steps_; ++t) {
     if (t > 0)
-      operators.Multiply(recurrence, Tail(y, (t - 1) * hidden_), pass.param(kHiddenWeight),
+      operators.Multiply(recurrence, Tail(blobs.y, (t - 1) * hidden_), pass.param(kHiddenWeight),
                          blobs.recurrent, products_);
     KernelsOf<CellKernels>(pass.device()).Step(cell_, blobs, t);
   }
 }
 
 void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
-  const Operators& operators = OperatorsOf(pass.device());
   const CellBlobs blobs{
       .gates = pass.buffer(kGates),
       .memory = pass.buffer(kMemory),
@@ -120,6 +124,18 @@ void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
       .input_grads = pass.buffer(kInputGrads),
       .hidden_grads = pass.buffer(cell_ == Cell::kGru ? kHiddenGrads : kInputGrads),
       .carry = pass.buffer(kCarry)};
+  RunStepGradients(pass, blobs);
+  if (pass.wants_source_grad(0)) {
+    OperatorsOf(pass.device())
+        .Multiply({rows_ * steps_, in_, gate_width()}, blobs.input_grads, pass.param(kInputWeight),
+                  pass.source_grad(0), products_);
+  }
+  if (has_initial_ && pass.wants_source_grad(1)) ComputeInitialGradient(pass, blobs);
+  ComputeParamGradients(pass, blobs);
+}
+
+void RecurrentLayer::RunStepGradients(const Pass& pass, const CellBlobs& blobs) const {
+  const Operators& operators = OperatorsOf(pass.device());
   const Product recurrence{
       .m = rows_, .n = hidden_, .k = gate_width(), .a_pitch = steps_ * gate_width()};
   for (int64_t t = steps_ - 1; t >= 0; --t) {
@@ -128,12 +144,6 @@ void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
       operators.Multiply(recurrence, Tail(blobs.hidden_grads, t * gate_width()),
                          pass.param(kHiddenWeight), blobs.recurrent, products_);
   }
-  if (pass.wants_source_grad(0)) {
-    operators.Multiply({rows_ * steps_, in_, gate_width()}, blobs.input_grads,
-                       pass.param(kInputWeight), pass.source_grad(0), products_);
-  }
-  if (has_initial_ && pass.wants_source_grad(1)) ComputeInitialGradient(pass, blobs);
-  ComputeParamGradients(pass, blobs);
 }
 
 void RecurrentLayer::ComputeInitialGradient(const Pass& pass, const CellBlobs& blobs) const {

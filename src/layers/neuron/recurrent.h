@@ -17,6 +17,11 @@ class RecurrentLayer : public Floating<NeuronLayer> {
   void ComputeFeature(Phase phase, const Pass& pass) final;
   void ComputeGradient(const Pass& pass) final;
 
+  Cell cell() const { return cell_; }
+  int64_t rows() const { return rows_; }
+  int64_t steps() const { return steps_; }
+  int64_t hidden() const { return hidden_; }
+
  protected:
   enum Param { kInputWeight, kHiddenWeight, kInputBias, kHiddenBias };
 
@@ -24,6 +29,9 @@ class RecurrentLayer : public Floating<NeuronLayer> {
   virtual void Prepare(SetupContext& net);
   virtual void Forward(const Pass& pass, const Blob& y);
   virtual void Backward(const Pass& pass, const Blob& y, const Blob& dy);
+  // Or only these parts of them, in which each step waits for its neighbour.
+  virtual void RunSteps(const Pass& pass, const CellBlobs& blobs) const;
+  virtual void RunStepGradients(const Pass& pass, const CellBlobs& blobs) const;
 
   int64_t gate_width() const { return GatesOf(cell_) * hidden_; }
   Blob initial(const Pass& pass) const { return has_initial_ ? pass.source(1) : Blob(); }
