@@ -87,6 +87,17 @@ TEST_P(SeveralRanks, PoolBatchStatisticsAndAugmentAlike) {
   EXPECT_FALSE(SameModels("own", "one"));
 }
 
+TEST_P(SeveralRanks, RunRecurrentLayersAlike) {
+  WriteBytes("job.conf", ToyJobText(R"(
+    layer { name: "gru" type: kGRU gru_conf { dim_hidden: 40 } }
+    layer { name: "lstm" type: kLSTM lstm_conf { dim_hidden: 9 last_step: true } }
+    layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+    layer { name: "loss" type: kSoftmaxLoss })"));
+  WriteNpy("train_x.npy", RandomBlob({50, 5, 6}, 1));
+  WriteNpy("test_x.npy", RandomBlob({21, 5, 6}, 2));
+  ExpectAsOneProcess(kSgd, {"--ranks 2 --set accumulation=2"});
+}
+
 TEST_P(SeveralRanks, SampleAnRbmAlike) {
   WriteBytes("job.conf", ToyJobText(R"(layer { name: "rbm" type: kRBM rbm_conf { hdim: 5 } })"));
   ExpectAsOneProcess(kSgd, {"--ranks 3", "--set accumulation=2"});
