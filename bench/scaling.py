@@ -3,7 +3,7 @@
 
     scripts/python.sh bench/scaling.py threads mlp-small lenet    1 to 16 threads, on one batch
     scripts/python.sh bench/scaling.py ranks lenet                1 to 8 ranks, beside PyTorch's DDP
-    scripts/python.sh bench/scaling.py estimate resnet18=7939     8 to 64 GPUs, from one's us a step
+    scripts/python.sh bench/scaling.py estimate resnet18=6145     8 to 64 GPUs, from one's us a step
 
 Each rank has one thread, and a whole batch of the workload. The ranks stop at the number of cores.
 """
