@@ -24,7 +24,7 @@ if(LAMINA_SANITIZE STREQUAL address)
 endif()
 
 # Suites whose names start with Slow run under `scripts/test.sh --full`.
-gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 1800)
+gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
 
 add_test(NAME SlowInterop.OtherToolsReadWhatLaminaWrites
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/interop/run.sh ${PROJECT_BINARY_DIR})
