@@ -9,10 +9,10 @@
 #include <iterator>
 #include <sstream>
 
-#include "core/fail.h"
-#include "core/timing.h"
+#include "base/fail.h"
 #include "lamina/operators.h"
 #include "net/lone_layer.h"
+#include "runtime/timing.h"
 
 namespace lamina {
 namespace {

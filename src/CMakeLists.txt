@@ -31,7 +31,8 @@ foreach(asset page.css page.js)
 endforeach()
 
 file(GLOB_RECURSE engine CONFIGURE_DEPENDS
-     core/*.cc cpu/*.cc data/*.cc fit/*.cc job/*.cc layers/*.cc model/*.cc net/*.cc report/*.cc train/*.cc)
+     backends/cpu/*.cc base/*.cc capi/*.cc data/*.cc dist/*.cc fit/*.cc interop/singa/*.cc job/*.cc
+     layers/*.cc model/*.cc net/*.cc ops/*.cc optim/*.cc report/*.cc runtime/*.cc table/*.cc train/*.cc)
 add_library(lamina SHARED ${engine} ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc
             ${generated}/proto/events.pb.cc ${generated}/page.css.inc ${generated}/page.js.inc)
 add_library(lamina::lamina ALIAS lamina)
@@ -54,14 +55,15 @@ target_link_libraries(lamina PUBLIC protobuf::libprotobuf
 
 # The vector kernels are built for AVX-512, AVX2, and the baseline. Scalable vectors cannot be kept
 # in arrays, so Arm uses NEON.
-file(GLOB kernels CONFIGURE_DEPENDS cpu/*.cc)
+file(GLOB kernels CONFIGURE_DEPENDS backends/cpu/*.cc)
 set_source_files_properties(${kernels} PROPERTIES
   COMPILE_OPTIONS "-O2;-fno-math-errno;-fno-trapping-math"
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
 
-set_source_files_properties(data/table/encoder.cc PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+set_source_files_properties(table/encoder.cc PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
+list(FILTER commands EXCLUDE REGEX /export.cc$)  # It needs ONNX, and is added below.
 if(LAMINA_SANITIZE)  # Nothing may run before a sanitizer has started.
   list(FILTER commands EXCLUDE REGEX before_libraries)
 endif()
@@ -74,7 +76,7 @@ target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_CLI11_INCLUDE})
 target_link_libraries(lamina_cli PRIVATE lamina lamina_internal)
 
 if(LAMINA_ONNX_PROTO AND LAMINA_ONNX_INCLUDE)
-  file(GLOB exporter CONFIGURE_DEPENDS export/*.cc)
+  file(GLOB exporter CONFIGURE_DEPENDS cli/export.cc interop/onnx/*.cc)
   target_sources(lamina_cli PRIVATE ${exporter})
   set_source_files_properties(${exporter} PROPERTIES COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
   target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_ONNX_INCLUDE})
@@ -109,11 +111,17 @@ function(lamina_add_module name)
 endfunction()
 
 if(LAMINA_ONEDNN AND LAMINA_DNNL AND LAMINA_DNNL_INCLUDE)
-  add_subdirectory(onednn)
+  add_subdirectory(backends/onednn)
 endif()
 if(MPI_CXX_FOUND)
-  add_subdirectory(mpi)
+  add_subdirectory(backends/mpi)
 endif()
 if(LAMINA_HAS_CUDA)
-  add_subdirectory(cuda)
+  add_subdirectory(backends/cuda)
+  if(LAMINA_CUDNN AND LAMINA_CUDNN_INCLUDE)
+    add_subdirectory(backends/cudnn)
+  endif()
+  if(LAMINA_NCCL AND LAMINA_NCCL_INCLUDE)
+    add_subdirectory(backends/nccl)
+  endif()
 endif()

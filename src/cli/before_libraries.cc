@@ -7,7 +7,7 @@
 #include <charconv>
 #include <string_view>
 
-#include "cpu/blas_memory.h"
+#include "backends/cpu/blas_memory.h"
 
 namespace lamina::cli {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/machine.h"
+#include "base/text.h"
 #include "cli/rank_flags.h"
-#include "core/machine.h"
-#include "core/text.h"
-#include "train/gradient_sum.h"
+#include "dist/gradient_all_reduce.h"
 #include "train/synthetic.h"
 
 namespace lamina::cli {

@@ -3,15 +3,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/machine.h"
+#include "base/text.h"
 #include "cli/rank_flags.h"
-#include "core/fail.h"
-#include "core/file.h"
-#include "core/machine.h"
-#include "core/text.h"
+#include "dist/gradient_all_reduce.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
 #include "report/net_graph.h"
-#include "train/gradient_sum.h"
 #include "train/planned_job.h"
 #include "train/workspace.h"
 

@@ -5,10 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "base/fail.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/flags.h"
-#include "core/fail.h"
-#include "core/text.h"
 
 namespace lamina::cli {
 namespace {

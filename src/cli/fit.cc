@@ -2,11 +2,11 @@
 
 #include <fast_float/fast_float.h>
 
+#include "base/fail.h"
+#include "base/unicode.h"
 #include "cli/flags.h"
 #include "cli/signals.h"
 #include "cli/table_flags.h"
-#include "core/fail.h"
-#include "core/unicode.h"
 #include "report/scores_json.h"
 
 namespace lamina::cli {

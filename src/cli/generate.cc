@@ -3,9 +3,9 @@
 #include <limits>
 
 #include <nlohmann/json.hpp>
+#include "base/fail.h"
 #include "cli/command.h"
 #include "cli/flags.h"
-#include "core/fail.h"
 #include "model/text_sampler.h"
 
 namespace lamina::cli {

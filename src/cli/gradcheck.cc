@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/fail.h"
+#include "base/text.h"
 #include "cli/flags.h"
-#include "core/fail.h"
-#include "core/text.h"
 #include "job/validate.h"
 #include "lamina/gradient_check.h"
 #include "train/planned_job.h"

@@ -15,11 +15,11 @@
 #include <thread>
 #include <vector>
 
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/log.h"
 #include "cli/signals.h"
-#include "core/fail.h"
-#include "core/file.h"
-#include "core/log.h"
-#include "core/module.h"
+#include "runtime/module.h"
 
 namespace lamina::cli {
 namespace {

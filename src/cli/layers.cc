@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/text.h"
 #include "cli/flags.h"
-#include "core/fail.h"
-#include "core/text.h"
 #include "job/layer_types.h"
 #include "job/reference.h"
 #include "lamina/job.pb.h"

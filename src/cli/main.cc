@@ -7,12 +7,12 @@
 #include <map>
 #include <new>
 
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/singa.h"
 #include "cli/version.h"
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
 
 namespace lamina::cli {
 

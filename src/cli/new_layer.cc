@@ -3,10 +3,10 @@
 #include <filesystem>
 #include <map>
 
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "cli/command.h"
-#include "core/fail.h"
-#include "core/file.h"
-#include "core/text.h"
 #include "job/layer_types.h"
 
 namespace lamina::cli {

@@ -3,11 +3,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "cli/flags.h"
 #include "cli/table_flags.h"
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
 #include "data/array_file.h"
 #include "model/input_files.h"
 #include "report/predictions_csv.h"

@@ -1,8 +1,8 @@
 #include "cli/rank_flags.h"
 
+#include "base/fail.h"
 #include "cli/launch.h"
 #include "cli/signals.h"
-#include "core/fail.h"
 #include "train/choose_device.h"
 
 namespace lamina::cli {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "cli/flags.h"
-#include "core/ranks.h"
+#include "runtime/ranks.h"
 
 namespace lamina::cli {
 

@@ -4,10 +4,10 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "cli/command.h"
-#include "core/fail.h"
-#include "core/file.h"
-#include "core/text.h"
 #include "job/parse.h"
 #include "report/html.h"
 

@@ -3,8 +3,8 @@
 #include <csignal>
 #include <ctime>
 
-#include "core/log.h"
-#include "core/text.h"
+#include "base/log.h"
+#include "base/text.h"
 
 namespace lamina::cli {
 namespace {

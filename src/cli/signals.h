@@ -4,8 +4,8 @@
 #include <atomic>
 #include <csignal>
 
-#include "core/ranks.h"
 #include "lamina/driver.h"
+#include "runtime/ranks.h"
 
 namespace lamina::cli {
 

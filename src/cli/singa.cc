@@ -5,15 +5,15 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/log.h"
 #include "cli/command.h"
 #include "cli/rank_flags.h"
 #include "cli/signals.h"
-#include "core/fail.h"
-#include "core/log.h"
+#include "interop/singa/log.h"
 #include "job/blocks.h"
 #include "model/test_job.h"
 #include "report/scores_json.h"
-#include "report/singa_log.h"
 #include "train/cadence.h"
 #include "train/driver.h"
 

@@ -1,7 +1,7 @@
 #include "cli/table_flags.h"
 
+#include "base/fail.h"
 #include "cli/flags.h"
-#include "core/fail.h"
 
 namespace lamina::cli {
 

@@ -1,6 +1,6 @@
 #include "cli/flags.h"
 #include "cli/table_flags.h"
-#include "fit/verdict.h"
+#include "fit/evaluation.h"
 #include "report/scores_json.h"
 
 namespace lamina::cli {

@@ -1,9 +1,9 @@
 
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/text.h"
 #include "cli/rank_flags.h"
 #include "cli/signals.h"
-#include "core/log.h"
-#include "core/machine.h"
-#include "core/text.h"
 #include "job/net_spec.h"
 #include "report/progress.h"
 #include "report/scores_json.h"

@@ -2,12 +2,12 @@
 
 #include <google/protobuf/stubs/common.h>
 
-#include "core/backend_report.h"
-#include "core/fail.h"
-#include "core/module.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 #include "lamina/version.h"
 #include "model/model_file.h"
+#include "runtime/backend_report.h"
+#include "runtime/module.h"
 
 namespace lamina::cli {
 

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/digest.h"
-#include "core/dispatch.h"
-#include "core/fail.h"
+#include "base/digest.h"
+#include "base/fail.h"
+#include "runtime/convert.h"
+#include "runtime/dispatch.h"
 
 namespace lamina {
 namespace {

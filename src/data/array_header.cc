@@ -8,8 +8,8 @@
 #include <charconv>
 #include <vector>
 
-#include "core/align.h"
-#include "core/fail.h"
+#include "base/align.h"
+#include "base/fail.h"
 
 namespace lamina {
 namespace {

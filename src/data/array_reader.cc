@@ -2,7 +2,7 @@
 // both.
 #include <optional>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "data/array_file.h"
 #include "data/cifar.h"
 #include "data/row_reader.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "core/align.h"
-#include "core/division.h"
-#include "core/step_record.h"
+#include "base/align.h"
+#include "runtime/batch_split.h"
+#include "runtime/step_record.h"
 
 namespace lamina {
 

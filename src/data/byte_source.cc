@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "core/fail.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 
 namespace lamina {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "lamina/blob.h"
 
 namespace lamina {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
-#include "core/fail.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 #include "data/array_file.h"
 
 namespace lamina {

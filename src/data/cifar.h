@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "lamina/shape.h"
 
 namespace lamina {

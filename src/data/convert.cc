@@ -2,11 +2,11 @@
 
 #include <deque>
 
-#include "core/fail.h"
-#include "core/shuffle.h"
+#include "base/fail.h"
 #include "data/feed.h"
-#include "data/kv_file.h"
 #include "data/sniff.h"
+#include "interop/singa/kv_file.h"
+#include "runtime/shuffle.h"
 
 namespace lamina {
 namespace {

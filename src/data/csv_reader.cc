@@ -1,12 +1,12 @@
 // kCSVInput: a row of numbers on each line, after its label. Nothing is guessed.
 #include <cmath>
 
-#include "core/dispatch.h"
-#include "core/fail.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 #include "data/number_lines.h"
 #include "data/row_reader.h"
 #include "lamina/job.pb.h"
+#include "runtime/dispatch.h"
 
 namespace lamina {
 namespace {

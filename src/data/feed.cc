@@ -4,12 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "core/fail.h"
-#include "core/finite.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "data/array_file.h"
 #include "job/schema.h"
+#include "runtime/finite.h"
 
 namespace lamina {
 namespace {

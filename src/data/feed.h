@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "core/declaration.h"
 #include "data/fingerprint.h"
 #include "data/row_reader.h"
 #include "job/net_spec.h"
+#include "runtime/declaration.h"
 
 namespace lamina {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/digest.h"
+#include "base/digest.h"
 #include "lamina/data_reader.h"
 
 namespace lamina {

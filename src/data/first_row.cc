@@ -1,9 +1,9 @@
 #include "data/first_row.h"
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "data/array_file.h"
-#include "data/kv_file.h"
 #include "data/number_lines.h"
+#include "interop/singa/kv_file.h"
 #include "lamina/job.pb.h"
 #include "proto/singa.pb.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/shuffle.h"
+#include "runtime/shuffle.h"
 
 namespace lamina {
 namespace {

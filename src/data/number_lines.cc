@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "core/fail.h"
-#include "data/table/tokenizer.h"
+#include "base/fail.h"
+#include "data/csv_tokenizer.h"
 
 namespace lamina {
 

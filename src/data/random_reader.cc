@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/dispatch.h"
-#include "core/fail.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 #include "data/row_reader.h"
 #include "lamina/job.pb.h"
 #include "lamina/random.h"
+#include "runtime/dispatch.h"
 
 namespace lamina {
 namespace {

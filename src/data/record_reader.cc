@@ -1,8 +1,8 @@
 // kRecordInput: a kvfile of SINGA's.
-#include "core/fail.h"
-#include "core/text.h"
-#include "data/kv_file.h"
+#include "base/fail.h"
+#include "base/text.h"
 #include "data/row_reader.h"
+#include "interop/singa/kv_file.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {

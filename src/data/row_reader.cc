@@ -1,6 +1,6 @@
 #include "data/row_reader.h"
 
-#include "cpu/parallel.h"
+#include "base/parallel.h"
 
 namespace lamina {
 
@@ -20,7 +20,7 @@ void RowReader::ReadRows(const std::function<int64_t(int64_t)>& row, const Datas
   // Short rows go in runs, lest the threads contend for each.
   const int64_t size = into.features.shape().row_size();
   const int64_t run = std::max<int64_t>(2048 / size, 1);
-  cpu::ParallelEach((rows + run - 1) / run, run * size, [&](int64_t index) {
+  ParallelEach((rows + run - 1) / run, run * size, [&](int64_t index) {
     for (int64_t i = index * run; i < std::min((index + 1) * run, rows); ++i)
       ReadRow(row(i), features + i * feature_bytes, labels + i * label_bytes);
   });

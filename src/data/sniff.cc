@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "data/image/listing.h"
 #include "lamina/error.h"
 

@@ -6,9 +6,9 @@
 #include <thread>
 #include <vector>
 
-#include "core/row_order.h"
 #include "data/batches.h"
 #include "data/feed.h"
+#include "runtime/row_order.h"
 
 namespace lamina {
 

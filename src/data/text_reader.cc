@@ -3,15 +3,15 @@
 #include <map>
 
 #include <numeric>
-#include "core/align.h"
-#include "core/dispatch.h"
-#include "core/fail.h"
-#include "core/file.h"
-#include "core/text.h"
-#include "core/unicode.h"
+#include "base/align.h"
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/unicode.h"
 #include "data/row_reader.h"
 #include "data/vocabulary.h"
 #include "lamina/job.pb.h"
+#include "runtime/dispatch.h"
 
 namespace lamina {
 namespace {

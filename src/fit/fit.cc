@@ -5,14 +5,14 @@
 #include <chrono>
 #include <cmath>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
-#include "data/table/encoder.h"
-#include "data/table/findings.h"
-#include "data/table/split.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "fit/search.h"
 #include "report/progress.h"
+#include "table/encoder.h"
+#include "table/findings.h"
+#include "table/split.h"
 #include "train/driver.h"
 #include "train/planned_job.h"
 #include "train/workspace.h"

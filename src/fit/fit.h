@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "fit/recipe.h"
-#include "fit/verdict.h"
+#include "fit/evaluation.h"
+#include "fit/hyperparameters.h"
 
 namespace lamina {
 

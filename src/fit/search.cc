@@ -4,8 +4,8 @@
 #include <bit>
 #include <cmath>
 
-#include "core/log.h"
-#include "core/text.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "net/evaluator.h"
 #include "train/worker.h"
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "fit/recipe.h"
+#include "fit/hyperparameters.h"
 
 namespace lamina {
 

@@ -5,9 +5,9 @@
 #include <set>
 #include <span>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "job/layer_list.h"
 #include "job/net_spec.h"
 #include "job/parse.h"

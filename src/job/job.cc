@@ -3,14 +3,14 @@
 #include <system_error>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/file.h"
-#include "core/module.h"
-#include "core/unicode.h"
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/unicode.h"
 #include "job/blocks.h"
 #include "job/override.h"
 #include "job/parse.h"
 #include "lamina/registry.h"
+#include "runtime/module.h"
 
 namespace lamina {
 

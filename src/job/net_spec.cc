@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "core/fail.h"
-#include "core/log.h"
+#include "base/fail.h"
+#include "base/log.h"
 #include "job/schema.h"
 #include "job/settings.h"
 #include "job/wiring.h"

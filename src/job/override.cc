@@ -7,8 +7,8 @@
 #include <memory>
 #include <sstream>
 
-#include "core/fail.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 #include "job/net_spec.h"
 #include "job/parse.h"
 

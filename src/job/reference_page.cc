@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/ascii.h"
+#include "base/ascii.h"
 #include "job/layer_types.h"
 #include "job/reference.h"
 #include "lamina/job.pb.h"

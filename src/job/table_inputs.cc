@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "job/layer_list.h"
 #include "job/net_spec.h"
 

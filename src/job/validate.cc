@@ -6,14 +6,14 @@
 #include <optional>
 #include <set>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
-#include "core/unicode.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "interop/singa/rewrite.h"
 #include "job/blocks.h"
 #include "job/layer_list.h"
 #include "job/parse.h"
-#include "job/singa/rewrite.h"
 #include "job/table_inputs.h"
 
 namespace lamina {

@@ -7,8 +7,8 @@
 #include <queue>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 
 namespace lamina {
 namespace {

@@ -1,7 +1,7 @@
 #include "layers/built_in.h"
 
-#include "core/fail.h"
-#include "cpu/tiles.h"
+#include "backends/cpu/gemm.h"
+#include "base/fail.h"
 
 namespace lamina {
 

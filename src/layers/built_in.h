@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "core/declaration.h"
-#include "core/dispatch.h"
-#include "core/product.h"
 #include "lamina/layer.h"
+#include "ops/gemm.h"
+#include "runtime/declaration.h"
+#include "runtime/dispatch.h"
 
 namespace lamina {
 

@@ -5,10 +5,9 @@
 
 #include <cmath>
 
-#include "core/dispatch.h"
-#include "core/fail.h"
-#include "core/log.h"
-#include "cpu/parallel.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/parallel.h"
 #include "data/array_file.h"
 #include "data/cifar.h"
 #include "data/feed.h"
@@ -16,6 +15,7 @@
 #include "data/image/listing.h"
 #include "data/number_lines.h"
 #include "data/sniff.h"
+#include "runtime/dispatch.h"
 
 namespace lamina {
 namespace {
@@ -72,8 +72,7 @@ bool PredictInParts(ModelRunner& model, const std::string& path, const Predictio
     const Blob batch(row.Batched(std::min(most, rows)), model.dtype());
     for (int64_t first = 0; first < rows; first += most) {
       const int64_t count = std::min(most, rows - first);
-      cpu::ParallelEach(count, row.size(),
-                        [&](int64_t i) { read(first + i, batch.Rows(i, 1).raw()); });
+      ParallelEach(count, row.size(), [&](int64_t i) { read(first + i, batch.Rows(i, 1).raw()); });
       sink(model.Run({batch.Rows(0, count)}), {});
     }
     return true;
@@ -124,7 +123,7 @@ Blob PredictImages(ModelRunner& model, const LayerProto& input,
   Blob all;
   for (int64_t first = 0; first < count; first += batch.shape()[0]) {
     const int64_t rows = std::min(batch.shape()[0], count - first);
-    cpu::ParallelEach(rows, 1 << 16, [&](int64_t i) {
+    ParallelEach(rows, 1 << 16, [&](int64_t i) {
       faults.Try(first + i, "",
                  [&] { ReadImage(images[first + i], fit, batch.Rows(i, 1).data<uint8_t>()); });
     });

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
-#include "core/finite.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 #include "data/first_row.h"
+#include "runtime/finite.h"
 
 namespace lamina {
 

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <set>
 
-#include "core/fail.h"
-#include "core/finite.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "interop/singa/checkpoint.h"
 #include "job/table_inputs.h"
 #include "model/model_file.h"
-#include "model/singa_checkpoint.h"
+#include "runtime/finite.h"
 
 namespace lamina {
 namespace {

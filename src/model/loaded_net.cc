@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "job/validate.h"
 #include "model/fold_batch_norm.h"
 #include "model/input_statistics.h"

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "core/digest.h"
-#include "core/fail.h"
+#include "base/digest.h"
+#include "base/fail.h"
 #include "job/parse.h"
 #include "model/plugin_needs.h"
 

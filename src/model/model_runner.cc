@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "core/fail.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 
 namespace lamina {
 namespace {

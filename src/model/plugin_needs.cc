@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "job/schema.h"
 #include "lamina/data_reader.h"
 #include "lamina/layer.h"

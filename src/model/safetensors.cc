@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "core/align.h"
-#include "core/digest.h"
-#include "core/fail.h"
-#include "core/file.h"
-#include "core/text.h"
+#include "base/align.h"
+#include "base/digest.h"
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/text.h"
 
 namespace lamina {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <cmath>
 
-#include "core/dispatch.h"
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
-#include "cpu/parallel.h"
-#include "data/table/encoder.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "runtime/dispatch.h"
+#include "table/encoder.h"
 
 namespace lamina {
 namespace {
@@ -24,7 +24,7 @@ Blob PredictColumns(ModelRunner& model, std::vector<Column> columns) {
   for (int64_t first = 0; first == 0 || first < rows; first += kRowsAtOnce) {
     const int64_t count = std::min(kRowsAtOnce, rows - first);
     DispatchReal(batch.dtype(), [&]<class T>() {
-      cpu::ParallelFor(count, encoder.width(), [&](int64_t begin, int64_t end) {
+      ParallelFor(count, encoder.width(), [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i)
           encoder.Encode(first + i, batch.data<T>() + i * encoder.width());
       });

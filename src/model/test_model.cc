@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "core/fail.h"
-#include "core/log.h"
+#include "base/fail.h"
+#include "base/log.h"
 #include "job/validate.h"
 #include "lamina/driver.h"
 #include "model/loaded_net.h"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/fail.h"
-#include "core/unicode.h"
+#include "base/fail.h"
+#include "base/unicode.h"
 #include "job/net_spec.h"
 #include "model/model_file.h"
 

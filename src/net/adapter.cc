@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/element_kernels.h"
-#include "core/operators.h"
+#include "ops/element_kernels.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

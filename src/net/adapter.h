@@ -2,9 +2,9 @@
 
 #include <functional>
 
-#include "core/declaration.h"
 #include "net/op.h"
 #include "net/plan.h"
+#include "runtime/declaration.h"
 
 namespace lamina {
 

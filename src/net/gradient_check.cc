@@ -9,10 +9,10 @@
 #include <optional>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/finite.h"
+#include "base/fail.h"
 #include "job/schema.h"
 #include "net/lone_layer.h"
+#include "runtime/finite.h"
 
 namespace lamina {
 namespace {

@@ -4,9 +4,9 @@
 //   kGaussian N   kGaussianSqrtFanIn N / sqrt(c)     kConstant value
 #include <cmath>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "cpu/parallel.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/parallel.h"
 #include "lamina/initializer.h"
 #include "lamina/job.pb.h"
 
@@ -57,7 +57,7 @@ class SingaInitializer : public Initializer {
   }
 
   void Fill(Random random, std::span<float> values) const override {
-    cpu::ParallelSpans(std::ssize(values), 1, [&](int64_t begin, int64_t end) {
+    ParallelSpans(std::ssize(values), 1, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const double draw = kIsGaussian ? random.Normal(i) : random.Uniform(i);
         values[i] = static_cast<float>(offset_ + spread_ * draw);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/dispatch.h"
-#include "core/fail.h"
-#include "core/step_record.h"
+#include "base/fail.h"
 #include "job/parse.h"
+#include "runtime/dispatch.h"
+#include "runtime/step_record.h"
 
 namespace lamina {
 namespace {

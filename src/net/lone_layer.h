@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "core/declaration.h"
 #include "lamina/job.pb.h"
 #include "net/variant.h"
+#include "runtime/declaration.h"
 
 namespace lamina {
 

@@ -3,13 +3,13 @@
 #include <map>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/operators.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "data/stream.h"
 #include "layers/input/store_input.h"
 #include "net/adapter.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

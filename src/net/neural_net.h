@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "core/ranks.h"
 #include "data/batches.h"
 #include "lamina/driver.h"
 #include "net/op.h"
 #include "net/plan.h"
+#include "runtime/ranks.h"
 
 namespace lamina {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "core/step_record.h"
+#include "runtime/step_record.h"
 
 namespace lamina {
 

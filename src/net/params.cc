@@ -3,14 +3,14 @@
 #include <cmath>
 #include <memory>
 
-#include "core/align.h"
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/loss_scale.h"
-#include "core/operators.h"
-#include "core/text.h"
+#include "base/align.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "job/schema.h"
 #include "lamina/initializer.h"
+#include "ops/loss_scale.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

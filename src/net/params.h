@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "core/declaration.h"
-#include "core/dispatch.h"
-#include "core/update_rule.h"
 #include "job/net_spec.h"
+#include "ops/update_rule.h"
+#include "runtime/declaration.h"
+#include "runtime/dispatch.h"
 
 namespace lamina {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/fusion.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "layers/fusion.h"
 
 namespace lamina {
 namespace {

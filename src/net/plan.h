@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "core/declaration.h"
-#include "core/update_kernel.h"
 #include "data/batches.h"
 #include "job/net_spec.h"
 #include "lamina/data_reader.h"
 #include "net/params.h"
+#include "ops/update.h"
+#include "runtime/declaration.h"
 
 namespace lamina {
 

@@ -1,9 +1,9 @@
 #include "net/variant.h"
 
-#include "core/dispatch.h"
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/module.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "runtime/dispatch.h"
+#include "runtime/module.h"
 
 namespace lamina {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "core/declaration.h"
+#include "runtime/declaration.h"
 
 namespace lamina {
 

@@ -6,7 +6,7 @@
 #include <bit>
 #include <chrono>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "proto/events.pb.h"
 
 namespace lamina {

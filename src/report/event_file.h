@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "report/metrics_file.h"
 
 namespace lamina {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/unicode.h"
+#include "base/unicode.h"
 
 namespace lamina::html {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "job/net_spec.h"
 #include "report/scores_json.h"
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "lamina/driver.h"
 
 namespace lamina {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "layers/connection/change_layout.h"
 #include "report/html.h"
 

@@ -6,8 +6,8 @@
 #include <iterator>
 #include <span>
 #include <string>
-#include "data/table/cells.h"
 #include "report/scorecard.h"
+#include "table/cells.h"
 
 namespace lamina {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/log.h"
-#include "core/text.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "job/net_spec.h"
 
 namespace lamina {

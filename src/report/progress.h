@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/stopwatch.h"
+#include "base/stopwatch.h"
 #include "data/batches.h"
 #include "lamina/driver.h"
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/machine.h"
+#include "base/machine.h"
 #include "job/net_spec.h"
 #include "lamina/driver.h"
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/digest.h"
-#include "core/fail.h"
-#include "core/log.h"
+#include "base/digest.h"
+#include "base/fail.h"
+#include "base/log.h"
 #include "job/schema.h"
 #include "lamina/version.h"
 

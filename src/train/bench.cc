@@ -1,9 +1,9 @@
 #include "train/bench.h"
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/timing.h"
+#include "base/fail.h"
+#include "base/log.h"
 #include "model/load_weights.h"
+#include "runtime/timing.h"
 #include "train/worker.h"
 
 namespace lamina {

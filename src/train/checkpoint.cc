@@ -7,8 +7,8 @@
 #include <utility>
 
 #include <fmt/ranges.h>
-#include "core/fail.h"
-#include "core/log.h"
+#include "base/fail.h"
+#include "base/log.h"
 #include "job/schema.h"
 #include "model/load_weights.h"
 #include "model/model_file.h"

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/module.h"
-#include "job/singa/rewrite.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "interop/singa/rewrite.h"
 #include "lamina/job.pb.h"
+#include "runtime/module.h"
 
 namespace lamina {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/ranks.h"
 #include "lamina/job.h"
+#include "runtime/ranks.h"
 
 namespace lamina {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "core/fail.h"
-#include "core/finite.h"
+#include "base/fail.h"
+#include "runtime/finite.h"
 
 namespace lamina {
 namespace {

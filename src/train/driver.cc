@@ -4,9 +4,10 @@
 #include <cmath>
 #include <utility>
 
-#include "core/log.h"
-#include "core/stopwatch.h"
-#include "core/text.h"
+#include "base/log.h"
+#include "base/stopwatch.h"
+#include "base/text.h"
+#include "interop/singa/resume.h"
 #include "job/parse.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
@@ -19,7 +20,6 @@
 #include "train/divergence.h"
 #include "train/run_log.h"
 #include "train/saver.h"
-#include "train/singa_resume.h"
 
 namespace lamina {
 namespace {

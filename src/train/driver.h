@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "core/ranks.h"
 #include "lamina/driver.h"
+#include "runtime/ranks.h"
 
 namespace lamina {
 

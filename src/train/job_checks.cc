@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "data/vocabulary.h"
 
 namespace lamina {

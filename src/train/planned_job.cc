@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "data/hold_out.h"
 #include "job/validate.h"
 #include "model/prediction.h"

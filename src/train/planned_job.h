@@ -11,8 +11,8 @@
 #include "data/feed.h"
 #include "net/neural_net.h"
 #include "net/resources.h"
-#include "train/learning_rate.h"
-#include "train/updater.h"
+#include "optim/learning_rate.h"
+#include "optim/updater.h"
 
 namespace lamina {
 

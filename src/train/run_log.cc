@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "core/log.h"
-#include "core/machine.h"
-#include "core/text.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/text.h"
 #include "lamina/version.h"
-#include "report/examination_html.h"
+#include "report/error_analysis_html.h"
 #include "report/html.h"
 #include "report/net_graph.h"
 

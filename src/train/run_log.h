@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "core/stopwatch.h"
+#include "base/stopwatch.h"
 #include "report/curves.h"
+#include "report/error_analysis.h"
 #include "report/event_file.h"
-#include "report/examination.h"
 #include "train/planned_job.h"
 #include "train/workspace.h"
 

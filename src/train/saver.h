@@ -3,7 +3,7 @@
 #include <future>
 #include <vector>
 
-#include "core/stopwatch.h"
+#include "base/stopwatch.h"
 #include "train/checkpoint.h"
 #include "train/run_log.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "data/feed.h"
 #include "job/validate.h"
 #include "net/neural_net.h"

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "dist/data_parallel_step.h"
 #include "net/replayer.h"
-#include "train/divided_step.h"
 #include "train/planned_job.h"
 
 namespace lamina {

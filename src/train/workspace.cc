@@ -14,8 +14,8 @@
 #include <system_error>
 #include <utility>
 
-#include "core/fail.h"
-#include "core/log.h"
+#include "base/fail.h"
+#include "base/log.h"
 #include "report/event_file.h"
 
 namespace lamina {

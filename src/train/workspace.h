@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "lamina/job.h"
 
 namespace lamina {

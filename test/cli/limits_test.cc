@@ -6,7 +6,7 @@
 #include <clocale>
 #include <locale>
 
-#include "core/stopwatch.h"
+#include "base/stopwatch.h"
 #include "data/array_file.h"
 #include "support/fixtures.h"
 

@@ -1,10 +1,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/shuffle.h"
 #include "data/array_file.h"
 #include "data/feed.h"
 #include "data/hold_out.h"
+#include "runtime/shuffle.h"
 #include "support/fixtures.h"
 #include "train/planned_job.h"
 

@@ -2,22 +2,22 @@
 
 #include <sstream>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "data/array_file.h"
 #include "data/cifar.h"
 #include "data/image/listing.h"
-#include "data/kv_file.h"
 #include "data/number_lines.h"
-#include "data/table/cells.h"
-#include "data/table/encoder.h"
-#include "data/table/findings.h"
-#include "data/table/split.h"
+#include "interop/singa/checkpoint.h"
+#include "interop/singa/kv_file.h"
 #include "job/net_spec.h"
 #include "model/model_file.h"
-#include "model/singa_checkpoint.h"
 #include "net/lone_layer.h"
 #include "report/metrics_file.h"
 #include "support/files.h"
+#include "table/cells.h"
+#include "table/encoder.h"
+#include "table/findings.h"
+#include "table/split.h"
 #include "train/worker.h"
 
 namespace lamina::test {

@@ -1,6 +1,6 @@
 // Whatever befalls one rank, all exit, one says why, and the last checkpoint resumes.
 #include <csignal>
-#include "core/stopwatch.h"
+#include "base/stopwatch.h"
 #include "data/array_file.h"
 #include "mpi/support.h"
 

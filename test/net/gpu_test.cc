@@ -1,7 +1,7 @@
 #include <fmt/format.h>
-#include "core/loss_scale.h"
 #include "lamina/predictor.h"
 #include "net/lone_layer.h"
+#include "ops/loss_scale.h"
 #include "support/fixtures.h"
 #include "train/planned_job.h"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/stopwatch.h"
+#include "base/stopwatch.h"
 #include "support/fixtures.h"
 #include "train/planned_job.h"
 

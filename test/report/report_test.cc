@@ -1,7 +1,7 @@
 // test/interop has the tests that need a browser or TensorBoard.
 #include "report/curves.h"
+#include "report/error_analysis.h"
 #include "report/event_file.h"
-#include "report/examination.h"
 #include "report/html.h"
 #include "support/fixtures.h"
 #include "train/planned_job.h"

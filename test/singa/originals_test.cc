@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "model/singa_checkpoint.h"
+#include "interop/singa/checkpoint.h"
 #include "singa/support.h"
 
 namespace lamina::test {

@@ -5,8 +5,8 @@
 
 #include <regex>
 
-#include "core/text.h"
-#include "data/kv_file.h"
+#include "base/text.h"
+#include "interop/singa/kv_file.h"
 #include "support/fixtures.h"
 
 namespace lamina::test {

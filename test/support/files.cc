@@ -8,7 +8,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "data/array_file.h"
 #include "lamina/random.h"
 

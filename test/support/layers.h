@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "core/operators.h"
 #include "net/lone_layer.h"
+#include "ops/operators.h"
 
 namespace lamina::test {
 

@@ -2,9 +2,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "core/finite.h"
 #include "data/array_file.h"
 #include "model/model_file.h"
+#include "runtime/finite.h"
 #include "support/fixtures.h"
 #include "train/workspace.h"
 

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "core/stopwatch.h"
+#include "base/stopwatch.h"
 #include "data/array_file.h"
 #include "model/model_file.h"
 #include "singa/support.h"

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "optim/learning_rate.h"
 #include "support/fixtures.h"
-#include "train/learning_rate.h"
 
 namespace lamina::test {
 namespace {

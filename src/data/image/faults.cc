@@ -1,8 +1,8 @@
 #include "data/image/faults.h"
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 
 namespace lamina {
 

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include <tuple>
-#include "core/fail.h"
-#include "core/file.h"
+#include "base/fail.h"
+#include "base/file.h"
 
 namespace lamina {
 namespace {

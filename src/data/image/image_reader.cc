@@ -8,11 +8,11 @@
 #include <set>
 
 #include <cmath>
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
-#include "core/unicode.h"
-#include "cpu/parallel.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "base/unicode.h"
 #include "data/feed.h"
 #include "data/image/faults.h"
 #include "data/image/listing.h"
@@ -141,7 +141,7 @@ class ImageReader : public RowReader {
     const int64_t size = fit_.shape.size();
     if (keep) decoded_ = Blob(fit_.shape.Batched(std::ssize(images_)), DType::kUInt8);
     ImageFaults faults;
-    cpu::ParallelEach(std::ssize(images_), 1 << 16, [&](int64_t i) {
+    ParallelEach(std::ssize(images_), 1 << 16, [&](int64_t i) {
       const ListedImage& image = images_[i];
       faults.Try(i, image.line > 0 ? PlaceOf(image) + ": " : "", [&] {
         keep ? ReadImage(image.path, fit_, decoded_.data<uint8_t>() + i * size)

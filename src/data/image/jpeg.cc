@@ -9,7 +9,7 @@
 #include <jerror.h>
 // clang-format on
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "data/image/image.h"
 
 namespace lamina {

@@ -5,12 +5,12 @@
 #include <sstream>
 
 #include <set>
-#include "core/ascii.h"
-#include "core/fail.h"
-#include "core/file.h"
-#include "core/log.h"
-#include "core/text.h"
-#include "core/unicode.h"
+#include "base/ascii.h"
+#include "base/fail.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/unicode.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {

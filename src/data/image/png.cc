@@ -3,7 +3,7 @@
 #include <cstring>
 #include <string>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "data/image/image.h"
 
 namespace lamina {

@@ -1,9 +1,9 @@
 // y = x1 + x2 + ..., or their mean, for two or more sources of one shape.
-#include "core/element_kernels.h"
-#include "core/fail.h"
-#include "core/operators.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "ops/element_kernels.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

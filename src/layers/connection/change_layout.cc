@@ -1,6 +1,6 @@
 #include "layers/connection/change_layout.h"
 
-#include "core/operators.h"
+#include "ops/operators.h"
 
 namespace lamina {
 

@@ -1,7 +1,7 @@
 // A pair of layers that carry a value from one step to the next, through a param that they share.
 // kRecall puts it out; its source only gives it a place in the net. No gradient goes through
 // either.
-#include "core/fail.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 

@@ -4,11 +4,11 @@
 
 #include <numeric>
 
-#include "core/element_kernels.h"
-#include "core/fail.h"
-#include "core/operators.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "ops/element_kernels.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 

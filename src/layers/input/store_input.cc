@@ -2,10 +2,10 @@
 
 #include <cstring>
 
-#include "core/fail.h"
-#include "core/log.h"
-#include "core/text.h"
-#include "cpu/kernels.h"
+#include "backends/cpu/kernels.h"
+#include "base/fail.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {

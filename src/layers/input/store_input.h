@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "core/input_kernels.h"
 #include "layers/built_in.h"
 #include "layers/device_constant.h"
+#include "ops/input_kernels.h"
 
 namespace lamina {
 

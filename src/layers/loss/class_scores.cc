@@ -2,11 +2,11 @@
 
 #include <numeric>
 
-#include "core/fail.h"
-#include "core/operators.h"
-#include "core/text.h"
+#include "base/fail.h"
+#include "base/text.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/class_labels.h"
 #include "lamina/layer.h"
 #include "layers/device_constant.h"
+#include "ops/class_labels.h"
 
 namespace lamina {
 

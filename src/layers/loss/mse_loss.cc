@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
-#include "cpu/parallel.h"
+#include "base/fail.h"
+#include "base/parallel.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {
@@ -37,7 +37,7 @@ void MseLossLayer::ComputeFeature(Phase, const Pass& pass) {
   DispatchReal(pass.source(0).dtype(), [&]<class T>() {
     const T* x = pass.source(0).data<T>();
     const T* t = pass.source(1).data<T>();
-    cpu::ParallelFor(kMetricSlots, count / kMetricSlots, [&](int64_t first, int64_t last) {
+    ParallelFor(kMetricSlots, count / kMetricSlots, [&](int64_t first, int64_t last) {
       for (int64_t slot = first; slot < last; ++slot) {
         const int64_t begin = count * slot / kMetricSlots;
         const int64_t end = count * (slot + 1) / kMetricSlots;
@@ -65,7 +65,7 @@ void MseLossLayer::ScaledDifference(const Pass& pass, double factor, const Blob&
     const T* t = pass.source(1).data<T>();
     T* out = into.data<T>();
     const auto weight = static_cast<T>(factor / static_cast<double>(count));
-    cpu::ParallelSpans(count, 1, [=](int64_t begin, int64_t end) {
+    ParallelSpans(count, 1, [=](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) out[i] = weight * (x[i] - t[i]);
     });
     std::fill(out + count, out + into.size(), T{0});

@@ -1,10 +1,10 @@
 // The negative log-likelihood of log-probabilities x, as PyTorch's nll_loss.
 //   loss = scale * mean(-x[label])      dx = -scale * one_hot(label) / labels
-#include "core/fusion.h"
-#include "core/operators.h"
 #include "lamina/job.pb.h"
+#include "layers/fusion.h"
 #include "layers/loss/softmax_loss.h"
 #include "layers/neuron/softmax.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

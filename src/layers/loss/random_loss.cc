@@ -1,7 +1,7 @@
 // loss = sum(x u) and dx = u, with u drawn anew at each step, uniform in [0, 1). It is for trying a
 // net out, and reads only its first source.
-#include "core/sampling_kernels.h"
 #include "layers/built_in.h"
+#include "ops/sampling_kernels.h"
 
 namespace lamina {
 namespace {

@@ -1,10 +1,10 @@
 // The cross-entropy of sigmoid(x) against a target in [0, 1] for each score, as PyTorch's
 // binary_cross_entropy_with_logits. Accuracy counts the scores that are on their target's side.
 //   loss = scale * mean(ln(1 + exp(x)) - t x)      dx = scale * (sigmoid(x) - t) / elements
-#include "core/element_kernels.h"
-#include "core/fail.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "ops/element_kernels.h"
 
 namespace lamina {
 namespace {

@@ -1,8 +1,8 @@
 #include "layers/loss/softmax_loss.h"
 
-#include "core/fusion.h"
-#include "core/operators.h"
 #include "lamina/job.pb.h"
+#include "layers/fusion.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

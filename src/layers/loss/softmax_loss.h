@@ -1,7 +1,7 @@
 // Softmax and cross-entropy. The output is p = softmax(x) over each label's scores.
 //   loss = scale * mean(-ln p[label]), never clamped      dx = scale * (p - one_hot(label)) /
 //   labels
-// core/class_labels.h has the same with class weights and smoothing.
+// ops/class_labels.h has the same with class weights and smoothing.
 #pragma once
 
 #include "layers/built_in.h"

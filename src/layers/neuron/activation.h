@@ -7,8 +7,8 @@
 //   kSoftReLU  y = ln(1 + exp(clip(x, -threshold, threshold)))
 #pragma once
 
-#include "core/operators.h"
 #include "layers/built_in.h"
+#include "ops/operators.h"
 
 namespace lamina {
 

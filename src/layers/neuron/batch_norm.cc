@@ -1,9 +1,9 @@
 #include "layers/neuron/batch_norm.h"
 
-#include "core/align.h"
-#include "core/fail.h"
-#include "core/fusion.h"
+#include "base/align.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
+#include "layers/fusion.h"
 #include "layers/neuron/activation.h"
 
 namespace lamina {

@@ -7,9 +7,9 @@
 
 #include <optional>
 
-#include "core/norm_kernels.h"
 #include "layers/built_in.h"
-#include "layers/neuron/pooled_batch_norm.h"
+#include "layers/neuron/sync_batch_norm.h"
+#include "ops/norm_kernels.h"
 
 namespace lamina {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/fail.h"
-#include "core/operators.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/neuron/windows.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

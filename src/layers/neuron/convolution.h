@@ -8,9 +8,9 @@
 
 #include <functional>
 
-#include "core/image_kernels.h"
-#include "core/product.h"
 #include "layers/built_in.h"
+#include "ops/gemm.h"
+#include "ops/image_kernels.h"
 
 namespace lamina {
 

@@ -1,8 +1,8 @@
 #include "layers/neuron/dropout.h"
 
-#include "core/step_random.h"
-#include "cpu/kernels.h"
+#include "backends/cpu/kernels.h"
 #include "lamina/job.pb.h"
+#include "runtime/step_random.h"
 
 namespace lamina {
 

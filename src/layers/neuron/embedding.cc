@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "core/element_kernels.h"
-#include "core/fail.h"
-#include "cpu/parallel.h"
+#include "base/fail.h"
+#include "base/parallel.h"
 #include "lamina/job.pb.h"
+#include "ops/element_kernels.h"
 
 namespace lamina {
 
@@ -46,19 +46,18 @@ void EmbeddingLayer::SumById(const Blob& ids, const Blob& dy, const Blob& sums) 
   const int64_t width = sums.shape()[1];
   DispatchReal(dy.dtype(), [&]<class T>() {
     Dispatch<int32_t, T>(ids.dtype(), [&]<class Id>() {
-      cpu::ParallelFor(vocabulary_, width + dy.size() / vocabulary_,
-                       [&](int64_t begin, int64_t end) {
-                         sums.Rows(begin, end - begin).Zero();
-                         const T* row = dy.data<T>();
-                         for (const Id id : ids.span<Id>()) {
-                           if (id >= static_cast<Id>(begin) && id < static_cast<Id>(end)) {
-                             T* sum = sums.data<T>() + static_cast<int64_t>(id) * width;
+      ParallelFor(vocabulary_, width + dy.size() / vocabulary_, [&](int64_t begin, int64_t end) {
+        sums.Rows(begin, end - begin).Zero();
+        const T* row = dy.data<T>();
+        for (const Id id : ids.span<Id>()) {
+          if (id >= static_cast<Id>(begin) && id < static_cast<Id>(end)) {
+            T* sum = sums.data<T>() + static_cast<int64_t>(id) * width;
 #pragma omp simd
-                             for (int64_t i = 0; i < width; ++i) sum[i] += row[i];
-                           }
-                           row += width;
-                         }
-                       });
+            for (int64_t i = 0; i < width; ++i) sum[i] += row[i];
+          }
+          row += width;
+        }
+      });
     });
   });
 }

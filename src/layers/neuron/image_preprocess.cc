@@ -1,9 +1,9 @@
 // y = scale * a square of each image. In training the square lies at random, and may be mirrored.
-#include "core/fail.h"
-#include "core/input_kernels.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/device_constant.h"
+#include "ops/input_kernels.h"
 
 namespace lamina {
 namespace {

@@ -3,12 +3,12 @@
 #include <cmath>
 #include <limits>
 
-#include "core/fail.h"
-#include "core/step_record.h"
-#include "cpu/kernels.h"
-#include "cpu/tiles.h"
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/kernels.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/neuron/activation.h"
+#include "runtime/step_record.h"
 
 namespace lamina {
 

@@ -3,10 +3,10 @@
 //   dz = dy f'    dx = dz W    dW = dz' x    db = the sum of dz's rows
 #pragma once
 
-#include "core/fusion.h"
-#include "core/operators.h"
-#include "core/product.h"
 #include "layers/built_in.h"
+#include "layers/fusion.h"
+#include "ops/gemm.h"
+#include "ops/operators.h"
 
 namespace lamina {
 

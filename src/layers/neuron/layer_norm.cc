@@ -1,8 +1,8 @@
 // y = (x - mean) / sqrt(variance + epsilon) * weight + bias, over the axes from `axis` on.
-#include "core/norm_kernels.h"
-#include "core/operators.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "ops/norm_kernels.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

@@ -1,6 +1,6 @@
 #include "layers/neuron/lrn.h"
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {

@@ -2,8 +2,8 @@
 //   y = x (knorm + alpha / n * the sum of x^2 over the n channels around this one)^-beta
 #pragma once
 
-#include "core/image_kernels.h"
 #include "layers/built_in.h"
+#include "ops/image_kernels.h"
 
 namespace lamina {
 

@@ -1,6 +1,6 @@
 #include "layers/neuron/pooling.h"
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/neuron/windows.h"
 

@@ -2,8 +2,8 @@
 // gradient goes to the first pixel that has it.
 #pragma once
 
-#include "core/image_kernels.h"
 #include "layers/built_in.h"
+#include "ops/image_kernels.h"
 
 namespace lamina {
 

@@ -6,11 +6,11 @@
 // the machine was a layer, W counts as shared by two, so the updater halves its gradient.
 #include <cmath>
 
-#include "core/fail.h"
-#include "core/operators.h"
-#include "core/sampling_kernels.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "ops/operators.h"
+#include "ops/sampling_kernels.h"
 
 namespace lamina {
 namespace {

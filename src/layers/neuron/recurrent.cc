@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "core/element_kernels.h"
-#include "core/fail.h"
-#include "core/operators.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
+#include "ops/element_kernels.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

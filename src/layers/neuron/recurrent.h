@@ -6,8 +6,8 @@
 // The gates are stored in the order r, z, n, or i, f, g, o.
 #pragma once
 
-#include "core/cell_kernels.h"
 #include "layers/built_in.h"
+#include "ops/cell_kernels.h"
 
 namespace lamina {
 

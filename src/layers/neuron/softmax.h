@@ -4,8 +4,8 @@
 // which it flattens, and a log-softmax is along the last axis.
 #pragma once
 
-#include "core/operators.h"
 #include "layers/built_in.h"
+#include "ops/operators.h"
 
 namespace lamina {
 

@@ -1,8 +1,8 @@
 // y = the sum over i of x[..., i, ..., i + offset, ...], at axis1 and axis2, which y lacks.
 // dx is dy on that diagonal, and 0 elsewhere.
-#include "core/operators.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

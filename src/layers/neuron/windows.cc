@@ -1,6 +1,6 @@
 #include "layers/neuron/windows.h"
 
-#include "core/fail.h"
+#include "base/fail.h"
 #include "layers/built_in.h"
 
 namespace lamina {

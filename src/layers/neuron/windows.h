@@ -1,8 +1,8 @@
 // What convolution and pooling share.
 #pragma once
 
-#include "core/window.h"
 #include "lamina/layer.h"
+#include "ops/window.h"
 
 namespace lamina {
 

@@ -1,8 +1,8 @@
 // Reports the share of labels that are among their k best scores.
-#include "core/operators.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/loss/class_scores.h"
+#include "ops/operators.h"
 
 namespace lamina {
 namespace {

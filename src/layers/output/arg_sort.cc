@@ -1,8 +1,8 @@
 // The indices of each row's k best scores, best first, as floats. Ties go to the higher index.
-#include "core/fail.h"
-#include "core/sampling_kernels.h"
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "ops/sampling_kernels.h"
 
 namespace lamina {
 namespace {

@@ -6,9 +6,9 @@
 #include <map>
 #include <mutex>
 
-#include "core/fail.h"
-#include "core/file.h"
-#include "data/kv_file.h"
+#include "base/fail.h"
+#include "base/file.h"
+#include "interop/singa/kv_file.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 

@@ -1,0 +1,151 @@
+#include <cmath>
+#include <numbers>
+
+#include "backends/cpu/kernels.h"
+#include "base/parallel.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/activation.cc"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE {
+
+using Kind = Activation::Kind;
+
+// The standard normal distribution function.
+template <class V>
+HWY_INLINE V NormalCdf(V x) {
+  const V z = x * Splat<V>(-1 / std::numbers::sqrt2);
+  if constexpr (sizeof(hn::TFromV<V>) == 8) {
+    return Lanewise(z, [](double lane) { return 0.5 * std::erfc(lane); });
+  } else {  // Abramowitz and Stegun 7.1.26, good to 1e-7.
+    const V t = Splat<V>(1) / hn::MulAdd(hn::Abs(z), Splat<V>(0.3275911), Splat<V>(1));
+    V series = Splat<V>(1.061405429);
+    for (const double term : {-1.453152027, 1.421413741, -0.284496736, 0.254829592}) {
+      series = hn::MulAdd(series, t, Splat<V>(term));
+    }
+    const V tail = Splat<V>(0.5) * series * t * Exp(Splat<V>(-0.5) * x * x);
+    return hn::IfThenElse(x < Splat<V>(0), tail, Splat<V>(1) - tail);
+  }
+}
+
+template <Kind kKind, class V>
+HWY_INLINE V Value(V x, V parameter) {
+  const V zero = Splat<V>(0);
+  if constexpr (kKind == Kind::kRelu) return hn::IfThenZeroElse(x <= zero, x);
+  if constexpr (kKind == Kind::kLeakyRelu) return hn::IfThenElse(x < zero, x * parameter, x);
+  if constexpr (kKind == Kind::kSigmoid) return Sigmoid(x);
+  if constexpr (kKind == Kind::kTanh) return Tanh(x);
+  if constexpr (kKind == Kind::kScaledTanh) {
+    return Splat<V>(kScaledTanhHeight) * Tanh(Splat<V>(kScaledTanhSlope) * x);
+  }
+  if constexpr (kKind == Kind::kSoftRelu || kKind == Kind::kSoftReluByOutput) {
+    // max(c, 0) + ln(1 + exp(-|c|)), in which nothing overflows.
+    const V size = hn::Min(hn::Abs(x), parameter);
+    const V rest = hn::Log1p(hn::DFromV<V>(), Exp(hn::Neg(size)));
+    return KeepNaN(x, hn::IfThenElseZero(x > zero, size) + rest);
+  }
+  if constexpr (kKind == Kind::kGelu) return x * NormalCdf(x);
+  return x;
+}
+
+// `v` is the input or the output, as Activation::gradient_reads_input says.
+template <Kind kKind, class V>
+HWY_INLINE V Gradient(V v, V dy, V parameter) {
+  const V zero = Splat<V>(0);
+  const V one = Splat<V>(1);
+  if constexpr (kKind == Kind::kRelu) return hn::IfThenZeroElse(v <= zero, dy);
+  if constexpr (kKind == Kind::kLeakyRelu) return hn::IfThenElse(v > zero, dy, dy * parameter);
+  if constexpr (kKind == Kind::kSigmoid) return dy * v * (one - v);
+  if constexpr (kKind == Kind::kTanh) return dy * hn::NegMulAdd(v, v, one);
+  if constexpr (kKind == Kind::kScaledTanh) {
+    return dy * hn::NegMulAdd(v * v, Splat<V>(kScaledTanhSlope / kScaledTanhHeight),
+                              Splat<V>(kScaledTanhSlope * kScaledTanhHeight));
+  }
+  if constexpr (kKind == Kind::kSoftRelu)
+    return hn::IfThenZeroElse(hn::Abs(v) > parameter, dy * Sigmoid(v));
+  if constexpr (kKind == Kind::kSoftReluByOutput) {
+    const V slope = hn::Neg(hn::Expm1(hn::DFromV<V>(), hn::Neg(v)));
+    return hn::IfThenElseZero(hn::Abs(v) < parameter, dy * slope);
+  }
+  if constexpr (kKind == Kind::kGelu) {
+    const V density =
+        Splat<V>(std::numbers::inv_sqrtpi / std::numbers::sqrt2) * Exp(Splat<V>(-0.5) * v * v);
+    return dy * hn::MulAdd(v, density, NormalCdf(v));
+  }
+  return dy;
+}
+
+void Activate(const Activation& f, const Blob& x, const Blob& y) {
+  DispatchFloating(x.dtype(), [&]<class T>() {
+    DispatchActivation(f.kind, [&]<Kind kKind>() {
+      ParallelSpans(x.size(), 1, [&](int64_t begin, int64_t end) {
+        const T* in = x.data<T>();
+        T* out = y.data<T>();
+        const auto parameter = Splat<Vector<T>>(f.parameter);
+        ForVectors<T>(begin, end, [&](int64_t i, int64_t n) {
+          Store(Value<kKind>(Load(in + i, n), parameter), out + i, n);
+        });
+      });
+    });
+  });
+}
+
+void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx) {
+  DispatchFloating(dy.dtype(), [&]<class T>() {
+    DispatchActivation(f.kind, [&]<Kind kKind>() {
+      ParallelSpans(dy.size(), 1, [&](int64_t begin, int64_t end) {
+        const T* v = kept.data<T>();
+        const T* in = dy.data<T>();
+        T* out = dx.data<T>();
+        const auto parameter = Splat<Vector<T>>(f.parameter);
+        ForVectors<T>(begin, end, [&](int64_t i, int64_t n) {
+          Store(Gradient<kKind>(Load(v + i, n), Load(in + i, n), parameter), out + i, n);
+        });
+      });
+    });
+  });
+}
+
+void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y) {
+  const int64_t width = bias.size();
+  DispatchReal(y.dtype(), [&]<class T>() {
+    DispatchActivation(f.kind, [&]<Kind kKind>() {
+      ParallelFor(y.size() / width, width, [&](int64_t begin, int64_t end) {
+        const T* b = bias.data<T>();
+        const auto parameter = Splat<Vector<T>>(f.parameter);
+        for (T* row = y.data<T>() + begin * width; begin < end; ++begin, row += width) {
+          ForVectors<T>(0, width, [&](int64_t i, int64_t n) {
+            Store(Value<kKind>(Load(row + i, n) + Load(b + i, n), parameter), row + i, n);
+          });
+        }
+      });
+    });
+  });
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+HWY_EXPORT(Activate);
+HWY_EXPORT(ActivationGradient);
+HWY_EXPORT(AddBiasAndActivate);
+
+void Activate(const Activation& f, const Blob& x, const Blob& y) {
+  HWY_DYNAMIC_DISPATCH(Activate)(f, x, y);
+}
+void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx) {
+  HWY_DYNAMIC_DISPATCH(ActivationGradient)(f, kept, dy, dx);
+}
+void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y) {
+  HWY_DYNAMIC_DISPATCH(AddBiasAndActivate)(f, bias, y);
+}
+
+}  // namespace lamina::cpu
+#endif

@@ -1,0 +1,386 @@
+#include "backends/cpu/direct_convolution.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/work_stealing.h"
+#include "runtime/batch_split.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/direct_convolution.cc"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/microkernel-inl.h"
+#include "backends/cpu/pooling-inl.h"
+#include "backends/cpu/terms-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE {
+
+// Where each weight lies in a packed copy. A place counts along one row of a window.
+struct Packing {
+  int64_t filter, row, place;
+};
+
+// The sizes that follow from a task, and where things lie in its scratch.
+struct Geometry {
+  Geometry(const DirectConvolution& task, bool trains) {
+    const Window& w = task.window;
+    const auto padded = [](int64_t count) { return RoundUp(count, kFloatsInALine); };
+    line = (w.x.in + 2 * w.x.pad) * w.channels;
+    frame_size = (w.y.in + 2 * w.y.pad) * line;
+    span = w.x.kernel * w.channels;
+    across_filters = {1, span * padded(task.filters), padded(task.filters)};
+    along_rows = {padded(span), task.filters * padded(span), 1};
+    weights_size = w.y.kernel * std::max(across_filters.row, along_rows.row);
+    const int64_t spare = task.filters % kLanes<float>;
+    stragglers = 4 * spare <= kLanes<float> && span >= 3 * kLanes<float> ? spare : 0;
+    packed_size = weights_size + padded(stragglers * task.patch());
+    // A term costs about twice what a tile spends on a number, and more in a span of a few vectors.
+    const bool terms_pay = span <= kShortLanes || span > 2 * kLanes<float>;
+    sparse = task.pooling && !task.pooling->average && terms_pay &&
+             3 * task.pooling->window.out_pixels() <= w.out_pixels();
+
+    const auto take = [&](int64_t count) {
+      return std::exchange(worker_size, worker_size + padded(count));
+    };
+    frame = take(frame_size);
+    maps = take(w.out_pixels() * task.filters + kFloatsInALine);
+    if (!trains) return;
+    masked = take(task.output_size());
+    sums = take(weights_size + task.filters);
+    pixels = take(sparse ? w.out_pixels() + 2 : 0);
+  }
+
+  const Packing& of_sums() const { return sparse ? along_rows : across_filters; }
+
+  int64_t line, frame_size;  // A frame is an image with its padding.
+  int64_t span;              // One row of a window, which is all in a run.
+  Packing across_filters, along_rows;
+  // The gradient follows only the pixels that won a maximum, as lists of terms.
+  bool sparse;
+
+  // The last filters, if they would leave most of a vector empty. They have their lanes along the
+  // span instead, and their weights after the packed ones.
+  int64_t stragglers;
+
+  int64_t weights_size;
+  int64_t packed_size;  // All the weights come first, and then each worker's own:
+  int64_t frame = 0;
+  int64_t maps = 0;    // What the convolution gives, or the gradient of that, or the terms.
+  int64_t masked = 0;  // The output's gradient, behind the ReLU.
+  int64_t sums = 0;    // The weights' gradient, packed, and then the bias's.
+  int64_t pixels = 0;  // An integer for each of the maps' pixels.
+  int64_t worker_size = 0;
+};
+
+// Calls `work(index in the param, index in the packed copy)` for the weights of some filters.
+template <class Work>
+HWY_INLINE void ForWeights(const Window w, const Packing to, int64_t first, int64_t end,
+                           const Work& work) {
+  int64_t index = first * w.channels * w.taps();
+  for (int64_t filter = first; filter < end; ++filter) {
+    for (int64_t c = 0; c < w.channels; ++c) {
+      for (int64_t row = 0; row < w.y.kernel; ++row) {
+        for (int64_t column = 0; column < w.x.kernel; ++column)
+          work(index++, filter * to.filter + row * to.row + (column * w.channels + c) * to.place);
+      }
+    }
+  }
+}
+
+void PackWeights(const DirectConvolution& task, const Packing& packing,
+                 const DirectOperands& operands) {
+  std::fill_n(operands.scratch, task.window.y.kernel * packing.row, 0.0F);
+  ForWeights(task.window, packing, 0, task.filters,
+             [&](int64_t from, int64_t to) { operands.scratch[to] = operands.weight[from]; });
+}
+
+void PackStragglers(const DirectConvolution& task, const Geometry& sizes,
+                    const DirectOperands& operands) {
+  const int64_t first = task.filters - sizes.stragglers;
+  const int64_t start = sizes.weights_size - first * task.patch();
+  ForWeights(
+      task.window, {task.patch(), sizes.span, 1}, first, task.filters,
+      [&](int64_t from, int64_t to) { operands.scratch[start + to] = operands.weight[from]; });
+}
+
+class ImageWorker {
+ public:
+  ImageWorker(const DirectConvolution& task, const Geometry& sizes, const DirectOperands& operands,
+              int64_t index)
+      : task_(task),
+        w_(task.window),
+        sizes_(sizes),
+        operands_(operands),
+        own_(operands.scratch + sizes.packed_size + index * sizes.worker_size),
+        frame_(own_ + sizes.frame),
+        maps_(own_ + sizes.maps),
+        masked_(own_ + sizes.masked) {}
+
+  float* sums() const { return own_ + sizes_.sums; }
+
+  void Forward(int64_t image) {
+    Frame(image);
+    float* const y = operands_.y + image * task_.output_size();
+    float* const maps = task_.pooling ? maps_ : y;
+    const Walk walk{task_.patch(), sizes_.span, 1, sizes_.line};
+    const int64_t tiled = task_.filters - sizes_.stragglers;
+    const Panels weights{operands_.scratch, tiled, sizes_.across_filters.place};
+    const Epilogue epilogue{.bias = operands_.bias, .rectifies = task_.rectifies};
+    ForTiles(
+        [&](int64_t pixel, int64_t corner) {
+          return std::pair(frame_ + corner, maps + pixel * task_.filters);
+        },
+        [&](const Tile& tile) {
+          MultiplyTile(tile, walk, weights, epilogue, idle_);
+          const float* weight = operands_.scratch + sizes_.weights_size;
+          for (int64_t filter = tiled; filter < task_.filters; ++filter, weight += walk.count)
+            MultiplyColumn(tile, walk, weight, filter, epilogue);
+        });
+    if (task_.pooling)
+      PoolLines(*task_.pooling, 0, task_.pooling->window.y.out, maps, y, Winners(image));
+  }
+
+  void Backward(int64_t image) {
+    Mask(image);
+    if (task_.pooling && !sizes_.sparse)
+      SpreadImage(*task_.pooling, 0, masked_, Winners(image), maps_);
+    if (operands_.bias_grad != nullptr) AddToBias();
+    if (operands_.weight_grad != nullptr) {
+      Frame(image);
+      sizes_.sparse ? AddWinnersToWeights(Winners(image)) : AddToWeights();
+    }
+    if (operands_.dx == nullptr) return;
+    std::fill_n(frame_, sizes_.frame_size, 0.0F);
+    sizes_.sparse ? AddWinnersToFrame(Winners(image)) : AddToFrame();
+    for (int64_t row = 0; row < w_.y.in; ++row)
+      std::copy_n(InFrame(row), w_.x.in * w_.channels, operands_.dx + w_.In(image, row, 0));
+  }
+
+ private:
+  int32_t* Winners(int64_t image) const {
+    return operands_.winners != nullptr ? operands_.winners + image * task_.output_size() : nullptr;
+  }
+  float* InFrame(int64_t row) const {
+    return frame_ + (row + w_.y.pad) * sizes_.line + w_.x.pad * w_.channels;
+  }
+  // Where a window starts in the frame.
+  int64_t Corner(int64_t row, int64_t column) const {
+    return row * w_.y.stride * sizes_.line + column * w_.x.stride * w_.channels;
+  }
+  Term* terms() const { return reinterpret_cast<Term*>(maps_); }
+  int32_t* for_pixels() const { return reinterpret_cast<int32_t*>(own_ + sizes_.pixels); }
+
+  void Frame(int64_t image) const {
+    if (w_.y.pad + w_.x.pad > 0) std::fill_n(frame_, sizes_.frame_size, 0.0F);
+    for (int64_t row = 0; row < w_.y.in; ++row)
+      std::copy_n(operands_.x + w_.In(image, row, 0), w_.x.in * w_.channels, InFrame(row));
+  }
+
+  // Tiles of the maps' pixels. `place` gets a pixel and its corner.
+  template <class PlaceOf, class Work>
+  HWY_INLINE void ForTiles(const PlaceOf& place, const Work& work) const {
+    const int64_t pixels = w_.out_pixels();
+    int64_t row = 0;
+    for (int64_t first = 0; first < pixels; first += kTileRows) {
+      work(Tile(first, pixels, [&](int64_t pixel) {
+        if (pixel == (row + 1) * w_.x.out) ++row;
+        return place(pixel, Corner(row, pixel - row * w_.x.out));
+      }));
+    }
+  }
+
+  template <class Work>
+  HWY_INLINE void ForCorners(const Work& work) const {
+    for (int64_t row = 0, pixel = 0; row < w_.y.out; ++row) {
+      for (int64_t column = 0; column < w_.x.out; ++column) work(pixel++, Corner(row, column));
+    }
+  }
+
+  // A ReLU before a maximum or after it is the same, and its gradient is cheaper after.
+  void Mask(int64_t image) const {
+    const int64_t size = task_.output_size();
+    const float* const dy = operands_.dy + image * size;
+    const float* const y = task_.rectifies ? operands_.y + image * size : nullptr;
+    float* const to = task_.pooling ? masked_ : maps_;
+    ForVectors<float>(0, size, [&](int64_t i, int64_t n) {
+      const Floats slope = Load(dy + i, n);
+      Store(y != nullptr ? hn::IfThenZeroElse(Load(y + i, n) <= Splat<Floats>(0), slope) : slope,
+            to + i, n);
+    });
+  }
+
+  // A maximum passes each gradient on whole, so they can be added up before it.
+  void AddToBias() const {
+    const bool pooled = task_.pooling && !task_.pooling->average;
+    const float* const from = pooled ? masked_ : maps_;
+    const int64_t size = pooled ? task_.output_size() : w_.out_pixels() * task_.filters;
+    float* const to = sums() + sizes_.weights_size;
+    ForVectors<float>(0, task_.filters, [&](int64_t filter, int64_t n) {
+      auto sum = Splat<Floats>(0);
+      for (int64_t at = filter; at < size; at += task_.filters) sum += Load(from + at, n);
+      Store(sum + Load(to + filter, n), to + filter, n);
+    });
+  }
+
+  // Each place of the patch walks over all windows.
+  void AddToWeights() {
+    const Walk walk{w_.out_pixels(), w_.x.out, Corner(0, 1), Corner(1, 0)};
+    const Panels slopes{maps_, task_.filters, task_.filters};
+    int64_t row = 0;
+    for (int64_t first = 0; first < task_.patch(); first += kTileRows) {
+      const Tile tile(first, task_.patch(), [&](int64_t i) {
+        if (i == (row + 1) * sizes_.span) ++row;
+        return std::pair(frame_ + row * (sizes_.line - sizes_.span) + i,
+                         sums() + i * sizes_.across_filters.place);
+      });
+      MultiplyTile(tile, walk, slopes, {.adds = true}, idle_);
+    }
+  }
+
+  // Each pixel adds to its window, a row of that at a time.
+  void AddToFrame() {
+    const Walk walk{task_.filters, task_.filters, 1, 0};
+    const Packing& packing = sizes_.along_rows;
+    for (int64_t row = 0; row < w_.y.kernel; ++row) {
+      const Panels weights{operands_.scratch + row * packing.row, sizes_.span, packing.filter};
+      float* const to = frame_ + row * sizes_.line;
+      ForTiles(
+          [&](int64_t pixel, int64_t corner) {
+            return std::pair(maps_ + pixel * task_.filters, to + corner);
+          },
+          [&](const Tile& tile) { MultiplyTile(tile, walk, weights, {.adds = true}, idle_); });
+    }
+  }
+
+  // A filter's terms are the windows in which it won.
+  void AddWinnersToWeights(const int32_t* winners) const {
+    int32_t* const corners = for_pixels();
+    ForCorners(
+        [&](int64_t pixel, int64_t corner) { corners[pixel] = static_cast<int32_t>(corner); });
+    const Packing& packing = sizes_.along_rows;
+    const int64_t size = task_.output_size();
+    for (int64_t filter = 0; filter < task_.filters; ++filter) {
+      Term* end = terms();
+      for (int64_t i = filter; i < size; i += task_.filters)
+        *end++ = {corners[winners[i]], masked_[i]};
+      float* const to = sums() + filter * packing.filter;
+      if (sizes_.span <= kShortLanes) {
+        AddShortTerms({terms(), end}, w_.y.kernel, frame_, sizes_.line, to, packing.row);
+        continue;
+      }
+      for (int64_t row = 0; row < w_.y.kernel; ++row)
+        AddTerms({terms(), end}, frame_ + row * sizes_.line, sizes_.span, to + row * packing.row);
+    }
+  }
+
+  // A pixel's terms are the filters that won there, which a counting sort brings together.
+  void AddWinnersToFrame(const int32_t* winners) const {
+    const Packing& packing = sizes_.along_rows;
+    const int64_t size = task_.output_size();
+    int32_t* const starts = for_pixels();
+    std::fill_n(starts, w_.out_pixels() + 2, 0);
+    for (int64_t i = 0; i < size; ++i) ++starts[winners[i] + 2];
+    std::partial_sum(starts, starts + w_.out_pixels() + 2, starts);
+    for (int64_t i = 0; i < size;) {
+      for (int64_t filter = 0; filter < task_.filters; ++filter, ++i)
+        terms()[starts[winners[i] + 1]++] = {static_cast<int32_t>(filter * packing.filter),
+                                             masked_[i]};
+    }
+    for (int64_t row = 0; row < w_.y.kernel; ++row) {
+      ForCorners([&](int64_t pixel, int64_t corner) {
+        AddTerms({terms() + starts[pixel], terms() + starts[pixel + 1]},
+                 operands_.scratch + row * packing.row, sizes_.span,
+                 frame_ + row * sizes_.line + corner);
+      });
+    }
+  }
+
+  const DirectConvolution& task_;
+  const Window& w_;
+  const Geometry& sizes_;
+  const DirectOperands& operands_;
+  float *own_, *frame_, *maps_, *masked_;
+  Lookahead idle_;
+};
+
+// Calls `work(worker, its images)`.
+template <class Work>
+void ForWorkers(const DirectConvolution& task, const Geometry& sizes,
+                const DirectOperands& operands, const Work& work) {
+  const int64_t shares = std::min<int64_t>(Threads(), task.workers);
+  const int64_t pieces = CeilDiv(task.workers, shares);
+  const int64_t cost = task.window.images / shares * task.window.out_pixels() * task.patch();
+  ShareOut(shares, pieces, cost, [&](int64_t share, int64_t piece) {
+    if (const int64_t index = share * pieces + piece; index < task.workers)
+      work(ImageWorker(task, sizes, operands, index),
+           Division::Part(task.window.images, index, task.workers));
+  });
+}
+
+int64_t ScratchFloats(const DirectConvolution& task, bool trains) {
+  const Geometry sizes(task, trains);
+  return sizes.packed_size + task.workers * sizes.worker_size;
+}
+
+void Convolve(const DirectConvolution& task, const DirectOperands& operands) {
+  const Geometry sizes(task, false);
+  PackWeights(task, sizes.across_filters, operands);
+  PackStragglers(task, sizes, operands);
+  ForWorkers(task, sizes, operands, [](ImageWorker worker, Division::Range images) {
+    for (int64_t i = 0; i < images.count; ++i) worker.Forward(images.first + i);
+  });
+}
+
+void ConvolveGradient(const DirectConvolution& task, const DirectOperands& operands) {
+  const Geometry sizes(task, true);
+  const int64_t count = sizes.weights_size + task.filters;
+  if (operands.dx != nullptr) PackWeights(task, sizes.along_rows, operands);
+  ForWorkers(task, sizes, operands, [&](ImageWorker worker, Division::Range images) {
+    std::fill_n(worker.sums(), count, 0.0F);
+    for (int64_t i = 0; i < images.count; ++i) worker.Backward(images.first + i);
+  });
+
+  // The first worker's sums take in the others'.
+  float* const sums = ImageWorker(task, sizes, operands, 0).sums();
+  ParallelSpans(count, task.workers - 1, [&](int64_t begin, int64_t end) {
+    for (int64_t index = 1; index < task.workers; ++index) {
+      const float* const other = sums + index * sizes.worker_size;
+      ForVectors<float>(begin, end, [&](int64_t i, int64_t n) {
+        Store(Load(sums + i, n) + Load(other + i, n), sums + i, n);
+      });
+    }
+  });
+  if (operands.bias_grad != nullptr)
+    std::copy_n(sums + sizes.weights_size, task.filters, operands.bias_grad);
+  if (operands.weight_grad == nullptr) return;
+  ParallelFor(task.filters, task.patch(), [&](int64_t begin, int64_t end) {
+    ForWeights(task.window, sizes.of_sums(), begin, end,
+               [&](int64_t to, int64_t from) { operands.weight_grad[to] = sums[from]; });
+  });
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+HWY_EXPORT(ScratchFloats);
+HWY_EXPORT(Convolve);
+HWY_EXPORT(ConvolveGradient);
+
+int64_t DirectConvolution::ScratchFloats(bool trains) const {
+  return HWY_DYNAMIC_DISPATCH(ScratchFloats)(*this, trains);
+}
+void Convolve(const DirectConvolution& task, const DirectOperands& operands) {
+  HWY_DYNAMIC_DISPATCH(Convolve)(task, operands);
+}
+void ConvolveGradient(const DirectConvolution& task, const DirectOperands& operands) {
+  HWY_DYNAMIC_DISPATCH(ConvolveGradient)(task, operands);
+}
+
+}  // namespace lamina::cpu
+#endif

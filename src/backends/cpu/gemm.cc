@@ -1,0 +1,221 @@
+#include "backends/cpu/gemm.h"
+
+#include "base/work_stealing.h"
+#include "runtime/batch_split.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/gemm.cc"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/microkernel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE {
+
+// A block of B and the one being fetched take half of the second-level cache.
+constexpr int64_t kBlockFloats = 1024 * kPanel;
+constexpr int64_t kMostDepth = 384;
+constexpr int64_t kRun = 32;  // Steps of the kernel between two turns of fetching.
+
+// Rows [k, k + depth) and columns [column, column + width) of B.
+struct Block {
+  int64_t k, depth, column, width;
+};
+
+// Four numbers from each of several rows, one to each 128 bits.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadFours(D d, const float* from, int64_t stride) {
+  constexpr int64_t kFours = hn::MaxLanes(D()) / 4;
+  if constexpr (kFours <= 1) {
+    return hn::LoadU(d, from);
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadFours(half, from + kFours / 2 * stride, stride),
+                       LoadFours(half, from, stride));
+#endif
+  }
+}
+
+// Turns `rows` rows of `depth` numbers into `depth` rows of a panel, one vector wide.
+void PackTransposed(const float* from, int64_t stride, int64_t rows, int64_t depth, float* to) {
+  int64_t k = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const Tag<float> d;
+  for (; rows == kLanes<float> && k + 4 <= depth; k += 4) {
+    const auto load = [&](int64_t row)
+                          HWY_ATTR { return LoadFours(d, from + row * stride + k, 4 * stride); };
+    const auto r0 = load(0), r1 = load(1), r2 = load(2), r3 = load(3);
+    const auto even_low = hn::InterleaveLower(d, r0, r2),
+               even_high = hn::InterleaveUpper(d, r0, r2);
+    const auto odd_low = hn::InterleaveLower(d, r1, r3), odd_high = hn::InterleaveUpper(d, r1, r3);
+    hn::Store(hn::InterleaveLower(d, even_low, odd_low), d, to + k * kPanel);
+    hn::Store(hn::InterleaveUpper(d, even_low, odd_low), d, to + (k + 1) * kPanel);
+    hn::Store(hn::InterleaveLower(d, even_high, odd_high), d, to + (k + 2) * kPanel);
+    hn::Store(hn::InterleaveUpper(d, even_high, odd_high), d, to + (k + 3) * kPanel);
+  }
+#endif
+  for (; k < depth; ++k) {
+    hn::Store(Splat<Vector<float>>(0), Tag<float>(), to + k * kPanel);
+    for (int64_t row = 0; row < rows; ++row) to[k * kPanel + row] = from[row * stride + k];
+  }
+}
+
+class TiledProduct {
+ public:
+  TiledProduct(const Product& product, const float* a, const float* b, float* c)
+      : p_(product),
+        a_(a),
+        b_(b),
+        c_(c),
+        depth_(RoundUp(CeilDiv(p_.k, CeilDiv(p_.k, kMostDepth)), 16)) {}
+
+  int64_t most_panels() const { return kBlockFloats / kPanel / depth_; }
+
+  // A part of C, of up to that many panels. The thread will likely take the columns `then` next.
+  void Multiply(Division::Range rows, Division::Range columns, Division::Range then,
+                const Epilogue& epilogue) const {
+    for (int64_t k = 0; k < p_.k; k += depth_) {
+      const bool last = k + depth_ >= p_.k;
+      MultiplyBlock(rows, BlockAt(k, columns),
+                    last ? BlockAt(0, then) : BlockAt(k + depth_, columns),
+                    {epilogue.alpha, epilogue.adds || k > 0,
+                     last && epilogue.bias != nullptr ? epilogue.bias + columns.first : nullptr,
+                     last && epilogue.rectifies});
+    }
+  }
+
+ private:
+  Block BlockAt(int64_t k, Division::Range columns) const {
+    return {k, std::min(depth_, p_.k - k), columns.first, columns.count};
+  }
+  const float* Start(const Block& block) const {
+    return b_ + (p_.transpose_b ? block.column * p_.k + block.k : block.k * p_.n + block.column);
+  }
+
+  Panels Pack(const Block& block) const {
+    thread_local const Blob kBuffer({kBlockFloats}, DType::kFloat32);
+    float* const packed = kBuffer.data<float>();
+    const float* const from = Start(block);
+    const auto place = [&](int64_t column) {
+      return packed + column / kPanel * kPanel * block.depth + column % kPanel;
+    };
+    if (p_.transpose_b) {
+      ForVectors<float>(0, block.width, [&](int64_t column, int64_t count) {
+        PackTransposed(from + column * p_.k, p_.k, count, block.depth, place(column));
+      });
+    } else {
+      for (int64_t k = 0; k < block.depth; ++k) {
+        const float* const row = from + k * p_.n;
+        ForVectors<float>(0, block.width, [&](int64_t column, int64_t count) {
+          hn::Store(Load(row + column, count), Tag<float>(), place(column) + k * kPanel);
+        });
+      }
+    }
+    return {packed, block.width, kPanel, kPanel * block.depth};
+  }
+
+  void MultiplyBlock(Division::Range rows, const Block& block, const Block& next,
+                     const Epilogue& epilogue) const {
+    const Panels panels = Pack(block);
+    const int64_t step = p_.transpose_a ? p_.a_stride() : 1;
+    const int64_t row_step = p_.transpose_a ? 1 : p_.a_stride();
+    const Walk walk{block.depth, kRun, step, kRun * step};
+    const int64_t runs =
+        CeilDiv(rows.count, kTileRows) * CeilDiv(block.width, kPanel) * CeilDiv(block.depth, kRun);
+    Lookahead ahead;
+    if (next.width > 0) {
+      ahead = p_.transpose_b ? Lookahead(Start(next), next.width, next.depth, p_.k, runs)
+                             : Lookahead(Start(next), next.depth, next.width, p_.n, runs);
+    }
+    const int64_t end = rows.first + rows.count;
+    for (int64_t first = rows.first; first < end; first += kTileRows) {
+      const Tile tile(first, end, [&](int64_t row) {
+        return std::pair(a_ + row * row_step + block.k * step,
+                         c_ + row * p_.c_stride() + block.column);
+      });
+      MultiplyTile(tile, walk, panels, epilogue, ahead);
+    }
+  }
+
+  Product p_;
+  const float *a_, *b_;
+  float* c_;
+  int64_t depth_;  // Of a block.
+};
+
+// Into how many bands of columns to cut C for so many threads, each band into bands of rows. Each
+// thread packs its own columns of B, and threads that share a row of C fight over a line of it.
+int64_t ColumnBands(const Product& product, int64_t threads) {
+  // In multiplications of a vector.
+  constexpr int64_t kToPackAVector = 12;
+  const int64_t to_share_a_row = product.c_stride() % kFloatsInALine == 0 ? 200 : 600;
+  const auto cost = [&](int64_t bands) {
+    const int64_t rows = RoundUp(CeilDiv(product.m, threads / bands), 2);
+    const int64_t vectors = std::max<int64_t>(CeilDiv(product.n, bands * kLanes<float>), 2);
+    return (rows + kToPackAVector) * vectors * product.k + (bands > 1 ? rows * to_share_a_row : 0);
+  };
+  int64_t best = 1;
+  for (int64_t bands = 2; bands <= threads; ++bands) {
+    if (cost(bands) < cost(best)) best = bands;
+  }
+  return best;
+}
+
+// Part `index` of `parts` of a range, in whole units. It is empty past the last.
+Division::Range PartOf(Division::Range all, int64_t unit, int64_t index, int64_t parts) {
+  const Division::Range units = Division::Part(CeilDiv(all.count, unit), index, parts);
+  return {all.first + units.first * unit,
+          std::min(units.count * unit, all.count - units.first * unit)};
+}
+
+void MultiplyInTiles(const Product& product, const float* a, const float* b, float* c,
+                     const Epilogue& epilogue) {
+  constexpr int64_t kWorthSharing = 1 << 18;  // In multiplications.
+  constexpr int64_t kWorthAPiece = 1 << 21;
+  constexpr int64_t kPiecesToBalance = 6;
+  const int64_t work =
+      std::min<int64_t>(product.m * RoundUp(product.n, kLanes<float>), INT32_MAX) * product.k;
+  const int64_t threads = work < kWorthSharing ? 1 : Threads();
+  const int64_t bands = ColumnBands(product, threads);
+  const int64_t row_bands = threads / bands;
+  const TiledProduct tiled(product, a, b, c);
+  const int64_t panels = CeilDiv(product.n, bands * kPanel);
+  const int64_t pieces = std::max(
+      CeilDiv(panels, tiled.most_panels()),
+      std::min({panels, work / threads / kWorthAPiece, threads > 1 ? kPiecesToBalance : 1}));
+  ShareOut(bands * row_bands, pieces, kWorthSharing, [&](int64_t share, int64_t piece) {
+    const Division::Range rows = PartOf({0, product.m}, 2, share / bands, row_bands);
+    const Division::Range band = PartOf({0, product.n}, kLanes<float>, share % bands, bands);
+    if (rows.count <= 0 || band.count <= 0) return;
+    const Division::Range columns = PartOf(band, kPanel, piece, pieces);
+    if (columns.count > 0)
+      tiled.Multiply(rows, columns, PartOf(band, kPanel, piece + 1, pieces), epilogue);
+  });
+}
+
+bool HasTiles() { return kLanes<float> >= 8; }
+
+}  // namespace lamina::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+HWY_EXPORT(MultiplyInTiles);
+HWY_EXPORT(HasTiles);
+
+bool HasTiles() { return HWY_DYNAMIC_DISPATCH(HasTiles)(); }
+
+// A few rows do not repay packing B.
+bool SuitsTiles(const Product& product, DType dtype) {
+  return dtype == DType::kFloat32 && product.m >= 3 && product.n > 0 && product.k > 0 && HasTiles();
+}
+
+void MultiplyInTiles(const Product& product, const float* a, const float* b, float* c,
+                     const Epilogue& epilogue) {
+  HWY_DYNAMIC_DISPATCH(MultiplyInTiles)(product, a, b, c, epilogue);
+}
+
+}  // namespace lamina::cpu
+#endif

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "backends/cuda/status.h"
+
+namespace lamina::cuda {
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int index);
+  static CudaDevice& Of(Device& device) { return static_cast<CudaDevice&>(device); }
+
+  DeviceKind kind() const override { return DeviceKind::kGpu; }
+  std::string name() const override { return "gpu:" + std::to_string(index_); }
+  std::string description() const override { return properties_.name; }
+  bool Computes(DType dtype) const override {
+    return dtype != DType::kBFloat16 || properties_.major >= 8;
+  }
+  int64_t AvailableBytes() override;
+  std::shared_ptr<void> Allocate(int64_t bytes) override;
+  std::shared_ptr<void> Map(std::shared_ptr<void> host, int64_t bytes) override;
+  void Copy(void* to, const void* from, int64_t bytes) override;
+  void Zero(void* memory, int64_t bytes) override;
+  void Synchronize() override;
+  std::function<void()> Fence() override;
+  void CopyAside(void* to, const void* from, int64_t bytes) override;
+  std::function<void()> Record(std::function<void()> enqueue) override;
+  // Also makes this the calling thread's current device.
+  void* stream() override;
+
+  const cudaDeviceProp& properties() const { return properties_; }
+
+  // The architecture that the kernels in use were compiled for: 90 for Hopper. It may be older
+  // than the card, and is 0 if the build has none that it can run.
+  int architecture() const { return architecture_; }
+  int multiprocessors() const { return properties_.multiProcessorCount; }
+  // The dynamic shared memory that a block may ask for, which leaves room for a little static.
+  int most_shared_bytes() const {
+    return static_cast<int>(properties_.sharedMemPerBlockOptin) - 2048;
+  }
+  bool capturing() const { return capturing_; }
+
+  // As in Operators. Only a captured graph has the second branch.
+  void Aside(const std::function<void()>& enqueue);
+  void Join();
+
+  // Scratch for one library call or kernel at a time on each branch. The first use must come before
+  // any capture.
+  static constexpr int64_t kWorkspaceBytes = 32 << 20;
+  void* workspace();
+
+ private:
+  int index_;
+  cudaDeviceProp properties_{};
+  int architecture_ = 0;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_, side_stream_;
+  Owned<cudaEvent_t, cudaEventDestroy> meeting_;
+  std::shared_ptr<void> workspace_, side_workspace_;
+  bool capturing_ = false;
+  bool aside_ = false;
+  bool forked_ = false;
+};
+
+}  // namespace lamina::cuda

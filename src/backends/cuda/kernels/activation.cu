@@ -1,0 +1,128 @@
+#include "backends/cuda/kernels/activation.cuh"
+#include "backends/cuda/kernels/columns.cuh"
+#include "backends/cuda/kernels/map.cuh"
+
+namespace lamina::cuda {
+namespace {
+
+using Kind = Activation::Kind;
+
+template <class T, class Work>
+void WithFunction(const Activation& f, const Work& work) {
+  DispatchActivation(
+      f.kind, [&]<Kind kKind>() { work(Function<kKind, T>{static_cast<Wide<T>>(f.parameter)}); });
+}
+
+template <class T, class F>
+__global__ void AddBiasKernel(Turn turn, F function, const T* bias, int64_t width, T* y,
+                              int64_t count) {
+  turn.Await();
+  const int64_t i = GridThread();
+  if (i < count) y[i] = Narrow<T>(function(i, Widen(y[i]) + Widen(bias[i % width])));
+}
+
+// A block takes a few columns, and all of their rows.
+template <class T, class F>
+__global__ void __launch_bounds__(1024)
+    BiasGradientKernel(F function, const T* __restrict__ y, const T* __restrict__ dy,
+                       T* __restrict__ dz, int64_t rows, int64_t width, Wide<T>* sums) {
+  const int64_t column = GridThread();
+  Wide<T> sum = 0;
+#pragma unroll 4
+  for (int64_t row = threadIdx.y; row < rows && column < width; row += blockDim.y) {
+    const int64_t i = row * width + column;
+    if constexpr (std::is_same_v<F, Function<Kind::kIdentity, T>>) {
+      sum += Widen(dy[i]);
+    } else {
+      const Wide<T> gradient = function(i, Widen(y[i]), Widen(dy[i]));
+      dz[i] = Narrow<T>(gradient);
+      sum += gradient;
+    }
+  }
+  sum = ColumnAll(sum, Plus());
+  if (threadIdx.y == 0 && column < width) sums[column] = sum;
+}
+
+template <class T, class F>
+__global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
+    TallGradientKernel(Turn turn, F function, Columns columns, int64_t rows, const T* y,
+                       const T* dy, T* dz, Wide<T>* parts) {
+  constexpr int kSize = Pack<T>::kSize;
+  turn.Await();
+  const int64_t c = columns.first_channel(kSize);
+  Wide<T> sums[kSize] = {};
+  if (c < columns.channels) {
+    ForLines<kSize, true>(columns, rows, {y, dy}, [&](int64_t i, const auto& packs) {
+      Pack<T> out;
+#pragma unroll
+      for (int e = 0; e < kSize; ++e) {
+        const Wide<T> gradient = function(i, Widen(packs[0].at[e]), Widen(packs[1].at[e]));
+        out.at[e] = Narrow<T>(gradient);
+        sums[e] += gradient;
+      }
+      out.StoreWhole(dz + i);
+    });
+  }
+  StorePart(sums, c < columns.channels, parts + columns.part() * columns.channels + c);
+}
+
+// The same as BiasGradientKernel, at the speed of memory, for rows of whole packs.
+void TallGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob& dz,
+                  const Blob& sums) {
+  Device& device = dy.device();
+  const int64_t rows = dy.size() / sums.size();
+  DispatchFloating(dy.dtype(), [&]<class T>() {
+    const Columns columns(device, rows, sums.size(), Pack<T>::kSize, kMostSumParts);
+    auto* parts = static_cast<Wide<T>*>(CudaDevice::Of(device).workspace());
+    WithFunction<T>(f, [&]<class F>(F function) {
+      Launch(TallGradientKernel<T, F>, device, columns.grid(), function, columns, rows, y.data<T>(),
+             dy.data<T>(), dz.data<T>(), parts);
+    });
+    Launch(TotalKernel<Wide<T>>, device, PartsGrid(sums.size()), columns, parts,
+           sums.data<Wide<T>>());
+  });
+}
+
+}  // namespace
+
+void Activate(const Activation& f, const Blob& x, const Blob& y) {
+  DispatchFloating(y.dtype(), [&]<class T>() {
+    WithFunction<T>(f, [&](auto function) { Map<T>(function, y, x); });
+  });
+}
+
+void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx) {
+  DispatchFloating(dx.dtype(), [&]<class T>() {
+    WithFunction<T>(f, [&](auto function) { Map<T>(function, dx, kept, dy); });
+  });
+}
+
+void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y) {
+  DispatchFloating(y.dtype(), [&]<class T>() {
+    WithFunction<T>(f, [&]<class F>(F function) {
+      Launch(AddBiasKernel<T, F>, y.device(), {CeilDiv(y.size(), kBlock)}, function, bias.data<T>(),
+             bias.size(), y.data<T>(), y.size());
+    });
+  });
+}
+
+void ActivationAndBiasGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob& dz,
+                               const Blob& sums) {
+  const int64_t width = sums.size();
+  const int64_t rows = dy.size() / width;
+  if (IsTall(rows, width)) {
+    if (f.kind == Kind::kIdentity) return SumRows(dy, sums);
+    if (width * SizeOf(dy.dtype()) % 16 == 0) return TallGradient(f, y, dy, dz, sums);
+  }
+  // Narrow blocks fill the card when the columns are few.
+  const unsigned columns = width >= 4096 ? kWarp : 8;
+  const Grid grid{CeilDiv(width, columns), {columns, (rows > 256 ? 1024 : kBlock) / columns}};
+  DispatchFloating(dy.dtype(), [&]<class T>() {
+    WithFunction<T>(f, [&]<class F>(F function) {
+      Launch(BiasGradientKernel<T, F>, dy.device(), grid, function, y.data<T>(), dy.data<T>(),
+             dz.data<T>(), rows, width, sums.data<Wide<T>>());
+    });
+  });
+}
+
+}  // namespace lamina::cuda

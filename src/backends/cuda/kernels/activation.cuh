@@ -1,0 +1,74 @@
+// The element-wise functions and their gradients, for one value.
+#pragma once
+
+#include <numbers>
+
+#include "backends/cuda/kernels/common.cuh"
+
+namespace lamina::cuda {
+
+// The hardware's quick division is good to two units in the last place of a float.
+template <class W>
+__device__ inline W Quotient(W a, W b) {
+  if constexpr (std::is_same_v<W, float>) return __fdividef(a, b);
+  return a / b;
+}
+
+template <class T>
+__device__ inline Wide<T> Sigmoid(Wide<T> x) {
+  const Wide<T> small = ExpFor<T>(-std::abs(x));
+  return Quotient<Wide<T>>(x < 0 ? small : 1, 1 + small);
+}
+
+// ln(1 + e) for e in [0, 1], as 2 atanh(e / (2 + e)): the library's log1pf would be slower than
+// memory.
+template <class T>
+__device__ inline Wide<T> LogOnePlus(Wide<T> e) {
+  if constexpr (std::is_same_v<T, double>) return std::log1p(e);
+  constexpr int kLastPower = sizeof(T) == 2 ? 9 : 15;
+  const Wide<T> s = Quotient<Wide<T>>(e, 2 + e);
+  Wide<T> series = 0;
+#pragma unroll
+  for (int power = kLastPower; power > 0; power -= 2) series = series * (s * s) + 2.0F / power;
+  return s * series;
+}
+
+template <Activation::Kind kKind, class T>
+struct Function {
+  using Kind = Activation::Kind;
+  using W = Wide<T>;
+
+  __device__ W operator()(int64_t, W x) const {
+    if (kKind == Kind::kRelu) return x <= 0 ? 0 : x;
+    if (kKind == Kind::kLeakyRelu) return x < 0 ? x * parameter : x;
+    if (kKind == Kind::kSigmoid) return Sigmoid<T>(x);
+    if (kKind == Kind::kTanh) return std::tanh(x);
+    if (kKind == Kind::kScaledTanh)
+      return W{kScaledTanhHeight} * std::tanh(W{kScaledTanhSlope} * x);
+    if (kKind == Kind::kSoftRelu || kKind == Kind::kSoftReluByOutput) {
+      // max(c, 0) + ln(1 + exp(-|c|)), in which nothing overflows.
+      const W size = std::abs(x) > parameter ? parameter : std::abs(x);
+      return (x > 0 ? size : 0) + LogOnePlus<T>(ExpFor<T>(-size));
+    }
+    return kKind == Kind::kGelu ? x * normcdf(x) : x;
+  }
+
+  // The gradient. `v` is the input or the output, as Activation::gradient_reads_input says.
+  __device__ W operator()(int64_t, W v, W dy) const {
+    constexpr W kPeakDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+    constexpr W kPeakSlope = kScaledTanhSlope * kScaledTanhHeight;
+    constexpr W kFlattening = kScaledTanhSlope / kScaledTanhHeight;
+    if (kKind == Kind::kRelu) return v <= 0 ? 0 : dy;
+    if (kKind == Kind::kLeakyRelu) return v > 0 ? dy : dy * parameter;
+    if (kKind == Kind::kSigmoid) return dy * v * (1 - v);
+    if (kKind == Kind::kTanh) return dy * (1 - v * v);
+    if (kKind == Kind::kScaledTanh) return dy * (kPeakSlope - kFlattening * v * v);
+    if (kKind == Kind::kSoftRelu) return std::abs(v) > parameter ? 0 : dy * Sigmoid<T>(v);
+    if (kKind == Kind::kSoftReluByOutput) return std::abs(v) < parameter ? -dy * std::expm1(-v) : 0;
+    return kKind == Kind::kGelu ? dy * (normcdf(v) + v * kPeakDensity * ExpFor<T>(-v * v / 2)) : dy;
+  }
+
+  W parameter;
+};
+
+}  // namespace lamina::cuda

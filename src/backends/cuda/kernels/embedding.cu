@@ -1,0 +1,63 @@
+// A block takes a part of one row of the table, and looks for its id among all. That is more work
+// than scattering, and needs no atomics, whose order would change the bits. Where the table has
+// more rows than there are ids, it is zeroed, and a block takes the row of one id, at its first
+// place.
+#include "backends/cuda/kernels/common.cuh"
+#include "backends/cuda/kernels/kernels.h"
+#include "runtime/dispatch.h"
+
+namespace lamina::cuda {
+namespace {
+
+constexpr int kPerLane = 4;
+
+template <class Id, class T>
+__global__ void __launch_bounds__(1024)
+    SumByIdKernel(const Id* ids, int64_t count, bool by_place, const T* dy, int64_t width,
+                  int64_t rows, Wide<T>* sums) {
+  const int64_t tiles = CeilDiv(width, kPerLane * kWarp);
+  const int64_t place = blockIdx.x / tiles;
+  if (by_place && !(ids[place] >= 0 && ids[place] < static_cast<Id>(rows))) return;
+  const int64_t id = by_place ? static_cast<int64_t>(ids[place]) : place;
+  for (int64_t first = 0; by_place && first < place; first += blockDim.y * kWarp) {
+    const int64_t earlier = first + threadIdx.y * kWarp + threadIdx.x;
+    if (__syncthreads_or(earlier < place && ids[earlier] == ids[place])) return;
+  }
+  const int64_t left = blockIdx.x % tiles * kPerLane * kWarp + threadIdx.x;
+  Wide<T> own[kPerLane] = {};
+  for (int64_t first = threadIdx.y * kWarp; first < count; first += blockDim.y * kWarp) {
+    const bool matches =
+        first + threadIdx.x < count && ids[first + threadIdx.x] == static_cast<Id>(id);
+    for (unsigned found = __ballot_sync(kAllLanes, matches); found != 0; found &= found - 1) {
+      const T* row = dy + (first + __ffs(found) - 1) * width;
+#pragma unroll
+      for (int e = 0; e < kPerLane; ++e) {
+        if (left + e * kWarp < width) own[e] += Widen(row[left + e * kWarp]);
+      }
+    }
+  }
+#pragma unroll
+  for (int e = 0; e < kPerLane; ++e) {
+    const Wide<T> sum = ColumnAll(own[e], Plus());
+    if (threadIdx.y == 0 && left + e * kWarp < width) sums[id * width + left + e * kWarp] = sum;
+  }
+}
+
+}  // namespace
+
+void SumById(const Blob& ids, const Blob& dy, const Blob& sums) {
+  const int64_t width = sums.shape()[1];
+  const int64_t rows = sums.shape()[0];
+  const bool by_place = rows > ids.size();
+  if (by_place) sums.Zero();
+  const int64_t blocks = (by_place ? ids.size() : rows) * CeilDiv(width, kPerLane * kWarp);
+  const unsigned warps = blocks < 1024 ? 32 : 4;
+  DispatchFloating(dy.dtype(), [&]<class T>() {
+    Dispatch<int32_t, Wide<T>>(ids.dtype(), [&]<class Id>() {
+      Launch(SumByIdKernel<Id, T>, dy.device(), {blocks, {kWarp, warps}}, ids.data<Id>(),
+             ids.size(), by_place, dy.data<T>(), width, rows, sums.data<Wide<T>>());
+    });
+  });
+}
+
+}  // namespace lamina::cuda

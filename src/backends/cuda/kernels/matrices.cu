@@ -1,0 +1,97 @@
+// Transposes, and sums of rows.
+#include "backends/cuda/cuda_device.h"
+#include "backends/cuda/kernels/columns.cuh"
+#include "backends/cuda/kernels/kernels.h"
+#include "runtime/dispatch.h"
+
+namespace lamina::cuda {
+namespace {
+
+template <class From, class To>
+__global__ void __launch_bounds__(kBlock)
+    TiledTransposeKernel(Turn turn, const From* from, int64_t rows, int64_t columns, To* to) {
+  turn.Await();
+  __shared__ Wide<From> tile[kWarp][kWarp + 1];
+  const int64_t across = CeilDiv(columns, kWarp);
+  const int64_t down = CeilDiv(rows, kWarp);
+  const int64_t matrix = blockIdx.x / (across * down) * rows * columns;
+  const int64_t top = blockIdx.x / across % down * kWarp;
+  const int64_t left = blockIdx.x % across * kWarp;
+  for (int r = threadIdx.y; r < kWarp && top + r < rows && left + threadIdx.x < columns;
+       r += blockDim.y) {
+    tile[r][threadIdx.x] = Widen(from[matrix + (top + r) * columns + left + threadIdx.x]);
+  }
+  __syncthreads();
+  for (int c = threadIdx.y; c < kWarp && left + c < columns && top + threadIdx.x < rows;
+       c += blockDim.y) {
+    to[matrix + (left + c) * rows + top + threadIdx.x] = Narrow<To>(tile[threadIdx.x][c]);
+  }
+}
+
+// For thin matrices, where a warp's scattered reads soon come back to the same cache lines.
+constexpr int kThinEach = 8;
+
+template <class From, class To>
+__global__ void __launch_bounds__(kBlock)
+    ThinTransposeKernel(Turn turn, const From* from, Divisor rows, unsigned columns, Divisor size,
+                        unsigned count, To* to) {
+  turn.Await();
+  const unsigned first = blockIdx.x * kBlock * kThinEach + threadIdx.x;
+  const auto load = [&](unsigned i) {
+    const unsigned within = i % size;
+    return from[i - within + within % rows * columns + within / rows];
+  };
+  ForLoaded<kThinEach>(first, min(first + kThinEach * kBlock, count), kBlock, load,
+                       [&](int i, From value) { to[i] = Narrow<To>(Widen(value)); });
+}
+
+template <class T, int kSize>
+__global__ void __launch_bounds__(kBlock)
+    PartSumsKernel(Turn turn, Columns columns, int64_t lines, const T* x, Wide<T>* parts) {
+  turn.Await();
+  const int64_t c = columns.first_channel(kSize);
+  const bool inside = c < columns.channels;
+  Wide<T> sums[kSize] = {};
+#pragma unroll 4
+  for (int64_t line = columns.first_line(); inside && line < lines; line += columns.line_step()) {
+    const auto values = Pack<T, kSize>::Load(x + line * columns.channels + c);
+    for (int e = 0; e < kSize; ++e) sums[e] += Widen(values.at[e]);
+  }
+  StorePart(sums, inside, parts + columns.part() * columns.channels + c);
+}
+
+}  // namespace
+
+void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) {
+  const bool thin = std::min(rows, columns) < kWarp / 2 && from.size() < INT32_MAX / 2;
+  DispatchFloating(from.dtype(), [&]<class From>() {
+    Dispatch<From, Wide<From>>(to.dtype(), [&]<class To>() {
+      if (thin) {
+        return Launch(ThinTransposeKernel<From, To>, to.device(),
+                      {CeilDiv(from.size(), kThinEach * kBlock)}, from.data<From>(), Divisor(rows),
+                      columns, Divisor(rows * columns), from.size(), to.data<To>());
+      }
+      const int64_t tiles =
+          from.size() / (rows * columns) * CeilDiv(rows, kWarp) * CeilDiv(columns, kWarp);
+      Launch(TiledTransposeKernel<From, To>, to.device(), {tiles, {kWarp, kBlock / kWarp}},
+             from.data<From>(), rows, columns, to.data<To>());
+    });
+  });
+}
+
+void SumRows(const Blob& x, const Blob& sums) {
+  const int64_t lines = x.size() / sums.size();
+  if (!IsTall(lines, sums.size())) return ActivationAndBiasGradient({}, x, x, x, sums);
+  DispatchFloating(x.dtype(), [&]<class T>() {
+    DispatchPack<T>(sums.size(), [&]<int kSize>() {
+      const Columns columns(x.device(), lines, sums.size(), kSize, kMostSumParts);
+      auto* parts = static_cast<Wide<T>*>(CudaDevice::Of(x.device()).workspace());
+      Launch(PartSumsKernel<T, kSize>, x.device(), columns.grid(), columns, lines, x.data<T>(),
+             parts);
+      Launch(TotalKernel<Wide<T>>, x.device(), PartsGrid(sums.size()), columns, parts,
+             sums.data<Wide<T>>());
+    });
+  });
+}
+
+}  // namespace lamina::cuda

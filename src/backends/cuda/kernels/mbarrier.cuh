@@ -1,0 +1,79 @@
+// Hopper's barriers that count bytes, and the copies that report to them. On older cards these do
+// nothing, and the host never chooses a path that needs them.
+#pragma once
+
+#include <cuda.h>
+
+#include "backends/cuda/kernels/common.cuh"
+
+#if __CUDA_ARCH__ >= 900
+#define LAMINA_ON_HOPPER(...) asm volatile(__VA_ARGS__)
+#else
+#define LAMINA_ON_HOPPER(...)
+#endif
+
+namespace lamina::cuda {
+
+// It lives in shared memory. A phase ends when all who were to announce bytes have, and those bytes
+// have come. One thread calls Init, and the others meet it at some other barrier before they use
+// it.
+class Arrivals {
+ public:
+  __device__ void Init(int announcers) {
+    LAMINA_ON_HOPPER("mbarrier.init.shared.b64 [%0], %1;" ::"r"(SharedAddress(this)),
+                     "r"(announcers)
+                     : "memory");
+  }
+  // After Init, for the copy engine and the cluster's other blocks.
+  __device__ static void Publish() {
+    LAMINA_ON_HOPPER("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+
+  __device__ void Announce(int bytes) {
+    LAMINA_ON_HOPPER("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(SharedAddress(this)),
+                     "r"(bytes)
+                     : "memory");
+  }
+
+  // For the end of an even phase, or an odd one.
+  __device__ void Await(int parity) {
+    int done = 1;
+    do {
+      LAMINA_ON_HOPPER(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+          : "=r"(done)
+          : "r"(SharedAddress(this)), "r"(parity)
+          : "memory");
+    } while (done == 0);
+  }
+
+  // The map's box at (row, column), with zeros for all that is outside the matrix.
+  __device__ void FetchBox(const CUtensorMap* map, int row, int column, float* to) {
+    LAMINA_ON_HOPPER(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, "
+        "{%2, %3}], [%4];" ::"r"(SharedAddress(to)),
+        "l"(map), "r"(column), "r"(row), "r"(SharedAddress(this))
+        : "memory");
+  }
+
+  // Writes to the same place as `to` in another block of the cluster, and tells that one's barrier.
+  __device__ void Send(const Pack<float>& four, float* to, unsigned block) {
+    LAMINA_ON_HOPPER(
+        "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 "
+        "barrier, %1, %2; "
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, %6}, "
+        "[barrier]; }" ::"r"(SharedAddress(to)),
+        "r"(SharedAddress(this)), "r"(block), "f"(four.at[0]), "f"(four.at[1]), "f"(four.at[2]),
+        "f"(four.at[3])
+        : "memory");
+  }
+
+ private:
+  uint64_t state_;
+};
+
+__device__ inline void PrefetchMap(const CUtensorMap* map) {
+  LAMINA_ON_HOPPER("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+}  // namespace lamina::cuda

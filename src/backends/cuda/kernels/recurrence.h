@@ -1,0 +1,26 @@
+// All steps of a GRU or an LSTM in one kernel, which keeps W_hh in shared memory, a slice in each
+// block. It needs Ampere or later.
+#pragma once
+
+#include "ops/cell_kernels.h"
+
+namespace lamina::cuda {
+
+struct Recurrence {
+  Cell cell = Cell::kGru;
+  int64_t rows = 0;
+  int64_t hidden = 0;
+  DType dtype = DType::kFloat32;
+  bool exact = false;  // As in WarpSums.
+
+  // Whether the kernels can do it on this device, and sooner than a product for each step.
+  bool Fits(Device& device) const;
+  BlobSpec ScratchSpec() const;
+
+  // As CellKernels' two methods for every step, with the products between them.
+  // CellBlobs::recurrent is not used.
+  void Run(const CellBlobs& blobs, const Blob& weight, const Blob& scratch) const;
+  void RunGradient(const CellBlobs& blobs, const Blob& weight, const Blob& scratch) const;
+};
+
+}  // namespace lamina::cuda

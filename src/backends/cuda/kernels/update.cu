@@ -1,0 +1,136 @@
+// One block updates one chunk. One more block watches the metrics.
+#include "backends/cuda/kernels/non_finite_check.cuh"
+#include "ops/loss_scale.h"
+
+namespace lamina::cuda {
+namespace {
+
+constexpr int kPerThread = UpdateChunk::kLength / kBlock;
+static_assert(UpdateTask::kNormParts == kBlock);
+
+template <class T>
+struct Arguments {
+  UpdateRule rule;
+  const UpdateChunk* chunks;
+  int64_t num_chunks;
+  T* values;
+  const T* grads;
+  uint16_t* rounded;
+  LossScale* loss_scale;  // If there is one, `rounded` is fp16, and else bf16.
+  T* first;
+  T* second;
+  double* norm_parts;
+  Watch watch;
+
+  __device__ double scale() const { return loss_scale != nullptr ? loss_scale->scale : 1; }
+  // Of the gradients, by a whole block. It is not finite if one of them is not.
+  __device__ double SumOfSquares() const { return BlockAll(norm_parts[threadIdx.x], Plus(), 0.0); }
+};
+
+template <class T>
+__global__ void SumSquaresKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
+  turn.Await();
+  double sum = 0;
+  for (int64_t c = blockIdx.x; c < a.num_chunks; c += gridDim.x) {
+    const UpdateChunk chunk = a.chunks[c];
+    const ElementUpdate<T> update(a.rule, chunk, *step, 1, a.scale());
+    for (int i = threadIdx.x; i < chunk.count; i += kBlock) {
+      const T raw = a.grads[chunk.offset + i];
+      const double g = update.Prepare(raw);
+      sum +=
+          g * g + (a.loss_scale != nullptr ? raw * 0 : 0);  // Clamping must not hide an overflow.
+    }
+  }
+  sum = BlockAll(sum, Plus(), 0.0);
+  if (threadIdx.x == 0) a.norm_parts[blockIdx.x] = sum;
+}
+
+// Returns 0, or NaN if anything is no longer finite. A param's slice is padded to whole packs.
+template <UpdateRule::Kind kKind, class T>
+__device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
+  using Part = Pack<T, kPerThread>;
+  constexpr int kHistories = UpdateRule::Histories(kKind);
+  const UpdateChunk chunk = a.chunks[blockIdx.x];
+  double clip = 1;
+  if (a.rule.clip_norm > 0 || a.loss_scale != nullptr) {
+    const double squares = a.SumOfSquares();
+    if (a.loss_scale != nullptr && !isfinite(squares)) return 0;
+    if (a.rule.clip_norm > 0) clip = ClipFactor(a.rule.clip_norm, squares);
+  }
+  const int first = threadIdx.x * kPerThread;
+  if (first >= chunk.count) return 0;
+  const int64_t at = chunk.offset + first;
+  const Part g = Part::Load(a.grads + at);
+  Part w = Part::Load(a.values + at);
+  Part h = kHistories > 0 ? Part::Load(a.first + at) : Part{};
+  Part u = kHistories > 1 ? Part::Load(a.second + at) : Part{};
+  const ElementUpdate<T> update(a.rule, chunk, step, clip, a.scale());
+  T check = 0;
+#pragma unroll
+  for (int i = 0; i < kPerThread; ++i) {
+    if (first + i < chunk.count)
+      check += update.template Apply<kKind>(g.at[i], w.at[i], h.at[i], u.at[i]);
+  }
+  w.Store(a.values + at);
+  if (a.rounded != nullptr) {
+    Pack<uint16_t, kPerThread> narrow;
+#pragma unroll
+    for (int i = 0; i < kPerThread; ++i) {
+      narrow.at[i] =
+          a.loss_scale != nullptr ? Narrow<Float16>(w.at[i]).bits : Narrow<BFloat16>(w.at[i]).bits;
+    }
+    narrow.Store(a.rounded + at);
+  }
+  if constexpr (kHistories > 0) h.Store(a.first + at);
+  if constexpr (kHistories > 1) u.Store(a.second + at);
+  return check;
+}
+
+template <UpdateRule::Kind kKind, class T>
+__global__ void __launch_bounds__(kBlock)
+    ApplyRuleKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
+  turn.Await();
+  T check = 0;
+  if (blockIdx.x < a.num_chunks) {
+    check = UpdateChunkPart<kKind>(a, *step);
+  } else {
+    check = a.watch.CheckMetrics();
+  }
+  if (check != 0) a.watch.FlagBad(*step);
+}
+
+template <class T>
+__global__ void AdvanceScaleKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
+  turn.Await();
+  const bool overflowed = !isfinite(a.SumOfSquares());
+  if (threadIdx.x == 0 && !a.loss_scale->Advance(overflowed)) a.watch.FlagBad(*step);
+}
+
+}  // namespace
+
+void Update(const UpdateTask& task, const StepRecord* step) {
+  Device& device = task.values.device();
+  DispatchReal(task.values.dtype(), [&]<class T>() {
+    const Arguments<T> arguments{
+        task.rule,
+        static_cast<const UpdateChunk*>(task.chunks.raw()),
+        task.num_chunks(),
+        task.values.data<T>(),
+        task.grads.data<T>(),
+        task.rounded.empty() ? nullptr : static_cast<uint16_t*>(task.rounded.raw()),
+        static_cast<LossScale*>(task.loss_scale.raw()),
+        task.history<T>(0),
+        task.history<T>(1),
+        task.norm_parts.data<double>(),
+        Watch(task)};
+    if (task.rule.clip_norm > 0 || !task.loss_scale.empty()) {
+      Launch(SumSquaresKernel<T>, device, {UpdateTask::kNormParts}, arguments, step);
+    }
+    DispatchRule(task.rule.kind, [&]<UpdateRule::Kind kKind>() {
+      Launch(ApplyRuleKernel<kKind, T>, device, {task.num_chunks() + 1}, arguments, step);
+    });
+    if (!task.loss_scale.empty()) Launch(AdvanceScaleKernel<T>, device, {1}, arguments, step);
+  });
+}
+
+}  // namespace lamina::cuda

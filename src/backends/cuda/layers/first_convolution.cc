@@ -1,0 +1,93 @@
+// On a GPU, a net's first convolution becomes one layer with the ReLU and the maximum that follow
+// it, in either order. See kernels/first_convolution.h.
+#include "backends/cuda/kernels/first_convolution.h"
+
+#include <utility>
+
+#include "layers/fusion.h"
+#include "layers/neuron/activation.h"
+#include "layers/neuron/convolution.h"
+#include "layers/neuron/pooling.h"
+#include "layers/neuron/windows.h"
+
+namespace lamina::cuda {
+namespace {
+
+class FirstConvLayer : public NeuronLayer {
+ public:
+  FirstConvLayer(const FirstConvolution& task, std::vector<Declaration::Param> params)
+      : task_(task), params_(std::move(params)) {}
+
+  void Setup(const LayerProto&, SetupContext& net) override {
+    const Shape y{task_.window.images, task_.filters, task_.out_height(), task_.out_width()};
+    const bool trains = net.phase() == Phase::kTrain;
+    ImageSource(net);
+    DeclarationOf(net).params = params_;
+    net.AddOutput(y);
+    net.AddSaved({trains && task_.selects() ? y : Shape{0}, DType::kUInt8});
+    net.AddScratch({{trains ? task_.GradientScratchFloats(net.device()) : 0}, DType::kFloat32});
+    net.GradientReads(Reads::kSources);
+    task_.exact = IsReal(net.dtype()) && !net.allows_tf32();
+  }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    task_.Run(pass.source(0), pass.param(0), has_bias() ? pass.param(1) : Blob(), pass.output(0),
+              pass.buffer(kWinners));
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    task_.RunGradient(pass.source(0), pass.output_grad(0), pass.buffer(kWinners),
+                      pass.buffer(kScratch), pass.param_grad(0),
+                      has_bias() ? pass.param_grad(1) : Blob());
+  }
+
+ private:
+  enum Buffer { kWinners, kScratch };
+
+  bool has_bias() const { return params_.size() > 1; }
+
+  FirstConvolution task_;
+  std::vector<Declaration::Param> params_;
+};
+
+class FirstConvFusion : public Fusion {
+ public:
+  Replacement Match(const Chain& chain) const override {
+    const auto* head = chain.At<ConvolutionLayer>(0);
+    if (head == nullptr || head->groups() > 1 || chain.source_is_trainable) return {};
+    const Declaration& declared = *chain.entries[0].declared;
+    FirstConvolution task{head->window(), head->filters()};
+    if (!task.Fits(*declared.setting.device)) return {};
+    int count = 1;
+    for (FirstConvolution more = task;
+         Absorb(chain, count, more) && more.Fits(*declared.setting.device); ++count)
+      task = more;
+    return {count, std::make_unique<FirstConvLayer>(task, declared.params)};
+  }
+
+ private:
+  static bool Absorb(const Chain& chain, int position, FirstConvolution& task) {
+    if (const auto* next = chain.At<ActivationLayer>(position)) {
+      task.rectifies = true;
+      return next->activation().kind == Activation::Kind::kRelu;
+    }
+    const auto* next = chain.At<PoolingLayer>(position);
+    if (next == nullptr || next->task().average || task.pool_height * task.pool_width > 1)
+      return false;
+    const auto tiles = [](const Slide& s) {
+      return s.stride == s.kernel && s.pad == 0 && s.out == s.in / s.kernel;
+    };
+    const Window& pool = next->task().window;
+    task.pool_height = pool.y.kernel;
+    task.pool_width = pool.x.kernel;
+    return tiles(pool.y) && tiles(pool.x);
+  }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) {
+  registry.Add<FirstConvFusion>("fuse_convolution", {.device = DeviceKind::kGpu});
+}
+
+}  // namespace lamina::cuda

@@ -1,0 +1,206 @@
+// The gradients of all of a chain's params in one kernel, a tile for each block, with the update
+// applied as they leave the tensor cores. One more block watches the metrics.
+#include "backends/cuda/kernels/non_finite_check.cuh"
+#include "backends/cuda/mlp/tile.cuh"
+
+namespace lamina::cuda::mlp {
+namespace {
+
+constexpr int kMostJobs = 2 * kMostStages;
+
+// Three blocks share a multiprocessor, and leave room for the next kernel's.
+template <int kSide>
+using ShortTile = Tile<kSide, 3>;
+
+// A weight's gradient is dz' x, and a bias's is one row: the sum of dz's.
+struct Factors {
+  Operand dz, x;
+};
+
+// A param of [rows, columns].
+struct Job {
+  int stage;
+  bool is_bias;
+  int rows, columns;
+  Divisor tiles_across;
+  Target target;
+};
+
+struct Arguments {
+  Factors factors[kMostStages];
+  Batch batch;
+  Job jobs[kMostJobs];
+  unsigned first_blocks[kMostJobs + 1];  // Past the jobs, the number of tiles.
+  UpdateRule rule;
+  float *values, *first, *second;  // The flat buffers.
+  Watch watch;
+};
+
+// Up to four numbers of a row of a param.
+struct Run {
+  __device__ Four Load(const float* from) const {
+    Four four{};
+    if (count <= 0) return four;
+    if (aligned) return Four::Load(from + at);
+    for (int e = 0; e < 4; ++e) four.at[e] = e < count ? from[at + e] : 0;
+    return four;
+  }
+  __device__ void Prefetch(const float* from) const {
+    if (count > 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(from + at));
+  }
+  __device__ void Store(const Four& four, float* to) const {
+    if (aligned) return four.Store(to + at);
+    for (int e = 0; e < 4; ++e) {
+      if (e < count) to[at + e] = four.at[e];
+    }
+  }
+
+  int at, count;
+  bool aligned;
+};
+
+// The tile's first row of threads gets the sums of its columns.
+template <int kSide>
+__device__ Four SumOfColumns(const Matrix& dz, int left, float* shared) {
+  const int column = left + threadIdx.x % kSide;
+  float sum = 0;
+  ForLoaded<16>(
+      threadIdx.x / kSide, column < dz.columns ? dz.rows : 0, kBlock / kSide,
+      [&](int row) { return dz.data[row * dz.pitch + column]; },
+      [&](int, float value) { sum += value; });
+  shared[threadIdx.x] = sum;
+  __syncthreads();
+  Four sums{};
+  for (int part = 0; part < kBlock; part += kSide) {
+    for (int e = 0; e < 4; ++e) sums.at[e] += shared[part + ShortTile<kSide>::Column() + e];
+  }
+  return sums;
+}
+
+template <int kSide, UpdateRule::Kind kKind>
+__global__ void __launch_bounds__(kBlock, 3)
+    LearnKernel(Turn turn, const __grid_constant__ Arguments a) {
+  using T = ShortTile<kSide>;
+  constexpr int kHistories = UpdateRule::Histories(kKind);
+  const StepRecord& step = *a.batch.step;
+  if (blockIdx.x == a.first_blocks[kMostJobs]) {
+    turn.Await();
+    if (a.watch.CheckMetrics() != 0) a.watch.FlagBad(step);
+    return;
+  }
+  int j = 0;
+  for (int other = 1; other < kMostJobs; ++other) j += blockIdx.x >= a.first_blocks[other];
+  const Job& job = a.jobs[j];
+  const int top = (blockIdx.x - a.first_blocks[j]) / job.tiles_across * kSide;
+  const int left = (blockIdx.x - a.first_blocks[j]) % job.tiles_across * kSide;
+  const auto run = [&](int i) {
+    const int row = top + T::Row(i);
+    const int column = left + T::Column();
+    return Run{row * job.columns + column, row < job.rows ? job.columns - column : 0,
+               job.columns % 4 == 0};
+  };
+  const bool updates = job.target.gradient == nullptr;
+  const int64_t offset = job.target.chunk.offset;
+  float* const state[] = {a.values + offset, a.first + offset, a.second + offset};
+  // The state would not fit in registers beside the sums. A small tile's waits in shared memory,
+  // and a large one's in the cache.
+  constexpr bool kHolds = T::kFours == 1;
+  __shared__ Four held[kHolds ? 1 + kHistories : 1][kHolds ? kBlock : 1];
+#pragma unroll
+  for (int s = 0; s <= kHistories && updates; ++s) {
+    if constexpr (kHolds) held[s][threadIdx.x] = run(0).Load(state[s]);
+    for (int i = 0; i < T::kFours && !kHolds; ++i) run(i).Prefetch(state[s]);
+  }
+  __shared__ float room[sizeof(ElementUpdate<float>) / sizeof(float)];
+  auto* update = reinterpret_cast<ElementUpdate<float>*>(room);
+  if (threadIdx.x == kBlock - 1) *update = {a.rule, job.target.chunk, step, 1};
+  float* shared = SharedFloats();
+  const T tile(shared);
+  const auto& [dz, x] = a.factors[job.stage];
+
+  Four bias_gradient{};
+  if (job.is_bias) {
+    turn.Await();
+    bias_gradient = SumOfColumns<kSide>(dz.matrix, left, shared);
+  } else {
+    tile.template Multiply<Lies::kAcross, Lies::kAcross>(
+        dz, x, top, left, 0, T::Steps(a.batch.rows), kSide == 32 && a.batch.exact,
+        [&] { turn.Await(); }, [] {});
+  }
+  Four own[T::kFours][3] = {};  // The weights, and their histories.
+#pragma unroll
+  for (int i = 0; i < T::kFours && updates; ++i) {
+    for (int s = 0; s <= kHistories; ++s)
+      own[i][s] = kHolds ? held[s][threadIdx.x] : run(i).Load(state[s]);
+  }
+  float check = 0;
+#pragma unroll
+  for (int i = 0; i < T::kFours; ++i) {
+    if (run(i).count <= 0) break;
+    const Four g = job.is_bias ? bias_gradient : tile.Sum(i);
+    if (!updates) {
+      run(i).Store(g, job.target.gradient);
+      continue;
+    }
+    auto& [w, h, u] = own[i];
+    for (int e = 0; e < 4; ++e) {
+      const float zero = update->template Apply<kKind>(g.at[e], w.at[e], h.at[e], u.at[e]);
+      if (e < run(i).count) check += zero;
+    }
+    for (int s = 0; s <= kHistories; ++s) run(i).Store(own[i][s], state[s]);
+  }
+  if (check != 0) a.watch.FlagBad(step);
+}
+
+void Adopt(const UpdateTask& update, Arguments& a) {
+  a.rule = update.rule;
+  a.values = update.values.data<float>();
+  a.first = update.history<float>(0);
+  a.second = update.history<float>(1);
+  a.watch = Watch(update);
+}
+
+template <int kSide>
+void LearnInTiles(const Batch& batch, std::span<const Stage> stages,
+                  std::span<const Target> targets, const UpdateTask* update) {
+  Arguments a{};
+  a.batch = batch;
+  if (update != nullptr) Adopt(*update, a);
+  int count = 0;
+  unsigned tiles = 0;
+  const auto add = [&](int stage, bool is_bias, int rows, int columns, const float* param) {
+    const int64_t across = CeilDiv(columns, kSide);
+    Target target = targets[count];
+    if (target.gradient == nullptr) target.chunk.offset = param - a.values;
+    a.jobs[count++] = {stage, is_bias, rows, columns, Divisor(across), target};
+    tiles += CeilDiv(rows, kSide) * across;
+    std::fill(a.first_blocks + count, std::end(a.first_blocks), tiles);
+  };
+  using T = ShortTile<kSide>;
+  for (int s = 0; s < std::ssize(stages); ++s) {
+    const Stage& stage = stages[s];
+    const auto describe = T::template Describe<Lies::kAcross>;
+    a.factors[s] = {describe(*batch.device, {stage.dz, stage.dz_pitch(), batch.rows, stage.out}),
+                    describe(*batch.device, {stage.x, stage.in, batch.rows, stage.in})};
+    add(s, false, stage.out, stage.in, stage.weight);
+    if (stage.bias != nullptr) add(s, true, 1, stage.out, stage.bias);
+  }
+  const Grid grid{tiles + (update != nullptr ? 1 : 0), kBlock, 1,
+                  4 * T::Floats(T::Steps(batch.rows))};
+  DispatchRule(a.rule.kind, [&]<UpdateRule::Kind kKind>() {
+    Launch(LearnKernel<kSide, kKind>, *batch.device, grid, a);
+  });
+}
+
+}  // namespace
+
+void Learn(const Batch& batch, std::span<const Stage> stages, std::span<const Target> targets,
+           const UpdateTask* update) {
+  int64_t small_tiles = 0;
+  for (const Stage& stage : stages) small_tiles += CeilDiv(stage.in, 32) * CeilDiv(stage.out, 32);
+  // An exact product leaves no registers for a large tile.
+  DispatchSide(!batch.exact && small_tiles > 6 * CudaDevice::Of(*batch.device).multiprocessors(),
+               [&]<int kSide>() { LearnInTiles<kSide>(batch, stages, targets, update); });
+}
+
+}  // namespace lamina::cuda::mlp

@@ -1,0 +1,303 @@
+// The last stages and the loss, forward and backward, for a few rows in each block. The weights are
+// the left operand of the tensor cores, and the rows are the eight columns of the right one.
+#include "backends/cuda/kernels/class_scores.cuh"
+#include "backends/cuda/mlp/stage.cuh"
+
+namespace lamina::cuda::mlp {
+namespace {
+
+constexpr int kWarps = 16;
+constexpr int kThreads = kWarps * kWarp;
+using Sums = WarpSums<1, 1>;
+
+// A matrix in shared memory. Its width is padded with zeros to the tensor cores' 16, and its pitch
+// so that a warp's reads meet in no bank.
+struct Held {
+  __host__ __device__ int pitch() const { return width + 4; }
+
+  int offset, width;
+};
+
+// How the warps share a product. Where the result is narrow, several take a slice of each sum.
+struct Shares {
+  Shares() = default;
+  Shares(int width, int depth) {
+    constexpr int kLeastDepth = 64;
+    while (2 * slices() * width <= 16 * kWarps && depth > slices() * kLeastDepth) ++slice_bits;
+    slice_depth = static_cast<int>(RoundUp(CeilDiv(depth, slices()), 8));
+  }
+
+  __host__ __device__ int slices() const { return 1 << slice_bits; }
+
+  int slice_bits = 0;
+  int slice_depth = 0;
+};
+
+// A stage's place in shared memory. Its slopes become its dz.
+struct Place {
+  Held x, x_slopes, weight, bias, y, slopes;
+  Shares forward, backward;
+};
+
+struct Layout {
+  explicit Layout(std::span<const Stage> stages) : count(static_cast<int>(stages.size())) {
+    const auto hold = [&](int64_t rows, int width) {
+      const Held held{static_cast<int>(floats), static_cast<int>(RoundUp(width, 16))};
+      floats += rows * held.pitch();
+      return held;
+    };
+    for (int s = 0; s < count; ++s) {
+      const auto [in, out] = std::pair(stages[s].in, stages[s].out);
+      Place& place = places[s];
+      place.x = s > 0 ? places[s - 1].y : hold(kTailRows, in);
+      place.x_slopes = s > 0 ? places[s - 1].slopes : hold(kTailRows, in);
+      place.weight = hold(RoundUp(out, 16), in);
+      place.bias = hold(1, out);
+      place.y = hold(kTailRows, out);
+      place.slopes = hold(kTailRows, out);
+      place.forward = {place.y.width, place.x.width};
+      place.backward = {place.x.width, place.y.width};
+    }
+  }
+
+  int count;
+  int64_t floats = 4 * kThreads;  // The slices' sums come first.
+  Place places[kMostStages]{};
+};
+
+struct Arguments {
+  Batch batch;
+  Layout layout;
+  Stage stages[kMostStages];
+  SourceGradient dx;
+  ClassLabels rule;
+  const int32_t* labels;
+  Metric* metrics[2];  // The loss and the accuracy.
+};
+
+__device__ __noinline__ Output OutputApart(const Stage& stage, const StepInfo& step, int index,
+                                           float z) {
+  return OutputOf(stage, step, index, z);
+}
+
+// One block's work, with all its threads.
+class Rows {
+ public:
+  __device__ explicit Rows(const Arguments& a)
+      : a_(a),
+        shared_(SharedFloats()),
+        top_(blockIdx.x * kTailRows),
+        rows_(min(kTailRows, a.batch.rows - top_)) {}
+
+  __device__ void FetchParams(const Stage& stage, const Place& place) const {
+    Fetch({stage.bias, stage.out, stage.bias != nullptr ? 1 : 0, stage.out}, 1, place.bias);
+    Fetch({stage.weight, stage.in, stage.out, stage.in}, place.y.width, place.weight);
+  }
+  // The block's rows of a matrix of the batch.
+  __device__ void FetchRows(const float* all, int pitch, int width, Held to) const {
+    Fetch({all + top_ * pitch, pitch, rows_, width}, kTailRows, to);
+  }
+
+  __device__ void Forward(const Stage& stage, const Place& place) const {
+    const bool simple = stage.drop_ratio == 0 && stage.activation.kind <= Activation::Kind::kRelu;
+    const bool rectifies = stage.activation.kind == Activation::Kind::kRelu;
+    float* y = stage.y + top_ * stage.out;
+    Multiply<true>(
+        place.weight, place.x, place.y.width, place.forward, [&](int row, int column, float sum) {
+          const float z = sum + shared_[place.bias.offset + column];
+          const bool inside = row < rows_ && column < stage.out;
+          Output output = !inside || (rectifies && z <= 0) ? Output{0, 0} : Output{z, 1};
+          if (inside && !simple)
+            output = OutputApart(stage, *a_.batch.step, (top_ + row) * stage.out + column, z);
+          if (inside) y[row * stage.out + column] = output.y;
+          *At(place.y, row, column) = output.y;
+          *At(place.slopes, row, column) = output.slope;
+        });
+  }
+
+  __device__ void Backward(const Stage& stage, const Place& place, SourceGradient dx) const {
+    float* to = dx.to + top_ * dx.pitch;
+    Multiply<false>(place.weight, place.slopes, place.x.width, place.backward,
+                    [&](int row, int column, float sum) {
+                      float& dz = *At(place.x_slopes, row, column);
+                      dz = dx.multiplies ? dz * sum : sum;
+                      if (row < rows_ && column < stage.in) to[row * dx.pitch + column] = dz;
+                    });
+  }
+
+  __device__ float* At(Held held, int row, int column) const {
+    return shared_ + held.offset + row * held.pitch() + column;
+  }
+  __device__ int top() const { return top_; }
+  __device__ int rows() const { return rows_; }
+
+ private:
+  __device__ void Fetch(const Matrix& from, int rows, Held to) const {
+    IsAligned(from) ? FetchBy<4>(from, rows, to) : FetchBy<1>(from, rows, to);
+  }
+
+  // A warp takes a row at a time.
+  template <int kCount>
+  __device__ void FetchBy(const Matrix& from, int rows, Held to) const {
+    const int first = threadIdx.x / kWarp;
+#pragma unroll 1
+    for (int column = threadIdx.x % kWarp * kCount; column < to.width && first < rows;
+         column += kCount * kWarp) {
+      const int real_rows = column < from.columns ? from.rows : 0;
+      const float* source = from.data + first * from.pitch + column;
+      float* target = At(to, first, column);
+#pragma unroll 1
+      for (int row = first; row < rows;
+           row += kWarps, source += kWarps * from.pitch, target += kWarps * to.pitch())
+        FetchOrZero<kCount>(target, source, row < real_rows);
+    }
+  }
+
+  // Calls `finish(row, column, sum)` for all of `right` times the weights, or times their transpose
+  // in the forward pass.
+  template <bool kForward, class Finish>
+  __device__ void Multiply(Held weights, Held right, int width, Shares shares,
+                           const Finish& finish) const {
+    const int warp = threadIdx.x / kWarp;
+    const int slice = warp & (shares.slices() - 1);
+    const int begin = slice * shares.slice_depth;
+    const int pitch = weights.pitch();
+    int left = (warp >> shares.slice_bits) * 16;
+#pragma unroll 1
+    do {
+      const float* own = kForward ? At(weights, left, 0) : At(weights, 0, left);
+      const float* rows = At(right, 0, 0);
+      Sums sums;
+      sums.Add<!kForward>(
+          a_.batch.exact, begin, left < width ? min(begin + shares.slice_depth, right.width) : 0,
+          [&](int m, int k) { return own[kForward ? m * pitch + k : k * pitch + m]; },
+          [&](int k, int n) { return rows[n * right.pitch() + k]; });
+      if (shares.slice_bits > 0) AddSlices(sums, slice == 0 ? shares.slices() : 0);
+      if (slice == 0 && left < width) {
+#pragma unroll
+        for (int e = 0; e < 4; ++e) finish(Sums::Column(e), left + Sums::Row(e), sums.at(e));
+      }
+    } while ((left += 16 * kWarps) < width);
+    __syncthreads();
+  }
+
+  // Adds those of the next warps, to `count` in all.
+  __device__ void AddSlices(Sums& sums, int count) const {
+    float4* own = reinterpret_cast<float4*>(shared_) + threadIdx.x;
+    *own = {sums.at(0), sums.at(1), sums.at(2), sums.at(3)};
+    __syncthreads();
+#pragma unroll 1
+    for (int slice = 1; slice < count; ++slice) {
+      const auto part = Pack<float>::Load(&own[slice * kWarp].x);
+      for (int e = 0; e < 4; ++e) sums.at(e) += part.at[e];
+    }
+  }
+
+  const Arguments& a_;
+  float* shared_;
+  int top_, rows_;
+};
+
+// Each row has a warp for its loss and another for its accuracy. What they need from memory is read
+// long before.
+class Judge {
+ public:
+  __device__ Judge(const Arguments& a, const Rows& rows, int64_t real_rows) : a_(a), rows_(rows) {
+    const bool real = rows.top() + row() < real_rows;
+    label_ = real ? a.labels[rows.top() + row()] : 0;
+    if (reports()) slot_ = a.metrics[which()][blockIdx.x];
+    totals_ = LabelTotals(a.rule, a.labels, real_rows);
+    factor_ = GradientFactor<float>(a.rule, totals_);
+    real_ = real;
+  }
+
+  // The loss follows a bare inner product, so its gradient is the last dz.
+  __device__ void Score(const Stage& last, const Place& place) const {
+    __shared__ float results[2][kTailRows];
+    const bool counts = real_ && a_.rule.Counts(label_);
+    const int32_t label = counts ? label_ : 0;
+    const Line<float> line{rows_.At(place.y, row(), 0), nullptr, rows_.At(place.slopes, row(), 0)};
+    float result = 0;
+    if (which() == 1) {
+      result = InTopK<Team<false>>(a_.rule, line.x, label);
+    } else if (row() < rows_.rows()) {
+      result = ScoreLine<Team<false>>(a_.rule, line, true, label, counts ? factor_ : 0);
+      float* dz = last.dz + (rows_.top() + row()) * last.dz_pitch();
+      Team<false>::ForEach(last.out, [&](int c) { dz[c] = line.gradient[c]; });
+    }
+    if (threadIdx.x % kWarp == 0) results[which()][row()] = counts ? result : 0;
+    __syncthreads();
+    if (!reports()) return;
+    double sum = 0;
+    for (const float each : results[which()]) sum += each;
+    Metric slot = slot_;
+    slot.Add(which() == 0 ? a_.rule.scale * sum : sum, blockIdx.x > 0 ? 0
+                                                       : which() == 0 ? totals_.sum
+                                                                      : totals_.count);
+    a_.metrics[which()][blockIdx.x] = slot;
+  }
+
+ private:
+  __device__ static int row() { return threadIdx.x / kWarp % kTailRows; }
+  __device__ static int which() { return threadIdx.x / kWarp / kTailRows; }
+  __device__ static bool reports() {
+    return threadIdx.x % (kTailRows * kWarp) == kTailRows * kWarp - 1;
+  }
+
+  const Arguments& a_;
+  const Rows& rows_;
+  bool real_;
+  int32_t label_;
+  Metric slot_{}, totals_;
+  float factor_;
+};
+
+__global__ void __launch_bounds__(kThreads, 1)
+    TailKernel(Turn turn, const __grid_constant__ Arguments a) {
+  const Place* places = a.layout.places;
+  const int count = a.layout.count;
+  const int64_t real_rows = a.batch.step->rows;
+  const Rows rows(a);
+#pragma unroll 1
+  for (int s = 0; s < count; ++s) rows.FetchParams(a.stages[s], places[s]);
+  turn.Await();
+  rows.FetchRows(a.stages[0].x, a.stages[0].in, a.stages[0].in, places[0].x);
+  if (a.dx.multiplies) rows.FetchRows(a.dx.to, a.dx.pitch, a.stages[0].in, places[0].x_slopes);
+  __pipeline_commit();
+  const Judge judge(a, rows, real_rows);
+  __pipeline_wait_prior(0);
+  __syncthreads();
+
+#pragma unroll 1
+  for (int s = 0; s < count; ++s) rows.Forward(a.stages[s], places[s]);
+  judge.Score(a.stages[count - 1], places[count - 1]);
+#pragma unroll 1
+  for (int s = count - 1; s >= (a.dx.to != nullptr ? 0 : 1); --s)
+    rows.Backward(a.stages[s], places[s], s > 0 ? a.stages[s - 1].slopes() : a.dx);
+}
+
+}  // namespace
+
+int TailLength(Device& device, std::span<const Stage> stages) {
+  const int most = CudaDevice::Of(device).most_shared_bytes();
+  int length = 0;
+  while (length < std::ssize(stages) && 4 * Layout(stages.last(length + 1)).floats <= most)
+    ++length;
+  return length;
+}
+
+void RunTail(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
+             SourceGradient dx) {
+  Arguments a{batch,
+              Layout(stages),
+              {},
+              dx,
+              loss.rule,
+              loss.labels->data<int32_t>(),
+              {loss.loss, loss.accuracy}};
+  std::ranges::copy(stages, a.stages);
+  Launch(TailKernel, *batch.device,
+         {CeilDiv(batch.rows, kTailRows), kThreads, 1, static_cast<int>(4 * a.layout.floats)}, a);
+}
+
+}  // namespace lamina::cuda::mlp

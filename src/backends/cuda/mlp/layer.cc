@@ -1,0 +1,188 @@
+// In training, a chain of inner products becomes one layer, with the activation and the dropout
+// after each, and with a softmax loss at its end. See mlp/kernels.h.
+#include <optional>
+#include <utility>
+
+#include "backends/cuda/cuda_device.h"
+#include "backends/cuda/mlp/kernels.h"
+#include "lamina/job.pb.h"
+#include "layers/fusion.h"
+#include "layers/loss/softmax_loss.h"
+#include "layers/neuron/activation.h"
+#include "layers/neuron/dropout.h"
+#include "layers/neuron/inner_product.h"
+
+namespace lamina::cuda::mlp {
+namespace {
+
+// What the rule finds in a chain.
+struct Design {
+  int rows = 0;
+  std::vector<Stage> stages{};
+  std::vector<bool> has_bias{};
+  std::optional<ClassScores> loss{};
+  int tail = 0;  // The stages that run with the loss.
+  std::vector<Declaration::Param> params{};
+  Declaration last{};  // Of the last layer that it replaces.
+};
+
+class MlpLayer : public Layer, public UpdatingLayer {
+ public:
+  explicit MlpLayer(Design design) : design_(std::move(design)), chunks_(design_.params.size()) {}
+
+  void Setup(const LayerProto&, SetupContext& net) override {
+    Declaration& declared = DeclarationOf(net);
+    declared.params = design_.params;
+    declared.outputs = design_.last.outputs;
+    declared.metrics = design_.last.metrics;
+    declared.class_labels = design_.last.class_labels;
+    for (const Stage& stage : design_.stages) {
+      net.AddSaved({{design_.rows, stage.dz_pitch()}, DType::kFloat32});
+      if (IsOutput(stage)) break;
+      net.AddSaved({{design_.rows, stage.out}, DType::kFloat32});
+    }
+    net.GradientReads(Reads::kSources);
+    exact_ = !net.allows_tf32();
+  }
+
+  void UpdateInPlace(int param, const UpdateTask& task, const UpdateChunk& chunk) override {
+    update_ = &task;
+    chunks_[param] = chunk;
+  }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    Bind(pass);
+    if (!design_.loss) design_.stages.back().y = pass.output(0).data<float>();
+    for (int i = 0; i < head(); ++i) Forward(BatchOf(pass), design_.stages[i]);
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    Bind(pass);
+    const Batch batch = BatchOf(pass);
+    const std::span<const Stage> stages = design_.stages;
+    if (design_.loss) {
+      ClassScoresTask loss = design_.loss->TaskOf(pass);
+      loss.loss = pass.metric(0);
+      loss.accuracy = pass.metric(1);
+      RunTail(batch, stages.last(design_.tail), loss, SourceGradientOf(pass, head()));
+    } else {
+      StartBackward(batch, stages.back(), pass.output_grad(0).data<float>());
+    }
+    for (int i = head() - 1; i >= 0; --i) Backward(batch, stages[i], SourceGradientOf(pass, i));
+    std::vector<Target> targets(chunks_.size());
+    for (int i = 0; i < std::ssize(targets); ++i) {
+      const std::optional<UpdateChunk>& chunk = chunks_[i];
+      targets[i] = chunk ? Target{nullptr, *chunk} : Target{pass.param_grad(i).data<float>()};
+    }
+    Learn(batch, stages, targets, update_);
+  }
+
+ private:
+  // The stages that have kernels of their own.
+  int head() const { return static_cast<int>(design_.stages.size()) - design_.tail; }
+  bool IsOutput(const Stage& stage) const {
+    return !design_.loss && &stage == &design_.stages.back();
+  }
+
+  Batch BatchOf(const Pass& pass) const {
+    return {&pass.device(), design_.rows, exact_, static_cast<const StepRecord*>(pass.step())};
+  }
+
+  SourceGradient SourceGradientOf(const Pass& pass, int stage) const {
+    if (stage > 0) return design_.stages[stage - 1].slopes();
+    return {pass.wants_source_grad(0) ? pass.source_grad(0).data<float>() : nullptr,
+            design_.stages[0].in};
+  }
+
+  void Bind(const Pass& pass) {
+    const float* x = pass.source(0).data<float>();
+    for (int i = 0, param = 0; i < std::ssize(design_.stages); ++i) {
+      Stage& stage = design_.stages[i];
+      stage.x = x;
+      stage.weight = pass.param(param++).data<float>();
+      if (design_.has_bias[i]) stage.bias = pass.param(param++).data<float>();
+      stage.dz = pass.buffer(2 * i).data<float>();
+      if (!IsOutput(stage)) x = stage.y = pass.buffer(2 * i + 1).data<float>();
+    }
+  }
+
+  Design design_;
+  bool exact_ = false;
+  const UpdateTask* update_ = nullptr;
+  std::vector<std::optional<UpdateChunk>> chunks_;  // Set for the params that it updates.
+};
+
+class MlpFusion : public Fusion {
+ public:
+  Replacement Match(const Chain& chain) const override {
+    const Setting& setting = chain.entries[0].declared->setting;
+    if (chain.dtype != DType::kFloat32 || CudaDevice::Of(*setting.device).architecture() < 80)
+      return {};
+    Design design;
+    int count = 0;
+    while (const int taken = AddStage(chain, count, design)) count += taken;
+    if (count == 0) return {};
+    if (AddLoss(chain, count, design)) ++count;
+    design.last = *chain.entries[count - 1].declared;
+    return {count, std::make_unique<MlpLayer>(std::move(design)), true};
+  }
+
+ private:
+  // Beyond this, the arithmetic is what counts, and cuBLASLt's is faster.
+  static bool IsSmall(const Product& product) {
+    constexpr int64_t kFewRows = 128;
+    constexpr int64_t kMostWidth = 1 << 20;
+    constexpr int64_t kMostWork = 1 << 29;
+    return product.m <= kMostRows && std::max(product.n, product.k) <= kMostWidth &&
+           product.n * product.k * (product.m <= kFewRows ? 1 : product.m) <= kMostWork;
+  }
+
+  // Returns how many layers the stage takes, or 0 if none starts there.
+  static int AddStage(const Chain& chain, int first, Design& design) {
+    const auto* layer = chain.At<InnerProductLayer>(first);
+    if (layer == nullptr || !chain.entries[first].learns || design.stages.size() == kMostStages)
+      return 0;
+    const Declaration& declared = *chain.entries[first].declared;
+    const Product& product = layer->output_product();
+    if (!product.transpose_b || !IsSmall(product) || (first > 0 && product.m != design.rows))
+      return 0;
+    design.rows = static_cast<int>(product.m);
+    design.has_bias.push_back(declared.params.size() > 1);
+    design.params.insert(design.params.end(), declared.params.begin(), declared.params.end());
+    Stage& stage =
+        design.stages.emplace_back(Stage{static_cast<int>(product.k), static_cast<int>(product.n)});
+    int next = first + 1;
+    if (const auto* activation = chain.At<ActivationLayer>(next)) {
+      stage.activation = activation->activation();
+      ++next;
+    }
+    if (const auto* dropout = chain.At<DropoutLayer>(next)) {
+      stage.drop_ratio = static_cast<float>(dropout->ratio());
+      stage.kept_scale = static_cast<float>(1 / (1 - dropout->ratio()));
+      stage.random = dropout->random();
+      stage.row_size = declared.outputs[0].spec.shape.row_size();
+      ++next;
+    }
+    return next - first;
+  }
+
+  // Ranks and passes weigh a loss's gradient before it goes on, so there it stays a layer.
+  static bool AddLoss(const Chain& chain, int position, Design& design) {
+    const auto* loss = chain.At<SoftmaxLossLayer>(position);
+    if (loss == nullptr || chain.At<InnerProductLayer>(position - 1) == nullptr) return false;
+    const Chain::Entry& entry = chain.entries[position];
+    const Setting& setting = entry.declared->setting;
+    if (entry.output_is_read || !setting.division.whole() || !loss->classes().has_one_label() ||
+        entry.declared->sources[0].shape[0] != design.rows)
+      return false;
+    design.tail = TailLength(*setting.device, design.stages);
+    if (design.tail > 0) design.loss = loss->classes();
+    return design.tail > 0;
+  }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) { registry.Add<MlpFusion>(kMlpFusion, {.device = DeviceKind::kGpu}); }
+
+}  // namespace lamina::cuda::mlp

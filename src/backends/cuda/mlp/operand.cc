@@ -1,0 +1,33 @@
+#include "backends/cuda/mlp/operand.h"
+
+#include <dlfcn.h>
+
+#include <array>
+
+#include "backends/cuda/cuda_device.h"
+
+namespace lamina::cuda::mlp {
+
+Operand InBoxes(Device& device, const Matrix& matrix, int box_rows, int box_columns) {
+  // The runtime has loaded the driver, and its own way to ask for a function differs between
+  // versions.
+  static const auto encode = reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuTensorMapEncodeTiled"));
+  Operand operand{.map = {}, .matrix = matrix, .mapped = false};
+  const cuuint64_t pitch = matrix.pitch * sizeof(float);
+  if (CudaDevice::Of(device).architecture() < 90 || encode == nullptr ||
+      (pitch | reinterpret_cast<uintptr_t>(matrix.data)) % 16 != 0)
+    return operand;
+  const std::array size{static_cast<cuuint64_t>(matrix.columns),
+                        static_cast<cuuint64_t>(matrix.rows)};
+  const std::array box{static_cast<cuuint32_t>(box_columns), static_cast<cuuint32_t>(box_rows)};
+  const std::array<cuuint32_t, 2> strides{1, 1};
+  operand.mapped =
+      encode(&operand.map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 2, const_cast<float*>(matrix.data),
+             size.data(), &pitch, box.data(), strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+             CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  return operand;
+}
+
+}  // namespace lamina::cuda::mlp

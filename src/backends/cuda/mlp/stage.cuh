@@ -1,0 +1,65 @@
+// What the kernels of the stages share.
+#pragma once
+
+#include <cuda_pipeline.h>
+
+#include "backends/cuda/kernels/activation.cuh"
+#include "backends/cuda/kernels/mma.cuh"
+#include "backends/cuda/mlp/kernels.h"
+#include "backends/cuda/mlp/operand.h"
+#include "runtime/step_random.h"
+
+namespace lamina::cuda::mlp {
+
+using Four = Pack<float, 4>;
+
+// Whether its rows can be read in fours.
+__device__ inline bool IsAligned(const Matrix& m) {
+  return (m.pitch | m.columns) % 4 == 0 && Misalignment(m.data) == 0;
+}
+
+// Starts to copy kCount numbers to shared memory, or else zeros.
+template <int kCount>
+__device__ __forceinline__ void FetchOrZero([[maybe_unused]] float* to,
+                                            [[maybe_unused]] const float* from,
+                                            [[maybe_unused]] bool exists) {
+#if __CUDA_ARCH__ >= 800
+  const auto address = SharedAddress(to);
+  const int bytes = exists ? 4 * kCount : 0;
+  if constexpr (kCount == 4) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+                 "r"(bytes)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from),
+                 "r"(bytes)
+                 : "memory");
+  }
+#endif
+}
+
+struct Output {
+  float y, slope;
+};
+
+template <Activation::Kind kKind = Activation::Kind::kIdentity>
+__device__ __forceinline__ Output Activated(const Activation& f, float z) {
+  if constexpr (kKind != Activation::Kind::kGelu) {
+    if (f.kind != kKind) return Activated<Activation::Kind(static_cast<int>(kKind) + 1)>(f, z);
+  }
+  const Function<kKind, float> function{static_cast<float>(f.parameter)};
+  const float y = function(0, z);
+  return {y, function(0, Activation{kKind, f.parameter}.gradient_reads_input() ? z : y, 1)};
+}
+
+// Element `index` of y, and its slope.
+__device__ __forceinline__ Output OutputOf(const Stage& stage, const StepInfo& step, int index,
+                                           float z) {
+  const auto [y, slope] = Activated(stage.activation, z);
+  if (stage.drop_ratio == 0) return {y, slope};
+  const float draw = DrawsOf(stage.random, step, stage.row_size).Uniform(index);
+  const float scale = draw < stage.drop_ratio ? 0 : stage.kept_scale;
+  return {y * scale, slope * scale};
+}
+
+}  // namespace lamina::cuda::mlp

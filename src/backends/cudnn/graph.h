@@ -1,0 +1,81 @@
+// cuDNN's graph API, for graphs of one operation.
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backends/cudnn/handle.h"
+
+namespace lamina::cuda {
+
+// A backend descriptor. Copies share it, and it keeps alive those that it refers to.
+class Descriptor {
+ public:
+  using Name = cudnnBackendAttributeName_t;
+
+  explicit Descriptor(cudnnBackendDescriptorType_t type);
+
+  template <class T>
+  Descriptor& Set(Name name, cudnnBackendAttributeType_t type, const T& value) {
+    return SetAll(name, type, 1, static_cast<const void*>(&value));
+  }
+  Descriptor& Set(Name name, const std::vector<int64_t>& numbers);
+  Descriptor& Set(Name name, const Descriptor& other);
+  Descriptor& SetAll(Name name, cudnnBackendAttributeType_t type, int64_t count,
+                     const void* values);
+
+  Descriptor& Finalize();
+  // False if cuDNN does not support what it describes.
+  bool TryFinalize();
+
+  // Returns how many values there are.
+  int64_t Get(Name name, cudnnBackendAttributeType_t type, int64_t most, void* values) const;
+  cudnnBackendDescriptor_t get() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<void> handle_;
+  std::vector<Descriptor> parts_;
+};
+
+using Dims = std::array<int64_t, 4>;  // N, C, H, W
+
+// A tensor whose channels are stored last. Run finds its memory by `id`.
+Descriptor Tensor(int64_t id, cudnnDataType_t type, const Dims& dims, bool on_host = false);
+inline Descriptor Tensor(int64_t id, DType dtype, const Dims& dims, bool on_host = false) {
+  return Tensor(id, CudnnType(dtype), dims, on_host);
+}
+
+// An engine that is ready to run an operation.
+class Engine {
+ public:
+  struct Options {
+    bool tensor_cores = false;
+    int64_t most_bytes = int64_t{1} << 30;  // Of the workspace.
+    // The operation gives the same bits in any order, whatever is noted of its engine.
+    bool is_exact = false;
+    bool prefers_tensor_cores = false;  // Where they are allowed, whatever the heuristic says.
+  };
+
+  // The one that cuDNN's heuristic ranks first among the deterministic ones, if there is one.
+  // Nothing is chosen by timing. `operation` is not yet finalised.
+  static std::optional<Engine> Find(Device& device, Descriptor operation, const Options& options);
+
+  int64_t workspace_bytes() const { return workspace_bytes_; }
+  void Run(std::initializer_list<std::pair<int64_t, const void*>> tensors,
+           const Blob& workspace) const;
+
+ private:
+  Engine(Descriptor plan, int64_t workspace_bytes)
+      : plan_(std::move(plan)), workspace_bytes_(workspace_bytes) {}
+
+  Descriptor plan_;
+  int64_t workspace_bytes_;
+};
+
+// Declares scratch that suits any of a layer's engines.
+int AddWorkspace(SetupContext& net, std::initializer_list<std::optional<Engine>> engines);
+
+}  // namespace lamina::cuda

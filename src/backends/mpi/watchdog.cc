@@ -1,0 +1,126 @@
+#include "backends/mpi/watchdog.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "backends/mpi/call.h"
+#include "base/log.h"
+#include "base/stopwatch.h"
+
+namespace lamina::mpi {
+namespace {
+
+using State = RollCall::State;
+
+constexpr std::chrono::milliseconds kTick(20);
+// In seconds after news of a failure. A rank first gets a moment to meet the same fault itself, and
+// then longer to come back from its step.
+constexpr double kMoment = 0.2;
+constexpr double kGrace = 2;
+constexpr double kRollCall = 2 * kGrace;
+
+// Leaves out long gaps, so that a job that was suspended as a whole goes on afterwards.
+class RunningTime {
+ public:
+  double Lap() { return std::min(std::exchange(lap_, {}).seconds(), 1.0); }
+  double seconds() { return seconds_ += Lap(); }
+
+ private:
+  Stopwatch lap_;
+  double seconds_ = 0;
+};
+
+}  // namespace
+
+Watchdog::Watchdog(MPI_Comm comm, int rank, std::vector<std::string> hosts)
+    : rank_(rank),
+      roll_call_(comm, rank, std::move(hosts)),
+      thread_([this](const std::stop_token& stop) { Watch(stop); }) {}
+
+void Watchdog::Await(MPI_Request& request, double timeouts) {
+  constexpr double kSecondsToSpin = 0.05;
+  for (RunningTime waited; !IsDone(request);) {
+    const double seconds = waited.seconds();
+    const bool late = seconds > timeouts * timeout_;
+    if (late || since_alarm_ > kMoment) {
+      roll_call_.Answer(late ? State::kTimedOut : State::kWaiting);
+      FailRun("another rank has failed");
+    }
+    // Ranks may outnumber the cores.
+    seconds < kSecondsToSpin ? std::this_thread::yield()
+                             : std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+}
+
+void Watchdog::Guard(const std::function<void()>& work, double timeouts,
+                     const std::function<void()>& rescue) {
+  const auto set = [&](const Guarded& guarded) {
+    const std::lock_guard lock(mutex_);
+    guarded_ = guarded;
+  };
+  set({&rescue, timeouts});
+  try {
+    work();
+  } catch (...) {
+    set({});
+    throw;
+  }
+  set({});
+}
+
+void Watchdog::Watch(const std::stop_token& stop) {
+  for (RunningTime clock; !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
+    const double lap = clock.Lap();
+    roll_call_.Listen();
+    if (roll_call_.Begun()) since_alarm_ += lap;
+    // The others have left, and not every launcher ends what is left over.
+    if (const auto status = roll_call_.Heard(State::kGone);
+        status && since_alarm_ > timeout_ + kRollCall)
+      _exit(*status);
+    const std::lock_guard lock(mutex_);
+    if (guarded_.rescue == nullptr) continue;
+    const bool timed = guarded_.timeouts > 0;
+    const bool late = timed && (guarded_.seconds += lap) > guarded_.timeouts * timeout_;
+    if (!late && since_alarm_ < kGrace) continue;
+    roll_call_.Answer(late ? State::kTimedOut : timed ? State::kWaiting : State::kBusy);
+    (*guarded_.rescue)();
+    Depart();
+  }
+}
+
+void Watchdog::Leave(const std::string& why, int status) {
+  roll_call_.Answer(State::kFailed, why, status);
+  Depart();
+}
+
+void Watchdog::Stop() {
+  thread_ = {};
+  roll_call_.Close();
+}
+
+void Watchdog::ListenUntil(const std::function<bool()>& done, double seconds) {
+  for (RunningTime waited; !done() && waited.seconds() < seconds;
+       std::this_thread::sleep_for(kTick))
+    roll_call_.Listen();
+}
+
+// A launcher ends all ranks when the first exits, so none may until rank 0 has saved and spoken.
+void Watchdog::Depart() {
+  const auto gone = [&] { return roll_call_.Heard(State::kGone).has_value(); };
+  const double patience = timeout_ + kRollCall;
+  ListenUntil([&] { return roll_call_.Complete() || gone(); },
+              roll_call_.Heard(State::kFailed) ? patience : kRollCall);
+  const RollCall::Verdict verdict = roll_call_.Decide(timeout_);
+  if (verdict.speaker != rank_) ListenUntil(gone, patience);
+  if (const auto status = roll_call_.Heard(State::kGone)) _exit(*status);
+  SilenceLog(false);
+  Note("error: {}", verdict.message);
+  roll_call_.Answer(State::kGone, "", verdict.status);
+  ListenUntil([] { return false; }, kMoment);
+  _exit(verdict.status);
+}
+
+}  // namespace lamina::mpi

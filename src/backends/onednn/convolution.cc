@@ -1,0 +1,170 @@
+// Convolution by oneDNN, in fp32. Images stay in Lamina's layout. Each of the three operations
+// takes the weights in a layout of its own choice, into which they are copied at each step.
+#include "layers/neuron/convolution.h"
+
+#include <omp.h>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "base/thread_pool.h"
+#include "runtime/module.h"
+
+namespace lamina::onednn {
+namespace {
+
+using dnnl::memory;
+using Tag = memory::format_tag;
+
+const dnnl::engine& Engine() {
+  static const auto& engine = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return engine;
+}
+
+// oneDNN plans for, and runs on, as many threads as OpenMP would use.
+class OurThreads {
+ public:
+  explicit OurThreads(int threads) { omp_set_num_threads(threads); }
+  OurThreads(const OurThreads&) = delete;
+  OurThreads& operator=(const OurThreads&) = delete;
+  ~OurThreads() { omp_set_num_threads(saved_); }
+
+ private:
+  int saved_ = omp_get_max_threads();
+};
+
+// All that differs between oneDNN 2 and 3. `hints` are the arguments that follow the engine.
+template <class Primitive, class... Hints>
+auto Planner(const Hints&... hints) {
+  return [=](const auto&... arguments) {
+    dnnl::primitive_attr attributes;
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+#if DNNL_VERSION_MAJOR >= 3
+    return typename Primitive::primitive_desc(Engine(), arguments..., hints..., attributes);
+#else
+    return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), attributes,
+                                              Engine(), hints...);
+#endif
+  };
+}
+
+memory::desc Floats(const memory::dims& dims, Tag tag) {
+  return {dims, memory::data_type::f32, tag};
+}
+
+// One of the three operations. Its kernel is made when it first runs.
+struct Operation {
+  dnnl::primitive_desc plan;
+  memory::desc weights;
+  dnnl::primitive primitive{};
+};
+
+class OnednnConvLayer : public ConvolutionLayer {
+ public:
+  bool Supports(DType dtype) const override { return dtype == DType::kFloat32; }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    const OurThreads threads(threads_);
+    std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Wrap(x_, pass.source(0))},
+                                              {DNNL_ARG_WEIGHTS, Packed(pass, forward_)},
+                                              {DNNL_ARG_DST, Wrap(y_, pass.output(0))}};
+    if (has_bias_) arguments[DNNL_ARG_BIAS] = Wrap(bias_, pass.param(1));
+    Run(forward_, pass, arguments);
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    const OurThreads threads(threads_);
+    const memory dy = Wrap(y_, pass.output_grad(0));
+    if (pass.wants_param_grad(0)) {
+      const memory packed = Wrap(to_weight_.weights, pass.buffer(kPacked));
+      std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Wrap(x_, pass.source(0))},
+                                                {DNNL_ARG_DIFF_DST, dy},
+                                                {DNNL_ARG_DIFF_WEIGHTS, packed}};
+      if (has_bias_) arguments[DNNL_ARG_DIFF_BIAS] = Wrap(bias_, pass.param_grad(1));
+      Run(to_weight_, pass, arguments);
+      Reorder(packed, Wrap(weight_, pass.param_grad(0)));
+    } else {
+      ComputeBiasGradient(pass);
+    }
+    if (!pass.wants_source_grad(0)) return;
+    Run(to_source_, pass,
+        {{DNNL_ARG_DIFF_DST, dy},
+         {DNNL_ARG_WEIGHTS, Packed(pass, to_source_)},
+         {DNNL_ARG_DIFF_SRC, Wrap(x_, pass.source_grad(0))}});
+  }
+
+ private:
+  enum Buffer { kPacked, kScratchpad };
+
+  void Prepare(const LayerProto&, SetupContext& net) override {
+    const OurThreads threads(threads_);
+    const auto& [images, channels, y, x] = window_;
+    memory::dims filters{filters_ / groups_, group_channels(), y.kernel, x.kernel};
+    if (groups_ > 1) filters.insert(filters.begin(), groups_);
+    x_ = Floats({images, channels, y.in, x.in}, Tag::nhwc);
+    y_ = Floats({images, filters_, y.out, x.out}, Tag::nhwc);
+    weight_ = Floats(filters, groups_ > 1 ? Tag::goihw : Tag::oihw);
+    if (has_bias_) bias_ = Floats({filters_}, Tag::x);
+    const memory::desc any = Floats(filters, Tag::any);
+    const memory::dims strides{y.stride, x.stride};
+    const memory::dims gaps{y.dilation - 1, x.dilation - 1};
+    const memory::dims pads{y.pad, x.pad};
+    constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+    const auto forward = Planner<dnnl::convolution_forward>()(
+        dnnl::prop_kind::forward_training, kDirect, x_, any, bias_, y_, strides, gaps, pads, pads);
+    forward_ = {forward, forward.weights_desc()};
+    std::vector<const Operation*> used{&forward_};
+    if (net.phase() == Phase::kTrain) {
+      const auto to_source = Planner<dnnl::convolution_backward_data>(forward)(
+          kDirect, x_, any, y_, strides, gaps, pads, pads);
+      const auto to_weight = Planner<dnnl::convolution_backward_weights>(forward)(
+          kDirect, x_, any, bias_, y_, strides, gaps, pads, pads);
+      to_source_ = {to_source, to_source.weights_desc()};
+      to_weight_ = {to_weight, to_weight.diff_weights_desc()};
+      used.insert(used.end(), {&to_source_, &to_weight_});
+    }
+    int64_t packed = 0;
+    int64_t scratchpad = 0;
+    for (const Operation* operation : used) {
+      packed = std::max<int64_t>(packed, operation->weights.get_size());
+      scratchpad = std::max<int64_t>(scratchpad, operation->plan.scratchpad_desc().get_size());
+    }
+    net.AddScratch({{packed}, DType::kUInt8});
+    net.AddScratch({{scratchpad}, DType::kUInt8});
+  }
+
+  static memory Wrap(const memory::desc& layout, const Blob& blob) {
+    return {layout, Engine(), blob.raw()};
+  }
+
+  memory Packed(const Pass& pass, const Operation& operation) {
+    memory packed = Wrap(operation.weights, pass.buffer(kPacked));
+    Reorder(Wrap(weight_, pass.param(0)), packed);
+    return packed;
+  }
+
+  void Reorder(memory from, memory to) {
+    dnnl::reorder(from, to).execute(stream_, from, to);
+    stream_.wait();
+  }
+
+  void Run(Operation& operation, const Pass& pass, std::unordered_map<int, memory> arguments) {
+    JoinOpenMp();
+    if (!operation.primitive) operation.primitive = dnnl::primitive(operation.plan);
+    arguments[DNNL_ARG_SCRATCHPAD] =
+        Wrap(operation.plan.scratchpad_desc(), pass.buffer(kScratchpad));
+    operation.primitive.execute(stream_, arguments);
+    stream_.wait();
+  }
+
+  const int threads_ = Threads();  // A plan holds only for the number that it was made for.
+  dnnl::stream stream_{Engine()};
+  memory::desc x_, y_, weight_, bias_;
+  Operation forward_, to_source_, to_weight_;
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) { registry.Add<OnednnConvLayer>(LibraryVariant("kConvolution")); }
+
+}  // namespace lamina::onednn

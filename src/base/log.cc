@@ -1,0 +1,92 @@
+#include "base/log.h"
+
+#include <glog/logging.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+#include <string_view>
+#include <utility>
+
+namespace lamina {
+namespace {
+
+struct LogState {
+  std::mutex mutex;
+  std::set<std::string> said;
+  bool status_shown = false;
+  bool silent = false;
+};
+
+LogState& State() {
+  static LogState state;
+  return state;
+}
+
+void ReplaceStatus(LogState& state, const std::string& line) {
+  if (state.silent) return;
+  if (state.status_shown || !line.empty()) std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
+  state.status_shown = !line.empty();
+}
+
+void StartLine(LogState& state) {
+  if (!google::IsGoogleLoggingInitialized()) {
+    FLAGS_logtostderr = true;
+    FLAGS_log_prefix = false;
+    google::InitGoogleLogging("lamina");
+  }
+  ReplaceStatus(state, "");
+}
+
+}  // namespace
+
+bool IsNews(const std::string& line) {
+  const std::lock_guard lock(State().mutex);
+  return State().said.insert(line).second;
+}
+
+void LogLine(bool warning, const std::string& line) {
+  LogState& state = State();
+  const std::lock_guard lock(state.mutex);
+  if (state.silent || (warning && !state.said.insert(line).second)) return;
+  StartLine(state);
+  if (warning) {
+    LOG(WARNING) << "warning: " << line;
+  } else {
+    LOG(INFO) << line;
+  }
+}
+
+void LogWithPrefix(const std::string& line) {
+  LogState& state = State();
+  const std::lock_guard lock(state.mutex);
+  if (state.silent) return;
+  StartLine(state);
+  const bool had_prefix = std::exchange(FLAGS_log_prefix, true);
+  FLAGS_log_year_in_prefix = false;
+  LOG(ERROR) << line;
+  FLAGS_log_prefix = had_prefix;
+}
+
+void SilenceLog(bool silent) {
+  const std::lock_guard lock(State().mutex);
+  State().silent = silent;
+}
+
+void ShowStatus(const std::string& line) {
+  LogState& state = State();
+  const std::lock_guard lock(state.mutex);
+  ReplaceStatus(state, line);
+}
+
+int TerminalWidth() {
+  const char* term = std::getenv("TERM");
+  if (isatty(STDERR_FILENO) == 0 || (term != nullptr && std::string_view(term) == "dumb")) return 0;
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace lamina

@@ -1,0 +1,107 @@
+#include "dist/gradient_all_reduce.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "ops/operators.h"
+
+namespace lamina {
+
+std::vector<Bucket> FindBuckets(const Plan& plan, const ParamStore& params) {
+  // A small one costs more in latency than it hides, and with a few large ones little overlaps.
+  constexpr int64_t kLeastBytes = 256 << 10;
+  constexpr int64_t kMostBytes = 25 << 20;
+  const BlobSpec grads = params.grads_spec();
+  const int64_t wanted =
+      std::clamp(grads.bytes() / 8, kLeastBytes, kMostBytes) / SizeOf(grads.dtype);
+
+  std::map<int64_t, size_t, std::greater<>> last_calls;  // By the param's offset.
+  for (size_t i = 0; i < plan.calls.size(); ++i) {
+    const Operands<int>& operands = plan.calls[i].operands;
+    for (const std::vector<int>* written : {&operands.param_grads, &operands.outputs}) {
+      for (const int id : *written) {
+        if (id != kNoTensor && plan.tensors[id].home == Tensor::Home::kParamGrad)
+          last_calls[plan.tensors[id].param->offset] = i;
+      }
+    }
+  }
+  std::vector<Bucket> buckets;
+  int64_t end = grads.shape.size();
+  size_t last_call = 0;
+  for (const auto& [offset, call] : last_calls) {
+    last_call = std::max(last_call, call);
+    if (end - offset < wanted && offset > 0) continue;
+    buckets.push_back({offset, end - offset, last_call});
+    end = offset;
+    last_call = 0;
+  }
+  std::ranges::stable_sort(buckets, {}, &Bucket::last_call);
+  return buckets;
+}
+
+std::vector<int64_t> BucketBytes(const Plan& plan, const ParamStore& params) {
+  std::vector<int64_t> bytes;
+  for (const Bucket& bucket : FindBuckets(plan, params))
+    bytes.push_back(bucket.size * SizeOf(params.dtype()));
+  return bytes;
+}
+
+GradientSum::GradientSum(const NeuralNet& net, const ParamStore& params, Ranks& ranks)
+    : net_(&net), params_(&params), ranks_(&ranks) {
+  if (net.batches().division.passes > 1) earlier_ = Blob(params.grads_spec(), net.device());
+}
+
+std::vector<Op> GradientSum::EarlyPass(std::vector<Op> ops) const {
+  if (earlier_.empty()) return ops;
+  ops.push_back({"accumulate", [this](const StepRecord*) {
+                   OperatorsOf(net_->device()).Add(earlier_, params_->grads(), earlier_);
+                 }});
+  return ops;
+}
+
+std::vector<Op> GradientSum::LastPass(const std::vector<Op>& ops) const {
+  const std::vector<Bucket> buckets = FindBuckets(net_->plan(), *params_);
+  std::vector<Op> all;
+  auto next = buckets.begin();
+  for (size_t i = 0; i < ops.size(); ++i) {
+    Op op = ops[i];
+    if (ranks_->several() && next != buckets.begin()) {
+      if (op.on_host) all.push_back(Wait());  // It ends a graph, and no sum may outlast one.
+      op.run = [run = op.run, this](const StepRecord* step) {
+        run(step);
+        ranks_->reducer().Nudge();
+      };
+    }
+    all.push_back(std::move(op));
+    while (next != buckets.end() && next->last_call == i) all.push_back(Send(*next++));
+  }
+  if (!params_->drifting().empty()) all.push_back(SendStates());
+  if (ranks_->several()) all.push_back(Wait());
+  return all;
+}
+
+Op GradientSum::Send(const Bucket& bucket) const {
+  const Blob grads = params_->grads().Rows(bucket.offset, bucket.size);
+  const Blob earlier = earlier_.empty() ? Blob() : earlier_.Rows(bucket.offset, bucket.size);
+  return {"sum of " + FormatBytes(grads.bytes()), [this, grads, earlier](const StepRecord*) {
+            if (!earlier.empty()) {
+              OperatorsOf(net_->device()).Add(grads, earlier, grads);
+              earlier.Zero();
+            }
+            if (ranks_->several()) ranks_->reducer().Start(grads);
+          }};
+}
+
+Op GradientSum::SendStates() const {
+  return {"rank 0's states", [this, states = params_->drifting()](const StepRecord*) {
+            if (!ranks_->leads()) states.Zero();
+            ranks_->reducer().Start(states);
+          }};
+}
+
+Op GradientSum::Wait() const {
+  return {"wait for the sums", [this](const StepRecord*) { ranks_->reducer().Wait(); }};
+}
+
+}  // namespace lamina

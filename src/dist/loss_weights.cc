@@ -1,0 +1,113 @@
+#include "dist/loss_weights.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ops/shard_kernels.h"
+
+namespace lamina {
+namespace {
+
+bool StartsGradient(const Call& call) {
+  return call.kind == Call::Kind::kGradient && call.node->starts_gradient();
+}
+
+bool DependsOnLabels(const Node& node) {
+  const auto& labels = node.declared.class_labels;
+  return !labels.empty() && (labels[0].ignored || !labels[0].weights.empty());
+}
+
+// The forward ops that lead to these tensors, which go by their roots.
+std::vector<Op> OpsFor(const NeuralNet& net, std::set<int> tensors) {
+  const Plan& plan = net.plan();
+  std::vector<Op> ops;
+  for (size_t i = plan.calls.size(); i-- > 0;) {
+    const Call& call = plan.calls[i];
+    const auto wanted = [&](int output) { return tensors.contains(output); };
+    if (call.kind != Call::Kind::kFeature || std::ranges::none_of(call.operands.outputs, wanted))
+      continue;
+    for (const int source : call.operands.sources) tensors.insert(plan.Root(source));
+    ops.insert(ops.begin(), net.ops()[i]);
+  }
+  return ops;
+}
+
+void Weigh(const std::vector<std::optional<Blob>>& blobs, const std::vector<bool>& wanted,
+           const double* share, bool divides) {
+  for (size_t i = 0; i < blobs.size(); ++i) {
+    if (blobs[i] && (wanted.empty() || wanted[i]))
+      KernelsOf<ShareKernels>(blobs[i]->device())
+          .Weigh(share, divides, blobs[i]->Reshaped({1, blobs[i]->size()}));
+  }
+}
+
+}  // namespace
+
+LossShares::LossShares(const NeuralNet& net, Ranks& ranks) : net_(&net), ranks_(&ranks) {
+  const Plan& plan = net.plan();
+  std::set<int> labels;
+  for (size_t i = 0; i < plan.calls.size(); ++i) {
+    const Node& node = *plan.calls[i].node;
+    if (!StartsGradient(plan.calls[i]) || !DependsOnLabels(node)) continue;
+    by_labels_.push_back(i);
+    labels.insert(plan.Root(node.sources[node.declared.class_labels[0].source]));
+  }
+  if (!needs_counting()) return;
+  labels_.emplace(OpsFor(net, labels), net.device(), false);
+  shares_ = Blob({net.batches().division.passes, std::ssize(by_labels_)}, DType::kFloat64);
+  selected_ = Blob({std::ssize(by_labels_)}, DType::kFloat64, net.device());
+}
+
+std::vector<Op> LossShares::Ops() const {
+  std::vector<Op> ops = net_->ops();
+  for (size_t i = 0; i < ops.size(); ++i) {
+    if (!StartsGradient(net_->plan().calls[i])) continue;
+    const auto found = std::ranges::find(by_labels_, i);
+    const double* counted = found == by_labels_.end()
+                                ? nullptr
+                                : selected_.data<double>() + (found - by_labels_.begin());
+    ops[i].run = [run = ops[i].run, &blobs = net_->bindings()[i], counted](const StepRecord* step) {
+      const double* share = counted != nullptr ? counted : &step->share_of_step;
+      Weigh(blobs.output_grads, {}, share, true);  // What it passes on is weighed already.
+      run(step);
+      Weigh(blobs.source_grads, blobs.wants_source_grads, share, false);
+      Weigh(blobs.param_grads, blobs.wants_param_grads, share, false);
+    };
+  }
+  return ops;
+}
+
+void LossShares::Count(int64_t step) {
+  if (!needs_counting()) return;
+  const size_t losses = by_labels_.size();
+  const std::span<double> shares = shares_.span<double>();
+  const Blob totals(selected_.spec());
+  shares_.Zero();
+  for (int64_t pass = 0; pass < net_->batches().PassesIn(step); ++pass) {
+    const StepRecord record = net_->batches().ShareAt(step, pass);
+    labels_->Run(0, 1, [&](int64_t) { return record; });
+    for (size_t i = 0; i < losses && record.share_of_step > 0; ++i)
+      totals.data<double>()[i] += shares[pass * losses + i] =
+          WeightOfLabels(by_labels_[i], record.rows);
+  }
+  ranks_->Sum(totals);
+  for (size_t i = 0; i < shares.size(); ++i) {
+    if (shares[i] > 0) shares[i] /= totals.data<double>()[i % losses];
+  }
+}
+
+void LossShares::Select(int64_t pass) const {
+  if (needs_counting()) selected_.CopyFrom(shares_.Rows(pass, 1));
+}
+
+double LossShares::WeightOfLabels(size_t call, int64_t rows) const {
+  const Declaration::ClassLabels& rule = net_->plan().calls[call].node->declared.class_labels[0];
+  double total = 0;
+  for (const int32_t label :
+       net_->bindings()[call].sources[rule.source]->Rows(0, rows).ToVector<int32_t>()) {
+    if (label != rule.ignored) total += rule.weights.empty() ? 1 : rule.weights[label];
+  }
+  return total;
+}
+
+}  // namespace lamina

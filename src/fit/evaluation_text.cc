@@ -1,0 +1,156 @@
+// A Verdict for people, and as JSON.
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "fit/evaluation.h"
+#include "report/progress.h"
+#include "table/cells.h"
+
+namespace lamina {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Lines = std::vector<std::vector<std::string>>;
+
+std::string Share(std::optional<double> share) {
+  return share ? fmt::format("{:.4f}", *share) : "-";
+}
+
+std::string Bare(const std::string& name) {
+  const std::string shown = Shown(name);
+  return shown.substr(1, shown.size() - 2);
+}
+
+std::string NothingLearned(int64_t rows) {
+  return fmt::format(
+      "\nThe model has learned nothing that {} can show: it is no better than the baseline.\n",
+      Plural(rows, "test row"));
+}
+
+std::string ClassTable(const ClassScorecard& card) {
+  constexpr size_t kWidestMatrix = 12;
+  constexpr int32_t kMostListed = 100;
+  const auto count = static_cast<int32_t>(card.classes.size());
+  const bool matrix = card.classes.size() <= kWidestMatrix;
+  Lines lines{{"class", "rows", "precision", "recall",
+               matrix ? "confusion, predicted as:" : "most confused with"}};
+  const bool numbered = matrix && std::ranges::any_of(card.classes, [](const auto& own) {
+                          return own.name.size() > 10;
+                        });
+  const auto tag = [&](int32_t c) {
+    return numbered ? fmt::format("({})", c + 1) : Bare(card.classes[c].name);
+  };
+  for (int32_t c = 0; matrix && c < count; ++c) lines[0].push_back(tag(c));
+  for (int32_t c = 0; c < std::min(count, kMostListed); ++c) {
+    const ClassScorecard::Class& own = card.classes[c];
+    std::vector<std::string>& line = lines.emplace_back(std::vector<std::string>{
+        numbered ? tag(c) + " " + Bare(own.name) : tag(c), FormatCount(own.rows),
+        Share(own.precision()), Share(own.recall()), ""});
+    int64_t most = 0;
+    if (matrix) line.resize(line.size() + count, "0");
+    for (auto cell = card.confusion.lower_bound({c, 0});
+         cell != card.confusion.end() && cell->first.first == c; ++cell) {
+      const int32_t predicted = cell->first.second;
+      if (matrix) line.end()[predicted - count] = FormatCount(cell->second);
+      if (matrix || predicted == c || cell->second <= most) continue;
+      most = cell->second;
+      line.back() = fmt::format("{} ({})", Bare(card.classes[predicted].name), FormatCount(most));
+    }
+  }
+  return FormatTable(lines) +
+         (count > kMostListed ? fmt::format("and {} more; --json has all\n", count - kMostListed)
+                              : "");
+}
+
+std::string TextOf(const ClassScorecard& card) {
+  const std::string answer = Shown(card.classes[card.baseline_class].name);
+  Lines lines{
+      {"accuracy", fmt::format("{:.4f} ± {:.4f}", card.accuracy.value, card.accuracy.margin),
+       "on " + Plural(card.rows, "test row")},
+      {"baseline", Share(card.baseline), "always answering " + answer},
+      {"balanced accuracy", Share(card.balanced_accuracy)}};
+  if (card.auc)
+    lines.push_back({"AUC", Share(card.auc->value),
+                     card.classes.size() > 2 ? "the mean of each class against the rest" : ""});
+  const std::string remark = card.beats_baseline ? ""
+                             : card.beats_chance()
+                                 ? "\nThe model's accuracy is not clearly above the baseline, "
+                                   "though it ranks the rows better than chance.\n"
+                                 : NothingLearned(card.rows);
+  return FormatTable(lines) + remark + '\n' + ClassTable(card);
+}
+
+std::string TextOf(const AmountScorecard& card) {
+  return FormatTable({{"RMSE", fmt::format("{:.6g} ± {:.3g}", card.rmse.value, card.rmse.margin),
+                       "on " + Plural(card.rows, "test row")},
+                      {"baseline", fmt::format("{:.6g}", card.baseline),
+                       fmt::format("always answering {:.6g}", card.baseline_answer)},
+                      {"MAE", fmt::format("{:.6g}", card.mae)},
+                      {"R²", Share(card.r2)}}) +
+         (card.beats_baseline ? "" : NothingLearned(card.rows));
+}
+
+Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
+Json JsonOf(const ClassScorecard& card) {
+  constexpr size_t kWidestMatrix = 1000;
+  Json json{{"task", "classify"},
+            {"margin", card.accuracy.margin},
+            {"baseline", card.baseline},
+            {"learned", card.beats_chance()},
+            {"balanced_accuracy", card.balanced_accuracy},
+            {"auc", card.auc ? Json(card.auc->value) : Json()}};
+  for (const ClassScorecard::Class& own : card.classes) {
+    json["classes"].push_back({{"name", own.name},
+                               {"rows", own.rows},
+                               {"precision", OrNull(own.precision())},
+                               {"recall", OrNull(own.recall())}});
+  }
+  if (card.classes.size() > kWidestMatrix) return json;
+  std::vector matrix(card.classes.size(), std::vector<int64_t>(card.classes.size()));
+  for (const auto& [cell, count] : card.confusion) matrix[cell.first][cell.second] = count;
+  json["confusion"] = matrix;
+  return json;
+}
+
+Json JsonOf(const AmountScorecard& card) {
+  return {{"task", "regress"},         {"margin", card.rmse.margin},
+          {"baseline", card.baseline}, {"learned", card.beats_baseline},
+          {"mae", card.mae},           {"r2", OrNull(card.r2)}};
+}
+
+}  // namespace
+
+std::string ToText(const Verdict& verdict) {
+  constexpr size_t kMostListed = 20;
+  const auto* classes = std::get_if<ClassScorecard>(&verdict.card);
+  const auto* amounts = std::get_if<AmountScorecard>(&verdict.card);
+  if (classes == nullptr && amounts == nullptr)
+    return fmt::format("{}  ({})\n", FormatScores(verdict.scores),
+                       Plural(verdict.scores.rows, "row"));
+  std::string text = classes != nullptr ? TextOf(*classes) : TextOf(*amounts);
+  if (verdict.columns.empty()) return text;
+  Lines lines{{"column", classes != nullptr ? "accuracy lost when it is shuffled"
+                                            : "RMSE gained when it is shuffled"}};
+  for (const auto& [column, loss] :
+       std::span(verdict.columns).first(std::min(verdict.columns.size(), kMostListed))) {
+    lines.push_back({Bare(column), classes != nullptr ? fmt::format("{: .4f}", loss)
+                                                      : fmt::format("{: .4g}", loss)});
+  }
+  if (verdict.columns.size() > kMostListed)
+    lines.push_back({fmt::format("and {} more", verdict.columns.size() - kMostListed)});
+  return text + '\n' + FormatTable(lines);
+}
+
+Json DetailsJson(const Verdict& verdict) {
+  Json json = Json::object();
+  if (const auto* classes = std::get_if<ClassScorecard>(&verdict.card)) json = JsonOf(*classes);
+  if (const auto* amounts = std::get_if<AmountScorecard>(&verdict.card)) json = JsonOf(*amounts);
+  for (const auto& [column, loss] : verdict.columns)
+    json["importance"].push_back({{"column", column}, {"score_lost", loss}});
+  return json;
+}
+
+}  // namespace lamina

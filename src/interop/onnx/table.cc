@@ -1,0 +1,186 @@
+// What table/encoder.h describes, as a graph. Each input is [batch, 1].
+#include <cmath>
+#include <numeric>
+
+#include "base/log.h"
+#include "interop/onnx/layers.h"
+#include "table/encoder.h"
+
+namespace lamina::exporting {
+namespace {
+
+// A graph cannot fold case, so it knows the usual forms.
+std::vector<std::string> FormsOf(std::string_view text) {
+  std::vector<std::string> forms(4, std::string(text));
+  std::ranges::transform(text, forms[1].begin(), [](unsigned char c) { return std::tolower(c); });
+  std::ranges::transform(text, forms[2].begin(), [](unsigned char c) { return std::toupper(c); });
+  if (!text.empty()) forms[3] = forms[2][0] + forms[1].substr(1);
+  return forms;
+}
+
+class TableExporter {
+ public:
+  TableExporter(Graph& graph, const TableProto& table) : graph_(graph), table_(table) {}
+
+  Value Run() {
+    // All come first, so that no other value takes a column's name.
+    std::vector<std::vector<Value>> inputs;
+    for (const FoundColumnProto& column : table_.found().column())
+      inputs.push_back(AddInputs(column));
+    for (auto own = inputs.begin(); const FoundColumnProto& column : table_.found().column()) {
+      graph_.set_scope(column.name());
+      if (column.kind() == NUMBER && std::abs(column.mean()) * 0x1p-24 > 1e-4 * column.std()) {
+        Warn(
+            "column {} varies so little beside its size that an fp32 input blurs it, so answers "
+            "may differ from predict's",
+            Shown(column.name()));
+      }
+      Encode(column, *own++);
+    }
+    return graph_.Op("Concat", features_, {{"axis", int64_t{1}}});
+  }
+
+ private:
+  std::vector<Value> AddInputs(const FoundColumnProto& column) {
+    if (column.kind() != DATE)
+      return {graph_.Input(column.name(), column.kind() == NUMBER ? Graph::kFloat : Graph::kString,
+                           {1})};
+    std::vector<Value> parts;
+    for (const char* part : {".year", ".month", ".day"})
+      parts.push_back(graph_.Input(column.name() + part, Graph::kFloat, {1}));
+    if (column.has_time())
+      parts.push_back(graph_.Input(column.name() + ".hour", Graph::kFloat, {1}));
+    return parts;
+  }
+
+  void Encode(const FoundColumnProto& column, const std::vector<Value>& inputs) {
+    const Value value = column.kind() == CATEGORY  ? LookUpCategory(column, inputs[0])
+                        : column.kind() == BOOLEAN ? LookUpBoolean(inputs[0])
+                        : column.kind() == DATE    ? WholeDays(inputs)
+                                                   : WithoutCodes(inputs[0]);
+    const Value missing = graph_.Op("IsNaN", {value});
+    if (column.kind() == CATEGORY) {
+      if (column.category_size() > 0) AddOneHot(value, 0, column.category_size());
+    } else {
+      const Value exact =
+          column.kind() == DATE ? ExactDays(inputs, value) : graph_.Cast(value, Graph::kDouble);
+      AddNumber(column, graph_.Op("Where", {missing, graph_.Double(column.fill()), exact}));
+    }
+    if (column.kind() == DATE) AddCalendar(inputs, value);
+    if (column.has_gaps()) features_.push_back(graph_.Cast(missing, Graph::kFloat));
+  }
+
+  Value LookUp(const Value& text, const std::map<std::string, float>& values, float otherwise) {
+    std::vector<std::string> keys;
+    std::vector<float> numbers;
+    for (const auto& [key, number] : values) {
+      keys.push_back(key);
+      numbers.push_back(number);
+    }
+    return graph_.Op(
+        "LabelEncoder", {text},
+        {{"keys_strings", keys}, {"values_floats", numbers}, {"default_float", double{otherwise}}});
+  }
+
+  static void AddForms(std::string_view text, float value, std::map<std::string, float>& values) {
+    for (const std::string& form : FormsOf(text)) values.emplace(form, value);
+  }
+
+  Value LookUpCategory(const FoundColumnProto& column, const Value& text) {
+    std::map<std::string, float> values;
+    for (int i = 0; i < column.category_size(); ++i)
+      AddForms(column.category(i), static_cast<float>(i), values);
+    for (const std::string& code : table_.missing()) AddForms(code, NAN, values);
+    for (const std::string_view word : MissingWords()) AddForms(word, NAN, values);
+    values.emplace("NaN", NAN);
+    return LookUp(text, values, -1);
+  }
+
+  Value LookUpBoolean(const Value& text) {
+    std::map<std::string, float> values;
+    for (const bool truth : {false, true}) {
+      for (const std::string_view word : BooleanWords(truth)) AddForms(word, truth ? 1 : 0, values);
+    }
+    return LookUp(text, values, NAN);
+  }
+
+  Value WithoutCodes(Value number) {
+    for (const MissingCodes codes(table_); const double code : codes.numbers()) {
+      number = graph_.Op(
+          "Where", {graph_.Op("Equal", {number, graph_.Float(code)}), graph_.Float(NAN), number});
+    }
+    return number;
+  }
+
+  Value Affine(const Value& x, double factor, double shift) {
+    return graph_.Op("Add", {graph_.Op("Mul", {x, graph_.Float(factor)}), graph_.Float(shift)});
+  }
+  Value Quotient(const Value& x, double divisor) {
+    return graph_.Op("Floor", {graph_.Op("Div", {x, graph_.Float(divisor)})});
+  }
+
+  // Counting years from March puts each leap day last. fp32 holds every whole number on the way.
+  Value WholeDays(const std::vector<Value>& date) {
+    constexpr double kBefore1970 = 719'469;
+    const Value early = graph_.Cast(graph_.Op("Less", {date[1], graph_.Float(3)}), Graph::kFloat);
+    const Value year = graph_.Op("Sub", {date[0], early});
+    const Value month = graph_.Op("Add", {date[1], Affine(early, 12, -3)});
+    return graph_.Op("Sum", {Affine(year, 365, -kBefore1970), Quotient(year, 4),
+                             graph_.Op("Neg", {Quotient(year, 100)}), Quotient(year, 400),
+                             Quotient(Affine(month, 153, 2), 5), date[2]});
+  }
+
+  Value ExactDays(const std::vector<Value>& date, const Value& whole) {
+    Value days = graph_.Cast(whole, Graph::kDouble);
+    if (date.size() < 4) return days;
+    return graph_.Op(
+        "Add", {days, graph_.Op("Div", {graph_.Cast(date[3], Graph::kDouble), graph_.Double(24)})});
+  }
+
+  void AddCalendar(const std::vector<Value>& date, const Value& days) {
+    const Value since_monday = Affine(days, 1, 3);
+    AddOneHot(date[1], 1, 12);
+    AddOneHot(graph_.Op("Sub", {since_monday, Affine(Quotient(since_monday, 7), 7, 0)}), 0, 7);
+    if (date.size() > 3) AddOneHot(graph_.Op("Floor", {date[3]}), 0, 24);
+  }
+
+  void AddOneHot(const Value& number, int first, int count) {
+    std::vector<float> choices(count);
+    std::iota(choices.begin(), choices.end(), first);
+    features_.push_back(
+        graph_.Cast(graph_.Op("Equal", {number, graph_.Constant(Blob::From({count}, choices))}),
+                    Graph::kFloat));
+  }
+
+  void AddNumber(const FoundColumnProto& column, const Value& x) {
+    const auto share = [&](const Value& from, const Value& span) {
+      return graph_.Cast(graph_.Op("Div", {graph_.Op("Sub", {x, from}), span}), Graph::kFloat);
+    };
+    const Value z =
+        graph_.Op("Clip", {share(graph_.Double(column.mean()), graph_.Double(column.std())),
+                           graph_.Float(-kLargestZ), graph_.Float(kLargestZ)});
+    const Value base = Affine(graph_.Op("Mul", {z, z}), 1 / (kLinearRange * kLinearRange), 1);
+    features_.push_back(graph_.Op("Div", {z, graph_.Op("Sqrt", {graph_.Op("Sqrt", {base})})}));
+    if (column.edge_size() < 2) return;
+    const std::vector<double> lows(column.edge().begin(), column.edge().end() - 1);
+    std::vector<double> spans;
+    for (int i = 1; i < column.edge_size(); ++i)
+      spans.push_back(column.edge(i) - column.edge(i - 1));
+    const Shape bins{std::ssize(lows)};
+    features_.push_back(graph_.Op("Clip", {share(graph_.Constant(Blob::From(bins, lows)),
+                                                 graph_.Constant(Blob::From(bins, spans))),
+                                           graph_.Float(0), graph_.Float(1)}));
+  }
+
+  Graph& graph_;
+  const TableProto& table_;
+  std::vector<Value> features_;
+};
+
+}  // namespace
+
+Value ExportTable(Graph& graph, const TableProto& table) {
+  return TableExporter(graph, table).Run();
+}
+
+}  // namespace lamina::exporting

@@ -1,0 +1,90 @@
+// How layers offer the planner faster forms of themselves.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "lamina/layer.h"
+#include "ops/update.h"
+#include "runtime/declaration.h"
+
+namespace lamina {
+
+// Layers, already set up, of which each is the only reader of the one before, as its first source.
+// An explicit kCudnn* type is never in one.
+struct Chain {
+  static constexpr int kLongest = 32;
+
+  struct Entry {
+    const Layer* layer;
+    const LayerProto* conf;
+    bool output_is_read;
+    const Declaration* declared;
+    bool learns;  // This is a train net, and none of its params is frozen.
+  };
+  std::vector<Entry> entries;
+  DType dtype = DType::kFloat32;  // That they all compute in.
+  // This is a train net, and the first layer's first source depends on a param that may change.
+  bool source_is_trainable = false;
+
+  // Null unless the chain has an L at that position.
+  template <class L>
+  const L* At(size_t position) const {
+    return position < entries.size() ? dynamic_cast<const L*>(entries[position].layer) : nullptr;
+  }
+};
+
+// A rule that swaps the head of a chain for one ordinary layer. That layer is set up with the first
+// one's settings. It has the sources that the chain does not make itself, all its params in order,
+// and the outputs and metrics of the last layer that it replaces.
+class Fusion : public Component {
+ public:
+  static constexpr std::string_view kFamily = "fusion";
+
+  struct Replacement {
+    int count = 0;  // Of the layers that it replaces; 0 if the rule does not apply.
+    std::unique_ptr<Layer> layer{};
+    bool preferred = false;  // To another that replaces as many.
+  };
+  virtual Replacement Match(const Chain& chain) const = 0;
+};
+
+// The rules that only a GPU has.
+inline constexpr const char* kMlpFusion = "fuse_mlp";
+inline constexpr const char* kRecurrenceFusion = "fuse_recurrence";
+
+// A layer that can take a step of plain SGD inside the product that makes a param's gradient.
+class DescendingLayer {
+ public:
+  // If it agrees, param_grad(param) is the param itself from then on, and the layer adds
+  // StepRecord::minus_rate times the gradient to it, after its last read of the param.
+  virtual bool DescendInPlace(int param) = 0;
+
+ protected:
+  ~DescendingLayer() = default;
+};
+
+// A layer that can apply any built-in updater's rule in the kernel that makes its params'
+// gradients.
+class UpdatingLayer {
+ public:
+  // From then on, it updates that param, and its histories in `task`, in place of writing a
+  // gradient. It also does the update's watch over the metrics. The chunk lacks its offset.
+  virtual void UpdateInPlace(int param, const UpdateTask& task, const UpdateChunk& chunk) = 0;
+
+ protected:
+  ~UpdatingLayer() = default;
+};
+
+// A layer of one source that can add that one's gradient to another.
+class AddingLayer {
+ public:
+  // If it agrees, source_grad(0) holds a gradient already, and the layer adds its own to it.
+  virtual bool AddSourceGradient() = 0;
+
+ protected:
+  ~AddingLayer() = default;
+};
+
+}  // namespace lamina

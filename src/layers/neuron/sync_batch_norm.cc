@@ -1,0 +1,58 @@
+#include "layers/neuron/sync_batch_norm.h"
+
+#include "ops/shard_kernels.h"
+#include "runtime/declaration.h"
+#include "runtime/step_record.h"
+
+namespace lamina {
+
+PooledBatchNorm::PooledBatchNorm(SetupContext& net, int64_t channels)
+    : ranks_(DeclarationOf(net).setting.ranks),
+      pairs_(net.AddScratch({{2, channels}, RealType(net.dtype())})),
+      moments_(net.AddScratch({{2, channels}, DType::kFloat64})) {}
+
+// The pairs stand in for the stored statistics. With a momentum of 1 they become those of this
+// rank's rows, and once they are those of all, the kernels apply them.
+void PooledBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const {
+  const NormKernels& norms = KernelsOf<NormKernels>(pass.device());
+  const ShareKernels& shares = KernelsOf<ShareKernels>(pass.device());
+  const Blob& pairs = pass.buffer(pairs_);
+  const Blob& moments = pass.buffer(moments_);
+  BatchNormTask half = task;
+  half.running_mean = pairs.Rows(0, 1);
+  half.running_var = pairs.Rows(1, 1);
+  half.momentum = 1;
+  half.writes = false;
+  pairs.Zero();
+  norms.BatchNorm(half);
+
+  shares.ToMoments(task, pairs, moments);
+  ranks_->reducer().Sum(moments);
+  shares.FromMoments(task, moments, pairs);
+
+  half.from_batch = false;
+  half.writes = true;
+  norms.BatchNorm(half);
+}
+
+// dx needs the means of the params' gradients over all rows. The kernels divide by this rank's
+// rows, so they get its share of the sums.
+void PooledBatchNorm::Backward(BatchNormTask task, const Pass& pass) const {
+  const NormKernels& norms = KernelsOf<NormKernels>(pass.device());
+  const Blob& pairs = pass.buffer(pairs_);
+  task.writes = false;
+  norms.BatchNormGradient(task);
+
+  pairs.Rows(0, 1).CopyFrom(task.weight_grad);
+  pairs.Rows(1, 1).CopyFrom(task.bias_grad);
+  ranks_->reducer().Sum(pairs);
+  KernelsOf<ShareKernels>(pass.device()).Weigh(&RecordOf(*pass.step()).share_of_pass, false, pairs);
+
+  task.weight_grad = pairs.Rows(0, 1);
+  task.bias_grad = pairs.Rows(1, 1);
+  task.sums = false;
+  task.writes = true;
+  norms.BatchNormGradient(task);
+}
+
+}  // namespace lamina

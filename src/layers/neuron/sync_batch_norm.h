@@ -1,0 +1,23 @@
+// Batch norm over the rows of all ranks. It runs the usual kernels in two halves, and between them
+// the ranks add up two numbers for each channel.
+#pragma once
+
+#include "lamina/layer.h"
+#include "ops/norm_kernels.h"
+#include "runtime/ranks.h"
+
+namespace lamina {
+
+class PooledBatchNorm {
+ public:
+  PooledBatchNorm(SetupContext& net, int64_t channels);
+
+  void Forward(const BatchNormTask& task, const Pass& pass) const;
+  void Backward(BatchNormTask task, const Pass& pass) const;
+
+ private:
+  Ranks* ranks_;
+  int pairs_, moments_;  // Buffers of [2, channels]: real, and fp64.
+};
+
+}  // namespace lamina

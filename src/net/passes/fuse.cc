@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "layers/fusion.h"
+#include "net/plan.h"
+#include "net/variant.h"
+
+namespace lamina {
+namespace {
+
+class Fuser {
+ public:
+  explicit Fuser(Plan& plan)
+      : plan_(plan), readers_(plan.tensors.size()), trainable_(FindTrainable(plan)) {
+    for (int i = 0; i < std::ssize(plan.nodes); ++i) {
+      if (!plan.nodes[i].live()) continue;
+      for (const int source : plan.nodes[i].sources) readers_[source].push_back(i);
+    }
+    if (plan.result != kNoTensor) readers_[plan.result].push_back(kCaller);
+  }
+
+  // At each layer, the rule that replaces the most wins.
+  void Run() {
+    const DeviceKind device = plan_.options.setting.device->kind();
+    std::vector<std::pair<std::string, std::unique_ptr<Fusion>>> rules;
+    for (const std::string& name : Registry::Global().Names<Fusion>(device)) {
+      if (!plan_.options.Enabled(name)) continue;
+      rules.emplace_back(name, Registry::Global().Create<Fusion>(name, device));
+    }
+    for (int head = 0; head < std::ssize(plan_.nodes); ++head) {
+      std::vector<int> members = ChainFrom(head);
+      if (members.empty()) continue;
+      const Chain chain = Describe(members);
+      Fusion::Replacement best;
+      std::string best_name;
+      for (const auto& [name, rule] : rules) {
+        if (Fusion::Replacement match = rule->Match(chain);
+            match.count > best.count || (match.count == best.count && match.preferred)) {
+          best = std::move(match);
+          best_name = name;
+        }
+      }
+      members.resize(best.count);
+      if (!members.empty()) Replace(members, std::move(best.layer), best_name);
+    }
+  }
+
+ private:
+  static constexpr int kCaller = -1;
+
+  bool MayFuse(int i) const {
+    if (i == kCaller) return false;
+    const Node& node = plan_.nodes[i];
+    return node.live() && node.computes() && node.fusion.empty() && !node.on_host &&
+           node.declared.setting.dtype == plan_.options.setting.dtype &&
+           !IsCudnnType(node.spec->type);
+  }
+
+  std::vector<int> ChainFrom(int i) const {
+    std::vector<int> members;
+    while (MayFuse(i) && std::ssize(members) < Chain::kLongest) {
+      members.push_back(i);
+      const Node& node = plan_.nodes[i];
+      if (node.outputs.size() != 1 || readers_[node.outputs[0]].size() != 1) break;
+      i = readers_[node.outputs[0]][0];
+      if (i != kCaller && plan_.nodes[i].sources[0] != node.outputs[0]) break;
+    }
+    return members;
+  }
+
+  Chain Describe(const std::vector<int>& members) const {
+    Chain chain;
+    chain.dtype = plan_.options.setting.dtype;
+    for (const int i : members) {
+      const Node& node = plan_.nodes[i];
+      const bool read = std::any_of(node.outputs.begin(), node.outputs.end(),
+                                    [&](int output) { return !readers_[output].empty(); });
+      const bool learns =
+          plan_.spec.phase == Phase::kTrain && std::ranges::all_of(node.params, &Param::may_change);
+      chain.entries.push_back({node.layer.get(), &node.spec->conf, read, &node.declared, learns});
+    }
+    chain.source_is_trainable = trainable_[plan_.Root(plan_.nodes[members[0]].sources[0])];
+    return chain;
+  }
+
+  // The new layer takes the last one's place, where all of its sources are ready.
+  void Replace(const std::vector<int>& members, std::unique_ptr<Layer> layer,
+               const std::string& rule) {
+    Node fused;
+    for (const int i : members) {
+      Node& node = plan_.nodes[i];
+      const bool first = i == members.front();
+      fused.name += (first ? "" : "+") + node.name;
+      fused.sources.insert(fused.sources.end(), node.sources.begin() + (first ? 0 : 1),
+                           node.sources.end());
+      fused.params.insert(fused.params.end(), node.params.begin(), node.params.end());
+      node.state = Node::State::kAbsorbed;
+      plan_.summaries[i].node = members.back();
+    }
+    Node& last = plan_.nodes[members.back()];
+    fused.spec = last.spec;
+    fused.outputs = last.outputs;
+    const Layer& made = *layer;
+    fused.variant = ClassName(typeid(made));
+    fused.fusion = rule;
+    fused.declared.setting = last.declared.setting;
+    fused.layer = std::move(layer);
+    Declare(plan_, fused, *plan_.nodes[members.front()].spec);
+    last = std::move(fused);
+  }
+
+  Plan& plan_;
+  std::vector<std::vector<int>> readers_;
+  std::vector<bool> trainable_;
+};
+
+}  // namespace
+
+void Fuse(Plan& plan) {
+  if (plan.options.Enabled(kFusePass)) Fuser(plan).Run();
+}
+
+}  // namespace lamina

@@ -1,0 +1,230 @@
+#include <map>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "layers/connection/change_layout.h"
+#include "layers/input/store_input.h"
+#include "net/plan.h"
+#include "net/variant.h"
+#include "runtime/dispatch.h"
+
+namespace lamina {
+namespace {
+
+// The layers whose outputs must not be narrowed in a 16-bit job: the one that the caller reads,
+// and those that make ids or carry them to an embedding.
+std::vector<bool> FindExact(const Plan& plan) {
+  const std::vector<LayerSpec>& layers = plan.spec.layers;
+  std::vector<bool> exact(layers.size());
+  for (size_t i = layers.size(); i-- > 0;) {
+    const LayerType type = layers[i].conf.type();
+    exact[i] = exact[i] || type == kArgSort;
+    if (type == kArgSort) continue;
+    if (!exact[i] && type != kEmbedding && type != kOneHot) continue;
+    for (const Link& source : layers[i].sources) exact[source.layer] = true;
+  }
+  if (plan.options.result) exact[plan.options.result->layer] = true;
+  return exact;
+}
+
+const char* LabelAdvice(LayerType input) {
+  if (input == kImageFolderInput)
+    return "put its images in a folder for each class, or add labels to its list";
+  return input == kRecordInput || input == kCSVInput ? "see its has_label"
+                                                     : "give that a label_path";
+}
+
+class Builder {
+ public:
+  explicit Builder(Plan& plan) : plan_(plan), exact_(FindExact(plan)) {}
+
+  void Run() {
+    for (const LayerSpec& spec : plan_.spec.layers) Add(spec, exact_[made_.size()]);
+    if (const std::optional<Link>& result = plan_.options.result) {
+      const Node& node = *made_[result->layer];
+      if (result->output >= std::ssize(node.outputs))
+        Fail("{}: it has no such output", node.spec->place);
+      plan_.result = InLayout(node.outputs[result->output], Layout::kPlanar, *node.spec);
+    }
+  }
+
+ private:
+  void Add(const LayerSpec& spec, bool exact) {
+    Node node;
+    node.spec = &spec;
+    node.name = spec.name();
+    Setting wanted = plan_.options.setting;
+    // An fp16 loss's gradient could underflow before it was scaled.
+    const bool scaled = wanted.dtype == DType::kFloat16 && spec.role == Role::kLoss;
+    if (exact || scaled) wanted.dtype = RealType(wanted.dtype);
+    At(spec.place, [&] {
+      if (spec.role == Role::kInput) ConnectData(node);
+      for (const Link& link : spec.sources) node.sources.push_back(SourceTensor(link));
+      ChooseVariant(node, spec.role == Role::kInput ? StoreInputLayer::kType : spec.type, wanted);
+    });
+    Declare(plan_, node, spec);
+    for (int& source : node.sources) source = InLayout(source, node.declared.source_layout, spec);
+    made_.push_back(&Append(std::move(node), exact));
+  }
+
+  int SourceTensor(const Link& link) const {
+    const Node& from = *made_[link.layer];
+    const int outputs = static_cast<int>(from.outputs.size());
+    if (link.output == Link::kLabels && outputs < 2) {
+      Fail("it needs labels, and input layer \"{}\" has none; {}", from.name,
+           LabelAdvice(from.spec->conf.type()));
+    }
+    const int output = link.output < 0 ? outputs - 1 : link.output;
+    if (output >= outputs) {
+      Fail("it reads output {} of layer \"{}\", which has {}; see its srclayers", output, from.name,
+           Plural(outputs, "output"));
+    }
+    return from.outputs[output];
+  }
+
+  void ConnectData(Node& node) {
+    const int input = inputs_++;
+    const DataSpec& data = plan_.inputs[input];
+    node.sources.push_back(
+        plan_.Add({.spec = data.features, .home = Tensor::Home::kData, .input = input}));
+    if (!data.labels) return;
+    node.sources.push_back(plan_.Add(
+        {.spec = *data.labels, .home = Tensor::Home::kData, .input = input, .labels = true}));
+  }
+
+  static void ChooseVariant(Node& node, const std::string& type, const Setting& wanted) {
+    Variant variant = MakeVariant(type, wanted);
+    node.layer = std::move(variant.layer);
+    node.variant = variant.class_name;
+    node.on_host = variant.setting.device != wanted.device;
+    node.declared.setting = variant.setting;
+  }
+
+  // `tensor`, or a copy of it in that layout, which all who want one share.
+  int InLayout(int tensor, Layout layout, const LayerSpec& reader) {
+    const Tensor given = plan_.tensors[tensor];
+    if (given.layout == layout || !LayoutMatters(given.spec.shape) ||
+        !IsFloating(given.spec.dtype)) {
+      return tensor;
+    }
+    if (copies_.contains(tensor)) return copies_[tensor];
+    LayerSpec& spec = plan_.inserted.emplace_back(
+        LayerSpec{{}, reader.index, ChangeLayoutLayer::kType, Role::kOther, reader.place});
+    spec.conf.set_name(layout == Layout::kPlanar ? "(to NCHW)" : "(to NHWC)");
+    Node node;
+    node.spec = &spec;
+    node.name = spec.name();
+    node.sources = {tensor};
+    Setting setting = plan_.options.setting;
+    setting.dtype = given.spec.dtype;
+    ChooseVariant(node, spec.type, setting);
+    Declare(plan_, node, spec);
+    return copies_[tensor] = Append(std::move(node), true).outputs[0];
+  }
+
+  // Between layers, features have the job's type, whatever each computes in. Targets are not
+  // narrowed.
+  Node& Append(Node node, bool exact) {
+    LayerSummary summary{.spec = node.spec, .node = static_cast<int>(plan_.nodes.size())};
+    const bool input = node.spec->role == Role::kInput;
+    for (auto [spec, view_of] : node.declared.outputs) {
+      const bool labels = input && !node.outputs.empty();
+      if (spec.dtype == node.declared.setting.dtype && !labels && !exact) {
+        spec.dtype = plan_.options.setting.dtype;
+      }
+      const int id =
+          view_of ? plan_.AddView(node.sources[*view_of], spec.shape) : plan_.Add({spec});
+      plan_.tensors[id].layout =
+          spec.shape.rank() > 2 ? node.declared.output_layout : Layout::kPlanar;
+      if (input) {
+        plan_.tensors[id].input = inputs_ - 1;
+        plan_.tensors[id].labels = labels;
+      }
+
+      node.outputs.push_back(id);
+      summary.shapes.push_back(spec.shape);
+    }
+    if (node.spec->conf.type() == kSlice) TraceCells(node);
+    plan_.summaries.push_back(std::move(summary));
+    return plan_.nodes.emplace_back(std::move(node));
+  }
+
+  // So that ids and labels are checked where they are read from, however they are cut up.
+  void TraceCells(const Node& slice) {
+    const Tensor& whole = plan_.tensors[slice.sources[0]];
+    if (whole.input < 0) return;
+    const Shape& shape = whole.spec.shape;
+    const int axis = (slice.spec->conf.slice_conf().slice_dim() + shape.rank()) % shape.rank();
+    const int64_t inner = shape.Count(axis + 1, shape.rank());
+    int64_t begin = 0;
+    for (const int output : slice.outputs) {
+      Tensor& part = plan_.tensors[output];
+      part.input = whole.input;
+      part.labels = whole.labels;
+      if (axis == 0) part.cells = whole.cells;
+      const int64_t run = part.spec.shape[axis] * inner;
+      for (int64_t i = 0; axis > 0 && i < part.spec.shape.row_size(); ++i) {
+        const int64_t cell = i / run * shape[axis] * inner + begin + i % run;
+        part.cells.push_back(whole.cells.empty() ? cell : whole.cells[cell]);
+      }
+      begin += run;
+    }
+  }
+
+  Plan& plan_;
+  std::vector<bool> exact_;
+  std::vector<const Node*> made_;  // For each layer of the spec.
+  std::map<int, int> copies_;
+  int inputs_ = 0;
+};
+
+void FindParams(Plan& plan, ParamStore& store) {
+  std::vector<ParamStore::Request> requests;
+  std::vector<size_t> askers;
+  for (size_t n = 0; n < plan.nodes.size(); ++n) {
+    const Node& node = plan.nodes[n];
+    const std::vector<Declaration::Param>& declared = node.declared.params;
+    if (node.spec->conf.param_size() > std::ssize(declared)) {
+      Fail("{}: the job gives settings for {}, and the layer has {}", node.spec->place,
+           Plural(node.spec->conf.param_size(), "param"), declared.size());
+    }
+    for (int i = 0; i < std::ssize(declared); ++i) requests.push_back({node.spec, i, &declared[i]});
+    askers.resize(requests.size(), n);
+  }
+  const std::vector<Param*> params = store.Resolve(requests, plan.options.learns);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    plan.nodes[askers[i]].params.push_back(params[i]);
+    if (params[i]->place == requests[i].layer->place && !params[i]->state) {
+      plan.summaries[askers[i]].params += params[i]->shape.size();
+    }
+  }
+}
+
+}  // namespace
+
+void Declare(const Plan& plan, Node& node, const LayerSpec& spec) {
+  const bool input = spec.role == Role::kInput;
+  const Tensor& first = plan.tensors[node.sources[0]];
+  // All input layers draw the same numbers, so that their rows stay together when shuffled.
+  node.declared = {node.declared.setting,
+                   input ? "" : spec.name(),
+                   {},
+                   first.layout,
+                   input && plan.options.streamed.contains(first.input)};
+  std::string shapes;
+  for (const int source : node.sources) {
+    BlobSpec& seen = node.declared.sources.emplace_back(plan.tensors[source].spec);
+    if (IsFloating(seen.dtype) && !input) seen.dtype = node.declared.setting.dtype;
+    shapes += (shapes.empty() ? "" : " and ") + plan.tensors[source].spec.shape.ToString();
+  }
+  SetupContext context(node.declared);
+  At(fmt::format("{}, given {}", spec.place, shapes),
+     [&] { node.layer->Setup(spec.conf, context); });
+}
+
+void SetUpLayers(Plan& plan, ParamStore& params) {
+  Builder(plan).Run();
+  FindParams(plan, params);
+}
+
+}  // namespace lamina

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "lamina/data_reader.h"
+#include "runtime/kernels.h"
+#include "runtime/row_order.h"
+
+namespace lamina {
+
+// Gathers a batch of [channels, height, width] images, each cut out of the padded original.
+struct ImageGatherTask {
+  // What was drawn for one image.
+  struct Draw {
+    int64_t row;
+    int32_t top, left;  // Of the cut, in the original.
+    int32_t hole_top, hole_left;
+    bool mirrored;
+  };
+
+  RowOrder order;
+  int64_t channels = 1;
+  int64_t height = 0, width = 0;
+  int64_t out_height = 0, out_width = 0;
+  bool at_random = false;  // Otherwise the cut is the middle, and the next three have no effect.
+  int64_t pad = 0;
+  bool mirror = false;
+  int64_t cutout = 0;
+  const double* scaling = nullptr;  // On the device: each channel's mean, and 1 / its deviation.
+  // If they are set, these are real, and stand in for those with a number for each pixel of each
+  // channel.
+  const void* means = nullptr;
+  const void* deviations = nullptr;
+  // If it is not 0, a label is this many planes of an image's size, and is cut as its image is.
+  int64_t label_planes = 0;
+};
+
+class InputKernels : public Component {
+ public:
+  static constexpr std::string_view kFamily = "input kernels";
+
+  // `draws` is scratch, with a Draw for each row. Both blobs of labels may be empty.
+  virtual void GatherImages(const ImageGatherTask& task, const StepInfo* step, const Dataset& data,
+                            const Blob& draws, const Dataset& batch) const = 0;
+  // The same from a batch, whose order stays, with no padding and no cutout; and its gradient.
+  virtual void CutImages(const ImageGatherTask& task, const StepInfo* step, const Blob& x,
+                         const Blob& draws, const Blob& y) const = 0;
+  virtual void CutImagesGradient(const ImageGatherTask& task, const Blob& dy, const Blob& draws,
+                                 const Blob& dx) const = 0;
+};
+
+}  // namespace lamina

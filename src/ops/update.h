@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "lamina/blob.h"
+#include "lamina/registry.h"
+#include "ops/update_rule.h"
+#include "runtime/kernels.h"
+
+namespace lamina {
+
+// One update of every param. All blobs are on the device.
+struct UpdateTask {
+  static constexpr int kNormParts = 256;
+
+  UpdateRule rule;
+  Blob chunks;  // UpdateChunks, as bytes.
+  Blob values;  // These are flat, and laid out alike.
+  Blob grads;
+  Blob rounded;     // The values in a 16-bit type, for a job that computes in one; else empty.
+  Blob loss_scale;  // As in ParamStore. Only a GPU has one.
+  std::vector<Blob> histories;
+  Blob norm_parts;  // Scratch: kNormParts of fp64.
+  Blob metrics;     // The train net's.
+  // One int64, which stays at -1 until a step leaves a weight, a history or a metric not finite.
+  Blob first_bad_step;
+
+  // Null if the rule keeps fewer.
+  template <class T>
+  T* history(size_t i) const {
+    return i < histories.size() ? histories[i].data<T>() : nullptr;
+  }
+  int64_t num_chunks() const { return chunks.bytes() / static_cast<int64_t>(sizeof(UpdateChunk)); }
+};
+
+// An update in which each weight depends on its own gradient alone. The task has its rule at once,
+// and its blobs before the first step.
+struct LocalUpdate {
+  const UpdateTask* task;
+  double weight_decay;
+};
+
+class UpdateKernel : public Component {
+ public:
+  static constexpr std::string_view kFamily = "update kernel";
+
+  virtual void Run(const UpdateTask& task, const StepRecord* step) = 0;
+};
+
+}  // namespace lamina

@@ -1,0 +1,170 @@
+#include "optim/updater.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "base/fail.h"
+#include "base/log.h"
+#include "job/settings.h"
+#include "optim/user_update.h"
+
+namespace lamina {
+namespace {
+
+// The rule, and which block of settings it reads.
+std::pair<UpdateRule, std::string> RuleOf(const UpdaterProto& conf) {
+  using R = UpdateRule;
+  const AdamProto& adam = conf.type() == kAdamMax ? conf.adammax_conf() : conf.adam_conf();
+  switch (conf.type()) {
+    case kSGD:
+      return {{conf.momentum() == 0 ? R::kDescent : R::kMomentum, conf.momentum()}, ""};
+    case kNesterov:
+      return {{R::kNesterov, conf.momentum()}, ""};
+    case kAdaGrad:
+      return {{R::kAdaGrad}, ""};
+    case kRMSProp:
+      return {{R::kRmsProp, conf.rmsprop_conf().rho()}, "rmsprop_conf"};
+    case kAdaDelta:
+      return {{R::kAdaDelta, conf.adadelta_conf().rho()}, "adadelta_conf"};
+    case kAdam:
+      return {{R::kAdam, adam.beta1(), adam.beta2()}, "adam_conf"};
+    case kAdamW:
+      return {{R::kAdamW, adam.beta1(), adam.beta2()}, "adam_conf"};
+    case kAdamMax:
+      return {{R::kAdaMax, adam.beta1(), adam.beta2()}, "adammax_conf"};
+    case kUserUpdater:
+      break;
+  }
+  Fail("the job needs an updater with a type, such as updater {{ type: kAdam }}");
+}
+
+Blob ChunksOf(const ParamStore& params, double weight_decay) {
+  std::vector<UpdateChunk> chunks;
+  for (const Param& param : params.params()) {
+    if (param.update != Param::Update::kByUpdater) continue;
+    UpdateChunk chunk = WholeChunk(param, weight_decay);
+    for (int64_t left = chunk.count; left > 0; left -= chunk.count, chunk.offset += chunk.count) {
+      chunk.count = std::min<int64_t>(left, UpdateChunk::kLength);
+      chunks.push_back(chunk);
+    }
+  }
+  Blob blob({std::ssize(chunks), sizeof(UpdateChunk)}, DType::kUInt8, params.values().device());
+  blob.device().Copy(blob.raw(), chunks.data(), blob.bytes());
+  return blob;
+}
+
+}  // namespace
+
+ParamUpdater::ParamUpdater(const Job& job, const Setting& setting)
+    : weight_decay_(job.proto().updater().weight_decay()) {
+  const JobProto& whole = job.proto();
+  if (!whole.has_updater() && whole.train_steps() == 0 && whole.epochs() == 0) return;
+  const UpdaterProto& conf = whole.updater();
+  place_ = fmt::format("{}: updater ({})", job.Where("updater"), TypeOf(conf));
+  if (conf.has_user_type()) {
+    At(place_, [&] { ChooseUsers(conf, setting); });
+  } else {
+    ChooseBuiltIn(job);
+  }
+  ReadClipping(conf);
+}
+
+void ParamUpdater::ChooseBuiltIn(const Job& job) {
+  const UpdaterProto& conf = job.proto().updater();
+  const auto [rule, block] = At(job.Where("updater"), [&] { return RuleOf(conf); });
+  WarnOfUnreadBlocks(conf, {.settings = {block}}, place_);
+  const bool adaptive = conf.type() != kSGD && conf.type() != kNesterov;
+  if (adaptive ? conf.momentum() != 0 : conf.has_delta()) {
+    Warn("{}: {} has no effect on this type", place_, adaptive ? "momentum" : "delta");
+  }
+  task_.rule = rule;
+  task_.rule.epsilon = conf.delta();
+  num_histories_ = UpdateRule::Histories(rule.kind);
+}
+
+void ParamUpdater::ChooseUsers(const UpdaterProto& conf, const Setting& setting) {
+  built_in_ = false;
+  users_ = Registry::Global().Create<Updater>(conf.user_type());
+  if (!users_->Supports(RealType(setting.dtype))) {
+    Fail("it cannot compute in {}; change the job's precision", NameOf(RealType(setting.dtype)));
+  }
+  WarnOfUnreadBlocks(conf, Registry::Global().Find<Updater>(conf.user_type())->about, place_);
+  num_histories_ = users_->Setup(conf);
+  if (num_histories_ < 0) Fail("its Setup asks for {} histories", num_histories_);
+  if (setting.device->kind() == DeviceKind::kCpu) return;
+  Warn(
+      "{} runs on the host: each step stops the GPU for it, and copies all gradients one way and "
+      "all params both ways",
+      place_);
+}
+
+void ParamUpdater::ReadClipping(const UpdaterProto& conf) {
+  task_.rule.clip_norm = conf.clip_norm();
+  if (conf.clip_high() > conf.clip_low()) {
+    task_.rule.clip_low = conf.clip_low();
+    task_.rule.clip_high = conf.clip_high();
+    if (!conf.has_clip_low() || !conf.has_clip_high()) {
+      Warn("{}: the missing one of clip_low and clip_high is 0, so gradients keep one sign only",
+           place_);
+    }
+  } else if (conf.clip_low() != 0 || conf.clip_high() != 0) {
+    Warn("{}: clip_high is not above clip_low, so they have no effect", place_);
+  }
+}
+
+std::optional<LocalUpdate> ParamUpdater::local_update() const {
+  if (!built_in_ || task_.rule.clip_norm > 0) return std::nullopt;
+  return LocalUpdate{&task_, weight_decay_};
+}
+
+void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
+  Device& device = params.values().device();
+  task_.chunks = ChunksOf(params, weight_decay_);
+  task_.values = params.values();
+  task_.grads = params.grads();
+  task_.rounded = params.rounded();
+  task_.loss_scale = params.loss_scale();
+  for (int i = 0; i < num_histories_; ++i)
+    task_.histories.emplace_back(params.history_spec(), built_in_ ? device : Cpu());
+  task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);
+  task_.metrics = metrics;
+  task_.first_bad_step = Blob({1}, DType::kInt64, device);
+  ForgetBadStep();
+  const auto any = [&](Param::Update way) {
+    return std::ranges::count(params.params(), way, &Param::update) > 0;
+  };
+  using enum Param::Update;
+  if (any(kByLayer) && !any(kByUpdater) && !any(kInProduct)) return;
+  kernel_ = built_in_ ? Registry::Global().Create<UpdateKernel>(kBuiltIn, device.kind())
+                      : std::make_unique<UserUpdate>(std::move(users_), place_, params,
+                                                     task_.histories, weight_decay_);
+}
+
+Op ParamUpdater::op() const {
+  const auto run = [this](const StepRecord* step) {
+    if (kernel_) kernel_->Run(task_, step);
+  };
+  return {"update", run, !built_in_};
+}
+
+StepRecord ParamUpdater::Describe(StepRecord step, int64_t count, double learning_rate) const {
+  const auto t = static_cast<double>(count);
+  step.learning_rate = learning_rate;
+  step.first_correction = 1 / (1 - std::pow(task_.rule.first_decay, t));
+  step.second_correction = 1 / std::sqrt(1 - std::pow(task_.rule.second_decay, t));
+  step.minus_rate = static_cast<float>(-learning_rate);
+  return step;
+}
+
+std::optional<int64_t> ParamUpdater::FirstBadStep() const {
+  int64_t step = -1;
+  task_.first_bad_step.device().Copy(&step, task_.first_bad_step.raw(), sizeof step);
+  return step < 0 ? std::nullopt : std::optional(step);
+}
+
+void ParamUpdater::ForgetBadStep() const {
+  task_.first_bad_step.CopyFrom(Blob::From<int64_t>({1}, {-1}));
+}
+
+}  // namespace lamina

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lamina/job.h"
+#include "lamina/updater.h"
+#include "net/op.h"
+#include "net/params.h"
+#include "ops/update.h"
+
+namespace lamina {
+
+// The last op of a training step: it updates all params from their gradients, in one kernel.
+class ParamUpdater {
+ public:
+  // Allocates nothing. Throws Error if the settings are wrong.
+  ParamUpdater(const Job& job, const Setting& setting);
+
+  // Set if a layer may do the update in place.
+  std::optional<LocalUpdate> local_update() const;
+  // The flat buffers that the rule keeps from step to step.
+  int num_histories() const { return num_histories_; }
+  const Blob& history(int index) const { return task_.histories.at(index); }
+
+  // `metrics` are the train net's, which the update watches along with the params.
+  void Allocate(const ParamStore& params, const Blob& metrics);
+  Op op() const;
+  // Completes the record of a step that is update number `count` of this run, from 1.
+  StepRecord Describe(StepRecord step, int64_t count, double learning_rate) const;
+
+  // The first step after which something was not finite. Reading it waits for the device.
+  std::optional<int64_t> FirstBadStep() const;
+  void ForgetBadStep() const;
+
+ private:
+  void ChooseBuiltIn(const Job& job);
+  void ChooseUsers(const UpdaterProto& conf, const Setting& setting);
+  void ReadClipping(const UpdaterProto& conf);
+
+  std::string place_;
+  std::unique_ptr<Updater> users_;  // Until Allocate.
+  bool built_in_ = true;
+  int num_histories_ = 0;
+  UpdateTask task_;
+  double weight_decay_;
+  std::unique_ptr<UpdateKernel> kernel_;  // Null if layers do all the work.
+};
+
+}  // namespace lamina

@@ -1,0 +1,195 @@
+#include "report/error_analysis.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "net/replayer.h"
+
+namespace lamina {
+namespace {
+
+constexpr size_t kMostMistakes = 18;
+
+bool Judges(const Call& call) {
+  const LayerType type = call.node->spec->conf.type();
+  return type == kMSELoss || type == kEuclideanLoss ||
+         (!call.node->declared.class_labels.empty() && type != kSigmoidLoss);
+}
+
+// Unless they are probabilities already.
+void Normalize(std::span<float> scores) {
+  const auto [least, most] = std::ranges::minmax(scores);
+  if (least >= 0 && std::abs(std::reduce(scores.begin(), scores.end()) - 1) < 1e-3F) return;
+  float sum = 0;
+  for (float& score : scores) sum += score = std::exp(score - most);
+  for (float& score : scores) score /= sum;
+}
+
+class Examiner {
+ public:
+  Examiner(const NeuralNet& net, size_t judge, const JobProto& model)
+      : net_(net), judge_(judge), node_(*net.plan().calls[judge].node), input_(InputOf(model)) {}
+
+  Examination Run(int64_t most_batches) {
+    constexpr size_t kMostScores = 10'000'000;
+    constexpr size_t kMostTargets = 1'000'000;
+    std::vector<Op> ops;
+    for (size_t i = 0; i < judge_; ++i) {
+      if (net_.plan().calls[i].node->spec->role != Role::kOutput) ops.push_back(net_.ops()[i]);
+    }
+    Replayer replayer(ops, net_.device(), false);
+    const int64_t batches =
+        std::min(net_.batches().per_epoch(), most_batches > 0 ? most_batches : INT64_MAX);
+    int64_t batch = 0;
+    for (; batch < batches && scores_.size() < kMostScores && targets_.size() < kMostTargets;
+         ++batch) {
+      RunBatch(replayer, batch);
+      Collect(batch);
+    }
+    Examination result{batch == batches};
+    if (targets_.empty()) return result;
+    Classifies() ? JudgeClasses(result) : JudgeAmounts(result);
+    AddImages(result.worst);
+    return result;
+  }
+
+ private:
+  const LayerProto& InputOf(const JobProto& model) const {
+    const Plan& plan = net_.plan();
+    return model.neuralnet().layer(
+        plan.spec.Inputs()[std::max(plan.tensors[plan.Root(node_.sources[1])].input, 0)]->index);
+  }
+  bool Classifies() const { return !node_.declared.class_labels.empty(); }
+
+  void RunBatch(Replayer& replayer, int64_t batch) const {
+    replayer.Run(batch, batch + 1,
+                 [&](int64_t index) { return StepRecord{net_.batches().At(index)}; });
+  }
+
+  // Where a row has several labels, each one's scores lie together.
+  void Collect(int64_t batch) {
+    const Batches& all = net_.batches();
+    const int64_t first = batch * all.batch_size;
+    const int64_t rows = std::min(all.batch_size, all.rows - first);
+    const Bindings& blobs = net_.bindings()[judge_];
+    std::vector<float> scores = blobs.sources[0]->Rows(0, rows).ToVector<float>();
+    const std::vector<double> targets = blobs.sources[1]->Rows(0, rows).ToVector<double>();
+    const size_t width = scores.size() / targets.size();
+    each_row_ = std::ssize(targets) / rows;
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (Classifies() && node_.declared.class_labels[0].ignored == targets[i]) continue;
+      const std::span<float> own = std::span(scores).subspan(i * width, width);
+      if (Classifies()) Normalize(own);
+      scores_.insert(scores_.end(), own.begin(), own.end());
+      targets_.push_back(targets[i]);
+      rows_.push_back(first + static_cast<int64_t>(i) / each_row_);
+    }
+  }
+
+  // The indices of the greatest few that are above 0.
+  static std::vector<size_t> Worst(const std::vector<double>& badness) {
+    std::vector<size_t> order(badness.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::erase_if(order, [&](size_t i) { return !(badness[i] > 0); });
+    const auto end = order.begin() + static_cast<int64_t>(std::min(order.size(), kMostMistakes));
+    std::ranges::partial_sort(order, end, std::greater<>(), [&](size_t i) { return badness[i]; });
+    return {order.begin(), end};
+  }
+
+  void JudgeClasses(Examination& result) const {
+    const size_t count = scores_.size() / targets_.size();
+    std::vector<std::string> names(input_.store_conf().class_name().begin(),
+                                   input_.store_conf().class_name().end());
+    if (names.size() != count) names.clear();
+    while (names.size() < count) names.push_back(std::to_string(names.size()));
+    const std::vector<int32_t> labels(targets_.begin(), targets_.end());
+    std::vector<int64_t> sizes(count);
+    for (const int32_t label : labels) ++sizes[label];
+    const TableFindingsProto& table = input_.table_conf().found();
+    const auto usual =
+        static_cast<int32_t>(table.has_target() ? static_cast<int64_t>(table.target().fill())
+                                                : std::ranges::max_element(sizes) - sizes.begin());
+    result.classes = ScoreClasses(scores_, labels, names, usual);
+    const auto scores_of = [&](size_t i) { return std::span(scores_).subspan(i * count, count); };
+    std::vector<double> badness;
+    for (size_t i = 0; i < labels.size(); ++i)
+      badness.push_back(std::ranges::max(scores_of(i)) - scores_of(i)[labels[i]]);
+    for (const size_t i : Worst(badness)) {
+      result.worst.push_back({rows_[i], targets_[i], static_cast<double>(BestOf(scores_of(i))),
+                              std::ranges::max(scores_of(i))});
+    }
+  }
+
+  void JudgeAmounts(Examination& result) {
+    constexpr size_t kMostDrawn = 1500;
+    const Plan& plan = net_.plan();
+    const bool scaled = input_.table_conf().found().has_target() &&
+                        plan.tensors[plan.Root(node_.sources[1])].labels;
+    const FoundColumnProto& target =
+        scaled ? input_.table_conf().found().target() : FoundColumnProto::default_instance();
+    std::vector<double> badness;
+    for (size_t i = 0; i < targets_.size(); ++i) {
+      scores_[i] = static_cast<float>(scores_[i] * target.std() + target.mean());
+      targets_[i] = targets_[i] * target.std() + target.mean();
+      badness.push_back(std::abs(scores_[i] - targets_[i]));
+    }
+    const double mean =
+        std::reduce(targets_.begin(), targets_.end()) / static_cast<double>(targets_.size());
+    result.amounts = ScoreAmounts(scores_, targets_, scaled ? target.mean() : mean);
+    for (size_t k = 0; k < std::min(targets_.size(), kMostDrawn); ++k) {
+      const size_t i = targets_.size() > kMostDrawn ? Random(0).Bits(k) % targets_.size() : k;
+      result.sample.emplace_back(targets_[i], scores_[i]);
+    }
+    for (const size_t i : Worst(badness))
+      result.worst.push_back({rows_[i], targets_[i], scores_[i], 0});
+  }
+
+  // Flat rows are pictures if they came as bytes and make a square.
+  std::optional<Shape> ImageShape() const {
+    constexpr int64_t kLeastSide = 8;
+    const Declaration& declared = net_.plan().calls[0].node->declared;
+    Shape row = declared.outputs[0].spec.shape.Row();
+    const auto side = std::llround(std::sqrt(row.size()));
+    const bool bytes = declared.sources[0].dtype == DType::kUInt8 && input_.type() != kTextInput;
+    if (row.rank() == 3 && (row[0] == 1 || row[0] == 3) && std::min(row[1], row[2]) > 1) return row;
+    if (bytes && row.rank() == 2) return row.Batched(1);
+    if (bytes && row.rank() == 1 && side * side == row.size() && side >= kLeastSide)
+      return Shape{1, side, side};
+    return std::nullopt;
+  }
+
+  void AddImages(std::vector<Examination::Mistake>& worst) const {
+    const std::optional<Shape> shape = ImageShape();
+    if (!shape || each_row_ > 1) return;
+    Replayer replayer({net_.ops()[0]}, net_.device(), false);
+    for (Examination::Mistake& mistake : worst) {
+      RunBatch(replayer, mistake.row / net_.batches().batch_size);
+      mistake.image = Blob::From(*shape, net_.bindings()[0]
+                                             .outputs[0]
+                                             ->Rows(mistake.row % net_.batches().batch_size, 1)
+                                             .ToVector<float>());
+    }
+  }
+
+  const NeuralNet& net_;
+  size_t judge_;
+  const Node& node_;
+  const LayerProto& input_;
+  std::vector<float> scores_;
+  std::vector<double> targets_;
+  std::vector<int64_t> rows_;
+  int64_t each_row_ = 1;
+};
+
+}  // namespace
+
+std::optional<Examination> Examine(const NeuralNet& net, int64_t most_batches,
+                                   const JobProto& model) {
+  const std::vector<Call>& calls = net.plan().calls;
+  const auto judge = std::ranges::find_if(calls, Judges);
+  if (judge == calls.end()) return std::nullopt;
+  return Examiner(net, judge - calls.begin(), model).Run(most_batches);
+}
+
+}  // namespace lamina

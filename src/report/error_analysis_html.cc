@@ -1,0 +1,202 @@
+#include "report/error_analysis_html.h"
+
+#include <fmt/format.h>
+#include <png.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "report/html.h"
+
+namespace lamina {
+namespace {
+
+using html::Escaped;
+using html::Number;
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string Base64(std::string_view bytes) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 3) {
+    const size_t count = std::min<size_t>(bytes.size() - at, 3);
+    uint32_t group = 0;
+    for (size_t i = 0; i < count; ++i) group |= static_cast<uint8_t>(bytes[at + i]) << (16 - 8 * i);
+    for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[group >> (18 - 6 * i) & 63] : '=';
+  }
+  return text;
+}
+
+// A thumbnail, from black at its least value to white at its greatest.
+std::string Png(const Blob& image) {
+  constexpr int64_t kLongestSide = 84;
+  const Shape& shape = image.shape();
+  const int64_t stride = (std::max(shape[1], shape[2]) + kLongestSide - 1) / kLongestSide;
+  const std::span<const float> values = image.span<float>();
+  const auto [least, most] = std::ranges::minmax(values);
+  std::vector<uint8_t> pixels;
+  for (int64_t y = 0; y < shape[1]; y += stride) {
+    for (int64_t x = 0; x < shape[2]; x += stride) {
+      for (int64_t c = 0; c < shape[0]; ++c) {
+        pixels.push_back(
+            most > least
+                ? static_cast<uint8_t>(255 * (values[(c * shape[1] + y) * shape[2] + x] - least) /
+                                       (most - least))
+                : 0);
+      }
+    }
+  }
+  png_image png{};
+  png.version = PNG_IMAGE_VERSION;
+  png.width = (shape[2] + stride - 1) / stride;
+  png.height = (shape[1] + stride - 1) / stride;
+  png.format = shape[0] == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY;
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+  std::string bytes(size, '\0');
+  const bool written =
+      png_image_write_to_memory(&png, bytes.data(), &size, 0, pixels.data(), 0, nullptr) != 0;
+  return bytes.substr(0, written ? size : 0);
+}
+
+std::string Share(std::optional<double> share) {
+  return share ? fmt::format("{:.3f}", *share) : "–";
+}
+
+std::string Matrix(const ClassScorecard& card) {
+  const auto count = static_cast<int32_t>(card.classes.size());
+  const auto head = [&](int32_t c, size_t most) {
+    return fmt::format(R"(<th title="{}">{}</th>)", Escaped(card.classes[c].name),
+                       Escaped(html::Shortened(card.classes[c].name, most)));
+  };
+  std::string text = R"(<div class="scroll"><table class="matrix"><tr><th></th>)";
+  for (int32_t c = 0; c < count; ++c) text += head(c, std::max(60 / count, 4));
+  for (int32_t truth = 0; truth < count; ++truth) {
+    text += "</tr>\n<tr>" + head(truth, 18);
+    for (int32_t answer = 0; answer < count; ++answer) {
+      const auto cell = card.confusion.find({truth, answer});
+      const double share =
+          cell == card.confusion.end()
+              ? 0
+              : static_cast<double>(cell->second) / static_cast<double>(card.classes[truth].rows);
+      text += share == 0 ? R"(<td class="none">0</td>)"
+                         : fmt::format(R"(<td class="{}" style="--share:{:.2f}">{}</td>)",
+                                       truth == answer ? "right" : "wrong", 0.6 * std::sqrt(share),
+                                       cell->second);
+    }
+  }
+  return text + "</tr></table></div>";
+}
+
+std::string CommonestConfusions(const ClassScorecard& card) {
+  constexpr size_t kMostListed = 20;
+  std::vector<std::pair<std::pair<int32_t, int32_t>, int64_t>> cells(card.confusion.begin(),
+                                                                     card.confusion.end());
+  std::erase_if(cells, [](const auto& cell) { return cell.first.first == cell.first.second; });
+  std::ranges::stable_sort(cells, std::greater<>(), [](const auto& cell) { return cell.second; });
+  Rows rows{{"true class", "answer", "times"}};
+  for (const auto& [pair, times] : std::span(cells).first(std::min(cells.size(), kMostListed))) {
+    rows.push_back(
+        {card.classes[pair.first].name, card.classes[pair.second].name, FormatCount(times)});
+  }
+  return html::Table(rows);
+}
+
+std::string Classes(const ClassScorecard& card, const std::string& scope) {
+  constexpr size_t kWidestMatrix = 32;
+  constexpr size_t kMostListed = 200;
+  Rows rows{{"class", "rows", "precision", "recall"}};
+  for (const ClassScorecard::Class& own :
+       std::span(card.classes).first(std::min(card.classes.size(), kMostListed))) {
+    rows.push_back({own.name, FormatCount(own.rows), Share(own.precision()), Share(own.recall())});
+  }
+  return (card.classes.size() <= kWidestMatrix
+              ? html::Section("Confusion matrix", Matrix(card),
+                              "A row for each true class, and a column for each answer, " + scope)
+              : html::Section("Commonest confusions", CommonestConfusions(card),
+                              "Counted " + scope)) +
+         html::Section("Classes", html::Table(rows),
+                       fmt::format("Balanced accuracy {}{}", Share(card.balanced_accuracy),
+                                   card.auc ? ", AUC " + Share(card.auc->value) : ""));
+}
+
+std::vector<double> RoundTicks(double low, double high) {
+  if (!(high - low > 1e-9 * std::abs(low))) return {low};
+  const double unit = std::pow(10, std::floor(std::log10((high - low) / 3)));
+  const double step = unit * ((high - low) / unit > 15 ? 5 : (high - low) / unit > 6 ? 2 : 1);
+  std::vector<double> ticks;
+  for (int64_t i = std::llround(std::ceil(low / step)); static_cast<double>(i) * step <= high; ++i)
+    ticks.push_back(static_cast<double>(i) * step);
+  return ticks;
+}
+
+std::string Scatter(const std::vector<std::pair<double, double>>& sample) {
+  constexpr double kLeft = 62;
+  constexpr double kAcross = 440;
+  constexpr double kDown = 290;
+  double low = INFINITY;
+  double high = -low;
+  for (const auto& [truth, answer] : sample)
+    std::tie(low, high) =
+        std::pair(std::min({low, truth, answer}), std::max({high, truth, answer}));
+  const auto share = [&](double value) { return high > low ? (value - low) / (high - low) : 0.5; };
+  std::string svg = R"(<svg class="scatter" viewBox="0 -12 530 340">)";
+  for (const double value : RoundTicks(low, high)) {
+    const double tick = share(value);
+    svg += fmt::format(
+        R"(<line class="grid" x1="{0}" x2="{1}" y1="{2}" y2="{2}"/><text x="{3}" y="{4}" text-anchor="end">{5}</text><text x="{6}" y="{7}" text-anchor="middle">{5}</text>)",
+        kLeft, kLeft + kAcross, (1 - tick) * kDown, kLeft - 8, (1 - tick) * kDown + 4,
+        Number(value), kLeft + tick * kAcross, kDown + 20);
+  }
+  svg += fmt::format(R"(<line class="cursor" x1="{}" y1="{}" x2="{}" y2="0"/>)", kLeft, kDown,
+                     kLeft + kAcross);
+  for (const auto& [truth, answer] : sample) {
+    svg += fmt::format(R"(<circle cx="{:.0f}" cy="{:.0f}" r="2.5"/>)",
+                       kLeft + share(truth) * kAcross, (1 - share(answer)) * kDown);
+  }
+  return svg + "</svg>";
+}
+
+std::string Mistakes(const Examination& examination) {
+  const auto name = [&](double value) {
+    return examination.classes ? examination.classes->classes[static_cast<size_t>(value)].name
+                               : Number(value);
+  };
+  Rows rows{{"row", "actual", "predicted", examination.classes ? "confidence" : "error"}};
+  std::string pictures;
+  for (const auto& [row, truth, answer, confidence, image] : examination.worst) {
+    const std::string size =
+        examination.classes ? fmt::format("{:.1f}%", 100 * confidence) : Number(answer - truth);
+    rows.push_back({FormatCount(row + 1), name(truth), name(answer), size});
+    if (image.empty()) continue;
+    pictures += fmt::format(
+        R"(<figure><img alt="row {0}" title="row {0}" src="data:image/png;base64,{1}"><figcaption>is {2}<span>taken for {3} ({4})</span></figcaption></figure>)",
+        row + 1, Base64(Png(image)), Escaped(name(truth)), Escaped(name(answer)), size);
+  }
+  return pictures.empty() ? html::Table(rows) : "<div class=\"pictures\">" + pictures + "</div>";
+}
+
+}  // namespace
+
+std::string ExaminationHtml(const Examination& examination, std::string_view phase) {
+  const std::string scope =
+      fmt::format("on {} {} rows", examination.complete ? "the" : "the first", phase);
+  const std::string mistakes =
+      examination.worst.empty()
+          ? ""
+          : html::Section("Worst mistakes", Mistakes(examination),
+                          fmt::format("Rows count from 1 among the {} rows", phase));
+  const auto pair = [](const std::string& sections) {
+    return "<div class=\"pair\">" + sections + "</div>";
+  };
+  if (examination.classes) return pair(Classes(*examination.classes, scope)) + mistakes;
+  if (!examination.amounts) return "";
+  const std::string note =
+      fmt::format("Actual across, predicted upwards. MAE {}, R² {}, {}",
+                  Number(examination.amounts->mae), Share(examination.amounts->r2), scope);
+  return pair(html::Section("Predicted against actual", Scatter(examination.sample), note) +
+              mistakes);
+}
+
+}  // namespace lamina

@@ -1,0 +1,43 @@
+#include "runtime/module.h"
+
+#include <dlfcn.h>
+
+#include <mutex>
+#include <set>
+
+#include "base/fail.h"
+#include "lamina/version.h"
+
+namespace lamina {
+
+namespace fs = std::filesystem;
+
+void LoadModule(const fs::path& path) {
+  static std::mutex mutex;
+  static std::set<void*> loaded;
+  const std::lock_guard lock(mutex);
+  void* library = dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) Fail("{}", dlerror());
+  if (loaded.contains(library)) return;
+  auto* entry = reinterpret_cast<int (*)(int, Registry*)>(dlsym(library, "LaminaPlugin"));
+  if (entry == nullptr)
+    Fail("it is not a Lamina plugin: none of its files includes lamina/plugin.h");
+  Registry added;
+  if (const int abi = entry(LAMINA_ABI_VERSION, &added); abi != LAMINA_ABI_VERSION) {
+    Fail("it was built for plugin version {}, and Lamina {} needs version {}; build it again", abi,
+         LAMINA_VERSION, LAMINA_ABI_VERSION);
+  }
+  Registry::Global().Merge(std::move(added), path.string());
+  loaded.insert(library);
+}
+
+void LoadOwnModule(const std::string& name) {
+  static const char kAnchor = 0;
+  Dl_info self{};
+  if (dladdr(&kAnchor, &self) == 0) FailRun("cannot find the folder of Lamina's own library");
+  const fs::path path = fs::path(self.dli_fname).parent_path() / "lamina" / (name + ".so");
+  if (!fs::exists(path)) Fail("this Lamina was built without its {} module", name);
+  At("its " + name + " module does not load", [&] { LoadModule(path); });
+}
+
+}  // namespace lamina

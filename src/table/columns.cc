@@ -1,0 +1,303 @@
+#include "table/columns.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <unordered_map>
+
+#include "base/fail.h"
+#include "base/huge_pages.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/text.h"
+
+namespace lamina {
+namespace {
+
+constexpr int64_t kChunkRows = 8192;
+
+const char* NounFor(ColumnKind kind) {
+  return kind == DATE ? "date" : kind == BOOLEAN ? "yes or no" : "number";
+}
+
+// Such as -12.345, with so few digits that one division rounds it correctly. Otherwise NaN.
+double TakeShortDecimal(const char*& at, char decimal) {
+  constexpr int kExactDigits = 15;
+  static constexpr std::array kPowers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                      1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  const int negative = *at == '-' ? 1 : 0;
+  at += negative;
+  uint64_t digits = 0;
+  const auto take_digits = [&] {
+    const char* first = at;
+    for (uint8_t digit = 0; (digit = *at - '0') < 10; ++at) digits = 10 * digits + digit;
+    return at - first;
+  };
+  const int64_t before = take_digits();
+  const int64_t after = *at == decimal ? (++at, take_digits()) : 0;
+  if (before + after == 0 || before + after > kExactDigits) return NAN;
+  return static_cast<double>(static_cast<int64_t>(digits)) / kPowers[after] * (1 - 2 * negative);
+}
+
+// Numbers each text, in the order in which they come.
+class Spellings {
+ public:
+  int64_t IndexOf(std::string_view text) {
+    if (const auto found = indices_.find(text); found != indices_.end()) return found->second;
+    return indices_.emplace(texts_.emplace_back(text), indices_.size()).first->second;
+  }
+  const std::deque<std::string>& texts() const { return texts_; }
+
+ private:
+  std::deque<std::string> texts_;
+  std::unordered_map<std::string_view, int64_t> indices_;
+};
+
+struct Strays {
+  int64_t count = 0;
+  int64_t first_row = 0;
+  std::string first{};
+};
+
+// What one thread finds in a run of rows.
+struct Chunk {
+  std::map<size_t, Spellings> spellings;  // These two by request.
+  std::map<size_t, Strays> strays;
+  std::map<int64_t, std::string> faults;
+};
+
+class ColumnReader {
+ public:
+  ColumnReader(Table& table, const std::vector<ColumnRequest>& requests, const MissingCodes& codes)
+      : table_(table),
+        requests_(requests),
+        codes_(codes),
+        chunks_((table.size() + kChunkRows - 1) / kChunkRows),
+        columns_(requests.size()),
+        request_of_(table.names().size(), -1) {
+    bool quick = true;
+    for (int c = 0; c < std::ssize(requests); ++c) {
+      const bool first = std::exchange(request_of_[requests[c].index], c) < 0;
+      quick = quick && first && table.layout().dialect.separators[0] != requests[c].style.decimal;
+    }
+    if (!quick || std::string_view("-0123456789").find(table.layout().dialect.separators[0]) !=
+                      std::string_view::npos)
+      request_of_.clear();
+  }
+
+  std::vector<Column> Run() && {
+    ParallelEach(std::ssize(columns_), table_.size(), [&](int64_t c) {
+      columns_[c] = {table_.names()[requests_[c].index], requests_[c].kind, requests_[c].style};
+      ReserveHuge(columns_[c].values, table_.size());
+      columns_[c].values.resize(table_.size(), NAN);
+    });
+    ParallelEach(std::ssize(chunks_), kChunkRows, [&](int64_t i) { ReadChunk(i); });
+    for (size_t c = 0; c < columns_.size(); ++c)
+      columns_[c].kind == CATEGORY ? JoinSpellings(c) : WarnOfStrays(c);
+    for (Chunk& chunk : chunks_) {
+      for (auto& [row, why] : chunk.faults) table_.AddFault(row, std::move(why));
+    }
+    return std::move(columns_);
+  }
+
+ private:
+  void ReadChunk(int64_t index) {
+    Tokenizer tokenizer(table_.layout().dialect);
+    for (int64_t row = index * kChunkRows; row < std::min((index + 1) * kChunkRows, table_.size());
+         ++row) {
+      if (const char* text = table_.PlainText(row); text != nullptr && !request_of_.empty()) {
+        ReadPlainRow(text, row, chunks_[index]);
+        continue;
+      }
+      if (table_.faults().contains(row)) continue;
+      const Cells cells = table_.CellsOf(row, tokenizer);
+      for (size_t c = 0; c < requests_.size(); ++c)
+        columns_[c].values[row] = ValueOf(cells[requests_[c].index], c, row, chunks_[index]);
+    }
+  }
+
+  // Most cells are read in the same pass that finds their ends.
+  void ReadPlainRow(const char* at, int64_t row, Chunk& chunk) {
+    const char separator = table_.layout().dialect.separators[0];
+    for (const int c : request_of_) {
+      const char* begin = at;
+      const bool numeric = c >= 0 && requests_[c].kind == NUMBER && codes_.numbers().empty();
+      const double number = numeric ? TakeShortDecimal(at, requests_[c].style.decimal) : NAN;
+      const char* after_number = at;
+      while (*at != separator && *at != '\n') ++at;
+      const bool whole = !std::isnan(number) &&
+                         (at == after_number || (at == after_number + 1 && *after_number == '\r'));
+      if (c >= 0)
+        columns_[c].values[row] = whole ? number : ValueOf(Trimmed({begin, at}), c, row, chunk);
+      ++at;
+    }
+  }
+
+  static std::optional<double> Parse(std::string_view cell, const ColumnRequest& request) {
+    if (request.kind == DATE) return ParseDate(cell, request.style);
+    const std::optional<double> number =
+        request.kind == NUMBER ? ParseNumber(cell, request.style) : std::nullopt;
+    return number || (request.kind == NUMBER && !request.binary) ? number : ParseBoolean(cell);
+  }
+
+  double ValueOf(std::string_view cell, size_t c, int64_t row, Chunk& chunk) const {
+    const ColumnRequest& request = requests_[c];
+    const auto refuse = [&](const char* why) {
+      chunk.faults.emplace(row, fmt::format("column {} ({}) is {}, {}", request.index + 1,
+                                            Shown(columns_[c].name), Shown(cell), why));
+      return NAN;
+    };
+    const std::optional<double> value =
+        request.kind == CATEGORY ? std::nullopt : Parse(cell, request);
+    if (value && (request.kind != NUMBER || !codes_.Has(*value))) {
+      return std::isfinite(static_cast<float>(*value))
+                 ? *value
+                 : refuse("and must be a finite number that fp32 can hold; or see --missing");
+    }
+    const bool is_label = request.required && request.kind == CATEGORY;
+    if (value ||
+        (!is_label       ? IsMissing(cell)
+         : request.exact ? Trimmed(cell).empty()
+                         : IsSurelyMissing(cell)) ||
+        codes_.Has(cell)) {
+      if (is_label && !Trimmed(cell).empty())
+        return refuse("which counts as missing; with --exact-labels it is a class");
+      return request.required ? refuse("and each row needs a value there") : NAN;
+    }
+    if (request.kind == CATEGORY)
+      return static_cast<double>(chunk.spellings[c].IndexOf(Trimmed(cell)));
+    if (request.required)
+      return refuse(request.kind == DATE ? "which is no date" : "which is no number");
+    Strays& strays = chunk.strays[c];
+    if (strays.count++ == 0) strays = {1, row, std::string(cell)};
+    return NAN;
+  }
+
+  void JoinSpellings(size_t c) {
+    Spellings all;
+    std::vector<double>& values = columns_[c].values;
+    for (int64_t i = 0; i < std::ssize(chunks_); ++i) {
+      std::vector<double> joined;
+      for (const std::string& text : chunks_[i].spellings[c].texts())
+        joined.push_back(static_cast<double>(all.IndexOf(text)));
+      chunks_[i].spellings.erase(c);
+      for (int64_t row = i * kChunkRows; row < std::min((i + 1) * kChunkRows, table_.size());
+           ++row) {
+        if (!std::isnan(values[row])) values[row] = joined[static_cast<size_t>(values[row])];
+      }
+    }
+    columns_[c].spellings.assign(all.texts().begin(), all.texts().end());
+  }
+
+  void WarnOfStrays(size_t c) {
+    Strays all;
+    for (Chunk& chunk : chunks_) {
+      if (!chunk.strays.contains(c)) continue;
+      const int64_t count = all.count + chunk.strays[c].count;
+      if (all.count == 0) all = chunk.strays[c];
+      all.count = count;
+    }
+    if (all.count == 0) return;
+    Warn("{}:{}: column {} ({}) is {}, which is no {}; it counts as missing{}", table_.path(),
+         table_.LineOf(all.first_row), requests_[c].index + 1, Shown(columns_[c].name),
+         Shown(all.first), NounFor(columns_[c].kind),
+         all.count > 1 ? fmt::format(", as do {} more", FormatCount(all.count - 1)) : "");
+  }
+
+  Table& table_;
+  const std::vector<ColumnRequest>& requests_;
+  const MissingCodes& codes_;
+  std::vector<Chunk> chunks_;
+  std::vector<Column> columns_;
+  std::vector<int>
+      request_of_;  // For each of the table's columns, or -1. Empty if ReadPlainRow cannot serve.
+};
+
+// Where the training file's columns lie in a file that does not name them: all, or all but the
+// target.
+std::map<std::string, int> Positions(const Table& table, const TableFindingsProto& found) {
+  const int width = static_cast<int>(table.names().size());
+  std::map<std::string, int> positions;
+  if (width != found.column_name_size() &&
+      (width + 1 != found.column_name_size() || !found.has_target())) {
+    Fail("{}: it has {} and no header with the model's names, and the model was trained on {}{}",
+         table.path(), Plural(width, "column"), found.column_name_size(),
+         found.has_target() ? ", with the target" : "");
+  }
+  for (const std::string& name : found.column_name()) {
+    if (width == found.column_name_size() || name != found.target().name())
+      positions.emplace(name, positions.size());
+  }
+  if (found.format().header())
+    Warn("{}: it has no header, so its columns are taken to be in the training file's order",
+         table.path());
+  return positions;
+}
+
+}  // namespace
+
+std::vector<Column> ReadColumns(Table& table, const std::vector<ColumnRequest>& requests,
+                                const MissingCodes& codes) {
+  return ColumnReader(table, requests, codes).Run();
+}
+
+ColumnRequest RequestFor(const Table& table, int index, ColumnKind kind,
+                         const ColumnProfile& profile) {
+  const std::string column =
+      fmt::format("{}: column {} ({})", table.path(), index + 1, Shown(table.names()[index]));
+  if (kind == NUMBER && !profile.doubtful_number.empty()) {
+    Fail(
+        "{} has {}, and no cell shows whether that is a decimal mark or a thousands mark; say "
+        "which by --decimal . or --decimal , (in a job, format {{ decimal }})",
+        column, Shown(profile.doubtful_number));
+  }
+  if (kind == DATE && !profile.doubtful_date.empty()) {
+    Warn(
+        "{} has {}, and no date shows whether the day or the month comes first; taking the {}. See "
+        "--dates (in a job, format {{ day_first }})",
+        column, Shown(profile.doubtful_date), profile.style.day_first ? "day" : "month");
+  }
+  return {index, kind, profile.style};
+}
+
+std::vector<ColumnRequest> MatchColumns(const Table& table, const TableProto& conf,
+                                        const std::vector<ColumnProfile>& profiles,
+                                        bool with_target) {
+  const TableFindingsProto& found = conf.found();
+  const auto is_named = [&](const FoundColumnProto& column) {
+    return table.Find(column.name()).has_value();
+  };
+  const bool by_name = table.layout().header &&
+                       (found.format().header() || std::ranges::all_of(found.column(), is_named));
+  const std::map<std::string, int> positions =
+      by_name ? std::map<std::string, int>() : Positions(table, found);
+  std::vector<ColumnRequest> requests;
+  const auto request = [&](const FoundColumnProto& column, const char* role) {
+    const std::optional<int> index = by_name ? table.Find(column.name())
+                                     : positions.contains(column.name())
+                                         ? std::optional(positions.at(column.name()))
+                                         : std::nullopt;
+    if (!index) {
+      Fail("{}: it lacks the column {}, {}{}", table.path(), Shown(column.name()), role,
+           by_name ? Suggest(column.name(), table.names()) : "");
+    }
+    const ColumnProfile& profile = profiles[*index];
+    const bool readable = column.kind() == CATEGORY ||
+                          profile.numbers + profile.dates + profile.yeses + profile.noes > 0;
+    if (!readable && profile.distinct >= 5) {
+      Fail("{}: column {} ({}) has no {}, and in training it was of those", table.path(),
+           *index + 1, Shown(column.name()), NounFor(column.kind()));
+    }
+    requests.push_back(RequestFor(table, *index, column.kind(), profile));
+    requests.back().binary = column.binary();
+    requests.back().exact = conf.exact_labels();
+  };
+  for (const FoundColumnProto& column : found.column()) request(column, "which the model needs");
+  if (with_target && found.has_target()) {
+    request(found.target(), "which is the target");
+    requests.back().required = true;
+  }
+  return requests;
+}
+
+}  // namespace lamina

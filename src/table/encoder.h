@@ -1,0 +1,47 @@
+// A column's features, in order:
+//   number     z / (1 + (z / 3)^2)^(1/4), where z = (x - mean) / std, so that no outlier swamps
+//              the rest; then for each bin, the share of it that lies below x
+//   date       the same of its days; then one-hot codes of its month, weekday and perhaps hour
+//   category   its one-hot code, which is all 0 for a rare or a new one
+// and last, if training had gaps there, whether it is missing. A missing number is the median.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "table/table_data.h"
+
+namespace lamina {
+
+inline constexpr double kLinearRange = 3;
+inline constexpr double kLargestZ = 1e15;
+
+int64_t WidthOf(const FoundColumnProto& column);
+
+class TableEncoder {
+ public:
+  // Both must outlast it. `columns` has each of `found`'s, under its name.
+  TableEncoder(const TableFindingsProto& found, std::span<const Column> columns);
+
+  int64_t width() const { return width_; }
+  template <class T>
+  void Encode(int64_t row, T* features) const;
+
+ private:
+  struct Part {
+    const FoundColumnProto* found;
+    const Column* column;
+    int64_t width;
+    double per_std;
+
+    std::vector<int32_t> categories{};  // For each spelling; -1 for none.
+  };
+
+  std::vector<Part> parts_;
+  int64_t width_ = 0;
+};
+
+// The class of each spelling of the target. Throws Error, with the line, at one that has none.
+std::vector<int32_t> MatchLabels(const TableData& data, const FoundColumnProto& target, bool exact);
+
+}  // namespace lamina

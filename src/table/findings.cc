@@ -1,0 +1,207 @@
+#include "table/findings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/fail.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "lamina/random.h"
+
+namespace lamina {
+namespace {
+
+using Rows = std::span<const int64_t>;
+
+struct Level {
+  std::string key;
+  std::string text;  // Its commonest spelling.
+  int64_t count = 0;
+  int64_t count_of_text = 0;
+};
+
+// In the order of their keys.
+std::vector<Level> LevelsOf(const Column& column, Rows rows, bool exact) {
+  std::vector<int64_t> counts(column.spellings.size());
+  for (const int64_t row : rows) {
+    if (!std::isnan(column.values[row])) ++counts[static_cast<size_t>(column.values[row])];
+  }
+  std::map<std::string, Level> by_key;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const std::string key = LabelKey(column.spellings[i], exact);
+    Level& level = by_key.try_emplace(key, Level{key, column.spellings[i]}).first->second;
+    level.count += counts[i];
+    if (counts[i] > level.count_of_text)
+      std::tie(level.text, level.count_of_text) = std::tie(column.spellings[i], counts[i]);
+  }
+  std::vector<Level> levels;
+  levels.reserve(by_key.size());
+  for (auto& [key, level] : by_key) levels.push_back(std::move(level));
+  return levels;
+}
+
+// Rare categories get no feature, and so look as a new one does.
+void FindCategories(const Column& column, Rows rows, FoundColumnProto& found) {
+  constexpr size_t kMost = 255;
+  constexpr size_t kFew = 32;
+  std::vector<Level> levels = LevelsOf(column, rows, false);
+  const int64_t least = levels.size() > kFew ? 2 : 1;
+  std::erase_if(levels, [&](const Level& level) { return level.count < least; });
+  std::ranges::stable_sort(levels, std::greater<>(), &Level::count);
+  levels.resize(std::min(levels.size(), kMost));
+  if (levels.size() == 1 && levels[0].count == std::ssize(rows)) return;
+  for (const Level& level : levels) found.add_category(level.text);
+}
+
+// Quantiles in which a value counts as the root of its frequency, so that a common one, such as a
+// zero, does not take all the bins.
+void FindEdges(const std::vector<double>& sorted, int bins, FoundColumnProto& found) {
+  std::vector<std::pair<double, double>> steps;  // Each value, and the weight up to it.
+  for (auto run = sorted.begin(); run != sorted.end();) {
+    const auto end = std::upper_bound(run, sorted.end(), *run);
+    steps.emplace_back(*run, (steps.empty() ? 0 : steps.back().second) + std::sqrt(end - run));
+    run = end;
+  }
+  if (steps.size() < 3) return;
+  int passed = -1;
+  for (const auto& [value, weight] : steps) {
+    const auto bin = static_cast<int>(bins * (weight - steps[0].second) /
+                                      (steps.back().second - steps[0].second));
+    if (std::exchange(passed, bin) < bin || std::ssize(steps) <= bins + 1) found.add_edge(value);
+  }
+}
+
+// Returns whether the numbers vary.
+bool FindScale(const Column& column, Rows rows, int bins, FoundColumnProto& found) {
+  constexpr size_t kMostSorted = 50'000;
+  const auto is_there = [&](int64_t row) { return !std::isnan(column.values[row]); };
+  const auto first = std::ranges::find_if(rows, is_there);
+  if (first == rows.end()) return false;
+  const double origin = column.values[*first];
+  size_t count = 0;
+  double sum = 0;
+  for (const int64_t row : rows) {
+    count += is_there(row) ? 1 : 0;
+    sum += is_there(row) ? column.values[row] - origin : 0;
+  }
+  const double mean = origin + sum / static_cast<double>(count);
+  const size_t stride = count / kMostSorted + 1;
+  std::vector<double> numbers;
+  double squares = 0;
+  size_t to_next = 1;
+  for (const int64_t row : rows) {
+    const double number = column.values[row];
+    if (std::isnan(number)) continue;
+    squares += (number - mean) * (number - mean);
+    if (--to_next > 0) continue;
+    numbers.push_back(number);
+    to_next = stride == 1 ? 1
+                          : 1 + Random(0).Bits(numbers.size()) %
+                                    (2 * stride - 1);  // The rows may have a period.
+  }
+  const double deviation = std::sqrt(squares / static_cast<double>(count));
+  const bool varies = deviation > 1e-300;
+  found.set_mean(mean);
+  if (varies) found.set_std(deviation);
+  if (column.kind == DATE)
+    found.set_has_time(
+        std::ranges::any_of(numbers, [](double days) { return days != std::floor(days); }));
+  const auto middle = numbers.begin() + std::ssize(numbers) / 2;
+  bins > 1 ? std::ranges::sort(numbers) : std::ranges::nth_element(numbers, middle);
+  found.set_fill(*middle);
+  if (bins > 1) FindEdges(numbers, bins, found);
+  return varies;
+}
+
+FoundColumnProto Named(const Column& column) {
+  FoundColumnProto found;
+  found.set_name(column.name);
+  found.set_kind(column.kind);
+  if (column.kind == NUMBER && column.style.decimal == ',') found.set_decimal_comma(true);
+  return found;
+}
+
+std::optional<FoundColumnProto> FindFeature(const Column& column, Rows rows, int bins) {
+  FoundColumnProto found = Named(column);
+  const auto gaps =
+      std::ranges::count_if(rows, [&](int64_t row) { return std::isnan(column.values[row]); });
+  if (gaps == std::ssize(rows)) return std::nullopt;
+  if (gaps > 0) found.set_has_gaps(true);
+  const auto is_binary = [&](int64_t row) {
+    return std::isnan(column.values[row]) || column.values[row] == 0 || column.values[row] == 1;
+  };
+  if (column.kind == NUMBER && std::ranges::all_of(rows, is_binary)) found.set_binary(true);
+  if (column.kind == CATEGORY) FindCategories(column, rows, found);
+  const bool varies =
+      column.kind == CATEGORY ? found.category_size() > 0 : FindScale(column, rows, bins, found);
+  return varies || gaps > 0 ? std::optional(found) : std::nullopt;
+}
+
+FoundColumnProto FindTarget(const TableData& data, Rows rows, bool exact) {
+  const Column& target = *data.target;
+  FoundColumnProto found = Named(target);
+  const std::string place = fmt::format("{}: the target {}", data.path, Shown(target.name));
+  if (target.kind == NUMBER) {
+    if (!FindScale(target, rows, 0, found))
+      Fail("{} is {} in every training row, so there is nothing to learn", place, found.mean());
+    return found;
+  }
+  std::vector<Level> levels = LevelsOf(target, rows, exact);
+  const auto is_trained = [](const Level& level) { return level.count > 0; };
+  if (std::ranges::count_if(levels, is_trained) < 2) {
+    Fail("{} is {} in every training row, and classifying needs two classes", place,
+         Shown(std::ranges::find_if(levels, is_trained)->text));
+  }
+  const auto number = [](const Level& level) {
+    return ParseNumber(level.key, {}).value_or(INFINITY);
+  };
+  std::ranges::stable_sort(levels, {}, number);
+  for (const Level& level : levels) found.add_category(level.text);
+  found.set_fill(
+      static_cast<double>(std::ranges::max_element(levels, {}, &Level::count) - levels.begin()));
+  return found;
+}
+
+}  // namespace
+
+TableFindingsProto FindEncodings(const TableData& data, Rows rows, const TableProto& conf) {
+  TableFindingsProto found;
+  if (data.target) *found.mutable_target() = FindTarget(data, rows, conf.exact_labels());
+  std::vector<std::optional<FoundColumnProto>> columns(data.features.size());
+  ParallelEach(std::ssize(columns), std::ssize(rows),
+               [&](int64_t c) { columns[c] = FindFeature(data.features[c], rows, conf.bins()); });
+  for (std::optional<FoundColumnProto>& column : columns) {
+    if (column) *found.add_column() = std::move(*column);
+  }
+  if (found.column().empty()) {
+    Fail(
+        "{}: no column is left to learn from: there is none but the target, ids, constants and "
+        "free text. See --column and --separator",
+        data.path);
+  }
+  *found.mutable_format() = data.format;
+  found.set_rows(data.size());
+  found.mutable_column_name()->Add(data.column_names.begin(), data.column_names.end());
+  return found;
+}
+
+std::vector<std::pair<std::string, std::string>> DroppedColumns(const TableData& data,
+                                                                const TableFindingsProto& found) {
+  std::set<std::string> used{found.target().name()};
+  for (const FoundColumnProto& column : found.column()) used.insert(column.name());
+  std::map<std::string, std::string> reasons = data.dropped;
+  for (const Column& column : data.features) {
+    if (used.contains(column.name)) continue;
+    const bool empty =
+        std::ranges::all_of(column.values, [](double value) { return std::isnan(value); });
+    reasons[column.name] = empty ? "empty" : column.spellings.size() > 32 ? "an id" : "a constant";
+  }
+  std::vector<std::pair<std::string, std::string>> dropped;
+  for (const std::string& name : data.column_names) {
+    if (reasons.contains(name)) dropped.emplace_back(name, reasons[name]);
+  }
+  return dropped;
+}
+
+}  // namespace lamina

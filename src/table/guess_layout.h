@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/csv_tokenizer.h"
+#include "lamina/job.pb.h"
+
+namespace lamina {
+
+inline constexpr size_t kMostColumns = 100'000;
+
+// Where a table's cells lie in its text.
+struct TableLayout {
+  Dialect dialect;
+  size_t start = 0;         // Of the header, or else of the first row.
+  int64_t title_lines = 0;  // Before that.
+  bool header = false;
+  bool row_names = false;                // The header has no cell for the first column.
+  std::vector<std::string> first_row{};  // As wide as the table.
+};
+
+// Guesses what `conf.format` leaves open, from the first rows and from the names that `conf` uses.
+TableLayout GuessLayout(std::string_view text, const TableProto& conf);
+
+// Whether a row that is not blank is too empty to be one of the table's.
+bool LooksLikeTitle(Cells cells, size_t width);
+bool IsBlank(Cells cells);
+
+}  // namespace lamina

@@ -1,0 +1,161 @@
+#include "table/pitfalls.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "lamina/random.h"
+
+namespace lamina {
+namespace {
+
+using Rows = std::vector<int64_t>;
+
+constexpr size_t kEnoughRows = 30;
+
+// Such as -1, -200, -999, 999 or 9999.9.
+bool LooksLikeCode(double value) {
+  const std::string digits = fmt::format("{}", std::abs(value));
+  const bool nines =
+      digits.find_first_not_of("9.") == std::string::npos && (value < 0 || value >= 99);
+  return nines || value == -1 || (value < 0 && std::fmod(value, 100) == 0);
+}
+
+void WarnOfCodes(const TableData& data, const Column& column, const Rows& rows) {
+  std::vector<double> sorted;
+  for (const int64_t row : rows) {
+    if (!std::isnan(column.values[row])) sorted.push_back(column.values[row]);
+  }
+  std::ranges::sort(sorted);
+  if (sorted.size() < kEnoughRows) return;
+  for (const bool lowest : {true, false}) {
+    const double code = lowest ? sorted.front() : sorted.back();
+    const auto run = std::ranges::equal_range(sorted, code);
+    const std::span<const double> rest =
+        lowest ? std::span(run.end(), sorted.end()) : std::span(sorted.begin(), run.begin());
+    if (!LooksLikeCode(code) || rest.empty() || rest.front() == rest.back()) continue;
+    const double gap = lowest ? rest.front() - code : code - rest.back();
+    const double span = rest.back() - rest.front();
+    const bool only_negative =
+        lowest && rest.front() >= 0 && run.size() > 1 && (code < -1 || span > 10);
+    if (!only_negative && (gap < span / 2 || code == -1 || (run.size() == 1 && gap < 5 * span)))
+      continue;
+    Warn(
+        "{}: column {} has the value {}, and otherwise {} to {}. If it stands for a gap, add "
+        "--missing {}",
+        data.path, Shown(column.name), code, rest.front(), rest.back(), code);
+  }
+}
+
+// How unlike the targets of neighbouring rows are: 0 if they agree, and 1 for a random order.
+class Unlikeness {
+ public:
+  Unlikeness(const Column& target, const Rows& rows) : target_(target) {
+    std::map<std::string, double> classes;
+    for (const std::string& text : target.spellings)
+      classes_.push_back(classes.emplace(KeyOf(text), classes.size()).first->second);
+    Rows shuffled = rows;
+    std::ranges::sort(shuffled, {}, [](int64_t row) { return Random(0).Bits(row); });
+    by_chance_ = Sum(shuffled);
+  }
+
+  double Of(const Rows& order) const { return by_chance_ > 0 ? Sum(order) / by_chance_ : 1; }
+  // Whether agreement could hardly be luck.
+  bool IsTelling() const { return classes_.empty() || by_chance_ >= 10; }
+
+ private:
+  double Sum(const Rows& order) const {
+    double sum = 0;
+    for (size_t i = 1; i < order.size(); ++i) {
+      const double a = target_.values[order[i - 1]];
+      const double b = target_.values[order[i]];
+      sum += classes_.empty() ? (a - b) * (a - b)
+             : classes_[static_cast<size_t>(a)] != classes_[static_cast<size_t>(b)] ? 1
+                                                                                    : 0;
+    }
+    return sum;
+  }
+
+  const Column& target_;
+  std::vector<double> classes_;
+  double by_chance_ = 0;
+};
+
+void WarnOfLeak(const TableData& data, const Column& column, Rows rows,
+                const Unlikeness& unlikeness) {
+  // Categories go in a random order, since that of the file might follow the target.
+  const auto key = [&](int64_t row) {
+    const double value = std::isnan(column.values[row]) ? INFINITY : column.values[row];
+    const bool category = column.kind == CATEGORY && !std::isinf(value);
+    return std::pair(category ? Random(1).Uniform(static_cast<uint64_t>(value)) : value,
+                     Random(0).Bits(row));
+  };
+  std::vector<std::pair<decltype(key(0)), int64_t>> keyed;
+  keyed.reserve(rows.size());
+  for (const int64_t row : rows) keyed.emplace_back(key(row), row);
+  std::ranges::sort(keyed);
+  std::ranges::transform(keyed, rows.begin(), [](const auto& each) { return each.second; });
+  const double bound =
+      data.target->kind == CATEGORY ? 0.03 + 4.0 / static_cast<double>(rows.size()) : 0.005;
+  if (unlikeness.Of(rows) > bound) return;
+  Warn(
+      "{}: column {} alone all but gives the target. If it is not known until the target is, it "
+      "leaks: add --drop {}",
+      data.path, Shown(column.name), Shown(column.name));
+}
+
+bool IsInOrder(const Column& column, const Rows& rows) {
+  size_t rises = 0;
+  size_t falls = 0;
+  for (size_t i = 1; i < rows.size(); ++i) {
+    rises += column.values[rows[i]] > column.values[rows[i - 1]] ? 1 : 0;
+    falls += column.values[rows[i]] < column.values[rows[i - 1]] ? 1 : 0;
+  }
+  return std::max(rises, falls) >= 10 && 20 * std::min(rises, falls) <= std::max(rises, falls);
+}
+
+}  // namespace
+
+void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_rows,
+                    const TableProto& conf) {
+  constexpr size_t kMostCells = 60'000;
+  const size_t count = std::min(
+      training_rows.size(),
+      std::clamp<size_t>(kMostCells / std::max<size_t>(data.features.size(), 1), 500, 10'000));
+  Rows rows(count);
+  for (size_t i = 0; i < count; ++i) {
+    const size_t begin = i * training_rows.size() / count;
+    rows[i] =
+        training_rows[begin + Random(2).Bits(i) % ((i + 1) * training_rows.size() / count - begin)];
+  }
+  if (rows.size() < kEnoughRows) return;
+  for (const Column& column : data.features) {
+    if (column.kind == NUMBER) WarnOfCodes(data, column, rows);
+  }
+  if (!data.target) return;
+  if (data.target->kind == NUMBER) WarnOfCodes(data, *data.target, rows);
+  const Unlikeness unlikeness(*data.target, rows);
+  for (const Column& column : data.features) {
+    if (unlikeness.IsTelling()) WarnOfLeak(data, column, rows, unlikeness);
+  }
+  if (data.split_key || conf.split().test() == 0) return;
+  const auto dated = std::ranges::find_if(data.features, [&](const Column& column) {
+    return column.kind == DATE && IsInOrder(column, rows);
+  });
+  if (dated != data.features.end()) {
+    Warn(
+        "{}: the rows are in time order, by {}. Random test rows then flatter a model that is to "
+        "predict the future: add --split-by-time {}",
+        data.path, Shown(dated->name), Shown(dated->name));
+  } else if (data.target->kind == NUMBER && unlikeness.Of(rows) < 0.4) {
+    Warn(
+        "{}: neighbouring rows have similar targets, as if in time order. Random test rows may "
+        "flatter the model; see --split-by-time",
+        data.path);
+  }
+}
+
+}  // namespace lamina

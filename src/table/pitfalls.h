@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "table/table_data.h"
+
+namespace lamina {
+
+// Warns of what would make a model or its score mislead: a number that is probably a code for a
+// gap, a column that gives the target away, and rows in time order that are split at random.
+void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_rows,
+                    const TableProto& conf);
+
+}  // namespace lamina

@@ -1,0 +1,136 @@
+#include "table/split.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/fail.h"
+#include "base/huge_pages.h"
+#include "base/text.h"
+#include "job/net_spec.h"
+#include "lamina/random.h"
+
+namespace lamina {
+namespace {
+
+using Rows = std::vector<int64_t>;
+
+// For each spelling, a number that is the same however the text is spelt, and wherever it first
+// comes.
+std::vector<uint64_t> HashesOf(const Column& column) {
+  std::vector<uint64_t> hashes;
+  hashes.reserve(column.spellings.size());
+  for (const std::string& text : column.spellings) hashes.push_back(StableHash(KeyOf(text)));
+  return hashes;
+}
+
+class Splitter {
+ public:
+  Splitter(const TableData& data, const TableSplitProto& split)
+      : data_(data), split_(split), random_(Random(split.seed()).Fork(StableHash("table split"))) {}
+
+  // Moves that share of `rows` out, and returns it.
+  Rows Take(Rows& rows, double share, int fold) const {
+    if (share == 0) return {};
+    const std::vector<bool> taken = split_.has_by_time()    ? Latest(rows, share)
+                                    : split_.has_by_group() ? ByGroup(rows, share, fold)
+                                                            : ByClass(rows, share, fold);
+    Rows held;
+    std::ranges::copy_if(rows, std::back_inserter(held), [&](int64_t row) { return taken[row]; });
+    std::erase_if(rows, [&](int64_t row) { return taken[row]; });
+    return held;
+  }
+
+ private:
+  static int64_t CountOf(size_t rows, double share) {
+    return std::max<int64_t>(std::llround(static_cast<double>(rows) * share), 1);
+  }
+
+  // Rows of one time stay together.
+  std::vector<bool> Latest(const Rows& rows, double share) const {
+    const std::vector<double>& time = data_.split_key->values;
+    Rows order = rows;
+    const auto cut = order.end() - CountOf(rows.size(), share);
+    std::ranges::nth_element(order, cut, {}, [&](int64_t row) { return time[row]; });
+    std::vector<bool> taken(data_.size());
+    for (const int64_t row : rows) taken[row] = time[row] >= time[*cut];
+    return taken;
+  }
+
+  std::vector<bool> ByGroup(const Rows& rows, double share, int fold) const {
+    const std::vector<uint64_t> hashes = HashesOf(*data_.split_key);
+    std::map<uint64_t, Rows> groups;
+    for (const int64_t row : rows)
+      groups[random_.Fork(fold).Bits(hashes[static_cast<size_t>(data_.split_key->values[row])])]
+          .push_back(row);
+    std::vector<bool> taken(data_.size());
+    int64_t wanted = CountOf(rows.size(), share);
+    bool any = false;
+    for (const auto& [order, members] : groups) {
+      const bool last_chance = !any && order == groups.rbegin()->first;
+      if (std::ssize(members) > 2 * wanted && !last_chance) continue;
+      for (const int64_t row : members) taken[row] = any = true;
+      wanted -= std::ssize(members);
+    }
+    return taken;
+  }
+
+  // Each class gives its share to within a row, but keeps one.
+  std::vector<bool> ByClass(const Rows& rows, double share, int fold) const {
+    const bool classes = data_.target && data_.target->kind == CATEGORY;
+    const std::vector<uint64_t> hashes =
+        classes ? HashesOf(*data_.target) : std::vector<uint64_t>{0};
+    // In the order of their first rows, so that other names for the classes give the same split.
+    std::map<uint64_t, size_t> strata_of;
+    std::vector<Rows> strata;
+    for (const int64_t row : rows) {
+      const size_t index =
+          strata_of
+              .emplace(hashes[classes ? static_cast<size_t>(data_.target->values[row]) : 0],
+                       strata.size())
+              .first->second;
+      if (index == strata.size()) strata.emplace_back();
+      strata[index].push_back(row);
+    }
+    std::vector<bool> taken(data_.size());
+    size_t seen = 0;
+    int64_t given = 0;
+    for (Rows& members : strata) {
+      const int64_t size = std::ssize(members);
+      for (int64_t i = size - 1; i > 0; --i)
+        std::swap(members[i], members[random_.Bits(seen + i) % (i + 1)]);
+      seen += members.size();
+      const int64_t count = std::clamp<int64_t>(CountOf(seen, share) - given, 0, size - 1);
+      for (int64_t i = 0; i < count; ++i) taken[members[(fold * count + i) % size]] = true;
+      given += count;
+    }
+    return taken;
+  }
+
+  const TableData& data_;
+  const TableSplitProto& split_;
+  Random random_;
+};
+
+}  // namespace
+
+std::vector<int64_t> RowsFor(Phase phase, const TableData& data, const TableSplitProto& split) {
+  Rows rows;
+  ReserveHuge(rows, data.size());
+  rows.resize(data.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  if (split.test() == 0 && split.validation() == 0) return rows;
+  const Splitter splitter(data, split);
+  Rows held = splitter.Take(rows, split.test(), 0);
+  if (phase != Phase::kTest && !rows.empty())
+    held = splitter.Take(rows, split.validation(), split.fold());
+  if (rows.empty() || (phase != Phase::kTrain && held.empty())) {
+    Fail("{}: of its {}, the split leaves none for the {} net{}", data.path,
+         Plural(data.size(), "row"), rows.empty() ? "train" : NameOf(phase),
+         data.split_key ? fmt::format("; {} may have too few values", Shown(data.split_key->name))
+                        : "");
+  }
+  return phase == Phase::kTrain ? rows : held;
+}
+
+}  // namespace lamina
