@@ -11,7 +11,7 @@ namespace lamina {
 // share each time, whose data is then in its cache, and goes on to help with the others: cores are
 // seldom equally fast, least of all a virtual machine's.
 template <class Work>
-void ShareOut(int64_t shares, int64_t pieces, int64_t cost_of_share, const Work& work) {
+void RunWithWorkStealing(int64_t shares, int64_t pieces, int64_t cost_of_share, const Work& work) {
   struct alignas(64) Cursor {
     std::atomic<int64_t> next = 0;
   };

@@ -49,15 +49,15 @@ std::map<std::string, std::vector<std::string>> FusionsOf(const Plan& plan) {
     if (!node.live()) continue;
     if (!node.fusion.empty()) fusions[node.fusion].push_back(node.name);
     for (const Param* param : node.params) {
-      if (plan.options.learns && (param->update == Param::Update::kInProduct ||
-                                  param->update == Param::Update::kByLayer)) {
+      if (plan.options.learns &&
+          (param->update == Param::Update::kInGemm || param->update == Param::Update::kByLayer)) {
         fusions[kFuseUpdatePass].push_back(param->name);
       }
     }
   }
   for (const Call& call : plan.calls) {
     if (call.adds) fusions[kFuseSumPass].push_back(call.node->name);
-    if (call.aside) fusions[kBranchPass].push_back(call.node->name);
+    if (call.on_side_stream) fusions[kBranchPass].push_back(call.node->name);
   }
   return fusions;
 }
@@ -73,7 +73,7 @@ std::string ToText(const NeuralNet& net) {
   std::string text = fmt::format("{} net: {} in batches of {}\n{}", NameOf(net.plan().spec.phase),
                                  Plural(net.batches().rows, "row"),
                                  FormatCount(net.batches().batch_size), FormatTable(table));
-  if (!net.batches().division.whole()) text += fmt::format("  {}\n", DescribeShares(net.batches()));
+  if (!net.batches().split.whole()) text += fmt::format("  {}\n", DescribeShards(net.batches()));
   for (const auto& [rule, made] : FusionsOf(net.plan())) {
     text += fmt::format("  {}: {}\n", rule, fmt::join(made, ", "));
   }
@@ -95,7 +95,7 @@ std::string ToText(const PlannedJob& planned) {
                fmt::format("{}: params {}, gradients and updater {}, activations {}, data {}{}",
                            FormatBytes(memory.total()), FormatBytes(memory.params),
                            FormatBytes(memory.training),
-                           FormatBytes(memory.activations + memory.stand_ins),
+                           FormatBytes(memory.activations + memory.staging),
                            FormatBytes(memory.data),
                            planned.streams()            ? " (streamed)"
                            : planned.data_is_resident() ? ""

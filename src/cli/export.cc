@@ -41,7 +41,7 @@ std::string Export(const ModelRunner& model) {
     for (size_t i = 0; i < made.size(); ++i) values[node.outputs[i]] = made[i];
   }
   Value result = values.at(plan.result);
-  if (model.gives_amounts()) {
+  if (model.is_regression()) {
     const FoundColumnProto& target = model.table()->found().target();
     result = graph.Op(
         "Add", {graph.Op("Mul", {result, graph.Float(target.std())}), graph.Float(target.mean())});

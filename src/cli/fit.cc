@@ -66,13 +66,13 @@ class FitCommand : public Command {
                           workspace_.empty() ? "runs/" + name : workspace_,
                           Settings(seed),
                           seed};
-    const auto [run, verdict] = Fit({problem, flags_.device, flags_.overrides, StopOnSignals});
+    const auto [run, evaluation] = Fit({problem, flags_.device, flags_.overrides, StopOnSignals});
     if (flags_.json) {
       Json json = ToJson(run);
-      if (verdict) json.update(DetailsJson(*verdict));
+      if (evaluation) json.update(DetailsJson(*evaluation));
       PrintJson(json);
     } else if (!run.model.empty()) {
-      Print(fmt::format("{}\nmodel  {}\njob    {}\n", verdict ? '\n' + ToText(*verdict) : "",
+      Print(fmt::format("{}\nmodel  {}\njob    {}\n", evaluation ? '\n' + ToText(*evaluation) : "",
                         run.model.string(), (run.workspace / "job.conf").string()));
     }
     return ExitStatus(run);

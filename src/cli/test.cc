@@ -24,12 +24,12 @@ class TestCommand : public Command {
   int Run() override {
     flags_.Apply();
     const std::string device = flags_.OpenedDevice();
-    const Verdict verdict =
-        Judge(model_, {device, data_, labels_, flags_.overrides}, table_.Settings(), false);
-    Json json = ToJson(verdict.scores);
+    const Evaluation evaluation =
+        Evaluate(model_, {device, data_, labels_, flags_.overrides}, table_.Settings(), false);
+    Json json = ToJson(evaluation.scores);
     json["device"] = device;
-    json.update(DetailsJson(verdict));
-    flags_.json ? PrintJson(json) : Print(ToText(verdict));
+    json.update(DetailsJson(evaluation));
+    flags_.json ? PrintJson(json) : Print(ToText(evaluation));
     return 0;
   }
 

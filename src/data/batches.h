@@ -16,10 +16,10 @@ struct Batches {
   int64_t batch_size = 1;
   bool wraps = false;
   int64_t skip = 0;
-  Division division{};
+  BatchSplit split{};
 
   int64_t per_epoch() const { return CeilDiv(rows, batch_size); }
-  int64_t share_size() const { return division.ShareOf(batch_size); }
+  int64_t shard_size() const { return split.ShardRows(batch_size); }
 
   StepInfo At(int64_t step) const {
     if (wraps)
@@ -29,19 +29,20 @@ struct Batches {
   }
 
   // A short batch may need fewer than the division has.
-  int64_t PassesIn(int64_t step) const {
-    return CeilDiv(At(step).rows, CeilDiv(batch_size, division.passes));
+  int64_t MicroBatchesIn(int64_t step) const {
+    return CeilDiv(At(step).rows, CeilDiv(batch_size, split.micro_batches));
   }
 
   // This rank's rows in one pass of a step.
-  StepRecord ShareAt(int64_t step, int64_t pass) const {
+  StepRecord ShardAt(int64_t step, int64_t micro_batch) const {
     StepRecord record{At(step)};
-    const Division::Range all = Division::Part(record.rows, pass, PassesIn(step));
-    const Division::Range own = Division::Part(all.count, division.rank, division.ranks);
-    record.pass = pass;
-    record.rows_in_pass = all.count;
-    record.share_of_pass = static_cast<double>(own.count) / static_cast<double>(all.count);
-    record.share_of_step = static_cast<double>(own.count) / static_cast<double>(record.rows);
+    const BatchSplit::Range all = BatchSplit::Part(record.rows, micro_batch, MicroBatchesIn(step));
+    const BatchSplit::Range own = BatchSplit::Part(all.count, split.rank, split.ranks);
+    record.micro_batch = micro_batch;
+    record.rows_in_micro_batch = all.count;
+    record.fraction_of_micro_batch =
+        static_cast<double>(own.count) / static_cast<double>(all.count);
+    record.fraction_of_step = static_cast<double>(own.count) / static_cast<double>(record.rows);
     record.first_row = all.first + (own.count > 0 ? own.first : 0);
     record.position += record.first_row;
     record.rows = std::max<int64_t>(own.count, 1);

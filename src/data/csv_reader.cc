@@ -15,7 +15,7 @@ class CsvReader : public RowReader {
  public:
   void ReadRow(int64_t row, void* features, void* labels) const override {
     const std::vector<double> numbers = Fields(row, spec_.features.shape.row_size());
-    DispatchReal(spec_.features.dtype, [&]<class T>() {
+    DispatchFullPrecision(spec_.features.dtype, [&]<class T>() {
       std::copy(numbers.begin() + labels_, numbers.end(), static_cast<T*>(features));
     });
     if (labels == nullptr) return;

@@ -62,7 +62,7 @@ void ForEachIn(const Feed::Range& allowed, const Shape& shape, const auto& visit
 Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
            std::unique_ptr<DataReader> reader)
     : place_(layer.place), conf_(layer.conf), reader_(std::move(reader)) {
-  const DType real = RealType(setting.dtype);
+  const DType real = MasterType(setting.dtype);
   const bool given = reader_ != nullptr;
   if (trained != nullptr && trained->by_rows_ != nullptr && TypeOf(trained->conf_) == layer.type)
     trained->by_rows_->AddFindings(conf_);

@@ -16,7 +16,7 @@ class RandomReader : public RowReader {
  public:
   void ReadRow(int64_t row, void* features, void*) const override {
     const Random random = random_.Fork(row);
-    DispatchReal(spec_.features.dtype, [&]<class T>() {
+    DispatchFullPrecision(spec_.features.dtype, [&]<class T>() {
       for (int64_t i = 0; i < spec_.features.shape.row_size(); ++i) {
         const double value = std::lerp(conf_.low(), conf_.high(), random.Uniform(i));
         static_cast<T*>(features)[i] = static_cast<T>(conf_.integer() ? std::floor(value) : value);

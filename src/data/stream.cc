@@ -25,7 +25,7 @@ void Stream::Stage(int64_t step, RowOrder order) {
     device_->Synchronize();
     Fill(step, order);
   }
-  if (!batches_.division.whole()) staged_step_ = step;
+  if (!batches_.split.whole()) staged_step_ = step;
   if (!thread_.joinable()) return;
   const std::lock_guard lock(mutex_);
   request_ =
@@ -39,14 +39,15 @@ void Stream::Stage(int64_t step, RowOrder order) {
 }
 
 void Stream::Fill(int64_t step, const RowOrder& order) const {
-  const int64_t size = batches_.share_size();
-  for (int64_t pass = 0; pass < batches_.PassesIn(step); ++pass) {
-    const StepRecord share = batches_.ShareAt(step, pass);
+  const int64_t size = batches_.shard_size();
+  for (int64_t micro_batch = 0; micro_batch < batches_.MicroBatchesIn(step); ++micro_batch) {
+    const StepRecord share = batches_.ShardAt(step, micro_batch);
     const auto row = [&](int64_t i) {
       return rows_.empty() ? order.RowOf(share, i) : rows_[order.RowOf(share, i)];
     };
-    feed_->ReadRows(row,
-                    RowsOf(on_host_, (step % 2 * batches_.division.passes + pass) * size, size));
+    feed_->ReadRows(
+        row,
+        RowsOf(on_host_, (step % 2 * batches_.split.micro_batches + micro_batch) * size, size));
   }
 }
 

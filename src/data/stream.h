@@ -23,7 +23,7 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
 
   static int64_t RowsHeld(const Batches& batches) {
-    return 2 * batches.share_size() * batches.division.passes;
+    return 2 * batches.shard_size() * batches.split.micro_batches;
   }
 
   const Dataset& on_device() const { return on_device_; }

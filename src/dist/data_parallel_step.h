@@ -8,27 +8,27 @@
 
 namespace lamina {
 
-// Trains on batches that are cut up among passes and ranks; see Division.
-class DividedStep {
+// Trains on batches that are cut up among passes and ranks; see BatchSplit.
+class DataParallelStep {
  public:
-  using Describe = std::function<StepRecord(int64_t step, int64_t pass)>;
+  using Describe = std::function<StepRecord(int64_t step, int64_t micro_batch)>;
 
-  DividedStep(const NeuralNet& net, const ParamStore& params, Ranks& ranks);
-  DividedStep(const DividedStep&) = delete;
-  DividedStep& operator=(const DividedStep&) = delete;
+  DataParallelStep(const NeuralNet& net, const ParamStore& params, Ranks& ranks);
+  DataParallelStep(const DataParallelStep&) = delete;
+  DataParallelStep& operator=(const DataParallelStep&) = delete;
 
-  std::vector<Op> LastPass() const { return sum_.LastPass(shares_.Ops()); }
+  std::vector<Op> LastMicroBatch() const { return sum_.LastMicroBatch(shares_.Ops()); }
   // Enqueues the steps [begin, end). `last` replays the last pass, and then the update.
   void Run(int64_t begin, int64_t end, Replayer& last, const Describe& describe);
 
  private:
   // Whether the step is one pass, with nothing for the host to do. All ranks say the same.
   bool IsSimple(int64_t step) const;
-  void RunPass(Replayer& replayer, const StepRecord& record) const;
+  void RunMicroBatch(Replayer& replayer, const StepRecord& record) const;
 
   const NeuralNet* net_;
-  LossShares shares_;
-  GradientSum sum_;
+  LossWeights shares_;
+  GradientAllReduce sum_;
   Replayer early_;
 };
 

@@ -47,12 +47,12 @@ std::vector<int64_t> BucketBytes(const Plan& plan, const ParamStore& params) {
   return bytes;
 }
 
-GradientSum::GradientSum(const NeuralNet& net, const ParamStore& params, Ranks& ranks)
+GradientAllReduce::GradientAllReduce(const NeuralNet& net, const ParamStore& params, Ranks& ranks)
     : net_(&net), params_(&params), ranks_(&ranks) {
-  if (net.batches().division.passes > 1) earlier_ = Blob(params.grads_spec(), net.device());
+  if (net.batches().split.micro_batches > 1) earlier_ = Blob(params.grads_spec(), net.device());
 }
 
-std::vector<Op> GradientSum::EarlyPass(std::vector<Op> ops) const {
+std::vector<Op> GradientAllReduce::EarlyMicroBatch(std::vector<Op> ops) const {
   if (earlier_.empty()) return ops;
   ops.push_back({"accumulate", [this](const StepRecord*) {
                    OperatorsOf(net_->device()).Add(earlier_, params_->grads(), earlier_);
@@ -60,7 +60,7 @@ std::vector<Op> GradientSum::EarlyPass(std::vector<Op> ops) const {
   return ops;
 }
 
-std::vector<Op> GradientSum::LastPass(const std::vector<Op>& ops) const {
+std::vector<Op> GradientAllReduce::LastMicroBatch(const std::vector<Op>& ops) const {
   const std::vector<Bucket> buckets = FindBuckets(net_->plan(), *params_);
   std::vector<Op> all;
   auto next = buckets.begin();
@@ -70,7 +70,7 @@ std::vector<Op> GradientSum::LastPass(const std::vector<Op>& ops) const {
       if (op.on_host) all.push_back(Wait());  // It ends a graph, and no sum may outlast one.
       op.run = [run = op.run, this](const StepRecord* step) {
         run(step);
-        ranks_->reducer().Nudge();
+        ranks_->all_reducer().Nudge();
       };
     }
     all.push_back(std::move(op));
@@ -81,7 +81,7 @@ std::vector<Op> GradientSum::LastPass(const std::vector<Op>& ops) const {
   return all;
 }
 
-Op GradientSum::Send(const Bucket& bucket) const {
+Op GradientAllReduce::Send(const Bucket& bucket) const {
   const Blob grads = params_->grads().Rows(bucket.offset, bucket.size);
   const Blob earlier = earlier_.empty() ? Blob() : earlier_.Rows(bucket.offset, bucket.size);
   return {"sum of " + FormatBytes(grads.bytes()), [this, grads, earlier](const StepRecord*) {
@@ -89,19 +89,19 @@ Op GradientSum::Send(const Bucket& bucket) const {
               OperatorsOf(net_->device()).Add(grads, earlier, grads);
               earlier.Zero();
             }
-            if (ranks_->several()) ranks_->reducer().Start(grads);
+            if (ranks_->several()) ranks_->all_reducer().Start(grads);
           }};
 }
 
-Op GradientSum::SendStates() const {
+Op GradientAllReduce::SendStates() const {
   return {"rank 0's states", [this, states = params_->drifting()](const StepRecord*) {
             if (!ranks_->leads()) states.Zero();
-            ranks_->reducer().Start(states);
+            ranks_->all_reducer().Start(states);
           }};
 }
 
-Op GradientSum::Wait() const {
-  return {"wait for the sums", [this](const StepRecord*) { ranks_->reducer().Wait(); }};
+Op GradientAllReduce::Wait() const {
+  return {"wait for the sums", [this](const StepRecord*) { ranks_->all_reducer().Wait(); }};
 }
 
 }  // namespace lamina

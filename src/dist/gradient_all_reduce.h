@@ -19,13 +19,13 @@ struct Bucket {
 std::vector<Bucket> FindBuckets(const Plan& plan, const ParamStore& params);
 std::vector<int64_t> BucketBytes(const Plan& plan, const ParamStore& params);
 
-class GradientSum {
+class GradientAllReduce {
  public:
-  GradientSum(const NeuralNet& net, const ParamStore& params, Ranks& ranks);
+  GradientAllReduce(const NeuralNet& net, const ParamStore& params, Ranks& ranks);
 
   // Both take an op for each of the net's calls. The last pass leaves the sum in the gradients.
-  std::vector<Op> EarlyPass(std::vector<Op> ops) const;
-  std::vector<Op> LastPass(const std::vector<Op>& ops) const;
+  std::vector<Op> EarlyMicroBatch(std::vector<Op> ops) const;
+  std::vector<Op> LastMicroBatch(const std::vector<Op>& ops) const;
 
  private:
   Op Send(const Bucket& bucket) const;

@@ -36,14 +36,14 @@ void Weigh(const std::vector<std::optional<Blob>>& blobs, const std::vector<bool
            const double* share, bool divides) {
   for (size_t i = 0; i < blobs.size(); ++i) {
     if (blobs[i] && (wanted.empty() || wanted[i]))
-      KernelsOf<ShareKernels>(blobs[i]->device())
+      KernelsOf<ShardKernels>(blobs[i]->device())
           .Weigh(share, divides, blobs[i]->Reshaped({1, blobs[i]->size()}));
   }
 }
 
 }  // namespace
 
-LossShares::LossShares(const NeuralNet& net, Ranks& ranks) : net_(&net), ranks_(&ranks) {
+LossWeights::LossWeights(const NeuralNet& net, Ranks& ranks) : net_(&net), ranks_(&ranks) {
   const Plan& plan = net.plan();
   std::set<int> labels;
   for (size_t i = 0; i < plan.calls.size(); ++i) {
@@ -54,11 +54,11 @@ LossShares::LossShares(const NeuralNet& net, Ranks& ranks) : net_(&net), ranks_(
   }
   if (!needs_counting()) return;
   labels_.emplace(OpsFor(net, labels), net.device(), false);
-  shares_ = Blob({net.batches().division.passes, std::ssize(by_labels_)}, DType::kFloat64);
+  shares_ = Blob({net.batches().split.micro_batches, std::ssize(by_labels_)}, DType::kFloat64);
   selected_ = Blob({std::ssize(by_labels_)}, DType::kFloat64, net.device());
 }
 
-std::vector<Op> LossShares::Ops() const {
+std::vector<Op> LossWeights::Ops() const {
   std::vector<Op> ops = net_->ops();
   for (size_t i = 0; i < ops.size(); ++i) {
     if (!StartsGradient(net_->plan().calls[i])) continue;
@@ -67,7 +67,7 @@ std::vector<Op> LossShares::Ops() const {
                                 ? nullptr
                                 : selected_.data<double>() + (found - by_labels_.begin());
     ops[i].run = [run = ops[i].run, &blobs = net_->bindings()[i], counted](const StepRecord* step) {
-      const double* share = counted != nullptr ? counted : &step->share_of_step;
+      const double* share = counted != nullptr ? counted : &step->fraction_of_step;
       Weigh(blobs.output_grads, {}, share, true);  // What it passes on is weighed already.
       run(step);
       Weigh(blobs.source_grads, blobs.wants_source_grads, share, false);
@@ -77,30 +77,30 @@ std::vector<Op> LossShares::Ops() const {
   return ops;
 }
 
-void LossShares::Count(int64_t step) {
+void LossWeights::Count(int64_t step) {
   if (!needs_counting()) return;
   const size_t losses = by_labels_.size();
   const std::span<double> shares = shares_.span<double>();
   const Blob totals(selected_.spec());
   shares_.Zero();
-  for (int64_t pass = 0; pass < net_->batches().PassesIn(step); ++pass) {
-    const StepRecord record = net_->batches().ShareAt(step, pass);
+  for (int64_t micro_batch = 0; micro_batch < net_->batches().MicroBatchesIn(step); ++micro_batch) {
+    const StepRecord record = net_->batches().ShardAt(step, micro_batch);
     labels_->Run(0, 1, [&](int64_t) { return record; });
-    for (size_t i = 0; i < losses && record.share_of_step > 0; ++i)
-      totals.data<double>()[i] += shares[pass * losses + i] =
+    for (size_t i = 0; i < losses && record.fraction_of_step > 0; ++i)
+      totals.data<double>()[i] += shares[micro_batch * losses + i] =
           WeightOfLabels(by_labels_[i], record.rows);
   }
-  ranks_->Sum(totals);
+  ranks_->AllReduce(totals);
   for (size_t i = 0; i < shares.size(); ++i) {
     if (shares[i] > 0) shares[i] /= totals.data<double>()[i % losses];
   }
 }
 
-void LossShares::Select(int64_t pass) const {
-  if (needs_counting()) selected_.CopyFrom(shares_.Rows(pass, 1));
+void LossWeights::Select(int64_t micro_batch) const {
+  if (needs_counting()) selected_.CopyFrom(shares_.Rows(micro_batch, 1));
 }
 
-double LossShares::WeightOfLabels(size_t call, int64_t rows) const {
+double LossWeights::WeightOfLabels(size_t call, int64_t rows) const {
   const Declaration::ClassLabels& rule = net_->plan().calls[call].node->declared.class_labels[0];
   double total = 0;
   for (const int32_t label :

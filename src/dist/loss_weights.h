@@ -12,9 +12,9 @@
 
 namespace lamina {
 
-class LossShares {
+class LossWeights {
  public:
-  LossShares(const NeuralNet& net, Ranks& ranks);
+  LossWeights(const NeuralNet& net, Ranks& ranks);
 
   // The net's ops, with the gradients weighed.
   std::vector<Op> Ops() const;
@@ -22,7 +22,7 @@ class LossShares {
   bool needs_counting() const { return !by_labels_.empty(); }
   // Both do nothing unless it does. Counting waits for the device.
   void Count(int64_t step);
-  void Select(int64_t pass) const;
+  void Select(int64_t micro_batch) const;
 
  private:
   double WeightOfLabels(size_t call, int64_t rows) const;

@@ -10,12 +10,12 @@
 namespace lamina {
 namespace {
 
-class Examiner {
+class ErrorAnalyser {
  public:
-  Examiner(ModelRunner& model, const Feed& feed)
+  ErrorAnalyser(ModelRunner& model, const Feed& feed)
       : model_(model), feed_(feed), found_(model.table()->found()) {}
 
-  decltype(Verdict::card) Score() {
+  decltype(Evaluation::card) Score() {
     constexpr int64_t kRowsAtOnce = 8192;
     std::vector<float> predictions;
     std::vector<double> targets;
@@ -25,13 +25,13 @@ class Examiner {
       std::ranges::copy(model_.Run({part.features}).span<float>(), std::back_inserter(predictions));
       std::ranges::copy(TargetsOf(part), std::back_inserter(targets));
     }
-    if (!Classifies()) return ScoreAmounts(predictions, targets, found_.target().mean());
+    if (!Classifies()) return ScoreRegression(predictions, targets, found_.target().mean());
     return ScoreClasses(predictions, std::vector<int32_t>(targets.begin(), targets.end()),
                         model_.class_names(), static_cast<int32_t>(found_.target().fill()));
   }
 
   // On a sample of the rows, or on few rows several times over.
-  std::vector<Verdict::Importance> RankColumns() {
+  std::vector<Evaluation::Importance> RankColumns() {
     constexpr int64_t kMostRuns = 60'000;
     const int64_t count = std::clamp<int64_t>(kMostRuns / found_.column_size(), 100, 4000);
     const int64_t laps = std::max<int64_t>(count / feed_.rows(), 1);
@@ -41,7 +41,7 @@ class Examiner {
             : Read(count, [&](int64_t i) { return i * feed_.rows() / count; });
     const std::vector<double> targets = TargetsOf(sample);
     const double whole = ErrorOf(sample.features, targets);
-    std::vector<Verdict::Importance> ranked;
+    std::vector<Evaluation::Importance> ranked;
     int64_t begin = 0;
     for (const FoundColumnProto& column : found_.column()) {
       ranked.push_back(
@@ -49,7 +49,7 @@ class Examiner {
            ErrorOf(Shuffled(sample.features, begin, WidthOf(column)), targets) - whole});
       begin += WidthOf(column);
     }
-    std::ranges::stable_sort(ranked, std::greater<>(), &Verdict::Importance::loss_of_score);
+    std::ranges::stable_sort(ranked, std::greater<>(), &Evaluation::Importance::loss_of_score);
     return ranked;
   }
 
@@ -70,7 +70,7 @@ class Examiner {
 
   double ErrorOf(const Blob& features, const std::vector<double>& targets) {
     const Blob predictions = model_.Run({features});
-    if (!Classifies()) return ScoreAmounts(predictions.span<float>(), targets, 0).rmse.value;
+    if (!Classifies()) return ScoreRegression(predictions.span<float>(), targets, 0).rmse.value;
     double wrong = 0;
     for (int64_t row = 0; row < std::ssize(targets); ++row)
       wrong += BestOf(predictions.Rows(row, 1).span<float>()) == targets[row] ? 0 : 1;
@@ -100,25 +100,25 @@ class Examiner {
 bool PredictsTarget(const ModelRunner& model) {
   if (model.table() == nullptr || !model.table()->found().has_target()) return false;
   const FoundColumnProto& target = model.table()->found().target();
-  return target.kind() == NUMBER ? model.gives_amounts()
+  return target.kind() == NUMBER ? model.is_regression()
                                  : std::ssize(model.class_names()) == target.category_size() &&
                                        model.kind() != Prediction::Kind::kEachLabel;
 }
 
 }  // namespace
 
-Verdict Judge(const std::filesystem::path& path, const TestOptions& options,
-              const TableProto& extra, bool ranks_columns) {
+Evaluation Evaluate(const std::filesystem::path& path, const TestOptions& options,
+                    const TableProto& extra, bool ranks_columns) {
   if (TableOf(ReadModel(path).job.proto()) == nullptr) return {Test(path, options)};
   ModelRunner model(path, {options.device, "", options.overrides});
   if (!PredictsTarget(model)) return {Test(path, options, extra)};
   const NetSpec net = NetToTest(path, model.job(), options, extra);
   const Feed feed(*net.Inputs()[0], {.dtype = model.dtype()});  // Which keeps the table for Test.
-  Verdict verdict{Test(path, options, extra)};
-  Examiner examiner(model, feed);
-  verdict.card = examiner.Score();
-  if (ranks_columns) verdict.columns = examiner.RankColumns();
-  return verdict;
+  Evaluation evaluation{Test(path, options, extra)};
+  ErrorAnalyser analyser(model, feed);
+  evaluation.card = analyser.Score();
+  if (ranks_columns) evaluation.columns = analyser.RankColumns();
+  return evaluation;
 }
 
 }  // namespace lamina

@@ -9,24 +9,24 @@
 
 namespace lamina {
 
-struct Verdict {
+struct Evaluation {
   struct Importance {
     std::string column;
     double loss_of_score;  // Accuracy lost, or RMSE gained, when the column is shuffled.
   };
 
   Scores scores;  // As Test gives them.
-  std::variant<std::monostate, ClassScorecard, AmountScorecard>
+  std::variant<std::monostate, ClassScorecard, RegressionScorecard>
       card{};                         // None but for a table's target.
   std::vector<Importance> columns{};  // The most important first.
 };
 
 // `extra` adds to the table's settings.
-Verdict Judge(const std::filesystem::path& model, const TestOptions& options,
-              const TableProto& extra, bool ranks_columns);
+Evaluation Evaluate(const std::filesystem::path& model, const TestOptions& options,
+                    const TableProto& extra, bool ranks_columns);
 
-std::string ToText(const Verdict& verdict);
+std::string ToText(const Evaluation& evaluation);
 // All but `scores`.
-nlohmann::ordered_json DetailsJson(const Verdict& verdict);
+nlohmann::ordered_json DetailsJson(const Evaluation& evaluation);
 
 }  // namespace lamina

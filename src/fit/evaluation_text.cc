@@ -1,4 +1,4 @@
-// A Verdict for people, and as JSON.
+// A Evaluation for people, and as JSON.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -82,7 +82,7 @@ std::string TextOf(const ClassScorecard& card) {
   return FormatTable(lines) + remark + '\n' + ClassTable(card);
 }
 
-std::string TextOf(const AmountScorecard& card) {
+std::string TextOf(const RegressionScorecard& card) {
   return FormatTable({{"RMSE", fmt::format("{:.6g} ± {:.3g}", card.rmse.value, card.rmse.margin),
                        "on " + Plural(card.rows, "test row")},
                       {"baseline", fmt::format("{:.6g}", card.baseline),
@@ -115,7 +115,7 @@ Json JsonOf(const ClassScorecard& card) {
   return json;
 }
 
-Json JsonOf(const AmountScorecard& card) {
+Json JsonOf(const RegressionScorecard& card) {
   return {{"task", "regress"},         {"margin", card.rmse.margin},
           {"baseline", card.baseline}, {"learned", card.beats_baseline},
           {"mae", card.mae},           {"r2", OrNull(card.r2)}};
@@ -123,32 +123,33 @@ Json JsonOf(const AmountScorecard& card) {
 
 }  // namespace
 
-std::string ToText(const Verdict& verdict) {
+std::string ToText(const Evaluation& evaluation) {
   constexpr size_t kMostListed = 20;
-  const auto* classes = std::get_if<ClassScorecard>(&verdict.card);
-  const auto* amounts = std::get_if<AmountScorecard>(&verdict.card);
-  if (classes == nullptr && amounts == nullptr)
-    return fmt::format("{}  ({})\n", FormatScores(verdict.scores),
-                       Plural(verdict.scores.rows, "row"));
-  std::string text = classes != nullptr ? TextOf(*classes) : TextOf(*amounts);
-  if (verdict.columns.empty()) return text;
+  const auto* classes = std::get_if<ClassScorecard>(&evaluation.card);
+  const auto* regression = std::get_if<RegressionScorecard>(&evaluation.card);
+  if (classes == nullptr && regression == nullptr)
+    return fmt::format("{}  ({})\n", FormatScores(evaluation.scores),
+                       Plural(evaluation.scores.rows, "row"));
+  std::string text = classes != nullptr ? TextOf(*classes) : TextOf(*regression);
+  if (evaluation.columns.empty()) return text;
   Lines lines{{"column", classes != nullptr ? "accuracy lost when it is shuffled"
                                             : "RMSE gained when it is shuffled"}};
   for (const auto& [column, loss] :
-       std::span(verdict.columns).first(std::min(verdict.columns.size(), kMostListed))) {
+       std::span(evaluation.columns).first(std::min(evaluation.columns.size(), kMostListed))) {
     lines.push_back({Bare(column), classes != nullptr ? fmt::format("{: .4f}", loss)
                                                       : fmt::format("{: .4g}", loss)});
   }
-  if (verdict.columns.size() > kMostListed)
-    lines.push_back({fmt::format("and {} more", verdict.columns.size() - kMostListed)});
+  if (evaluation.columns.size() > kMostListed)
+    lines.push_back({fmt::format("and {} more", evaluation.columns.size() - kMostListed)});
   return text + '\n' + FormatTable(lines);
 }
 
-Json DetailsJson(const Verdict& verdict) {
+Json DetailsJson(const Evaluation& evaluation) {
   Json json = Json::object();
-  if (const auto* classes = std::get_if<ClassScorecard>(&verdict.card)) json = JsonOf(*classes);
-  if (const auto* amounts = std::get_if<AmountScorecard>(&verdict.card)) json = JsonOf(*amounts);
-  for (const auto& [column, loss] : verdict.columns)
+  if (const auto* classes = std::get_if<ClassScorecard>(&evaluation.card)) json = JsonOf(*classes);
+  if (const auto* regression = std::get_if<RegressionScorecard>(&evaluation.card))
+    json = JsonOf(*regression);
+  for (const auto& [column, loss] : evaluation.columns)
     json["importance"].push_back({{"column", column}, {"score_lost", loss}});
   return json;
 }

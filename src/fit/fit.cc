@@ -48,9 +48,9 @@ void ShowColumns(const TableData& data, const TableFindingsProto& found) {
   constexpr size_t kMostListed = 100;
   std::map<std::string, std::vector<std::string>> facts;
   const auto add = [&](const FoundColumnProto& own, const Column& column, const char* kind) {
-    const auto gaps =
+    const auto missing =
         std::ranges::count_if(column.values, [](double value) { return std::isnan(value); });
-    facts[own.name()] = {kind, gaps > 0 ? FormatCount(gaps) : "", Examples(own, column)};
+    facts[own.name()] = {kind, missing > 0 ? FormatCount(missing) : "", Examples(own, column)};
   };
   auto column = data.features.begin();
   for (const FoundColumnProto& own : found.column()) {
@@ -77,7 +77,7 @@ void ShowColumns(const TableData& data, const TableFindingsProto& found) {
 
 // A job that is planned and not run, so that a wrong test file, flag or workspace is refused at
 // once.
-std::unique_ptr<PlannedJob> Rehearse(const FitRequest& request) {
+std::unique_ptr<PlannedJob> DryRun(const FitRequest& request) {
   Job job = Job::FromText(JobText(request.problem, {0, {8}, 0, 0.001, 0, 32, 1}), "fit");
   for (const std::string& assignment : request.overrides) {
     // Which layers there are is known only after the search.
@@ -112,14 +112,13 @@ FitResult Fit(FitRequest request) {
   };
   problem.rows = std::ssize(rows);
   problem.streams = 16 * features(0) * problem.rows > kMostResidentBytes;
-  const std::unique_ptr<PlannedJob> rehearsal =
-      Rehearse(request);  // It keeps the test file's rows.
+  const std::unique_ptr<PlannedJob> dry_run = DryRun(request);  // It keeps the test file's rows.
 
   Note("choosing a net, by validation:");
-  const Recipe recipe = ChooseRecipe(problem, features, request.device);
-  Note("chose {} of {}", Plural(recipe.members, "member"), Describe(recipe));
+  const Hyperparameters settings = ChooseHyperparameters(problem, features, request.device);
+  Note("chose {} of {}", Plural(settings.ensemble_size, "member"), Describe(settings));
 
-  const std::string text = JobText(problem, recipe);
+  const std::string text = JobText(problem, settings);
   Job job = Job::FromText(text, "fit");
   for (const std::string& assignment : request.overrides) job.Set(assignment);
   const auto show = [&](Phase, int64_t step, const Scores& scores) {
@@ -129,7 +128,7 @@ FitResult Fit(FitRequest request) {
       job, request.overrides.empty() ? text : "",
       {.device = request.device, .stop = request.stop ? request.stop() : nullptr, .report = show})};
   if (!result.run.model.empty() && result.run.scores.contains(Phase::kTest)) {
-    result.verdict = Judge(result.run.model, {result.run.device}, {}, true);
+    result.evaluation = Evaluate(result.run.model, {result.run.device}, {}, true);
   }
   return result;
 }

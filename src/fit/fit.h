@@ -16,7 +16,7 @@ struct FitRequest {
 
 struct FitResult {
   TrainResult run;
-  std::optional<Verdict> verdict{};  // None if the run was stopped, or has no test rows.
+  std::optional<Evaluation> evaluation{};  // None if the run was stopped, or has no test rows.
 };
 
 // Reads a table, chooses a net, writes its job, trains it and judges it.

@@ -24,9 +24,9 @@ std::string Indented(const std::string& text, int spaces) {
   return lines;
 }
 
-std::string InputLayers(const Problem& problem, const Recipe& recipe) {
+std::string InputLayers(const Problem& problem, const Hyperparameters& settings) {
   TableProto table = problem.table;
-  table.set_bins(recipe.bins);
+  table.set_bins(settings.bins);
   std::string text =
       fmt::format(R"(  layer {{
     name: "data"  type: kTableInput  include: kTrain
@@ -37,7 +37,7 @@ std::string InputLayers(const Problem& problem, const Recipe& recipe) {
 {}    }}
   }}
 )",
-                  Quoted(problem.path), recipe.batch, problem.streams ? "  stream: true" : "",
+                  Quoted(problem.path), settings.batch, problem.streams ? "  stream: true" : "",
                   Indented(PrintText(table), 6));
   if (problem.test_path.empty()) return text;
   const std::string format =
@@ -52,19 +52,19 @@ std::string InputLayers(const Problem& problem, const Recipe& recipe) {
                             Quoted(problem.test_path), format);
 }
 
-std::string MemberBlock(const Problem& problem, const Recipe& recipe) {
+std::string MemberBlock(const Problem& problem, const Hyperparameters& settings) {
   std::string text = "  block {\n    name: \"mlp\"\n";
-  for (size_t i = 1; i <= recipe.widths.size(); ++i) {
+  for (size_t i = 1; i <= settings.widths.size(); ++i) {
     text += fmt::format(
         R"(    layer {{ name: "fc{0}"    type: kInnerProduct  innerproduct_conf {{ num_output: {1} }} }}
     layer {{ name: "relu{0}"  type: kReLU }}
 )",
-        i, recipe.widths[i - 1]);
-    if (recipe.dropout > 0) {
+        i, settings.widths[i - 1]);
+    if (settings.dropout > 0) {
       text += fmt::format(
           "    layer {{ name: \"drop{}\"  type: kDropout  dropout_conf {{ dropout_ratio: {} }} "
           "}}\n",
-          i, recipe.dropout);
+          i, settings.dropout);
     }
   }
   return text + fmt::format(
@@ -73,7 +73,7 @@ std::string MemberBlock(const Problem& problem, const Recipe& recipe) {
                     std::max<int64_t>(problem.classes, 1));
 }
 
-std::string Members(const Problem& problem, int count) {
+std::string EnsembleLayers(const Problem& problem, int count) {
   const char* loss = problem.classes > 0 ? "kSoftmaxLoss" : "kMSELoss";
   if (count == 1)
     return fmt::format(
@@ -98,13 +98,13 @@ std::string Members(const Problem& problem, int count) {
 
 }  // namespace
 
-std::string Describe(const Recipe& recipe) {
-  return fmt::format("{}, {}, dropout {}, {}", fmt::join(recipe.widths, "-"),
-                     recipe.bins > 0 ? Plural(recipe.bins, "bin") : "no bins", recipe.dropout,
-                     Plural(recipe.steps, "step"));
+std::string Describe(const Hyperparameters& settings) {
+  return fmt::format("{}, {}, dropout {}, {}", fmt::join(settings.widths, "-"),
+                     settings.bins > 0 ? Plural(settings.bins, "bin") : "no bins", settings.dropout,
+                     Plural(settings.steps, "step"));
 }
 
-std::string JobText(const Problem& problem, const Recipe& recipe) {
+std::string JobText(const Problem& problem, const Hyperparameters& settings) {
   constexpr int64_t kReports = 20;
 
   return fmt::format(
@@ -123,9 +123,10 @@ updater {{
 neuralnet {{
 {}{}{}}}
 )",
-      Quoted(problem.name), problem.seed, Quoted(problem.workspace), recipe.steps,
-      std::max<int64_t>(recipe.steps / kReports, 1), recipe.decay, recipe.rate, recipe.steps / 20,
-      InputLayers(problem, recipe), MemberBlock(problem, recipe), Members(problem, recipe.members));
+      Quoted(problem.name), problem.seed, Quoted(problem.workspace), settings.steps,
+      std::max<int64_t>(settings.steps / kReports, 1), settings.decay, settings.rate,
+      settings.steps / 20, InputLayers(problem, settings), MemberBlock(problem, settings),
+      EnsembleLayers(problem, settings.ensemble_size));
 }
 
 }  // namespace lamina

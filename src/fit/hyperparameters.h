@@ -20,7 +20,7 @@ struct Problem {
   bool streams = false;
 };
 
-struct Recipe {
+struct Hyperparameters {
   int bins = 0;
   std::vector<int> widths{};
   double dropout = 0;
@@ -28,13 +28,13 @@ struct Recipe {
   double decay = 0;
   int64_t batch = 0;
   int64_t steps = 0;
-  int members = 1;
+  int ensemble_size = 1;
 };
 
 // "256-128, 32 bins, dropout 0.1, 400 steps"
-std::string Describe(const Recipe& recipe);
+std::string Describe(const Hyperparameters& settings);
 
 // A job file, with comments that say what to change.
-std::string JobText(const Problem& problem, const Recipe& recipe);
+std::string JobText(const Problem& problem, const Hyperparameters& settings);
 
 }  // namespace lamina

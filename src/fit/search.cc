@@ -17,34 +17,34 @@ class Search {
   Search(const Problem& problem, const std::function<int64_t(int)>& features, std::string device)
       : problem_(problem), features_(features), device_(std::move(device)) {}
 
-  Recipe Run() {
+  Hyperparameters Run() {
     const int64_t batch = std::clamp<int64_t>(std::bit_floor<uint64_t>(problem_.rows / 20), 32,
                                               problem_.rows > 200'000 ? 1024 : 256);
     const int64_t epoch = (problem_.rows + batch - 1) / batch;
-    const Recipe plain{
+    const Hyperparameters plain{
         0, {256, 128}, 0.1, 0.004, 0.05, batch, std::clamp<int64_t>(4 * epoch, 200, 2000)};
-    Recipe binned = plain;
+    Hyperparameters binned = plain;
     binned.bins = 32;
     Lengthen(plain);
     if (features_(binned.bins) > features_(0)) Lengthen(binned);
-    for (Recipe other = best_; const double dropout : {0.0, 0.35}) {
+    for (Hyperparameters other = best_; const double dropout : {0.0, 0.35}) {
       other.dropout = dropout;
       Try(other);
     }
-    Recipe chosen = best_;
-    chosen.members = static_cast<int>(std::clamp(budget() / Work(chosen), 3.0, 8.0));
+    Hyperparameters chosen = best_;
+    chosen.ensemble_size = static_cast<int>(std::clamp(budget() / Work(chosen), 3.0, 8.0));
     return chosen;
   }
 
  private:
   // Multiplications in the forward passes of one member. An update costs as much as some rows do.
-  double Work(const Recipe& recipe) const {
+  double Work(const Hyperparameters& settings) const {
     constexpr int64_t kUpdateRows = 32;
     double weights = 0;
-    int64_t in = features_(recipe.bins);
-    for (const int width : recipe.widths)
+    int64_t in = features_(settings.bins);
+    for (const int width : settings.widths)
       weights += static_cast<double>(std::exchange(in, width) * width);
-    return weights * static_cast<double>((recipe.batch + kUpdateRows) * recipe.steps);
+    return weights * static_cast<double>((settings.batch + kUpdateRows) * settings.steps);
   }
   double budget() const {
     return 8e10 * std::max(1.0, static_cast<double>(problem_.rows) / 50'000);
@@ -55,10 +55,10 @@ class Search {
            : problem_.rows < 5000               ? 2
                                                 : 1;
   }
-  bool Affordable(const Recipe& recipe) const {
+  bool Affordable(const Hyperparameters& settings) const {
     constexpr int64_t kMostEpochs = 200;
-    return Work(recipe) < 0.6 * budget() &&
-           recipe.steps <= std::max<int64_t>(600, kMostEpochs * problem_.rows / recipe.batch);
+    return Work(settings) < 0.6 * budget() &&
+           settings.steps <= std::max<int64_t>(600, kMostEpochs * problem_.rows / settings.batch);
   }
   // What comes later costs more, and must earn it.
   bool IsClearlyLess(double error, double other) const {
@@ -66,64 +66,65 @@ class Search {
   }
 
   // Trains for longer and longer, while that helps.
-  void Lengthen(Recipe recipe) {
-    for (double before = Try(recipe);;) {
-      recipe.steps *= 3;
-      if (!Affordable(recipe)) return;
-      const double error = Try(recipe);
+  void Lengthen(Hyperparameters settings) {
+    for (double before = Try(settings);;) {
+      settings.steps *= 3;
+      if (!Affordable(settings)) return;
+      const double error = Try(settings);
       if (!IsClearlyLess(error, before)) return;
       before = error;
     }
   }
 
   // Returns the error, as a mean of the folds.
-  double Try(const Recipe& recipe) {
+  double Try(const Hyperparameters& settings) {
     double error = 0;
     double shown = 0;
 
     for (int fold = 0; fold < folds(); ++fold) {
-      const std::map<std::string, double> scores = Validate(recipe, fold).values;
+      const std::map<std::string, double> scores = Validate(settings, fold).values;
       const double score = scores.at(problem_.classes > 0 ? "accuracy" : "rmse");
       shown += score / folds();
 
       // The loss steadies accuracy, which is coarse on few rows.
       error += (problem_.classes > 0 ? 1 - score + 0.01 * scores.at("loss") : score) / folds();
     }
-    Note("  {}: validation {} {:.4g}", Describe(recipe), problem_.classes > 0 ? "accuracy" : "RMSE",
-         shown);
+    Note("  {}: validation {} {:.4g}", Describe(settings),
+         problem_.classes > 0 ? "accuracy" : "RMSE", shown);
     if (best_.steps == 0 || IsClearlyLess(error, least_error_))
-      std::tie(best_, least_error_) = std::tie(recipe, error);
+      std::tie(best_, least_error_) = std::tie(settings, error);
     return error;
   }
 
-  Scores Validate(const Recipe& recipe, int fold) const {
+  Scores Validate(const Hyperparameters& settings, int fold) const {
     Problem trial = problem_;
     trial.test_path.clear();
     trial.table.mutable_split()->set_validation(
         std::min(0.2, 20'000 / static_cast<double>(problem_.rows)));
     trial.table.mutable_split()->set_fold(fold);
-    Job job = Job::FromText(JobText(trial, recipe), "fit");
+    Job job = Job::FromText(JobText(trial, settings), "fit");
     job.proto().set_test_steps(0);
     PlannedJob planned(job, {device_});
     planned.ReadData();
     planned.Allocate();
     planned.params().Initialize();
     Worker worker(planned);
-    worker.Train(0, recipe.steps);
+    worker.Train(0, settings.steps);
     return Evaluator(*planned.net(Phase::kVal), 0).Run();
   }
 
   const Problem& problem_;
   const std::function<int64_t(int)>& features_;
   std::string device_;
-  Recipe best_;
+  Hyperparameters best_;
   double least_error_ = 0;
 };
 
 }  // namespace
 
-Recipe ChooseRecipe(const Problem& problem, const std::function<int64_t(int)>& features,
-                    const std::string& device) {
+Hyperparameters ChooseHyperparameters(const Problem& problem,
+                                      const std::function<int64_t(int)>& features,
+                                      const std::string& device) {
   return Search(problem, features, device).Run();
 }
 

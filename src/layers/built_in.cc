@@ -24,16 +24,17 @@ Layout KeepLayout(SetupContext& net) {
   return declared.source_layout = declared.output_layout = declared.offered_layout;
 }
 
-ProductOptions ProductOptionsFor(SetupContext& net, const Product& main) {
+GemmOptions GemmOptionsFor(SetupContext& net, const GemmShape& main) {
   Declaration& declared = DeclarationOf(net);
-  const bool tiles = declared.setting.tiles && net.device().kind() == DeviceKind::kCpu;
-  if (tiles && cpu::SuitsTiles(main, net.dtype())) declared.note = "in tiles";
-  return {.tf32 = net.allows_tf32(), .tiles = tiles};
+  const bool microkernel = declared.setting.microkernel && net.device().kind() == DeviceKind::kCpu;
+  if (microkernel && cpu::SuitsMicrokernel(main, net.dtype())) declared.note = "in tiles";
+  return {.tf32 = net.allows_tf32(), .microkernel = microkernel};
 }
 
-int AddRealParam(SetupContext& net, const std::string& name, const Shape& shape, DefaultInit init) {
+int AddFullPrecisionParam(SetupContext& net, const std::string& name, const Shape& shape,
+                          DefaultInit init) {
   const int index = net.AddParam(name, shape, init);
-  DeclarationOf(net).params[index].real = true;
+  DeclarationOf(net).params[index].full_precision = true;
   return index;
 }
 

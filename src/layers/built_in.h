@@ -12,9 +12,9 @@ namespace lamina {
 
 // A layer that computes in fp32 and in fp64.
 template <class Base>
-class Real : public Base {
+class FullPrecision : public Base {
  public:
-  bool Supports(DType dtype) const override { return IsReal(dtype); }
+  bool Supports(DType dtype) const override { return IsFullPrecision(dtype); }
 };
 
 // One that also computes in the 16-bit types.
@@ -33,10 +33,11 @@ void UseChannelsLast(SetupContext& net);
 Layout KeepLayout(SetupContext& net);
 
 // For a layer's matrix products. If `main` will be tiled, `check` says so.
-ProductOptions ProductOptionsFor(SetupContext& net, const Product& main);
+GemmOptions GemmOptionsFor(SetupContext& net, const GemmShape& main);
 
 // A param that stays fp32 in a 16-bit job.
-int AddRealParam(SetupContext& net, const std::string& name, const Shape& shape, DefaultInit init);
+int AddFullPrecisionParam(SetupContext& net, const std::string& name, const Shape& shape,
+                          DefaultInit init);
 
 // For a layer that only calls families of kernels or declares views, and so is its own GPU variant.
 template <class L>

@@ -55,36 +55,36 @@ inline constexpr const char* kMlpFusion = "fuse_mlp";
 inline constexpr const char* kRecurrenceFusion = "fuse_recurrence";
 
 // A layer that can take a step of plain SGD inside the product that makes a param's gradient.
-class DescendingLayer {
+class FusedSgdLayer {
  public:
   // If it agrees, param_grad(param) is the param itself from then on, and the layer adds
   // StepRecord::minus_rate times the gradient to it, after its last read of the param.
-  virtual bool DescendInPlace(int param) = 0;
+  virtual bool FuseSgd(int param) = 0;
 
  protected:
-  ~DescendingLayer() = default;
+  ~FusedSgdLayer() = default;
 };
 
 // A layer that can apply any built-in updater's rule in the kernel that makes its params'
 // gradients.
-class UpdatingLayer {
+class FusedUpdateLayer {
  public:
   // From then on, it updates that param, and its histories in `task`, in place of writing a
   // gradient. It also does the update's watch over the metrics. The chunk lacks its offset.
-  virtual void UpdateInPlace(int param, const UpdateTask& task, const UpdateChunk& chunk) = 0;
+  virtual void FuseUpdate(int param, const UpdateTask& task, const UpdateChunk& chunk) = 0;
 
  protected:
-  ~UpdatingLayer() = default;
+  ~FusedUpdateLayer() = default;
 };
 
 // A layer of one source that can add that one's gradient to another.
-class AddingLayer {
+class AccumulatingLayer {
  public:
   // If it agrees, source_grad(0) holds a gradient already, and the layer adds its own to it.
   virtual bool AddSourceGradient() = 0;
 
  protected:
-  ~AddingLayer() = default;
+  ~AccumulatingLayer() = default;
 };
 
 }  // namespace lamina

@@ -85,8 +85,9 @@ bool PredictInParts(ModelRunner& model, const std::string& path, const Predictio
              if (numbers.size() != width)
                Fail("{}: it has {} numbers, and the model takes {}", lines.PlaceOf(i),
                     numbers.size(), width);
-             DispatchReal(model.dtype(),
-                          [&]<class T>() { std::ranges::copy(numbers, static_cast<T*>(into)); });
+             DispatchFullPrecision(model.dtype(), [&]<class T>() {
+               std::ranges::copy(numbers, static_cast<T*>(into));
+             });
            });
   }
   if (kind != InputKind::kOther || CifarFiles::Matches(path)) return false;

@@ -182,7 +182,7 @@ const LayerProto& FirstOfType(const JobProto& job, LayerType type) {
 
 void LoadWeights(const Job& job, const ParamStore& params) {
   Loader(job, params, true).Run();
-  params.Round();
+  params.RefreshHalfCopy();
 }
 
 void CheckWeights(const Job& job, const ParamStore& params) { Loader(job, params, false).Run(); }

@@ -77,10 +77,11 @@ const NeuralNet& LoadedNet::ForPredicting(const Prediction& prediction) {
 
 void LoadedNet::Allocate(int64_t data_bytes) {
   params_.LayOut();
-  const MemoryNeeds needs{.params = params_.values_spec().bytes() + params_.rounded_spec().bytes(),
-                          .activations = net_->plan().arena_bytes,
-                          .stand_ins = StandInBytes(net_->plan()),
-                          .data = data_bytes};
+  const MemoryNeeds needs{
+      .params = params_.values_spec().bytes() + params_.half_copy_spec().bytes(),
+      .activations = net_->plan().arena_bytes,
+      .staging = StagingBytes(net_->plan()),
+      .data = data_bytes};
   data_fits_ = RequireMemory(needs, {net_});
   WarnOfHostLayers(*net_);
   params_.Allocate(net_->device());

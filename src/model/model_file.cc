@@ -119,7 +119,7 @@ void FillFrom(const NamedBlobs& tensors, const std::string& name, const Blob& in
 
 void FillParams(const ParamStore& params, const NamedBlobs& tensors) {
   for (const auto& [name, blob] : params.Named(params.values())) FillFrom(tensors, name, blob);
-  params.Round();
+  params.RefreshHalfCopy();
 }
 
 }  // namespace lamina

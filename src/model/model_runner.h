@@ -27,7 +27,7 @@ class ModelRunner {
   const std::vector<std::string>& class_names() const { return class_names_; }
   // Null unless the model's one input is a table.
   const TableProto* table() const { return table_ ? &*table_ : nullptr; }
-  bool gives_amounts() const { return unscales_; }  // Of that table's target.
+  bool is_regression() const { return unscales_; }  // Of that table's target.
 
  private:
   struct Sized {

@@ -23,7 +23,7 @@ Blob PredictColumns(ModelRunner& model, std::vector<Column> columns) {
   Blob all;
   for (int64_t first = 0; first == 0 || first < rows; first += kRowsAtOnce) {
     const int64_t count = std::min(kRowsAtOnce, rows - first);
-    DispatchReal(batch.dtype(), [&]<class T>() {
+    DispatchFullPrecision(batch.dtype(), [&]<class T>() {
       ParallelFor(count, encoder.width(), [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i)
           encoder.Encode(first + i, batch.data<T>() + i * encoder.width());

@@ -19,26 +19,26 @@ class AdaptedCall {
         loss_scale_(std::move(loss_scale)),
         verb_(std::move(verb)) {
     own_.device = declared.setting.device;
-    StandIn(own_.metrics, own_.metrics.dtype(), true, true);
+    Stage(own_.metrics, own_.metrics.dtype(), true, true);
     for (size_t i = 0; i < own_.sources.size(); ++i) {
       const DType dtype = declared.sources[i].dtype;
-      StandIn(own_.sources, i, dtype, true, false);
-      if (gradient) StandInGradient(own_.source_grads[i], dtype, false, net.wants_source_grads[i]);
+      Stage(own_.sources, i, dtype, true, false);
+      if (gradient) StageGradient(own_.source_grads[i], dtype, false, net.wants_source_grads[i]);
     }
     for (size_t i = 0; i < own_.outputs.size(); ++i) {
       const auto& [spec, view_of] = declared.outputs[i];
-      StandIn(own_.outputs, i, spec.dtype, gradient || view_of, !gradient && !view_of);
-      if (gradient) StandInGradient(own_.output_grads[i], spec.dtype, true, false);
+      Stage(own_.outputs, i, spec.dtype, gradient || view_of, !gradient && !view_of);
+      if (gradient) StageGradient(own_.output_grads[i], spec.dtype, true, false);
     }
     for (size_t i = 0; i < own_.params.size(); ++i) {
-      StandIn(own_.params, i, declared.ParamType(i), true, declared.params[i].state && !gradient);
+      Stage(own_.params, i, declared.ParamType(i), true, declared.params[i].state && !gradient);
       if (gradient)
-        StandInGradient(own_.param_grads[i], own_.param_grads[i]->dtype(), false,
-                        net.wants_param_grads[i]);
+        StageGradient(own_.param_grads[i], own_.param_grads[i]->dtype(), false,
+                      net.wants_param_grads[i]);
     }
     for (size_t i = 0; i < own_.buffers.size(); ++i) {
       const auto& [spec, saved] = declared.buffers[i];
-      StandIn(own_.buffers, i, spec.dtype, saved && gradient, saved && !gradient);
+      Stage(own_.buffers, i, spec.dtype, saved && gradient, saved && !gradient);
     }
   }
 
@@ -68,22 +68,22 @@ class AdaptedCall {
     }
   };
 
-  void StandInGradient(std::optional<Blob>& blob, DType dtype, bool read, bool written) {
+  void StageGradient(std::optional<Blob>& blob, DType dtype, bool read, bool written) {
     if (!blob) return;
     if (!loss_scale_.empty()) {
       const Blob outer = std::exchange(*blob, Blob(blob->shape(), dtype, *net_device_));
       if (read) in_.push_back({outer, *blob, loss_scale_, true});
       if (written) out_.insert(out_.begin(), {*blob, outer, loss_scale_});
     }
-    StandIn(*blob, dtype, read, written);
+    Stage(*blob, dtype, read, written);
   }
 
-  void StandIn(Blobs& blobs, size_t i, DType dtype, bool read, bool written) {
-    if (blobs[i]) StandIn(*blobs[i], dtype, read, written);
+  void Stage(Blobs& blobs, size_t i, DType dtype, bool read, bool written) {
+    if (blobs[i]) Stage(*blobs[i], dtype, read, written);
   }
 
   // The net's device converts the type, since it is the faster at that.
-  void StandIn(Blob& blob, DType dtype, bool read, bool written) {
+  void Stage(Blob& blob, DType dtype, bool read, bool written) {
     for (Device* device : {net_device_, own_.device}) {
       if (blob.dtype() == dtype && &blob.device() == device) continue;
       const Blob outer = std::exchange(blob, Blob(blob.shape(), dtype, *device));
@@ -101,7 +101,7 @@ class AdaptedCall {
 
 }  // namespace
 
-int64_t StandInBytes(const Plan& plan) {
+int64_t StagingBytes(const Plan& plan) {
   int64_t bytes = 0;
   for (const Call& call : plan.calls) {
     if (call.kind != Call::Kind::kFeature && call.kind != Call::Kind::kGradient) continue;

@@ -19,6 +19,6 @@ std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declar
                                              bool gradient, const Blob& loss_scale, Verb verb);
 
 // What a net's stand-ins take of its device's memory, at most. They are outside its arena.
-int64_t StandInBytes(const Plan& plan);
+int64_t StagingBytes(const Plan& plan);
 
 }  // namespace lamina

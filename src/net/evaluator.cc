@@ -19,8 +19,8 @@ Scores Evaluator::Run(int64_t round) {
   net_->metrics().Zero();
   // Rows that are written out must come in order, from one process.
   const bool shared = std::ranges::none_of(net_->plan().nodes, &Node::writes_rows);
-  const Division::Range own = shared ? Division::Part(batches_, ranks_->rank(), ranks_->size())
-                                     : Division::Range{0, ranks_->leads() ? batches_ : 0};
+  const BatchSplit::Range own = shared ? BatchSplit::Part(batches_, ranks_->rank(), ranks_->size())
+                                       : BatchSplit::Range{0, ranks_->leads() ? batches_ : 0};
   replayer_.Run(first_batch_ + own.first, first_batch_ + own.first + own.count,
                 [&](int64_t batch) { return StepRecord{all.At(batch)}; });
   if (!shared) ranks_->WaitForAll();

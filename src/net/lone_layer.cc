@@ -47,7 +47,7 @@ LoneLayer::LoneLayer(const LayerProto& conf, std::vector<BlobSpec> sources, cons
   for (size_t i = 0; i < declared_.params.size(); ++i) {
     const Declaration::Param& param = declared_.params[i];
     blobs_.params.emplace_back(Blob(param.shape, declared_.ParamType(i), device));
-    blobs_.param_grads.push_back(gradient({param.shape, RealType(dtype)}, !param.state));
+    blobs_.param_grads.push_back(gradient({param.shape, MasterType(dtype)}, !param.state));
     blobs_.wants_param_grads.push_back(!param.state);
   }
   for (const auto& buffer : declared_.buffers)

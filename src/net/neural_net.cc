@@ -37,9 +37,10 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
   };
   const auto run =
       Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(), verb);
-  if (!call.aside) return {node.name + (gradient ? " backward" : " forward"), run, node.on_host};
+  if (!call.on_side_stream)
+    return {node.name + (gradient ? " backward" : " forward"), run, node.on_host};
   return {node.name + " backward, aside", [&blobs, run](const StepRecord* step) {
-            OperatorsOf(*blobs.device).Aside(*blobs.device, [&] { run(step); });
+            OperatorsOf(*blobs.device).OnSideStream(*blobs.device, [&] { run(step); });
           }};
 }
 
@@ -81,7 +82,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   plan_.options.setting.phase = plan_.spec.phase;
   FindBatches();
   SetUpLayers(plan_, params);
-  Divide(plan_, batches_);
+  SplitBatch(plan_, batches_);
   CheckBatchAxis();
   DropUnused(plan_);
   Fuse(plan_);
@@ -94,7 +95,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
 
 void NeuralNet::FindBatches() {
   const std::vector<const LayerSpec*> layers = plan_.spec.Inputs();
-  const Division& division = plan_.options.setting.division;
+  const BatchSplit& split = plan_.options.setting.split;
   for (size_t i = 0; i < layers.size(); ++i) {
     const StoreProto& store = layers[i]->conf.store_conf();
     if (store.batchsize_size() != 1) {
@@ -102,10 +103,10 @@ void NeuralNet::FindBatches() {
            store.batchsize_size());
     }
     const Batches own{plan_.inputs[i].features.shape[0], store.batchsize(0),
-                      store.wrap() && !plan_.options.once_through, 0, division};
-    if (own.batch_size < int64_t{division.ranks} * division.passes) {
+                      store.wrap() && !plan_.options.once_through, 0, split};
+    if (own.batch_size < int64_t{split.ranks} * split.micro_batches) {
       Fail("{}: batchsize is {}, which is the total, and too few rows for {}", layers[i]->place,
-           own.batch_size, DescribeParts(division));
+           own.batch_size, DescribeParts(split));
     }
     if (store.random_skip() > 0 && !store.wrap())
       Warn("{}: random_skip has no effect without wrap", layers[i]->place);
@@ -146,9 +147,9 @@ void NeuralNet::CheckBatchAxis() const {
                              std::ranges::any_of(node.declared.params, &Declaration::Param::state);
     const int64_t rows =
         node.declared.sources[0].shape.rank() > 0 ? node.declared.sources[0].shape[0] : 0;
-    if (node.spec->role == Role::kInput || !counts_rows || rows == batches_.share_size()) continue;
+    if (node.spec->role == Role::kInput || !counts_rows || rows == batches_.shard_size()) continue;
     Fail("{}: it gets {}, and needs the whole batch of {}; join the parts first", node.spec->place,
-         Plural(rows, "row"), batches_.share_size());
+         Plural(rows, "row"), batches_.shard_size());
   }
 }
 
@@ -178,7 +179,7 @@ std::optional<Blob> NeuralNet::BlobOf(int id) const {
     return tensor.labels ? data.labels : data.features;
   }
   const Blob& values =
-      tensor.spec.dtype == params_->dtype() ? params_->values() : params_->rounded();
+      tensor.spec.dtype == params_->dtype() ? params_->values() : params_->half_copy();
   const Blob& flat = tensor.home == Tensor::Home::kParam ? values : params_->grads();
   return ParamStore::Slice(flat, *tensor.param).Reshaped(tensor.spec.shape);
 }
@@ -200,7 +201,7 @@ Bindings NeuralNet::BindCall(const Call& call) const {
 
 Scores NeuralNet::ReadScores(int64_t rows, Ranks& ranks) const {
   const Blob sums = metrics_.To(Cpu());
-  ranks.Sum(sums);
+  ranks.AllReduce(sums);
   return {rows, Means(plan_, sums)};
 }
 

@@ -165,7 +165,7 @@ int64_t ParamStore::count() const {
 
 void ParamStore::LayOut() {
   const auto group_of = [](const Param& param) {
-    if (param.has_histories()) return param.update == Param::Update::kByUpdater ? 0 : 1;
+    if (param.has_optimizer_state()) return param.update == Param::Update::kByUpdater ? 0 : 1;
     return param.drifts ? 2 : 3;
   };
   values_size_ = 0;
@@ -176,27 +176,27 @@ void ParamStore::LayOut() {
       values_size_ += RoundUp(param.shape.size(), kAlignment / SizeOf(computed_));
     }
     if (group == 0) grads_size_ = values_size_;
-    if (group == 1) history_size_ = values_size_;
+    if (group == 1) optimizer_state_size_ = values_size_;
     if (group == 2) drifting_end_ = values_size_;
   }
 }
 
 Blob ParamStore::drifting() const {
-  return values_.Rows(history_size_, drifting_end_ - history_size_);
+  return values_.Rows(optimizer_state_size_, drifting_end_ - optimizer_state_size_);
 }
 
 void ParamStore::Allocate(Device& device) {
   values_ = Blob(values_spec(), device);
   grads_ = Blob(grads_spec(), device);
-  rounded_ = Blob(rounded_spec(), device);
+  half_copy_ = Blob(half_copy_spec(), device);
   if (computed_ != DType::kFloat16) return;
   const LossScale first;
   loss_scale_ = Blob({sizeof first}, DType::kUInt8, device);
   device.Copy(loss_scale_.raw(), &first, sizeof first);
 }
 
-void ParamStore::Round() const {
-  if (!rounded_.empty()) OperatorsOf(values_.device()).Convert(values_, rounded_);
+void ParamStore::RefreshHalfCopy() const {
+  if (!half_copy_.empty()) OperatorsOf(values_.device()).Convert(values_, half_copy_);
 }
 
 Blob ParamStore::Slice(const Blob& flat, const Param& param) {
@@ -215,7 +215,7 @@ void ParamStore::Initialize() const {
     DrawAll(param, Random(seed_).Fork(StableHash("param " + param.name)), first.span<float>());
     Slice(values_, param).CopyFrom(dtype_ == first.dtype() ? first : first.As(dtype_));
   }
-  Round();
+  RefreshHalfCopy();
 }
 
 }  // namespace lamina

@@ -16,8 +16,8 @@ struct Param {
   enum class Update {
     kNone,       // Frozen, or no loss depends on it.
     kByUpdater,  // It has a slice of the gradient buffer.
-    kInProduct,  // Its layer descends in place; see DescendingLayer.
-    kByLayer,    // It has histories, and no stored gradient; see UpdatingLayer.
+    kInGemm,     // Its layer descends in place; see FusedSgdLayer.
+    kByLayer,    // It has histories, and no stored gradient; see FusedUpdateLayer.
   };
 
   std::string name;
@@ -33,7 +33,9 @@ struct Param {
   int64_t offset = 0;  // In the flat buffers, in elements.
 
   bool may_change() const { return conf.lr_scale() > 0; }
-  bool has_histories() const { return update == Update::kByUpdater || update == Update::kByLayer; }
+  bool has_optimizer_state() const {
+    return update == Update::kByUpdater || update == Update::kByLayer;
+  }
 };
 
 // The whole of a param, as the update sees it.
@@ -54,7 +56,7 @@ class ParamStore {
  public:
   // `computed` is the type in which the job computes.
   ParamStore(DType computed, uint64_t seed)
-      : dtype_(RealType(computed)), computed_(computed), seed_(seed) {}
+      : dtype_(MasterType(computed)), computed_(computed), seed_(seed) {}
   ParamStore(const ParamStore&) = delete;
   ParamStore& operator=(const ParamStore&) = delete;
 
@@ -76,16 +78,16 @@ class ParamStore {
   void LayOut();
   BlobSpec values_spec() const { return {{values_size_}, dtype_}; }
   BlobSpec grads_spec() const { return {{grads_size_}, dtype_}; }
-  BlobSpec history_spec() const { return {{history_size_}, dtype_}; }
+  BlobSpec optimizer_state_spec() const { return {{optimizer_state_size_}, dtype_}; }
   void Allocate(Device& device);
   const Blob& values() const { return values_; }
   const Blob& grads() const { return grads_; }
   Blob drifting() const;  // The run of the values that holds those params.
   // In a 16-bit job, the values rounded to that type; else empty. The update keeps it current, and
-  // whatever else changes the values must call Round.
-  BlobSpec rounded_spec() const { return {{computed_ == dtype_ ? 0 : values_size_}, computed_}; }
-  const Blob& rounded() const { return rounded_; }
-  void Round() const;
+  // whatever else changes the values must call RefreshHalfCopy.
+  BlobSpec half_copy_spec() const { return {{computed_ == dtype_ ? 0 : values_size_}, computed_}; }
+  const Blob& half_copy() const { return half_copy_; }
+  void RefreshHalfCopy() const;
   // In an fp16 job, a LossScale as bytes; else empty.
   const Blob& loss_scale() const { return loss_scale_; }
   static Blob Slice(const Blob& flat, const Param& param);
@@ -106,11 +108,11 @@ class ParamStore {
   std::map<std::string, Param*> by_name_;
   int64_t values_size_ = 0;
   int64_t grads_size_ = 0;
-  int64_t history_size_ = 0;
+  int64_t optimizer_state_size_ = 0;
   int64_t drifting_end_ = 0;
   Blob values_;
   Blob grads_;
-  Blob rounded_;
+  Blob half_copy_;
   Blob loss_scale_;
 };
 

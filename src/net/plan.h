@@ -26,7 +26,7 @@ inline constexpr const char* kBranchPass = "branch";
 inline constexpr const char* kReuseMemoryPass = "reuse_memory";
 inline constexpr const char* kCapturePass = "capture";
 inline constexpr const char* kLibrariesPass = "libraries";  // See Setting.
-inline constexpr const char* kTilesPass = "tiles";
+inline constexpr const char* kMicrokernelPass = "tiles";
 
 struct PlanOptions {
   Setting setting;
@@ -98,8 +98,8 @@ struct Call {
   const Node* node;  // On whose behalf.
   Operands<int> operands{};
   std::vector<bool> wants_source_grads{}, wants_param_grads{};
-  bool adds = false;   // To its source's gradient; see AddingLayer.
-  bool aside = false;  // It may run beside the calls that follow it.
+  bool adds = false;            // To its source's gradient; see AccumulatingLayer.
+  bool on_side_stream = false;  // It may run beside the calls that follow it.
 
   bool wants_a_source() const { return std::ranges::count(wants_source_grads, true) > 0; }
   bool wants_a_param() const { return std::ranges::count(wants_param_grads, true) > 0; }
@@ -137,7 +137,7 @@ struct Plan {
 void SetUpLayers(Plan& plan, ParamStore& params);
 // Checks that the layers can work on a part of the batch, and finds the states that ranks must
 // share.
-void Divide(Plan& plan, const Batches& batches);
+void SplitBatch(Plan& plan, const Batches& batches);
 // Marks the layers on which no metric, output layer or result depends.
 void DropUnused(Plan& plan);
 // Applies the registered fusions.
@@ -154,9 +154,9 @@ void Branch(Plan& plan);
 void PlaceTensors(Plan& plan);
 
 // "64 rows a batch: 22 or 21 for each of 3 ranks"
-std::string DescribeShares(const Batches& batches);
+std::string DescribeShards(const Batches& batches);
 // "2 ranks", "an accumulation of 4", or both.
-std::string DescribeParts(const Division& division);
+std::string DescribeParts(const BatchSplit& split);
 // Which tensors, by root, depend on a param that may change.
 std::vector<bool> FindTrainable(const Plan& plan);
 // Runs `node.layer`'s Setup on `node.sources`.

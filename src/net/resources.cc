@@ -29,7 +29,7 @@ std::string LargestLayer(const std::vector<const NeuralNet*>& nets) {
 int64_t ArenaAt(const std::vector<const NeuralNet*>& nets, int64_t most_rows) {
   ParamStore params(nets[0]->plan().options.setting.dtype, 0);
   int64_t bytes = 0;
-  int64_t stand_ins = 0;
+  int64_t staging = 0;
   for (const NeuralNet* net : nets) {
     NetSpec spec = net->plan().spec;
     for (LayerSpec& layer : spec.layers) {
@@ -39,9 +39,9 @@ int64_t ArenaAt(const std::vector<const NeuralNet*>& nets, int64_t most_rows) {
     }
     const NeuralNet smaller(std::move(spec), net->plan().inputs, net->plan().options, params);
     bytes = std::max(bytes, smaller.plan().arena_bytes);
-    stand_ins += StandInBytes(smaller.plan());
+    staging += StagingBytes(smaller.plan());
   }
-  return bytes + stand_ins;
+  return bytes + staging;
 }
 
 std::string Amount(int64_t bytes) {

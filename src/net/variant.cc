@@ -39,7 +39,7 @@ Variant MakeVariant(const std::string& type, const Setting& setting) {
     std::unique_ptr<Layer> layer = registry.Create<Layer>(name, kind);
     Setting own = setting;
     if (kind != wanted) own.device = &Cpu();
-    if (!layer->Supports(own.dtype)) own.dtype = RealType(own.dtype);
+    if (!layer->Supports(own.dtype)) own.dtype = MasterType(own.dtype);
     if (!layer->Supports(own.dtype)) continue;
     return {std::move(layer), registry.Find<Layer>(name, kind)->class_name, own};
   }

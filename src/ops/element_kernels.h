@@ -9,8 +9,8 @@ namespace lamina {
 struct Runs {
   int64_t rows = 0;
   int64_t width = 0;
-  int64_t from_pitch = 0;
-  int64_t to_pitch = 0;
+  int64_t from_stride = 0;
+  int64_t to_stride = 0;
 };
 
 // The small kernels that belong to no larger family.
@@ -23,7 +23,7 @@ class ElementKernels : public Component {
   // Multiplies or divides by a LossScale, between any floating-point types.
   virtual void Scale(const Blob& from, const Blob& loss_scale, bool divides,
                      const Blob& to) const = 0;
-  virtual void Multiply(const Blob& from, double factor, const Blob& to) const = 0;
+  virtual void Scaled(const Blob& from, double factor, const Blob& to) const = 0;
 
   // Row i of y becomes row ids[i] of `table`, or of the identity if that is empty. Ids are int32 or
   // real. One that is not a whole number below `vocabulary` gives NaN.

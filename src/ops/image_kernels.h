@@ -34,17 +34,17 @@ class ImageKernels : public Component {
  public:
   static constexpr std::string_view kFamily = "image kernels";
 
-  // `patches` is [images * output pixels, taps, range.count]. Fold is the transpose of Unfold, and
+  // `patches` is [images * output pixels, taps, range.count]. Fold is the transpose of Im2col, and
   // writes only that range of dx.
-  virtual void Unfold(const Window& window, ChannelRange range, const Blob& x,
+  virtual void Im2col(const Window& window, ChannelRange range, const Blob& x,
                       const Blob& patches) const = 0;
-  virtual void Fold(const Window& window, ChannelRange range, const Blob& patches,
-                    const Blob& dx) const = 0;
+  virtual void Col2im(const Window& window, ChannelRange range, const Blob& patches,
+                      const Blob& dx) const = 0;
 
   // For a maximum, `winners` is like y, in int32: which pixel of the image each came from.
   virtual void Pool(const PoolingTask& task, const Blob& x, const Blob& y,
-                    const Blob& winners) const = 0;
-  virtual void PoolGradient(const PoolingTask& task, const Blob& dy, const Blob& winners,
+                    const Blob& argmax) const = 0;
+  virtual void PoolGradient(const PoolingTask& task, const Blob& dy, const Blob& argmax,
                             const Blob& dx) const = 0;
 
   // `scratch` has two numbers of the real type for each of x.

@@ -81,8 +81,8 @@ class Operators : public Component {
   virtual void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const = 0;
 
   // Each matrix starts where its blob does. C may be fp32 where A and B have a 16-bit type.
-  virtual void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
-                        ProductOptions options) const = 0;
+  virtual void Gemm(const GemmShape& gemm, const Blob& a, const Blob& b, const Blob& c,
+                    GemmOptions options) const = 0;
   // Sees `from` as matrices of [rows, columns], and transposes each. `to` may be the real type.
   virtual void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) const = 0;
   // These see the other blob as rows that are as long as `bias` or `sums`, which is of the real
@@ -93,7 +93,9 @@ class Operators : public Component {
   virtual void ScoreClasses(const ClassScoresTask& task) const = 0;
 
   // What `enqueue` enqueues comes after all work so far, and may run beside later work, up to Join.
-  virtual void Aside(Device& /*device*/, const std::function<void()>& enqueue) const { enqueue(); }
+  virtual void OnSideStream(Device& /*device*/, const std::function<void()>& enqueue) const {
+    enqueue();
+  }
   virtual void Join(Device& /*device*/) const {}
 };
 

@@ -5,8 +5,8 @@
 
 namespace lamina {
 
-// For a net that sees a part of the batch at a time; see Division.
-class ShareKernels : public Component {
+// For a net that sees a part of the batch at a time; see BatchSplit.
+class ShardKernels : public Component {
  public:
   static constexpr std::string_view kFamily = "share kernels";
 

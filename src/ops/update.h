@@ -18,9 +18,9 @@ struct UpdateTask {
   Blob chunks;  // UpdateChunks, as bytes.
   Blob values;  // These are flat, and laid out alike.
   Blob grads;
-  Blob rounded;     // The values in a 16-bit type, for a job that computes in one; else empty.
+  Blob half_copy;   // The values in a 16-bit type, for a job that computes in one; else empty.
   Blob loss_scale;  // As in ParamStore. Only a GPU has one.
-  std::vector<Blob> histories;
+  std::vector<Blob> states;
   Blob norm_parts;  // Scratch: kNormParts of fp64.
   Blob metrics;     // The train net's.
   // One int64, which stays at -1 until a step leaves a weight, a history or a metric not finite.
@@ -28,8 +28,8 @@ struct UpdateTask {
 
   // Null if the rule keeps fewer.
   template <class T>
-  T* history(size_t i) const {
-    return i < histories.size() ? histories[i].data<T>() : nullptr;
+  T* state(size_t i) const {
+    return i < states.size() ? states[i].data<T>() : nullptr;
   }
   int64_t num_chunks() const { return chunks.bytes() / static_cast<int64_t>(sizeof(UpdateChunk)); }
 };

@@ -9,20 +9,10 @@
 namespace lamina {
 
 struct UpdateRule {
-  // kDescent is SGD without momentum.
-  enum Kind {
-    kDescent,
-    kMomentum,
-    kNesterov,
-    kAdaGrad,
-    kRmsProp,
-    kAdaDelta,
-    kAdam,
-    kAdamW,
-    kAdaMax
-  };
+  // kSgd is SGD without momentum.
+  enum Kind { kSgd, kMomentum, kNesterov, kAdaGrad, kRmsProp, kAdaDelta, kAdam, kAdamW, kAdaMax };
 
-  Kind kind = kDescent;
+  Kind kind = kSgd;
   double first_decay = 0;   // momentum, rho or beta1
   double second_decay = 0;  // beta2
   double epsilon = 0;
@@ -31,13 +21,13 @@ struct UpdateRule {
   double clip_norm = 0;  // 0 for none.
 
   // The numbers that it keeps for each weight.
-  LAMINA_HOST_DEVICE static constexpr int Histories(Kind kind) {
-    return kind == kDescent ? 0 : kind < kAdaDelta ? 1 : 2;
+  LAMINA_HOST_DEVICE static constexpr int StateCount(Kind kind) {
+    return kind == kSgd ? 0 : kind < kAdaDelta ? 1 : 2;
   }
 };
 
 // Calls `work.operator()<kind>()`.
-template <UpdateRule::Kind kFirst = UpdateRule::kDescent, class Work>
+template <UpdateRule::Kind kFirst = UpdateRule::kSgd, class Work>
 void DispatchRule(UpdateRule::Kind kind, const Work& work) {
   if (kind == kFirst) return work.template operator()<kFirst>();
   if constexpr (kFirst != UpdateRule::kAdaMax)
@@ -98,7 +88,7 @@ class ElementUpdate {
     } else {
       g += decay_ * w;
     }
-    if constexpr (kKind == R::kDescent) {
+    if constexpr (kKind == R::kSgd) {
       w -= rate_ * g;
     } else if constexpr (kKind == R::kMomentum) {
       h = keep1_ * h - rate_ * g;

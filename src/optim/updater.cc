@@ -18,7 +18,7 @@ std::pair<UpdateRule, std::string> RuleOf(const UpdaterProto& conf) {
   const AdamProto& adam = conf.type() == kAdamMax ? conf.adammax_conf() : conf.adam_conf();
   switch (conf.type()) {
     case kSGD:
-      return {{conf.momentum() == 0 ? R::kDescent : R::kMomentum, conf.momentum()}, ""};
+      return {{conf.momentum() == 0 ? R::kSgd : R::kMomentum, conf.momentum()}, ""};
     case kNesterov:
       return {{R::kNesterov, conf.momentum()}, ""};
     case kAdaGrad:
@@ -80,18 +80,18 @@ void ParamUpdater::ChooseBuiltIn(const Job& job) {
   }
   task_.rule = rule;
   task_.rule.epsilon = conf.delta();
-  num_histories_ = UpdateRule::Histories(rule.kind);
+  num_states_ = UpdateRule::StateCount(rule.kind);
 }
 
 void ParamUpdater::ChooseUsers(const UpdaterProto& conf, const Setting& setting) {
   built_in_ = false;
   users_ = Registry::Global().Create<Updater>(conf.user_type());
-  if (!users_->Supports(RealType(setting.dtype))) {
-    Fail("it cannot compute in {}; change the job's precision", NameOf(RealType(setting.dtype)));
+  if (!users_->Supports(MasterType(setting.dtype))) {
+    Fail("it cannot compute in {}; change the job's precision", NameOf(MasterType(setting.dtype)));
   }
   WarnOfUnreadBlocks(conf, Registry::Global().Find<Updater>(conf.user_type())->about, place_);
-  num_histories_ = users_->Setup(conf);
-  if (num_histories_ < 0) Fail("its Setup asks for {} histories", num_histories_);
+  num_states_ = users_->Setup(conf);
+  if (num_states_ < 0) Fail("its Setup asks for {} histories", num_states_);
   if (setting.device->kind() == DeviceKind::kCpu) return;
   Warn(
       "{} runs on the host: each step stops the GPU for it, and copies all gradients one way and "
@@ -123,10 +123,10 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   task_.chunks = ChunksOf(params, weight_decay_);
   task_.values = params.values();
   task_.grads = params.grads();
-  task_.rounded = params.rounded();
+  task_.half_copy = params.half_copy();
   task_.loss_scale = params.loss_scale();
-  for (int i = 0; i < num_histories_; ++i)
-    task_.histories.emplace_back(params.history_spec(), built_in_ ? device : Cpu());
+  for (int i = 0; i < num_states_; ++i)
+    task_.states.emplace_back(params.optimizer_state_spec(), built_in_ ? device : Cpu());
   task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);
   task_.metrics = metrics;
   task_.first_bad_step = Blob({1}, DType::kInt64, device);
@@ -135,10 +135,10 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
     return std::ranges::count(params.params(), way, &Param::update) > 0;
   };
   using enum Param::Update;
-  if (any(kByLayer) && !any(kByUpdater) && !any(kInProduct)) return;
+  if (any(kByLayer) && !any(kByUpdater) && !any(kInGemm)) return;
   kernel_ = built_in_ ? Registry::Global().Create<UpdateKernel>(kBuiltIn, device.kind())
                       : std::make_unique<UserUpdate>(std::move(users_), place_, params,
-                                                     task_.histories, weight_decay_);
+                                                     task_.states, weight_decay_);
 }
 
 Op ParamUpdater::op() const {

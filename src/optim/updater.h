@@ -21,8 +21,8 @@ class ParamUpdater {
   // Set if a layer may do the update in place.
   std::optional<LocalUpdate> local_update() const;
   // The flat buffers that the rule keeps from step to step.
-  int num_histories() const { return num_histories_; }
-  const Blob& history(int index) const { return task_.histories.at(index); }
+  int num_states() const { return num_states_; }
+  const Blob& state(int index) const { return task_.states.at(index); }
 
   // `metrics` are the train net's, which the update watches along with the params.
   void Allocate(const ParamStore& params, const Blob& metrics);
@@ -42,7 +42,7 @@ class ParamUpdater {
   std::string place_;
   std::unique_ptr<Updater> users_;  // Until Allocate.
   bool built_in_ = true;
-  int num_histories_ = 0;
+  int num_states_ = 0;
   UpdateTask task_;
   double weight_decay_;
   std::unique_ptr<UpdateKernel> kernel_;  // Null if layers do all the work.

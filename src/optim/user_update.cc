@@ -12,13 +12,13 @@
 namespace lamina {
 
 UserUpdate::UserUpdate(std::unique_ptr<Updater> updater, std::string place,
-                       const ParamStore& params, const std::vector<Blob>& histories,
+                       const ParamStore& params, const std::vector<Blob>& states,
                        double weight_decay)
     : updater_(std::move(updater)),
       place_(std::move(place)),
       values_(params.values().Rows(0, params.grads().size())),
       grads_(params.grads()),
-      histories_(histories) {
+      states_(states) {
   if (&values_.device() != &Cpu()) {
     values_ = Blob(values_.spec());
     grads_ = Blob(grads_.spec());
@@ -29,15 +29,15 @@ UserUpdate::UserUpdate(std::unique_ptr<Updater> updater, std::string place,
     Entry entry{
         {param.name, ParamStore::Slice(values_, param), ParamStore::Slice(grads_, param), {}},
         whole};
-    for (const Blob& history : histories)
-      entry.update.histories.push_back(ParamStore::Slice(history, param));
+    for (const Blob& state : states)
+      entry.update.histories.push_back(ParamStore::Slice(state, param));
     entry.update.weight_decay = whole.weight_decay;
     entries_.push_back(std::move(entry));
   }
 }
 
 void UserUpdate::Prepare(const UpdateRule& rule, const StepRecord& step, double loss_scale) const {
-  DispatchReal(grads_.dtype(), [&]<class T>() {
+  DispatchFullPrecision(grads_.dtype(), [&]<class T>() {
     double squares = 0;
     for (const Entry& entry : entries_) {
       const ElementUpdate<T> element(rule, entry.whole, step, 1, loss_scale);
@@ -61,7 +61,7 @@ void UserUpdate::Apply(const UpdateTask& task, const StepRecord& step, double lo
   }
   Device& device = task.values.device();
   if (&device != &Cpu()) device.Copy(task.values.raw(), values_.raw(), values_.bytes());
-  if (!task.rounded.empty()) OperatorsOf(device).Convert(task.values, task.rounded);
+  if (!task.half_copy.empty()) OperatorsOf(device).Convert(task.values, task.half_copy);
 }
 
 void UserUpdate::Run(const UpdateTask& task, const StepRecord* step) {
@@ -81,7 +81,7 @@ void UserUpdate::Run(const UpdateTask& task, const StepRecord* step) {
 
   const auto bad = [](const Blob& blob) { return FirstNonFinite(blob).has_value(); };
   const bool diverged = hopeless || bad(values_) || bad(task.metrics) ||
-                        std::any_of(histories_.begin(), histories_.end(), bad);
+                        std::any_of(states_.begin(), states_.end(), bad);
   if (diverged && task.first_bad_step.ToVector<int64_t>()[0] < 0) {
     device.Copy(task.first_bad_step.raw(), &record.step, sizeof record.step);
   }

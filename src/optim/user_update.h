@@ -16,7 +16,7 @@ class UserUpdate : public UpdateKernel {
  public:
   // `place` goes in front of what the updater throws.
   UserUpdate(std::unique_ptr<Updater> updater, std::string place, const ParamStore& params,
-             const std::vector<Blob>& histories, double weight_decay);
+             const std::vector<Blob>& states, double weight_decay);
 
   void Run(const UpdateTask& task, const StepRecord* step) override;
 
@@ -34,7 +34,7 @@ class UserUpdate : public UpdateKernel {
   std::string place_;
   Blob values_;  // Those of the updated params.
   Blob grads_;
-  std::vector<Blob> histories_;
+  std::vector<Blob> states_;
   std::vector<Entry> entries_;
 };
 

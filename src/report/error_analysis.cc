@@ -26,12 +26,12 @@ void Normalize(std::span<float> scores) {
   for (float& score : scores) score /= sum;
 }
 
-class Examiner {
+class ErrorAnalyser {
  public:
-  Examiner(const NeuralNet& net, size_t judge, const JobProto& model)
+  ErrorAnalyser(const NeuralNet& net, size_t judge, const JobProto& model)
       : net_(net), judge_(judge), node_(*net.plan().calls[judge].node), input_(InputOf(model)) {}
 
-  Examination Run(int64_t most_batches) {
+  ErrorAnalysis Run(int64_t most_batches) {
     constexpr size_t kMostScores = 10'000'000;
     constexpr size_t kMostTargets = 1'000'000;
     std::vector<Op> ops;
@@ -47,9 +47,9 @@ class Examiner {
       RunBatch(replayer, batch);
       Collect(batch);
     }
-    Examination result{batch == batches};
+    ErrorAnalysis result{batch == batches};
     if (targets_.empty()) return result;
-    Classifies() ? JudgeClasses(result) : JudgeAmounts(result);
+    Classifies() ? AnalyseClasses(result) : AnalyseRegression(result);
     AddImages(result.worst);
     return result;
   }
@@ -97,7 +97,7 @@ class Examiner {
     return {order.begin(), end};
   }
 
-  void JudgeClasses(Examination& result) const {
+  void AnalyseClasses(ErrorAnalysis& result) const {
     const size_t count = scores_.size() / targets_.size();
     std::vector<std::string> names(input_.store_conf().class_name().begin(),
                                    input_.store_conf().class_name().end());
@@ -121,7 +121,7 @@ class Examiner {
     }
   }
 
-  void JudgeAmounts(Examination& result) {
+  void AnalyseRegression(ErrorAnalysis& result) {
     constexpr size_t kMostDrawn = 1500;
     const Plan& plan = net_.plan();
     const bool scaled = input_.table_conf().found().has_target() &&
@@ -136,7 +136,7 @@ class Examiner {
     }
     const double mean =
         std::reduce(targets_.begin(), targets_.end()) / static_cast<double>(targets_.size());
-    result.amounts = ScoreAmounts(scores_, targets_, scaled ? target.mean() : mean);
+    result.regression = ScoreRegression(scores_, targets_, scaled ? target.mean() : mean);
     for (size_t k = 0; k < std::min(targets_.size(), kMostDrawn); ++k) {
       const size_t i = targets_.size() > kMostDrawn ? Random(0).Bits(k) % targets_.size() : k;
       result.sample.emplace_back(targets_[i], scores_[i]);
@@ -159,11 +159,11 @@ class Examiner {
     return std::nullopt;
   }
 
-  void AddImages(std::vector<Examination::Mistake>& worst) const {
+  void AddImages(std::vector<ErrorAnalysis::Mistake>& worst) const {
     const std::optional<Shape> shape = ImageShape();
     if (!shape || each_row_ > 1) return;
     Replayer replayer({net_.ops()[0]}, net_.device(), false);
-    for (Examination::Mistake& mistake : worst) {
+    for (ErrorAnalysis::Mistake& mistake : worst) {
       RunBatch(replayer, mistake.row / net_.batches().batch_size);
       mistake.image = Blob::From(*shape, net_.bindings()[0]
                                              .outputs[0]
@@ -184,12 +184,12 @@ class Examiner {
 
 }  // namespace
 
-std::optional<Examination> Examine(const NeuralNet& net, int64_t most_batches,
-                                   const JobProto& model) {
+std::optional<ErrorAnalysis> AnalyseErrors(const NeuralNet& net, int64_t most_batches,
+                                           const JobProto& model) {
   const std::vector<Call>& calls = net.plan().calls;
   const auto judge = std::ranges::find_if(calls, Judges);
   if (judge == calls.end()) return std::nullopt;
-  return Examiner(net, judge - calls.begin(), model).Run(most_batches);
+  return ErrorAnalyser(net, judge - calls.begin(), model).Run(most_batches);
 }
 
 }  // namespace lamina

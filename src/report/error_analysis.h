@@ -8,7 +8,7 @@
 namespace lamina {
 
 // A closer look at a validation or test net's answers than its scores give.
-struct Examination {
+struct ErrorAnalysis {
   struct Mistake {
     int64_t row;           // In the net's data.
     double truth, answer;  // Classes, or amounts.
@@ -18,14 +18,14 @@ struct Examination {
 
   bool complete = true;  // Of all the rows, and not only the first.
   std::optional<ClassScorecard> classes{};
-  std::optional<AmountScorecard> amounts{};
+  std::optional<RegressionScorecard> regression{};
   std::vector<std::pair<double, double>> sample{};  // Of the true amounts and the answers.
   std::vector<Mistake> worst{};
 };
 
 // Runs the net, up to its first loss or accuracy, on at most `most_batches` (0 for all). `model` is
 // the job with what was found in the data. Nothing if the net has no classes or amounts.
-std::optional<Examination> Examine(const NeuralNet& net, int64_t most_batches,
-                                   const JobProto& model);
+std::optional<ErrorAnalysis> AnalyseErrors(const NeuralNet& net, int64_t most_batches,
+                                           const JobProto& model);
 
 }  // namespace lamina

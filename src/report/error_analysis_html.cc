@@ -158,16 +158,16 @@ std::string Scatter(const std::vector<std::pair<double, double>>& sample) {
   return svg + "</svg>";
 }
 
-std::string Mistakes(const Examination& examination) {
+std::string Mistakes(const ErrorAnalysis& analysis) {
   const auto name = [&](double value) {
-    return examination.classes ? examination.classes->classes[static_cast<size_t>(value)].name
-                               : Number(value);
+    return analysis.classes ? analysis.classes->classes[static_cast<size_t>(value)].name
+                            : Number(value);
   };
-  Rows rows{{"row", "actual", "predicted", examination.classes ? "confidence" : "error"}};
+  Rows rows{{"row", "actual", "predicted", analysis.classes ? "confidence" : "error"}};
   std::string pictures;
-  for (const auto& [row, truth, answer, confidence, image] : examination.worst) {
+  for (const auto& [row, truth, answer, confidence, image] : analysis.worst) {
     const std::string size =
-        examination.classes ? fmt::format("{:.1f}%", 100 * confidence) : Number(answer - truth);
+        analysis.classes ? fmt::format("{:.1f}%", 100 * confidence) : Number(answer - truth);
     rows.push_back({FormatCount(row + 1), name(truth), name(answer), size});
     if (image.empty()) continue;
     pictures += fmt::format(
@@ -179,24 +179,23 @@ std::string Mistakes(const Examination& examination) {
 
 }  // namespace
 
-std::string ExaminationHtml(const Examination& examination, std::string_view phase) {
+std::string ErrorAnalysisHtml(const ErrorAnalysis& analysis, std::string_view phase) {
   const std::string scope =
-      fmt::format("on {} {} rows", examination.complete ? "the" : "the first", phase);
+      fmt::format("on {} {} rows", analysis.complete ? "the" : "the first", phase);
   const std::string mistakes =
-      examination.worst.empty()
+      analysis.worst.empty()
           ? ""
-          : html::Section("Worst mistakes", Mistakes(examination),
+          : html::Section("Worst mistakes", Mistakes(analysis),
                           fmt::format("Rows count from 1 among the {} rows", phase));
   const auto pair = [](const std::string& sections) {
     return "<div class=\"pair\">" + sections + "</div>";
   };
-  if (examination.classes) return pair(Classes(*examination.classes, scope)) + mistakes;
-  if (!examination.amounts) return "";
+  if (analysis.classes) return pair(Classes(*analysis.classes, scope)) + mistakes;
+  if (!analysis.regression) return "";
   const std::string note =
       fmt::format("Actual across, predicted upwards. MAE {}, R² {}, {}",
-                  Number(examination.amounts->mae), Share(examination.amounts->r2), scope);
-  return pair(html::Section("Predicted against actual", Scatter(examination.sample), note) +
-              mistakes);
+                  Number(analysis.regression->mae), Share(analysis.regression->r2), scope);
+  return pair(html::Section("Predicted against actual", Scatter(analysis.sample), note) + mistakes);
 }
 
 }  // namespace lamina

@@ -6,6 +6,6 @@ namespace lamina {
 
 // The confusion matrix and each class's scores, or the answers against the truth; and the worst
 // mistakes.
-std::string ExaminationHtml(const Examination& examination, std::string_view phase);
+std::string ErrorAnalysisHtml(const ErrorAnalysis& analysis, std::string_view phase);
 
 }  // namespace lamina

@@ -112,8 +112,8 @@ ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32
   return card;
 }
 
-AmountScorecard ScoreAmounts(std::span<const float> predictions, std::span<const double> targets,
-                             double baseline_answer) {
+RegressionScorecard ScoreRegression(std::span<const float> predictions,
+                                    std::span<const double> targets, double baseline_answer) {
   Mean squared, absolute, of_baseline, gain, target;
   for (size_t row = 0; row < targets.size(); ++row) {
     const double error = predictions[row] - targets[row];

@@ -40,7 +40,7 @@ struct ClassScorecard {
   bool beats_chance() const { return beats_baseline || (auc && auc->value - auc->margin > 0.5); }
 };
 
-struct AmountScorecard {
+struct RegressionScorecard {
   int64_t rows = 0;
   Estimate rmse{};
   double mae = 0;
@@ -56,7 +56,7 @@ int32_t BestOf(std::span<const float> scores);
 // `scores` has one for each class of each row.
 ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32_t> labels,
                             const std::vector<std::string>& names, int32_t baseline_class);
-AmountScorecard ScoreAmounts(std::span<const float> predictions, std::span<const double> targets,
-                             double baseline_answer);
+RegressionScorecard ScoreRegression(std::span<const float> predictions,
+                                    std::span<const double> targets, double baseline_answer);
 
 }  // namespace lamina

@@ -21,7 +21,7 @@ class CpuDevice final : public Device {
   DeviceKind kind() const override { return DeviceKind::kCpu; }
   std::string name() const override { return "cpu"; }
   std::string description() const override { return Plural(Threads(), "thread"); }
-  bool Computes(DType dtype) const override { return IsReal(dtype); }
+  bool Computes(DType dtype) const override { return IsFullPrecision(dtype); }
   int64_t AvailableBytes() override { return UsableMemory(); }
 
   std::shared_ptr<void> Allocate(int64_t bytes) override {

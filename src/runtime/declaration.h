@@ -20,9 +20,9 @@ struct Setting {
   DType dtype = DType::kFloat32;
   bool allows_tf32 = false;
   uint64_t seed = 0;
-  bool libraries = true;  // Whether a plain type may be computed by cuDNN or oneDNN.
-  bool tiles = true;      // As in ProductOptions.
-  Division division{};
+  bool libraries = true;    // Whether a plain type may be computed by cuDNN or oneDNN.
+  bool microkernel = true;  // As in GemmOptions.
+  BatchSplit split{};
   Ranks* ranks = nullptr;  // Set if the division has several.
 };
 
@@ -46,8 +46,8 @@ struct Declaration {
     Shape shape;
     DefaultInit init;
     bool state = false;
-    bool real = false;    // It stays fp32 in a 16-bit job.
-    int sharers = 1;      // What it adds to the number that the updater divides by.
+    bool full_precision = false;  // It stays fp32 in a 16-bit job.
+    int sharers = 1;              // What it adds to the number that the updater divides by.
     bool normal = false;  // Its default is the standard normal distribution, in place of `init`.
     bool agreed = false;  // A state that all ranks change alike.
   };
@@ -87,7 +87,7 @@ struct Declaration {
   double optimised_share = 1;  // Of the loss that it reports.
 
   DType ParamType(size_t index) const {
-    return params[index].real ? RealType(setting.dtype) : setting.dtype;
+    return params[index].full_precision ? MasterType(setting.dtype) : setting.dtype;
   }
 
   bool reads_sources() const { return reads == Reads::kSources || reads_both(); }

@@ -19,13 +19,15 @@ void Dispatch(DType dtype, const Work& work) {
 
 // The types in which whole jobs run.
 template <class Work>
-void DispatchReal(DType dtype, const Work& work) {
+void DispatchFullPrecision(DType dtype, const Work& work) {
   Dispatch<float, double>(dtype, work);
 }
-inline bool IsReal(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
+inline bool IsFullPrecision(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kFloat64;
+}
 
 // The type of params and of data, in a job that computes in `dtype`.
-inline DType RealType(DType dtype) { return dtype == DType::kFloat64 ? dtype : DType::kFloat32; }
+inline DType MasterType(DType dtype) { return dtype == DType::kFloat64 ? dtype : DType::kFloat32; }
 
 template <class Work>
 void DispatchFloating(DType dtype, const Work& work) {

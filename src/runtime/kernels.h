@@ -21,7 +21,7 @@ const Family& KernelsOf(const Device& device) {
 }
 
 // The elements of a blob from `first` on, for a kernel that knows how many it wants.
-inline Blob Tail(const Blob& blob, int64_t first) {
+inline Blob ElementsFrom(const Blob& blob, int64_t first) {
   return blob.View({{blob.size() - first}, blob.dtype()}, first * SizeOf(blob.dtype()));
 }
 

@@ -63,8 +63,8 @@ void Ranks::Connect(Device& device) {
   if (!several()) return;
   if (device.kind() == DeviceKind::kGpu)
     At("several GPUs need NCCL", [] { LoadOwnModule("nccl"); });
-  reducer_ = Registry::Global().Create<Reducer>(kBuiltIn, device.kind());
-  reducer_->Connect(*this, device);
+  all_reducer_ = Registry::Global().Create<AllReducer>(kBuiltIn, device.kind());
+  all_reducer_->Connect(*this, device);
 }
 
 }  // namespace lamina

@@ -17,7 +17,7 @@ namespace lamina {
 class Ranks;
 
 // Adds a device's blobs up over the ranks, in place, as a part of the step. They are fp32 or fp64.
-class Reducer : public Component {
+class AllReducer : public Component {
  public:
   static constexpr std::string_view kFamily = "reducer";
 
@@ -27,7 +27,7 @@ class Reducer : public Component {
   virtual void Nudge() {}
   virtual void Wait() = 0;
   // The work that follows sees this one.
-  virtual void Sum(const Blob& blob) = 0;
+  virtual void AllReduce(const Blob& blob) = 0;
 };
 
 // This class itself is a process that has no others. The MPI module's derives from it.
@@ -58,7 +58,7 @@ class Ranks : public Component {
   virtual std::vector<std::string> Gather(const std::string& own, Patience) { return {own}; }
   virtual double Max(double own, Patience) { return own; }
   // Of blobs on the CPU, in place. All get the same bits.
-  virtual void Sum(const Blob&) {}
+  virtual void AllReduce(const Blob&) {}
   virtual void Broadcast(const Blob&) {}  // From rank 0.
 
   bool Any(bool own) { return Max(own ? 1 : 0, Patience::kUsual) > 0; }
@@ -69,7 +69,7 @@ class Ranks : public Component {
   }
 
   void Connect(Device& device);
-  Reducer& reducer() const { return *reducer_; }
+  AllReducer& all_reducer() const { return *all_reducer_; }
 
   // Runs work that may hang, in a layer or on a GPU. If the run fails meanwhile, another thread
   // calls `rescue` and leaves. With a patience, the work itself fails the run if it outlasts that.
@@ -87,7 +87,7 @@ class Ranks : public Component {
   int size_;
   int local_rank_ = 0;
   int local_size_;
-  std::unique_ptr<Reducer> reducer_;
+  std::unique_ptr<AllReducer> all_reducer_;
 };
 
 }  // namespace lamina

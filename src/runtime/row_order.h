@@ -13,15 +13,15 @@ struct RowOrder {
   bool shuffle = false;
   Random random{0};
   // If it is not 0, the data is a Stream's, which is in order already: two steps, each of
-  // `streamed_passes` with this many rows.
+  // `streamed_micro_batches` with this many rows.
   int64_t streamed_rows = 0;
-  int64_t streamed_passes = 1;
+  int64_t streamed_micro_batches = 1;
 
   // Padding repeats real rows, so that no layer meets a value that the data could not give it.
   LAMINA_HOST_DEVICE int64_t RowOf(const StepInfo& step, int64_t batch_row) const {
     if (streamed_rows > 0) {
-      const int64_t pass = streamed_passes > 1 ? RecordOf(step).pass : 0;
-      return (step.step % 2 * streamed_passes + pass) * streamed_rows + batch_row;
+      const int64_t micro_batch = streamed_micro_batches > 1 ? RecordOf(step).micro_batch : 0;
+      return (step.step % 2 * streamed_micro_batches + micro_batch) * streamed_rows + batch_row;
     }
     int64_t position = step.position + (batch_row < step.rows ? batch_row : batch_row % step.rows);
     int64_t epoch = step.epoch;

@@ -14,11 +14,11 @@ struct StepRecord : StepInfo {
   float minus_rate = 0;
   float one = 1;
 
-  // See Division. A rank that gets no rows runs on one of another's, and its shares are 0.
-  int64_t pass = 0;
-  int64_t rows_in_pass = 0;  // Of all ranks.
-  double share_of_pass = 1;  // `rows` over those.
-  double share_of_step = 1;
+  // See BatchSplit. A rank that gets no rows runs on one of another's, and its shares are 0.
+  int64_t micro_batch = 0;
+  int64_t rows_in_micro_batch = 0;     // Of all ranks.
+  double fraction_of_micro_batch = 1;  // `rows` over those.
+  double fraction_of_step = 1;
 };
 
 LAMINA_HOST_DEVICE inline const StepRecord& RecordOf(const StepInfo& step) {

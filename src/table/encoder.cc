@@ -42,11 +42,11 @@ void EncodeNumber(const FoundColumnProto& found, double per_std, double value, T
 }  // namespace
 
 int64_t WidthOf(const FoundColumnProto& column) {
-  const int64_t gaps = column.has_gaps() ? 1 : 0;
-  if (column.kind() == CATEGORY) return column.category_size() + gaps;
+  const int64_t missing = column.has_gaps() ? 1 : 0;
+  if (column.kind() == CATEGORY) return column.category_size() + missing;
   const int64_t calendar =
       column.kind() == DATE ? kMonths + kWeekdays + (column.has_time() ? kHours : 0) : 0;
-  return std::max(column.edge_size(), 1) + calendar + gaps;
+  return std::max(column.edge_size(), 1) + calendar + missing;
 }
 
 TableEncoder::TableEncoder(const TableFindingsProto& found, std::span<const Column> columns) {

@@ -124,10 +124,10 @@ FoundColumnProto Named(const Column& column) {
 
 std::optional<FoundColumnProto> FindFeature(const Column& column, Rows rows, int bins) {
   FoundColumnProto found = Named(column);
-  const auto gaps =
+  const auto missing =
       std::ranges::count_if(rows, [&](int64_t row) { return std::isnan(column.values[row]); });
-  if (gaps == std::ssize(rows)) return std::nullopt;
-  if (gaps > 0) found.set_has_gaps(true);
+  if (missing == std::ssize(rows)) return std::nullopt;
+  if (missing > 0) found.set_has_gaps(true);
   const auto is_binary = [&](int64_t row) {
     return std::isnan(column.values[row]) || column.values[row] == 0 || column.values[row] == 1;
   };
@@ -135,7 +135,7 @@ std::optional<FoundColumnProto> FindFeature(const Column& column, Rows rows, int
   if (column.kind == CATEGORY) FindCategories(column, rows, found);
   const bool varies =
       column.kind == CATEGORY ? found.category_size() > 0 : FindScale(column, rows, bins, found);
-  return varies || gaps > 0 ? std::optional(found) : std::nullopt;
+  return varies || missing > 0 ? std::optional(found) : std::nullopt;
 }
 
 FoundColumnProto FindTarget(const TableData& data, Rows rows, bool exact) {

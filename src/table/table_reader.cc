@@ -17,7 +17,7 @@ namespace {
 class TableReader : public RowReader {
  public:
   void ReadRow(int64_t row, void* features, void* labels) const override {
-    DispatchReal(spec_.features.dtype, [&]<class T>() {
+    DispatchFullPrecision(spec_.features.dtype, [&]<class T>() {
       encoder_->Encode(rows_[row], static_cast<T*>(features));
       if (labels == nullptr) return;
       const FoundColumnProto& target = conf_.found().target();

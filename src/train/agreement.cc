@@ -61,7 +61,7 @@ std::string CompareJobs(const std::string& first_bytes, const std::string& other
   return changes.substr(0, changes.find_last_not_of('\n') + 1);
 }
 
-void ShareBlobs(Ranks& ranks, NamedBlobs& blobs) {
+void BroadcastBlobs(Ranks& ranks, NamedBlobs& blobs) {
   Json specs = Json::array();
   for (const auto& [name, blob] : blobs) specs.push_back({name, blob.shape().dims(), blob.dtype()});
   specs = Json::from_cbor(ranks.FromLeader(Pack(specs)));
@@ -108,14 +108,14 @@ void RequireSameData(const PlannedJob& planned) {
               });
 }
 
-void ShareCheckpoint(Ranks& ranks, Checkpoint& checkpoint, Worker& worker) {
+void BroadcastCheckpoint(Ranks& ranks, Checkpoint& checkpoint, Worker& worker) {
   if (!ranks.several()) return;
   BestSoFar& best = checkpoint.best;
   const Json counts = Json::from_cbor(ranks.FromLeader(
       Pack({checkpoint.snapshot.step, worker.first_step(), checkpoint.reported_step,
             best.step.value_or(-1), best.score, best.validations_since})));
-  ShareBlobs(ranks, checkpoint.snapshot.tensors);
-  ShareBlobs(ranks, best.params);
+  BroadcastBlobs(ranks, checkpoint.snapshot.tensors);
+  BroadcastBlobs(ranks, best.params);
   if (ranks.leads()) return;
   checkpoint.snapshot.step = counts[0];
   worker.set_first_step(counts[1]);
@@ -137,7 +137,7 @@ void MendDrift(Ranks& ranks, Snapshot& snapshot, const Worker& worker) {
       "the weights of rank {} differ from rank 0's, and are replaced by them; are the machines of "
       "one kind?",
       odd - all.begin());
-  ShareBlobs(ranks, snapshot.tensors);
+  BroadcastBlobs(ranks, snapshot.tensors);
   worker.Restore(snapshot.tensors);
 }
 

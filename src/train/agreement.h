@@ -12,7 +12,7 @@ void RequireSameData(const PlannedJob& planned);
 
 // Gives the other ranks rank 0's checkpoint, from which its worker stands ready, and restores
 // theirs.
-void ShareCheckpoint(Ranks& ranks, Checkpoint& checkpoint, Worker& worker);
+void BroadcastCheckpoint(Ranks& ranks, Checkpoint& checkpoint, Worker& worker);
 
 // Ranks apply the same update to the same bits, but processors of different kinds may round it
 // differently. If any rank's snapshot differs from rank 0's, this says so and shares that one.

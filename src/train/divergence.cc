@@ -42,8 +42,8 @@ std::optional<std::string> Fault(const Call& call, const Bindings& blobs) {
   return FirstNonFinite(blobs.metrics) ? std::optional("loss") : std::nullopt;
 }
 
-std::optional<std::string> ProbePass(const NeuralNet& plain, Ranks& ranks,
-                                     const StepRecord* record) {
+std::optional<std::string> ProbeMicroBatch(const NeuralNet& plain, Ranks& ranks,
+                                           const StepRecord* record) {
   for (size_t i = 0; i < plain.ops().size(); ++i) {
     plain.ops()[i].run(record);
     const Call& call = plain.plan().calls[i];
@@ -70,8 +70,9 @@ std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, Ranks
   plain.Bind(net.inputs(), Blob({plain.plan().arena_bytes}, DType::kUInt8, net.device()));
   const Replayer replayer(plain.ops(), net.device(), false);
   for (int64_t step = begin; step < end; ++step) {
-    for (int64_t pass = 0; pass < net.batches().PassesIn(step); ++pass) {
-      if (auto cause = ProbePass(plain, ranks, replayer.Upload(net.batches().ShareAt(step, pass))))
+    for (int64_t micro_batch = 0; micro_batch < net.batches().MicroBatchesIn(step); ++micro_batch) {
+      if (auto cause = ProbeMicroBatch(plain, ranks,
+                                       replayer.Upload(net.batches().ShardAt(step, micro_batch))))
         return cause;
     }
   }
@@ -80,9 +81,9 @@ std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, Ranks
 
 std::optional<std::string> BadParam(const PlannedJob& planned, const Snapshot& snapshot) {
   for (const Param& param : planned.params().params()) {
-    for (int history = -1; history < planned.updater().num_histories(); ++history) {
+    for (int history = -1; history < planned.updater().num_states(); ++history) {
       const auto found =
-          snapshot.tensors.find(history < 0 ? param.name : HistoryName(history, param));
+          snapshot.tensors.find(history < 0 ? param.name : OptimizerStateName(history, param));
       if (found == snapshot.tensors.end() || !FirstNonFinite(found->second)) continue;
       return fmt::format("the update of param \"{}\" is not finite, in {}", param.name,
                          param.place);

@@ -87,7 +87,7 @@ class Driver {
     ShowStatus("");
     if (log_)
       log_->WritePage({Result(), Finished() ? "Finished" : "Stopped",
-                       Finished() ? ExamineLast() : std::nullopt});
+                       Finished() ? AnalyseLast() : std::nullopt});
     return Result();
   }
 
@@ -119,10 +119,10 @@ class Driver {
   }
 
   // The test net, or else the validation net.
-  std::optional<Examination> ExamineLast() const {
+  std::optional<ErrorAnalysis> AnalyseLast() const {
     if (evaluations_.empty()) return std::nullopt;
     const auto& [phase, evaluation] = *evaluations_.rbegin();
-    return Examine(*planned_.net(phase), evaluation.evaluator.batches(), model_job_.proto());
+    return AnalyseErrors(*planned_.net(phase), evaluation.evaluator.batches(), model_job_.proto());
   }
 
   void AddEvaluation(Phase phase, int64_t most_batches, Cadence cadence) {
@@ -134,14 +134,14 @@ class Driver {
 
   void Start(const std::string& job_text) {
     const bool resumed = ranks_.leads() && OpenWorkspace(job_text);
-    ShareCheckpoint(ranks_, last_good_, worker_);
+    BroadcastCheckpoint(ranks_, last_good_, worker_);
     step_ = last_good_.snapshot.step;
     best_ = last_good_.best;
     reported_step_ = last_good_.reported_step;
     Note("training {} on {}: {}, {}, {}", conf_.has_name() ? conf_.name() : "the job",
          planned_.Hardware(), Plural(planned_.params().count(), "param"),
          Plural(batches().rows, "row"), Plural(planned_.total_steps(), "step"));
-    if (!batches().division.whole()) Note("{}", DescribeShares(batches()));
+    if (!batches().split.whole()) Note("{}", DescribeShards(batches()));
     if (!ranks_.Any(resumed)) DoWhatIsDue();
   }
 

@@ -76,11 +76,11 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
   options.once_through =
       !options.learns && (phase == Phase::kTest ? conf.test_steps() : conf.validate_steps()) == 0;
   if (options.learns) {
-    options.setting.division = {ranks_->rank(), ranks_->size(), conf.accumulation()};
+    options.setting.split = {ranks_->rank(), ranks_->size(), conf.accumulation()};
     options.setting.ranks = ranks_;
   }
   // A step inside the product would leave no gradient to add up.
-  if (options.setting.division.whole()) options.update = updater_.local_update();
+  if (options.setting.split.whole()) options.update = updater_.local_update();
   part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
   RequireLabelRanges(*part.net, part.feeds);
   WarnOfHostLayers(*part.net);
@@ -149,16 +149,16 @@ void PlannedJob::CheckMemory() {
   for (const auto& [phase, part] : parts_) {
     nets.push_back(part.net.get());
     memory_.activations = std::max(memory_.activations, part.net->plan().arena_bytes);
-    memory_.stand_ins += StandInBytes(part.net->plan());
+    memory_.staging += StagingBytes(part.net->plan());
   }
   for (const Feed& feed : feeds_) memory_.data += DataBytes(feed, train_net());
   const int64_t grads = params_.grads_spec().bytes();
   const int64_t values = params_.values_spec().bytes();
-  memory_.params = values + params_.rounded_spec().bytes();
+  memory_.params = values + params_.half_copy_spec().bytes();
   const JobProto& conf = job_.proto();
-  const int64_t histories = params_.history_spec().bytes() * updater_.num_histories();
-  memory_.training = histories + grads * (conf.accumulation() > 1 ? 2 : 1);
-  const int64_t state = values + histories;
+  const int64_t states = params_.optimizer_state_spec().bytes() * updater_.num_states();
+  memory_.training = states + grads * (conf.accumulation() > 1 ? 2 : 1);
+  const int64_t state = values + states;
   memory_.host_copies =
       state * (conf.checkpoint_freq() > 0 || conf.has_checkpoint_seconds() ? 2 : 1) +
       (conf.has_early_stopping() || conf.has_keep_checkpoints() ? 2 * values : 0);
@@ -173,7 +173,7 @@ std::string PlannedJob::WhatWouldFit() const {
   const int64_t other =
       device_->kind() == DeviceKind::kCpu ? memory_.data + memory_.host_copies : kForLibraries;
   const int64_t room = device_->AvailableBytes() - memory_.params - memory_.training - other;
-  if (room <= 0 || memory_.activations + memory_.stand_ins <= room) return "";
+  if (room <= 0 || memory_.activations + memory_.staging <= room) return "";
   std::vector<const NeuralNet*> nets;
   for (const auto& [phase, part] : parts_) nets.push_back(part.net.get());
   const int64_t batch = LargestBatch(nets, room);

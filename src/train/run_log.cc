@@ -32,13 +32,13 @@ std::string ScoreTable(const TrainResult& result) {
   return html::Table(rows);
 }
 
-std::string BaselineTile(const Examination& examination) {
-  if (const auto& card = examination.classes) {
+std::string BaselineTile(const ErrorAnalysis& analysis) {
+  if (const auto& card = analysis.classes) {
     return html::Tile(
         "baseline", fmt::format("{:.4f}", card->baseline),
         "always answering " + html::Shortened(card->classes[card->baseline_class].name, 40));
   }
-  const auto& card = examination.amounts;
+  const auto& card = analysis.regression;
   return card ? html::Tile("baseline rmse", html::Number(card->baseline),
                            "always answering " + html::Number(card->baseline_answer))
               : "";
@@ -80,7 +80,7 @@ std::string RunLog::Headline(const Standing& standing) const {
                         "on " + Plural(scores.rows, "row"));
     };
     tiles = tile("accuracy") + tile("rmse") +
-            (standing.examination ? BaselineTile(*standing.examination) : "") + tile("loss");
+            (standing.analysis ? BaselineTile(*standing.analysis) : "") + tile("loss");
   }
   const double epochs = static_cast<double>(result.step) /
                         static_cast<double>(planned_->train_net().batches().per_epoch());
@@ -105,7 +105,7 @@ std::string RunLog::Resources(const TrainResult& result) const {
                                              FormatCount(std::llround(rows_a_second)))},
                       {"since the run started or resumed", FormatSeconds(since_start_.seconds())},
                       {"params and their training", FormatBytes(memory.params + memory.training)},
-                      {"activations", FormatBytes(memory.activations + memory.stand_ins)},
+                      {"activations", FormatBytes(memory.activations + memory.staging)},
                       {"data", FormatBytes(memory.data)},
                       {"peak host memory", FormatBytes(PeakResidentBytes())}});
 }
@@ -118,8 +118,8 @@ void RunLog::WritePage(const Standing& standing) {
   };
   const std::string body =
       Headline(standing) + html::Section("Curves", html::Charts({{"", &curves_}})) +
-      (standing.examination
-           ? ExaminationHtml(*standing.examination, NameOf(result.scores.rbegin()->first))
+      (standing.analysis
+           ? ErrorAnalysisHtml(*standing.analysis, NameOf(result.scores.rbegin()->first))
            : "") +
       pair(html::Section("Latest scores", ScoreTable(result)) +
            html::Section("Speed and memory", Resources(result))) +

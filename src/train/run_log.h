@@ -21,7 +21,7 @@ class RunLog {
   struct Standing {
     const TrainResult& result;
     std::string_view state;  // kTraining, or how the run ended.
-    std::optional<Examination> examination{};
+    std::optional<ErrorAnalysis> analysis{};
   };
 
   // Keeps the first `lines` reports: those that the checkpoint being resumed knows of.

@@ -16,7 +16,7 @@ struct Snapshot {
 };
 
 // In a Snapshot, of one of the updater's histories of a param.
-std::string HistoryName(int index, const Param& param);
+std::string OptimizerStateName(int index, const Param& param);
 
 // Trains by back-propagation: the train net's ops and then the update, step after step.
 class Worker {
@@ -26,7 +26,7 @@ class Worker {
 
   // Enqueues the steps [begin, end), and does not wait for them.
   void Train(int64_t begin, int64_t end);
-  StepRecord Describe(int64_t step, int64_t pass = 0) const;
+  StepRecord Describe(int64_t step, int64_t micro_batch = 0) const;
   const Replayer& replayer() const { return replayer_; }
 
   // With several ranks, all call this before State or Save, which then have the metrics of all.
@@ -43,12 +43,12 @@ class Worker {
   int64_t first_step() const { return first_step_; }
 
  private:
-  NamedBlobs NameHistory(int index, const Blob& flat) const;
+  NamedBlobs NameOptimizerState(int index, const Blob& flat) const;
 
   const PlannedJob* planned_;
   int64_t first_step_;
-  std::unique_ptr<DividedStep> divided_;  // Null if the net sees the whole batch.
-  Blob pooled_metrics_;
+  std::unique_ptr<DataParallelStep> divided_;  // Null if the net sees the whole batch.
+  Blob reduced_metrics_;
   Replayer replayer_;
 };
 

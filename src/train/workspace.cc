@@ -113,11 +113,11 @@ void Workspace::SetAsideEarlierRun(JobProto& job) const {
     if (Present(file)) files.push_back(file);
   }
   if (files.empty()) return;
-  fs::path aside;
-  for (int n = 1; aside.empty() || Present(aside); ++n)
-    aside = path_ / "previous" / std::to_string(n);
+  fs::path on_side_stream;
+  for (int n = 1; on_side_stream.empty() || Present(on_side_stream); ++n)
+    on_side_stream = path_ / "previous" / std::to_string(n);
   for (const fs::path& file : files) {
-    const fs::path to = aside / file.lexically_relative(path_);
+    const fs::path to = on_side_stream / file.lexically_relative(path_);
     MakeFolder(to.parent_path());
     std::error_code error;
     for (std::string& named : *job.mutable_checkpoint_path()) {
@@ -126,7 +126,7 @@ void Workspace::SetAsideEarlierRun(JobProto& job) const {
     fs::rename(file, to, error);
     if (error) FailRun("cannot move {} to {}: {}", file.string(), to.string(), error.message());
   }
-  Note("moved the earlier run's files to {}", aside.string());
+  Note("moved the earlier run's files to {}", on_side_stream.string());
 }
 
 void Workspace::WriteJob(const std::string& text) const {

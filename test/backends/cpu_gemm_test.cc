@@ -48,24 +48,24 @@ INSTANTIATE_TEST_SUITE_P(, Tiles, testing::Values("avx512", "avx2"),
 TEST_P(Tiles, ProductsMatchOpenBlasOnAnyNumberOfThreads) {
   for (int trial = 0; trial < 120; ++trial) {
     const auto size = [&](int which) { return Draw(1, trial % 6 == which ? 1400 : 70); };
-    Product p{size(0) + 2, size(trial % 2 == 0 ? 2 : 1), size(2), Toss(), Toss()};
+    GemmShape p{size(0) + 2, size(trial % 2 == 0 ? 2 : 1), size(2), Toss(), Toss()};
     if (trial % 6 == 2) p.n = p.n / 3 + 1;
-    if (Toss()) p.a_pitch = p.a_stride() + Draw(1, 9);
-    if (Toss()) p.c_pitch = p.n + Draw(1, 9);
-    const ProductOptions options{.accumulate = Toss(), .tiles = true};
+    if (Toss()) p.lda = p.a_stride() + Draw(1, 9);
+    if (Toss()) p.ldc = p.n + Draw(1, 9);
+    const GemmOptions options{.accumulate = Toss(), .microkernel = true};
     SCOPED_TRACE(fmt::format("trial {}: {} x {} x {}", trial, p.m, p.n, p.k));
-    ASSERT_TRUE(cpu::SuitsTiles(p, DType::kFloat32));
+    ASSERT_TRUE(cpu::SuitsMicrokernel(p, DType::kFloat32));
     const Blob a = RandomBlob({p.transpose_a ? p.k : p.m, p.a_stride()}, 1);
     const Blob b = RandomBlob({p.k * p.n}, 2);
     const Blob before = RandomBlob({p.m, p.c_stride()}, 3);
     const Blob expected = before.As(DType::kFloat64);
-    cpu::Multiply(p, a.As(DType::kFloat64), b.As(DType::kFloat64), expected, options, -0.5);
+    cpu::Gemm(p, a.As(DType::kFloat64), b.As(DType::kFloat64), expected, options, -0.5);
 
     std::vector<Blob> results;
     for (const int threads : {1, 2, 5}) {
       SetThreads(threads);
       results.emplace_back(before.spec()).CopyFrom(before);
-      cpu::Multiply(p, a, b, results.back(), options, -0.5);
+      cpu::Gemm(p, a, b, results.back(), options, -0.5);
       ASSERT_TRUE(Near(results.back(), results[0], 0)) << threads;
     }
     ASSERT_TRUE(Near(results[0], expected, 1e-6 * static_cast<double>(p.k + 4)));
@@ -73,17 +73,17 @@ TEST_P(Tiles, ProductsMatchOpenBlasOnAnyNumberOfThreads) {
 }
 
 TEST_P(Tiles, TheEpilogueComesOnceAndKeepsNaN) {
-  const Product p{7, 21, 900, false, true};
+  const GemmShape p{7, 21, 900, false, true};
   const Blob a = RandomBlob({p.m, p.k}, 1);
   const Blob b = RandomBlob({p.n, p.k}, 2);
   const Blob bias = RandomBlob({p.n}, 3);
   a.data<float>()[2 * p.k] = NAN;
   const Blob expected({p.m, p.n});
-  cpu::Multiply(p, a, b, expected, {});
+  cpu::Gemm(p, a, b, expected, {});
   cpu::AddBiasAndActivate({Activation::Kind::kRelu}, bias, expected);
   const Blob y({p.m, p.n});
   std::ranges::fill(y.span<float>(), NAN);
-  cpu::MultiplyInTiles(p, a.data<float>(), b.data<float>(), y.data<float>(),
+  cpu::MicrokernelGemm(p, a.data<float>(), b.data<float>(), y.data<float>(),
                        {.bias = bias.data<float>(), .rectifies = true});
   EXPECT_TRUE(Near(y, expected, 5e-4));
 }

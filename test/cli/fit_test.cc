@@ -180,8 +180,8 @@ TEST(Scorecards, HaveTheUsualDefinitions) {
   EXPECT_EQ(card.classes[1].precision(), 0.5);
   EXPECT_DOUBLE_EQ(card.auc.value().value, 4.5 / 6);
   EXPECT_FALSE(card.beats_chance());
-  const AmountScorecard amounts =
-      ScoreAmounts(std::vector<float>{1, 2, 5}, std::vector<double>{1, 3, 2}, 0);
+  const RegressionScorecard amounts =
+      ScoreRegression(std::vector<float>{1, 2, 5}, std::vector<double>{1, 3, 2}, 0);
   EXPECT_DOUBLE_EQ(amounts.rmse.value, std::sqrt(10.0 / 3));
   EXPECT_DOUBLE_EQ(amounts.mae, 4.0 / 3);
   EXPECT_NEAR(amounts.r2.value(), 1 - 10.0 / 2, 1e-12);

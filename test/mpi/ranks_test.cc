@@ -33,11 +33,11 @@ void ExpectSameReports(const fs::path& workspace, const fs::path& expected_works
 
 class SeveralRanks : public RanksTest {
  protected:
-  void ExpectAsOneProcess(const std::string& settings, const std::vector<std::string>& divisions) {
+  void ExpectAsOneProcess(const std::string& settings, const std::vector<std::string>& splits) {
     TrainIn("one", settings);
-    for (const std::string& division : divisions) {
-      SCOPED_TRACE(fmt::format("{} {}", settings, division));
-      const Outcome outcome = TrainIn("many", fmt::format("{} {}", settings, division));
+    for (const std::string& split : splits) {
+      SCOPED_TRACE(fmt::format("{} {}", settings, split));
+      const Outcome outcome = TrainIn("many", fmt::format("{} {}", settings, split));
       EXPECT_THAT(outcome.err, Not(HasSubstr("differ from rank 0")));
       EXPECT_TRUE(SameModels("many", "one"));
       ExpectSameReports("many", "one");
@@ -47,11 +47,11 @@ class SeveralRanks : public RanksTest {
 LAMINA_ON_EACH_DEVICE(SeveralRanks);
 
 const std::string kSgd = "--set updater.type=kSGD --set updater.momentum=0.9 ";
-const std::vector<std::string> kDivisions{"--ranks 2", "--ranks 3", "--set accumulation=3",
-                                          "--ranks 2 --set accumulation=2"};
+const std::vector<std::string> kSplits{"--ranks 2", "--ranks 3", "--set accumulation=3",
+                                       "--ranks 2 --set accumulation=2"};
 
 // An epoch ends in a batch of 2 rows, which leaves the third rank none.
-TEST_P(SeveralRanks, MatchOneProcess) { ExpectAsOneProcess("", kDivisions); }
+TEST_P(SeveralRanks, MatchOneProcess) { ExpectAsOneProcess("", kSplits); }
 
 TEST_P(SeveralRanks, DrawTheSameMasksFromAStream) {
   WriteBytes("job.conf", ToyJobText(R"(
@@ -59,7 +59,7 @@ TEST_P(SeveralRanks, DrawTheSameMasksFromAStream) {
     layer { name: "drop" type: kDropout }
     layer { name: "fc2" type: kInnerProduct innerproduct_conf { num_output: 3 } }
     layer { name: "loss" type: kSoftmaxLoss })"));
-  ExpectAsOneProcess("--set updater.type=kSGD --set layer.data.store_conf.stream=true", kDivisions);
+  ExpectAsOneProcess("--set updater.type=kSGD --set layer.data.store_conf.stream=true", kSplits);
 }
 
 TEST_P(SeveralRanks, WeighClassesAndClipOverTheWholeBatch) {
@@ -67,7 +67,7 @@ TEST_P(SeveralRanks, WeighClassesAndClipOverTheWholeBatch) {
                          "--set updater.clip_norm=0.5 --set validation_split=0.2 "
                          "--set layer.loss.softmaxloss_conf.ignore_label=1 "
                          "--set 'layer.loss.softmaxloss_conf.class_weight=[1,2,5]'",
-                     kDivisions);
+                     kSplits);
 }
 
 TEST_P(SeveralRanks, PoolBatchStatisticsAndAugmentAlike) {

@@ -81,7 +81,7 @@ Trained TrainCase(const Case& each, const std::string& precision, const std::str
   for (const Node& node : planned.train_net().plan().nodes) trained.paths.insert(node.fusion);
   for (const Call& call : planned.train_net().plan().calls) {
     if (call.adds) trained.paths.insert(kFuseSumPass);
-    if (call.aside) trained.paths.insert(kBranchPass);
+    if (call.on_side_stream) trained.paths.insert(kBranchPass);
   }
   return trained;
 }

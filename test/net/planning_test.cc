@@ -131,7 +131,7 @@ TEST_P(Planning, AnUpdateIsFusedOnlyWhereItIsPlainSgd) {
   const auto fused = [&](std::vector<std::string> overrides) {
     overrides.insert(overrides.begin(), {"updater.type=kSGD", "disable_pass=fuse_mlp"});
     return PlannedJob(ToyJob(overrides), {GetParam()}).params().params().front().update ==
-           Param::Update::kInProduct;
+           Param::Update::kInGemm;
   };
   EXPECT_TRUE(fused({}));
   for (const char* obstacle :

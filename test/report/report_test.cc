@@ -37,8 +37,8 @@ TEST_P(Reports, CountWhatTheTestDoes) {
   planned.Allocate();
   for (const auto& [name, blob] : planned.params().Named(planned.params().values()))
     blob.CopyFrom(WeightsOf(result.model).at(name));
-  const Examination found =
-      Examine(*planned.net(Phase::kTest), 0, planned.ModelJob().proto()).value();
+  const ErrorAnalysis found =
+      AnalyseErrors(*planned.net(Phase::kTest), 0, planned.ModelJob().proto()).value();
   EXPECT_EQ(found.classes.value().rows, 21);
   EXPECT_DOUBLE_EQ(found.classes.value().accuracy.value,
                    result.scores.at(Phase::kTest).values.at("accuracy"));

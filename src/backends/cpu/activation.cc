@@ -112,7 +112,7 @@ void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, c
 
 void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y) {
   const int64_t width = bias.size();
-  DispatchReal(y.dtype(), [&]<class T>() {
+  DispatchFullPrecision(y.dtype(), [&]<class T>() {
     DispatchActivation(f.kind, [&]<Kind kKind>() {
       ParallelFor(y.size() / width, width, [&](int64_t begin, int64_t end) {
         const T* b = bias.data<T>();

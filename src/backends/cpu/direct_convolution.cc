@@ -35,8 +35,8 @@ struct Geometry {
     along_rows = {padded(span), task.filters * padded(span), 1};
     weights_size = w.y.kernel * std::max(across_filters.row, along_rows.row);
     const int64_t spare = task.filters % kLanes<float>;
-    stragglers = 4 * spare <= kLanes<float> && span >= 3 * kLanes<float> ? spare : 0;
-    packed_size = weights_size + padded(stragglers * task.patch());
+    remainder = 4 * spare <= kLanes<float> && span >= 3 * kLanes<float> ? spare : 0;
+    packed_size = weights_size + padded(remainder * task.patch());
     // A term costs about twice what a tile spends on a number, and more in a span of a few vectors.
     const bool terms_pay = span <= kShortLanes || span > 2 * kLanes<float>;
     sparse = task.pooling && !task.pooling->average && terms_pay &&
@@ -63,7 +63,7 @@ struct Geometry {
 
   // The last filters, if they would leave most of a vector empty. They have their lanes along the
   // span instead, and their weights after the packed ones.
-  int64_t stragglers;
+  int64_t remainder;
 
   int64_t weights_size;
   int64_t packed_size;  // All the weights come first, and then each worker's own:
@@ -97,9 +97,9 @@ void PackWeights(const DirectConvolution& task, const Packing& packing,
              [&](int64_t from, int64_t to) { operands.scratch[to] = operands.weight[from]; });
 }
 
-void PackStragglers(const DirectConvolution& task, const Geometry& sizes,
-                    const DirectOperands& operands) {
-  const int64_t first = task.filters - sizes.stragglers;
+void PackRemainder(const DirectConvolution& task, const Geometry& sizes,
+                   const DirectOperands& operands) {
+  const int64_t first = task.filters - sizes.remainder;
   const int64_t start = sizes.weights_size - first * task.patch();
   ForWeights(
       task.window, {task.patch(), sizes.span, 1}, first, task.filters,
@@ -126,7 +126,7 @@ class ImageWorker {
     float* const y = operands_.y + image * task_.output_size();
     float* const maps = task_.pooling ? maps_ : y;
     const Walk walk{task_.patch(), sizes_.span, 1, sizes_.line};
-    const int64_t tiled = task_.filters - sizes_.stragglers;
+    const int64_t tiled = task_.filters - sizes_.remainder;
     const Panels weights{operands_.scratch, tiled, sizes_.across_filters.place};
     const Epilogue epilogue{.bias = operands_.bias, .rectifies = task_.rectifies};
     ForTiles(
@@ -140,28 +140,28 @@ class ImageWorker {
             MultiplyColumn(tile, walk, weight, filter, epilogue);
         });
     if (task_.pooling)
-      PoolLines(*task_.pooling, 0, task_.pooling->window.y.out, maps, y, Winners(image));
+      PoolLines(*task_.pooling, 0, task_.pooling->window.y.out, maps, y, Argmax(image));
   }
 
   void Backward(int64_t image) {
     Mask(image);
     if (task_.pooling && !sizes_.sparse)
-      SpreadImage(*task_.pooling, 0, masked_, Winners(image), maps_);
+      SpreadImage(*task_.pooling, 0, masked_, Argmax(image), maps_);
     if (operands_.bias_grad != nullptr) AddToBias();
     if (operands_.weight_grad != nullptr) {
       Frame(image);
-      sizes_.sparse ? AddWinnersToWeights(Winners(image)) : AddToWeights();
+      sizes_.sparse ? AddArgmaxToWeights(Argmax(image)) : AddToWeights();
     }
     if (operands_.dx == nullptr) return;
     std::fill_n(frame_, sizes_.frame_size, 0.0F);
-    sizes_.sparse ? AddWinnersToFrame(Winners(image)) : AddToFrame();
+    sizes_.sparse ? AddArgmaxToFrame(Argmax(image)) : AddToFrame();
     for (int64_t row = 0; row < w_.y.in; ++row)
       std::copy_n(InFrame(row), w_.x.in * w_.channels, operands_.dx + w_.In(image, row, 0));
   }
 
  private:
-  int32_t* Winners(int64_t image) const {
-    return operands_.winners != nullptr ? operands_.winners + image * task_.output_size() : nullptr;
+  int32_t* Argmax(int64_t image) const {
+    return operands_.argmax != nullptr ? operands_.argmax + image * task_.output_size() : nullptr;
   }
   float* InFrame(int64_t row) const {
     return frame_ + (row + w_.y.pad) * sizes_.line + w_.x.pad * w_.channels;
@@ -228,7 +228,7 @@ class ImageWorker {
   // Each place of the patch walks over all windows.
   void AddToWeights() {
     const Walk walk{w_.out_pixels(), w_.x.out, Corner(0, 1), Corner(1, 0)};
-    const Panels slopes{maps_, task_.filters, task_.filters};
+    const Panels gradients{maps_, task_.filters, task_.filters};
     int64_t row = 0;
     for (int64_t first = 0; first < task_.patch(); first += kTileRows) {
       const Tile tile(first, task_.patch(), [&](int64_t i) {
@@ -236,7 +236,7 @@ class ImageWorker {
         return std::pair(frame_ + row * (sizes_.line - sizes_.span) + i,
                          sums() + i * sizes_.across_filters.place);
       });
-      MultiplyTile(tile, walk, slopes, {.adds = true}, idle_);
+      MultiplyTile(tile, walk, gradients, {.adds = true}, idle_);
     }
   }
 
@@ -256,7 +256,7 @@ class ImageWorker {
   }
 
   // A filter's terms are the windows in which it won.
-  void AddWinnersToWeights(const int32_t* winners) const {
+  void AddArgmaxToWeights(const int32_t* argmax) const {
     int32_t* const corners = for_pixels();
     ForCorners(
         [&](int64_t pixel, int64_t corner) { corners[pixel] = static_cast<int32_t>(corner); });
@@ -265,7 +265,7 @@ class ImageWorker {
     for (int64_t filter = 0; filter < task_.filters; ++filter) {
       Term* end = terms();
       for (int64_t i = filter; i < size; i += task_.filters)
-        *end++ = {corners[winners[i]], masked_[i]};
+        *end++ = {corners[argmax[i]], masked_[i]};
       float* const to = sums() + filter * packing.filter;
       if (sizes_.span <= kShortLanes) {
         AddShortTerms({terms(), end}, w_.y.kernel, frame_, sizes_.line, to, packing.row);
@@ -277,17 +277,17 @@ class ImageWorker {
   }
 
   // A pixel's terms are the filters that won there, which a counting sort brings together.
-  void AddWinnersToFrame(const int32_t* winners) const {
+  void AddArgmaxToFrame(const int32_t* argmax) const {
     const Packing& packing = sizes_.along_rows;
     const int64_t size = task_.output_size();
     int32_t* const starts = for_pixels();
     std::fill_n(starts, w_.out_pixels() + 2, 0);
-    for (int64_t i = 0; i < size; ++i) ++starts[winners[i] + 2];
+    for (int64_t i = 0; i < size; ++i) ++starts[argmax[i] + 2];
     std::partial_sum(starts, starts + w_.out_pixels() + 2, starts);
     for (int64_t i = 0; i < size;) {
       for (int64_t filter = 0; filter < task_.filters; ++filter, ++i)
-        terms()[starts[winners[i] + 1]++] = {static_cast<int32_t>(filter * packing.filter),
-                                             masked_[i]};
+        terms()[starts[argmax[i] + 1]++] = {static_cast<int32_t>(filter * packing.filter),
+                                            masked_[i]};
     }
     for (int64_t row = 0; row < w_.y.kernel; ++row) {
       ForCorners([&](int64_t pixel, int64_t corner) {
@@ -313,10 +313,10 @@ void ForWorkers(const DirectConvolution& task, const Geometry& sizes,
   const int64_t shares = std::min<int64_t>(Threads(), task.workers);
   const int64_t pieces = CeilDiv(task.workers, shares);
   const int64_t cost = task.window.images / shares * task.window.out_pixels() * task.patch();
-  ShareOut(shares, pieces, cost, [&](int64_t share, int64_t piece) {
+  RunWithWorkStealing(shares, pieces, cost, [&](int64_t share, int64_t piece) {
     if (const int64_t index = share * pieces + piece; index < task.workers)
       work(ImageWorker(task, sizes, operands, index),
-           Division::Part(task.window.images, index, task.workers));
+           BatchSplit::Part(task.window.images, index, task.workers));
   });
 }
 
@@ -328,8 +328,8 @@ int64_t ScratchFloats(const DirectConvolution& task, bool trains) {
 void Convolve(const DirectConvolution& task, const DirectOperands& operands) {
   const Geometry sizes(task, false);
   PackWeights(task, sizes.across_filters, operands);
-  PackStragglers(task, sizes, operands);
-  ForWorkers(task, sizes, operands, [](ImageWorker worker, Division::Range images) {
+  PackRemainder(task, sizes, operands);
+  ForWorkers(task, sizes, operands, [](ImageWorker worker, BatchSplit::Range images) {
     for (int64_t i = 0; i < images.count; ++i) worker.Forward(images.first + i);
   });
 }
@@ -338,7 +338,7 @@ void ConvolveGradient(const DirectConvolution& task, const DirectOperands& opera
   const Geometry sizes(task, true);
   const int64_t count = sizes.weights_size + task.filters;
   if (operands.dx != nullptr) PackWeights(task, sizes.along_rows, operands);
-  ForWorkers(task, sizes, operands, [&](ImageWorker worker, Division::Range images) {
+  ForWorkers(task, sizes, operands, [&](ImageWorker worker, BatchSplit::Range images) {
     std::fill_n(worker.sums(), count, 0.0F);
     for (int64_t i = 0; i < images.count; ++i) worker.Backward(images.first + i);
   });

@@ -29,7 +29,7 @@ void Add(const Blob& a, const Blob& b, const Blob& sum) {
 void SumRows(const Blob& x, const Blob& sums) {
   const int64_t width = sums.size();
   const int64_t rows = x.size() / width;
-  DispatchReal(x.dtype(), [&]<class T>() {
+  DispatchFullPrecision(x.dtype(), [&]<class T>() {
     ParallelSpans(width, rows, [&](int64_t begin, int64_t end) {
       T* sum = sums.data<T>() + begin;
       const T* row = x.data<T>() + begin;
@@ -40,7 +40,7 @@ void SumRows(const Blob& x, const Blob& sums) {
 }
 
 void Drop(Random random, double ratio, const Blob& x, const Blob& y) {
-  DispatchReal(x.dtype(), [&]<class T>() {
+  DispatchFullPrecision(x.dtype(), [&]<class T>() {
     ParallelSpans(x.size(), 2, [&](int64_t begin, int64_t end) {
       const T* in = x.data<T>();
       T* out = y.data<T>();
@@ -63,7 +63,7 @@ void ScaleRow(const From* from, T mean, T scale, T* to, int64_t width) {
 
 void Gather(const Blob& data, const int64_t* rows, double mean, double scale, const Blob& batch) {
   const int64_t width = batch.shape().row_size();
-  DispatchReal(batch.dtype(), [&]<class T>() {
+  DispatchFullPrecision(batch.dtype(), [&]<class T>() {
     Dispatch<uint8_t, T>(data.dtype(), [&]<class From>() {
       ParallelFor(batch.shape()[0], width, [&](int64_t begin, int64_t end) {
         constexpr int64_t kRowsAhead = 6;

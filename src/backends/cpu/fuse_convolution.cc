@@ -58,7 +58,7 @@ class DirectConvLayer : public NeuronLayer {
   static cpu::DirectOperands OperandsOf(const Pass& pass) {
     return {.x = pass.source(0).data<float>(),
             .weight = pass.param(0).data<float>(),
-            .winners = portable::DataOrNull<int32_t>(pass.buffer(1)),
+            .argmax = portable::DataOrNull<int32_t>(pass.buffer(1)),
             .scratch = pass.buffer(0).data<float>()};
   }
 
@@ -93,7 +93,7 @@ class DirectConvFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
     const auto* head = chain.At<ConvolutionLayer>(0);
-    if (head == nullptr || chain.dtype != DType::kFloat32 || !cpu::HasTiles()) return {};
+    if (head == nullptr || chain.dtype != DType::kFloat32 || !cpu::HasMicrokernel()) return {};
     const Window& w = head->window();
     cpu::DirectConvolution task{
         .window = w, .filters = head->filters(), .workers = WorkersFor(w.images)};

@@ -61,10 +61,10 @@ void PackTransposed(const float* from, int64_t stride, int64_t rows, int64_t dep
   }
 }
 
-class TiledProduct {
+class BlockedGemm {
  public:
-  TiledProduct(const Product& product, const float* a, const float* b, float* c)
-      : p_(product),
+  BlockedGemm(const GemmShape& gemm, const float* a, const float* b, float* c)
+      : p_(gemm),
         a_(a),
         b_(b),
         c_(c),
@@ -73,7 +73,7 @@ class TiledProduct {
   int64_t most_panels() const { return kBlockFloats / kPanel / depth_; }
 
   // A part of C, of up to that many panels. The thread will likely take the columns `then` next.
-  void Multiply(Division::Range rows, Division::Range columns, Division::Range then,
+  void Multiply(BatchSplit::Range rows, BatchSplit::Range columns, BatchSplit::Range then,
                 const Epilogue& epilogue) const {
     for (int64_t k = 0; k < p_.k; k += depth_) {
       const bool last = k + depth_ >= p_.k;
@@ -86,7 +86,7 @@ class TiledProduct {
   }
 
  private:
-  Block BlockAt(int64_t k, Division::Range columns) const {
+  Block BlockAt(int64_t k, BatchSplit::Range columns) const {
     return {k, std::min(depth_, p_.k - k), columns.first, columns.count};
   }
   const float* Start(const Block& block) const {
@@ -115,7 +115,7 @@ class TiledProduct {
     return {packed, block.width, kPanel, kPanel * block.depth};
   }
 
-  void MultiplyBlock(Division::Range rows, const Block& block, const Block& next,
+  void MultiplyBlock(BatchSplit::Range rows, const Block& block, const Block& next,
                      const Epilogue& epilogue) const {
     const Panels panels = Pack(block);
     const int64_t step = p_.transpose_a ? p_.a_stride() : 1;
@@ -138,7 +138,7 @@ class TiledProduct {
     }
   }
 
-  Product p_;
+  GemmShape p_;
   const float *a_, *b_;
   float* c_;
   int64_t depth_;  // Of a block.
@@ -146,14 +146,14 @@ class TiledProduct {
 
 // Into how many bands of columns to cut C for so many threads, each band into bands of rows. Each
 // thread packs its own columns of B, and threads that share a row of C fight over a line of it.
-int64_t ColumnBands(const Product& product, int64_t threads) {
+int64_t ColumnBands(const GemmShape& gemm, int64_t threads) {
   // In multiplications of a vector.
   constexpr int64_t kToPackAVector = 12;
-  const int64_t to_share_a_row = product.c_stride() % kFloatsInALine == 0 ? 200 : 600;
+  const int64_t to_share_a_row = gemm.c_stride() % kFloatsInALine == 0 ? 200 : 600;
   const auto cost = [&](int64_t bands) {
-    const int64_t rows = RoundUp(CeilDiv(product.m, threads / bands), 2);
-    const int64_t vectors = std::max<int64_t>(CeilDiv(product.n, bands * kLanes<float>), 2);
-    return (rows + kToPackAVector) * vectors * product.k + (bands > 1 ? rows * to_share_a_row : 0);
+    const int64_t rows = RoundUp(CeilDiv(gemm.m, threads / bands), 2);
+    const int64_t vectors = std::max<int64_t>(CeilDiv(gemm.n, bands * kLanes<float>), 2);
+    return (rows + kToPackAVector) * vectors * gemm.k + (bands > 1 ? rows * to_share_a_row : 0);
   };
   int64_t best = 1;
   for (int64_t bands = 2; bands <= threads; ++bands) {
@@ -163,38 +163,38 @@ int64_t ColumnBands(const Product& product, int64_t threads) {
 }
 
 // Part `index` of `parts` of a range, in whole units. It is empty past the last.
-Division::Range PartOf(Division::Range all, int64_t unit, int64_t index, int64_t parts) {
-  const Division::Range units = Division::Part(CeilDiv(all.count, unit), index, parts);
+BatchSplit::Range PartOf(BatchSplit::Range all, int64_t unit, int64_t index, int64_t parts) {
+  const BatchSplit::Range units = BatchSplit::Part(CeilDiv(all.count, unit), index, parts);
   return {all.first + units.first * unit,
           std::min(units.count * unit, all.count - units.first * unit)};
 }
 
-void MultiplyInTiles(const Product& product, const float* a, const float* b, float* c,
+void MicrokernelGemm(const GemmShape& gemm, const float* a, const float* b, float* c,
                      const Epilogue& epilogue) {
   constexpr int64_t kWorthSharing = 1 << 18;  // In multiplications.
   constexpr int64_t kWorthAPiece = 1 << 21;
   constexpr int64_t kPiecesToBalance = 6;
   const int64_t work =
-      std::min<int64_t>(product.m * RoundUp(product.n, kLanes<float>), INT32_MAX) * product.k;
+      std::min<int64_t>(gemm.m * RoundUp(gemm.n, kLanes<float>), INT32_MAX) * gemm.k;
   const int64_t threads = work < kWorthSharing ? 1 : Threads();
-  const int64_t bands = ColumnBands(product, threads);
+  const int64_t bands = ColumnBands(gemm, threads);
   const int64_t row_bands = threads / bands;
-  const TiledProduct tiled(product, a, b, c);
-  const int64_t panels = CeilDiv(product.n, bands * kPanel);
+  const BlockedGemm tiled(gemm, a, b, c);
+  const int64_t panels = CeilDiv(gemm.n, bands * kPanel);
   const int64_t pieces = std::max(
       CeilDiv(panels, tiled.most_panels()),
       std::min({panels, work / threads / kWorthAPiece, threads > 1 ? kPiecesToBalance : 1}));
-  ShareOut(bands * row_bands, pieces, kWorthSharing, [&](int64_t share, int64_t piece) {
-    const Division::Range rows = PartOf({0, product.m}, 2, share / bands, row_bands);
-    const Division::Range band = PartOf({0, product.n}, kLanes<float>, share % bands, bands);
+  RunWithWorkStealing(bands * row_bands, pieces, kWorthSharing, [&](int64_t share, int64_t piece) {
+    const BatchSplit::Range rows = PartOf({0, gemm.m}, 2, share / bands, row_bands);
+    const BatchSplit::Range band = PartOf({0, gemm.n}, kLanes<float>, share % bands, bands);
     if (rows.count <= 0 || band.count <= 0) return;
-    const Division::Range columns = PartOf(band, kPanel, piece, pieces);
+    const BatchSplit::Range columns = PartOf(band, kPanel, piece, pieces);
     if (columns.count > 0)
       tiled.Multiply(rows, columns, PartOf(band, kPanel, piece + 1, pieces), epilogue);
   });
 }
 
-bool HasTiles() { return kLanes<float> >= 8; }
+bool HasMicrokernel() { return kLanes<float> >= 8; }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -202,19 +202,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lamina::cpu {
 
-HWY_EXPORT(MultiplyInTiles);
-HWY_EXPORT(HasTiles);
+HWY_EXPORT(MicrokernelGemm);
+HWY_EXPORT(HasMicrokernel);
 
-bool HasTiles() { return HWY_DYNAMIC_DISPATCH(HasTiles)(); }
+bool HasMicrokernel() { return HWY_DYNAMIC_DISPATCH(HasMicrokernel)(); }
 
 // A few rows do not repay packing B.
-bool SuitsTiles(const Product& product, DType dtype) {
-  return dtype == DType::kFloat32 && product.m >= 3 && product.n > 0 && product.k > 0 && HasTiles();
+bool SuitsMicrokernel(const GemmShape& gemm, DType dtype) {
+  return dtype == DType::kFloat32 && gemm.m >= 3 && gemm.n > 0 && gemm.k > 0 && HasMicrokernel();
 }
 
-void MultiplyInTiles(const Product& product, const float* a, const float* b, float* c,
+void MicrokernelGemm(const GemmShape& gemm, const float* a, const float* b, float* c,
                      const Epilogue& epilogue) {
-  HWY_DYNAMIC_DISPATCH(MultiplyInTiles)(product, a, b, c, epilogue);
+  HWY_DYNAMIC_DISPATCH(MicrokernelGemm)(gemm, a, b, c, epilogue);
 }
 
 }  // namespace lamina::cpu

@@ -19,10 +19,10 @@ struct Epilogue {
   bool rectifies = false;
 };
 
-bool HasTiles();
-bool SuitsTiles(const Product& product, DType dtype);
+bool HasMicrokernel();
+bool SuitsMicrokernel(const GemmShape& gemm, DType dtype);
 // The bits do not depend on the number of threads.
-void MultiplyInTiles(const Product& product, const float* a, const float* b, float* c,
+void MicrokernelGemm(const GemmShape& gemm, const float* a, const float* b, float* c,
                      const Epilogue& epilogue);
 
 }  // namespace lamina::cpu

@@ -72,8 +72,8 @@ void ReserveBuffers(int64_t callers) {
 
 // The band of C with `m` rows from `row` and `n` columns from `column`.
 template <class T>
-void Band(const Product& p, int64_t row, int64_t m, int64_t column, int64_t n, T alpha, const T* a,
-          const T* b, T beta, T* c) {
+void Band(const GemmShape& p, int64_t row, int64_t m, int64_t column, int64_t n, T alpha,
+          const T* a, const T* b, T beta, T* c) {
   const auto gemm = [] {
     if constexpr (std::is_same_v<T, float>) {
       return cblas_sgemm;
@@ -90,30 +90,30 @@ void Band(const Product& p, int64_t row, int64_t m, int64_t column, int64_t n, T
 
 }  // namespace
 
-void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
-              ProductOptions options, double alpha) {
-  if (options.tiles && SuitsTiles(product, c.dtype())) {
-    return MultiplyInTiles(product, a.data<float>(), b.data<float>(), c.data<float>(),
+void Gemm(const GemmShape& gemm, const Blob& a, const Blob& b, const Blob& c, GemmOptions options,
+          double alpha) {
+  if (options.microkernel && SuitsMicrokernel(gemm, c.dtype())) {
+    return MicrokernelGemm(gemm, a.data<float>(), b.data<float>(), c.data<float>(),
                            {.alpha = static_cast<float>(alpha), .adds = options.accumulate});
   }
   const double beta = options.accumulate ? 1 : 0;
   constexpr int64_t kProductsAsCostlyAsAnElement = 32;
-  const bool by_rows = product.m >= product.n;
-  const int64_t cost = (by_rows ? product.n : product.m) * product.k / kProductsAsCostlyAsAnElement;
+  const bool by_rows = gemm.m >= gemm.n;
+  const int64_t cost = (by_rows ? gemm.n : gemm.m) * gemm.k / kProductsAsCostlyAsAnElement;
   constexpr int64_t kUnit = 32;  // So that bands start on cache lines.
   static const int64_t kMostCallers = MostCallers();
   ReserveBuffers(std::min<int64_t>(Threads(), kMostCallers));
-  const int64_t length = by_rows ? product.m : product.n;
+  const int64_t length = by_rows ? gemm.m : gemm.n;
   const int64_t unit = RoundUp(
       CeilDiv(std::max<int64_t>(length, 1), Threads() > kMostCallers ? kMostCallers : INT32_MAX),
       kUnit);
-  DispatchReal(c.dtype(), [&]<class T>() {
+  DispatchFullPrecision(c.dtype(), [&]<class T>() {
     ParallelFor(CeilDiv(length, unit), cost * unit, [&](int64_t first, int64_t last) {
       const SerialBlas serial;
       const int64_t begin = first * unit;
       const int64_t count = std::min(last * unit, length) - begin;
-      Band<T>(product, by_rows ? begin : 0, by_rows ? count : product.m, by_rows ? 0 : begin,
-              by_rows ? product.n : count, alpha, a.data<T>(), b.data<T>(), beta, c.data<T>());
+      Band<T>(gemm, by_rows ? begin : 0, by_rows ? count : gemm.m, by_rows ? 0 : begin,
+              by_rows ? gemm.n : count, alpha, a.data<T>(), b.data<T>(), beta, c.data<T>());
     });
   });
 }

@@ -12,17 +12,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-void Pool(const PoolingTask& task, const float* x, float* y, int32_t* winners) {
+void Pool(const PoolingTask& task, const float* x, float* y, int32_t* argmax) {
   const Window& w = task.window;
   ParallelFor(w.images * w.y.out, w.x.out * w.taps() * w.channels,
-              [&](int64_t begin, int64_t end) { PoolLines(task, begin, end, x, y, winners); });
+              [&](int64_t begin, int64_t end) { PoolLines(task, begin, end, x, y, argmax); });
 }
 
 // Windows may overlap, so a thread takes whole images.
-void PoolGradient(const PoolingTask& task, const float* dy, const int32_t* winners, float* dx) {
+void PoolGradient(const PoolingTask& task, const float* dy, const int32_t* argmax, float* dx) {
   const Window& w = task.window;
   ParallelFor(w.images, w.in_pixels() * w.channels, [&](int64_t begin, int64_t end) {
-    for (int64_t image = begin; image < end; ++image) SpreadImage(task, image, dy, winners, dx);
+    for (int64_t image = begin; image < end; ++image) SpreadImage(task, image, dy, argmax, dx);
   });
 }
 
@@ -38,16 +38,16 @@ HWY_EXPORT(PoolGradient);
 class CpuImages : public portable::Images<Loop> {
  public:
   void Pool(const PoolingTask& task, const Blob& x, const Blob& y,
-            const Blob& winners) const override {
-    if (x.dtype() != DType::kFloat32) return Images::Pool(task, x, y, winners);
+            const Blob& argmax) const override {
+    if (x.dtype() != DType::kFloat32) return Images::Pool(task, x, y, argmax);
     HWY_DYNAMIC_DISPATCH(Pool)
-    (task, x.data<float>(), y.data<float>(), portable::DataOrNull<int32_t>(winners));
+    (task, x.data<float>(), y.data<float>(), portable::DataOrNull<int32_t>(argmax));
   }
-  void PoolGradient(const PoolingTask& task, const Blob& dy, const Blob& winners,
+  void PoolGradient(const PoolingTask& task, const Blob& dy, const Blob& argmax,
                     const Blob& dx) const override {
-    if (dx.dtype() != DType::kFloat32) return Images::PoolGradient(task, dy, winners, dx);
+    if (dx.dtype() != DType::kFloat32) return Images::PoolGradient(task, dy, argmax, dx);
     HWY_DYNAMIC_DISPATCH(PoolGradient)
-    (task, dy.data<float>(), portable::DataOrNull<int32_t>(winners), dx.data<float>());
+    (task, dy.data<float>(), portable::DataOrNull<int32_t>(argmax), dx.data<float>());
   }
 };
 

@@ -14,8 +14,8 @@
 namespace lamina::cpu {
 
 // c = alpha * a b, or c += that.
-void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
-              ProductOptions options, double alpha = 1);
+void Gemm(const GemmShape& gemm, const Blob& a, const Blob& b, const Blob& c, GemmOptions options,
+          double alpha = 1);
 
 // As in Operators.
 void Add(const Blob& a, const Blob& b, const Blob& sum);

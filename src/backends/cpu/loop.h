@@ -9,14 +9,14 @@ namespace lamina::cpu {
 struct Loop {
   template <class Work>
   static void Dispatch(DType dtype, const Work& work) {
-    DispatchReal(dtype, work);
+    DispatchFullPrecision(dtype, work);
   }
   template <class T>
   static T Load(const T* from) {
     return *from;
   }
   template <class T>
-  static void Store(T* to, portable::Real<T> value) {
+  static void Store(T* to, portable::Accumulator<T> value) {
     *to = value;
   }
 

@@ -1,10 +1,10 @@
 // The innermost kernel of products and convolutions: a few rows of C, summed in registers. A's
 // numbers are read one at a time, so they may lie anywhere. Included once for each target.
-#if defined(LAMINA_CPU_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef LAMINA_CPU_TILE_INL_H_
-#undef LAMINA_CPU_TILE_INL_H_
+#if defined(LAMINA_CPU_MICROKERNEL_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LAMINA_CPU_MICROKERNEL_INL_H_
+#undef LAMINA_CPU_MICROKERNEL_INL_H_
 #else
-#define LAMINA_CPU_TILE_INL_H_
+#define LAMINA_CPU_MICROKERNEL_INL_H_
 #endif
 
 #include <algorithm>

@@ -47,12 +47,12 @@ class BatchNormIn {
   void Backward() const {
     // dx holds the gradient before the ReLU until it is finished.
     T* dz = (task_.has_residual ? task_.residual_grad : task_.dx).template data<T>();
-    if (task_.sums) SumSlopes(dz);
+    if (task_.sums) SumGradients(dz);
     if (task_.writes) WriteGradient(dz);
   }
 
  private:
-  void SumSlopes(T* dz) const {
+  void SumGradients(T* dz) const {
     const T* dy = task_.dy.data<T>();
     const T* y = task_.relu && task_.has_residual ? task_.y.data<T>() : nullptr;
     T* weight_grad = task_.weight_grad.data<T>();
@@ -66,8 +66,8 @@ class BatchNormIn {
           Store(slope, dz + i, n);
           return std::pair(slope, slope * Normal(i, c, n));
         },
-        [&](int64_t c, double slopes, double products) {
-          bias_grad[c] = static_cast<T>(slopes);
+        [&](int64_t c, double gradients, double products) {
+          bias_grad[c] = static_cast<T>(gradients);
           weight_grad[c] = static_cast<T>(products);
         });
   }
@@ -169,7 +169,7 @@ class BatchNormIn {
 };
 
 void BatchNorm(const BatchNormTask& task, bool gradient) {
-  DispatchReal(task.x.dtype(), [&]<class T>() {
+  DispatchFullPrecision(task.x.dtype(), [&]<class T>() {
     const BatchNormIn<T> norm(task);
     gradient ? norm.Backward() : norm.Forward();
   });
@@ -223,7 +223,7 @@ void NormalizeRowGradient(const LayerNormTask& task, int64_t row) {
 
 void LayerNorm(const LayerNormTask& task, bool gradient) {
   const int64_t width = task.weight.size();
-  DispatchReal(task.x.dtype(), [&]<class T>() {
+  DispatchFullPrecision(task.x.dtype(), [&]<class T>() {
     ParallelFor(task.x.size() / width, width, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         gradient ? NormalizeRowGradient<T>(task, row) : NormalizeRow<T>(task, row);

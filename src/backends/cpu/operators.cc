@@ -29,9 +29,9 @@ class CpuOperators : public Operators {
   void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const override {
     cpu::TraceGradient(task, dy, dx);
   }
-  void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
-                ProductOptions options) const override {
-    cpu::Multiply(product, a, b, c, options);
+  void Gemm(const GemmShape& gemm, const Blob& a, const Blob& b, const Blob& c,
+            GemmOptions options) const override {
+    cpu::Gemm(gemm, a, b, c, options);
   }
   void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) const override {
     cpu::Transpose(from, rows, columns, to);

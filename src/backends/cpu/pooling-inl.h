@@ -44,7 +44,7 @@ class Pixels {
 };
 
 HWY_INLINE void PoolWindow(const PoolingTask& task, const Place& at, const float* x, float* y,
-                           int32_t* winners) {
+                           int32_t* argmax) {
   const Window& w = task.window;
   const Pixels pixels(w, at);
   const int64_t out = w.Out(at.image, at.row, at.column);
@@ -54,26 +54,26 @@ HWY_INLINE void PoolWindow(const PoolingTask& task, const Place& at, const float
       pixels.ForEach([&](int64_t in, int32_t) { result += Load(x + in + c, n); });
       return Store(result / Splat<Floats>(task.Counted(at.row, at.column)), y + out + c, n);
     }
-    auto winner = hn::Set(Indices(), pixels.first());
+    auto argmax_index = hn::Set(Indices(), pixels.first());
     pixels.ForEach([&](int64_t in, int32_t pixel) {
       const Floats value = Load(x + in + c, n);
       const auto wins = hn::Or(value > result, hn::IsNaN(value));
       result = hn::IfThenElse(wins, value, result);
-      winner = hn::IfThenElse(hn::RebindMask(Indices(), wins), hn::Set(Indices(), pixel), winner);
+      argmax_index =
+          hn::IfThenElse(hn::RebindMask(Indices(), wins), hn::Set(Indices(), pixel), argmax_index);
     });
     Store(result, y + out + c, n);
-    if (winners != nullptr) StoreRaw(winner, Indices(), winners + out + c, n);
+    if (argmax != nullptr) StoreRaw(argmax_index, Indices(), argmax + out + c, n);
   });
 }
 
 HWY_INLINE void SpreadWindow(const PoolingTask& task, const Place& at, const float* dy,
-                             const int32_t* winners, float* dx) {
+                             const int32_t* argmax, float* dx) {
   const Window& w = task.window;
   const int64_t out = w.Out(at.image, at.row, at.column);
   if (!task.average) {
     float* image = dx + w.In(at.image, 0, 0);
-    for (int64_t c = 0; c < w.channels; ++c)
-      image[winners[out + c] * w.channels + c] += dy[out + c];
+    for (int64_t c = 0; c < w.channels; ++c) image[argmax[out + c] * w.channels + c] += dy[out + c];
     return;
   }
   ForVectors<float>(0, w.channels, [&](int64_t c, int64_t n) {
@@ -85,20 +85,20 @@ HWY_INLINE void SpreadWindow(const PoolingTask& task, const Place& at, const flo
 
 // Lines are rows of output pixels, counted through the batch.
 HWY_FLATTEN inline void PoolLines(const PoolingTask task, int64_t begin, int64_t end,
-                                  const float* x, float* y, int32_t* winners) {
+                                  const float* x, float* y, int32_t* argmax) {
   const Window& w = task.window;
   for (int64_t line = begin; line < end; ++line) {
     for (Place at(line * w.x.out, w.y.out, w.x.out); at.column < w.x.out; ++at.column)
-      PoolWindow(task, at, x, y, winners);
+      PoolWindow(task, at, x, y, argmax);
   }
 }
 
 inline void SpreadImage(const PoolingTask task, int64_t image, const float* dy,
-                        const int32_t* winners, float* dx) {
+                        const int32_t* argmax, float* dx) {
   const Window& w = task.window;
   std::fill(dx + w.In(image, 0, 0), dx + w.In(image + 1, 0, 0), 0.0F);
   for (Place at(image * w.out_pixels(), w.y.out, w.x.out); at.row < w.y.out; ++at.row) {
-    for (at.column = 0; at.column < w.x.out; ++at.column) SpreadWindow(task, at, dy, winners, dx);
+    for (at.column = 0; at.column < w.x.out; ++at.column) SpreadWindow(task, at, dy, argmax, dx);
   }
 }
 

@@ -10,7 +10,7 @@ LAMINA_REGISTER(registry) {
   registry.Add<portable::Elements<Loop>>(kBuiltIn);
   registry.Add<portable::Inputs<Loop>>(kBuiltIn);
   registry.Add<portable::Sampling<Loop>>(kBuiltIn);
-  registry.Add<portable::Shares<Loop>>(kBuiltIn);
+  registry.Add<portable::Shards<Loop>>(kBuiltIn);
 }
 
 }  // namespace lamina::cpu

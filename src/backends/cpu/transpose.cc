@@ -11,7 +11,7 @@ namespace lamina::cpu {
 void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) {
   constexpr int64_t kTile = 16;
   const int64_t bands = CeilDiv(columns, kTile);
-  DispatchReal(from.dtype(), [&]<class T>() {
+  DispatchFullPrecision(from.dtype(), [&]<class T>() {
     ParallelFor(from.size() / (rows * columns) * bands, rows * kTile,
                 [&](int64_t begin, int64_t end) {
                   for (int64_t band = begin; band < end; ++band) {

@@ -64,22 +64,22 @@ double SumOfSquares(const UpdateTask& task, std::span<const UpdateChunk> chunks,
 // Returns whether all stayed finite.
 template <UpdateRule::Kind kKind, class T>
 bool UpdateOne(const UpdateTask& task, const UpdateChunk& chunk, const ElementUpdate<T> update) {
-  constexpr int kHistories = UpdateRule::Histories(kKind);
+  constexpr int kStates = UpdateRule::StateCount(kKind);
   const T* g = task.grads.data<T>() + chunk.offset;
   T* w = task.values.data<T>() + chunk.offset;
-  T* h = kHistories > 0 ? task.histories[0].data<T>() + chunk.offset : nullptr;
-  T* u = kHistories > 1 ? task.histories[1].data<T>() + chunk.offset : nullptr;
+  T* h = kStates > 0 ? task.states[0].data<T>() + chunk.offset : nullptr;
+  T* u = kStates > 1 ? task.states[1].data<T>() + chunk.offset : nullptr;
   const int64_t count = chunk.count;
   T check = 0;
 #pragma omp simd reduction(+ : check)
   for (int64_t i = 0; i < count; ++i) {
     T weight = w[i];
-    T first = kHistories > 0 ? h[i] : 0;
-    T second = kHistories > 1 ? u[i] : 0;
+    T first = kStates > 0 ? h[i] : 0;
+    T second = kStates > 1 ? u[i] : 0;
     check += update.template Apply<kKind>(g[i], weight, first, second);
     w[i] = weight;
-    if constexpr (kHistories > 0) h[i] = first;
-    if constexpr (kHistories > 1) u[i] = second;
+    if constexpr (kStates > 0) h[i] = first;
+    if constexpr (kStates > 1) u[i] = second;
   }
   return check == 0;
 }
@@ -87,7 +87,7 @@ bool UpdateOne(const UpdateTask& task, const UpdateChunk& chunk, const ElementUp
 bool Update(const UpdateTask& task, const StepRecord& step) {
   const std::span chunks(static_cast<const UpdateChunk*>(task.chunks.raw()), task.num_chunks());
   std::atomic<bool> finite = true;
-  DispatchReal(task.values.dtype(), [&]<class T>() {
+  DispatchFullPrecision(task.values.dtype(), [&]<class T>() {
     const double limit = task.rule.clip_norm;
     const double clip = limit > 0 ? ClipFactor(limit, SumOfSquares<T>(task, chunks, step)) : 1;
     DispatchRule(task.rule.kind, [&]<UpdateRule::Kind kKind>() {

@@ -62,26 +62,26 @@ CudaDevice::CudaDevice(int index) : index_(index) {
 
 void* CudaDevice::stream() {
   Check(cudaSetDevice(index_), "cudaSetDevice");
-  return aside_ && capturing_ ? side_stream_.get() : stream_.get();
+  return on_side_stream_ && capturing_ ? side_stream_.get() : stream_.get();
 }
 
 void* CudaDevice::workspace() {
-  std::shared_ptr<void>& own = aside_ ? side_workspace_ : workspace_;
+  std::shared_ptr<void>& own = on_side_stream_ ? side_workspace_ : workspace_;
   if (!own) own = Allocate(kWorkspaceBytes);
   return own.get();
 }
 
-void CudaDevice::Aside(const std::function<void()>& enqueue) {
+void CudaDevice::OnSideStream(const std::function<void()>& enqueue) {
   if (capturing_) Follow(side_stream_.get(), StreamOf(*this), meeting_.get());
   forked_ = capturing_;
-  aside_ = true;
+  on_side_stream_ = true;
   try {
     enqueue();
   } catch (...) {
-    aside_ = false;
+    on_side_stream_ = false;
     throw;
   }
-  aside_ = false;
+  on_side_stream_ = false;
 }
 
 void CudaDevice::Join() {

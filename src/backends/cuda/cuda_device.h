@@ -40,7 +40,7 @@ class CudaDevice final : public Device {
   bool capturing() const { return capturing_; }
 
   // As in Operators. Only a captured graph has the second branch.
-  void Aside(const std::function<void()>& enqueue);
+  void OnSideStream(const std::function<void()>& enqueue);
   void Join();
 
   // Scratch for one library call or kernel at a time on each branch. The first use must come before
@@ -56,7 +56,7 @@ class CudaDevice final : public Device {
   Owned<cudaEvent_t, cudaEventDestroy> meeting_;
   std::shared_ptr<void> workspace_, side_workspace_;
   bool capturing_ = false;
-  bool aside_ = false;
+  bool on_side_stream_ = false;
   bool forked_ = false;
 };
 

@@ -40,7 +40,7 @@ void Set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribut
 }
 
 cudaDataType CudaType(DType dtype) {
-  if (IsReal(dtype)) return dtype == DType::kFloat64 ? CUDA_R_64F : CUDA_R_32F;
+  if (IsFullPrecision(dtype)) return dtype == DType::kFloat64 ? CUDA_R_64F : CUDA_R_32F;
   return dtype == DType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
@@ -52,10 +52,10 @@ cublasLtMatrixLayout_t NewLayout(cudaDataType type, int64_t rows, int64_t column
   return layout;
 }
 
-void Describe(cublasLtMatmulDesc_t operation, const Product& product,
-              const Matmul::Options& options) {
-  Set(operation, CUBLASLT_MATMUL_DESC_TRANSA, product.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
-  Set(operation, CUBLASLT_MATMUL_DESC_TRANSB, product.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
+void Describe(cublasLtMatmulDesc_t operation, const GemmShape& gemm,
+              const CublasGemm::Options& options) {
+  Set(operation, CUBLASLT_MATMUL_DESC_TRANSA, gemm.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
+  Set(operation, CUBLASLT_MATMUL_DESC_TRANSB, gemm.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (options.scalars_on_device) {
     Set(operation, CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
   }
@@ -70,26 +70,25 @@ void Describe(cublasLtMatmulDesc_t operation, const Product& product,
 
 }  // namespace
 
-std::optional<Matmul> Matmul::Find(Device& device, const Product& product, DType dtype,
-                                   const Options& options) {
+std::optional<CublasGemm> CublasGemm::Find(Device& device, const GemmShape& gemm, DType dtype,
+                                           const Options& options) {
   const bool wide = dtype == DType::kFloat64;
   const cudaDataType type = CudaType(dtype);
-  const cudaDataType real = CudaType(RealType(dtype));
+  const cudaDataType master = CudaType(MasterType(dtype));
   const bool tf32 =
       options.tf32 && dtype == DType::kFloat32 && CudaDevice::Of(device).properties().major >= 8;
   const cublasComputeType_t narrow = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-  Matmul matmul;
+  CublasGemm plan;
   cublasLtMatmulDesc_t operation = nullptr;
-  Check(cublasLtMatmulDescCreate(&operation, wide ? CUBLAS_COMPUTE_64F : narrow, real),
+  Check(cublasLtMatmulDescCreate(&operation, wide ? CUBLAS_COMPUTE_64F : narrow, master),
         "cublasLtMatmulDescCreate");
-  matmul.operation_.reset(operation);
-  Describe(operation, product, options);
-  const auto [m, n, k] = std::tie(product.m, product.n, product.k);
-  matmul.a_.reset(NewLayout(type, product.transpose_a ? k : m, product.transpose_a ? m : k,
-                            product.a_stride()));
-  matmul.b_.reset(
-      NewLayout(type, product.transpose_b ? n : k, product.b_stride(), product.b_stride()));
-  matmul.c_.reset(NewLayout(options.real_result ? real : type, m, n, product.c_stride()));
+  plan.operation_.reset(operation);
+  Describe(operation, gemm, options);
+  const auto [m, n, k] = std::tie(gemm.m, gemm.n, gemm.k);
+  plan.a_.reset(
+      NewLayout(type, gemm.transpose_a ? k : m, gemm.transpose_a ? m : k, gemm.a_stride()));
+  plan.b_.reset(NewLayout(type, gemm.transpose_b ? n : k, gemm.b_stride(), gemm.b_stride()));
+  plan.c_.reset(NewLayout(options.master_result ? master : type, m, n, gemm.c_stride()));
 
   cublasLtMatmulPreference_t preference = nullptr;
   Check(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
@@ -100,8 +99,8 @@ std::optional<Matmul> Matmul::Find(Device& device, const Product& product, DType
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CudaDevice::kWorkspaceBytes});
   // A split sum must not be added up in a 16-bit result.
-  const uint32_t sums =
-      IsReal(dtype) ? CUBLASLT_REDUCTION_SCHEME_MASK : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+  const uint32_t sums = IsFullPrecision(dtype) ? CUBLASLT_REDUCTION_SCHEME_MASK
+                                               : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, sums);
   for (const auto matrix :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
@@ -111,35 +110,36 @@ std::optional<Matmul> Matmul::Find(Device& device, const Product& product, DType
 
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-      HandleOf(device), operation, matmul.b_.get(), matmul.a_.get(), matmul.c_.get(),
-      matmul.c_.get(), preference, 1, &best, &found);
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(HandleOf(device), operation, plan.b_.get(), plan.a_.get(),
+                                     plan.c_.get(), plan.c_.get(), preference, 1, &best, &found);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return std::nullopt;
   Check(status, "cublasLtMatmulAlgoGetHeuristic");
   if (found == 0) return std::nullopt;
-  matmul.algorithm_ = best.algo;
-  return matmul;
+  plan.algorithm_ = best.algo;
+  return plan;
 }
 
-Matmul Matmul::Make(Device& device, const Product& product, DType dtype, const Options& options) {
-  std::optional<Matmul> matmul = Find(device, product, dtype, options);
-  if (!matmul) {
-    FailRun("cuBLASLt has no algorithm for [{0}, {1}] times [{1}, {2}] in {3}", product.m,
-            product.k, product.n, NameOf(dtype));
+CublasGemm CublasGemm::Make(Device& device, const GemmShape& gemm, DType dtype,
+                            const Options& options) {
+  std::optional<CublasGemm> plan = Find(device, gemm, dtype, options);
+  if (!plan) {
+    FailRun("cuBLASLt has no algorithm for [{0}, {1}] times [{1}, {2}] in {3}", gemm.m, gemm.k,
+            gemm.n, NameOf(dtype));
   }
-  return std::move(*matmul);
+  return std::move(*plan);
 }
 
-void Matmul::Run(const Blob& a, const Blob& b, const Blob& c) const {
-  DispatchReal(RealType(c.dtype()), [&]<class T>() {
+void CublasGemm::Run(const Blob& a, const Blob& b, const Blob& c) const {
+  DispatchFullPrecision(MasterType(c.dtype()), [&]<class T>() {
     const T one = 1;
     const T zero = 0;
     Run(a, b, c, &one, &zero);
   });
 }
 
-void Matmul::Run(const Blob& a, const Blob& b, const Blob& c, const void* alpha,
-                 const void* beta) const {
+void CublasGemm::Run(const Blob& a, const Blob& b, const Blob& c, const void* alpha,
+                     const void* beta) const {
   CudaDevice& device = CudaDevice::Of(c.device());
   Check(cublasLtMatmul(HandleOf(device), operation_.get(), alpha, b.raw(), b_.get(), a.raw(),
                        a_.get(), beta, c.raw(), c_.get(), c.raw(), c_.get(), &algorithm_,
@@ -147,24 +147,24 @@ void Matmul::Run(const Blob& a, const Blob& b, const Blob& c, const void* alpha,
         "cublasLtMatmul");
 }
 
-void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
-              ProductOptions options) {
-  using Key = std::tuple<Device*, Product, DType, DType, bool, uint32_t>;
+void Gemm(const GemmShape& gemm, const Blob& a, const Blob& b, const Blob& c, GemmOptions options) {
+  using Key = std::tuple<Device*, GemmShape, DType, DType, bool, uint32_t>;
   static std::mutex mutex;
-  static auto& known = *new std::map<Key, Matmul>;  // The CUDA runtime may go before a destructor.
+  static auto& known =
+      *new std::map<Key, CublasGemm>;  // The CUDA runtime may go before a destructor.
   const auto address = [](const Blob& blob) { return reinterpret_cast<uintptr_t>(blob.raw()); };
   const uint32_t alignment =
       1U << std::countr_zero(address(a) | address(b) | address(c) | kAlignment);
-  const Key key{&c.device(), product, a.dtype(), c.dtype(), options.tf32, alignment};
+  const Key key{&c.device(), gemm, a.dtype(), c.dtype(), options.tf32, alignment};
 
   const std::lock_guard lock(mutex);
   if (!known.contains(key)) {
-    known.emplace(
-        key, Matmul::Make(
-                 c.device(), product, a.dtype(),
-                 {.tf32 = options.tf32, .real_result = IsReal(c.dtype()), .alignment = alignment}));
+    known.emplace(key, CublasGemm::Make(c.device(), gemm, a.dtype(),
+                                        {.tf32 = options.tf32,
+                                         .master_result = IsFullPrecision(c.dtype()),
+                                         .alignment = alignment}));
   }
-  DispatchReal(RealType(c.dtype()), [&]<class T>() {
+  DispatchFullPrecision(MasterType(c.dtype()), [&]<class T>() {
     const T alpha = 1;
     const T beta = options.accumulate ? 1 : 0;
     known.at(key).Run(a, b, c, &alpha, &beta);

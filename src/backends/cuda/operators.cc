@@ -29,9 +29,9 @@ class CudaOperators : public Operators {
   void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) const override {
     cuda::TraceGradient(task, dy, dx);
   }
-  void Multiply(const Product& product, const Blob& a, const Blob& b, const Blob& c,
-                ProductOptions options) const override {
-    cuda::Multiply(product, a, b, c, options);
+  void Gemm(const GemmShape& gemm, const Blob& a, const Blob& b, const Blob& c,
+            GemmOptions options) const override {
+    cuda::Gemm(gemm, a, b, c, options);
   }
   void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) const override {
     cuda::Transpose(from, rows, columns, to);
@@ -39,8 +39,8 @@ class CudaOperators : public Operators {
   void AddBias(const Blob& bias, const Blob& y) const override { AddBiasAndActivate({}, bias, y); }
   void SumRows(const Blob& x, const Blob& sums) const override { cuda::SumRows(x, sums); }
   void ScoreClasses(const ClassScoresTask& task) const override { cuda::ScoreClasses(task); }
-  void Aside(Device& device, const std::function<void()>& enqueue) const override {
-    CudaDevice::Of(device).Aside(enqueue);
+  void OnSideStream(Device& device, const std::function<void()>& enqueue) const override {
+    CudaDevice::Of(device).OnSideStream(enqueue);
   }
   void Join(Device& device) const override { CudaDevice::Of(device).Join(); }
 };

@@ -15,7 +15,7 @@ class CudnnBMLayer : public BatchNormLayer {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     BatchNormLayer::Setup(conf, net);
-    if (!settings_.from_batch || pooled_) return;
+    if (!settings_.from_batch || sync_) return;
     const Shape& x = net.source(0).shape;
     if (net.dtype() != DType::kFloat64 && x.size() <= kMostElements) FindEngines(net);
     settings_.amends = forward_ && backward_;

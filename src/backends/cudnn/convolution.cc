@@ -43,7 +43,7 @@ constexpr Operation kToWeight{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTE
                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
 
-class CudnnConvLayer : public ConvolutionLayer, public AddingLayer {
+class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
  public:
   bool AddSourceGradient() override {
     if (!forward_) return false;
@@ -87,7 +87,7 @@ class CudnnConvLayer : public ConvolutionLayer, public AddingLayer {
     const bool trains = net.phase() == Phase::kTrain;
     device_ = &net.device();
     dtype_ = net.dtype();
-    options_ = {.tensor_cores = net.allows_tf32() || !IsReal(dtype_),
+    options_ = {.tensor_cores = net.allows_tf32() || !IsFullPrecision(dtype_),
                 .most_bytes = int64_t{conf.convolution_conf().workspace_byte_limit()} << 20,
                 .prefers_tensor_cores = groups_ == 1};
     if (largest <= kMostElements) forward_ = Find(kForward);
@@ -124,7 +124,7 @@ class CudnnConvLayer : public ConvolutionLayer, public AddingLayer {
     const auto& [images, channels, y, x] = window_;
     Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
     convolution
-        .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(RealType(dtype_)))
+        .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(MasterType(dtype_)))
         .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
         .Set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
         .Set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {y.pad, x.pad})

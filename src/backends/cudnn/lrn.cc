@@ -9,7 +9,9 @@ namespace {
 class CudnnLRNLayer : public LrnLayer {
  public:
   // cuDNN's LRN has no bf16.
-  bool Supports(DType dtype) const override { return IsReal(dtype) || dtype == DType::kFloat16; }
+  bool Supports(DType dtype) const override {
+    return IsFullPrecision(dtype) || dtype == DType::kFloat16;
+  }
 
   void Setup(const LayerProto& conf, SetupContext& net) override {
     LrnLayer::Setup(conf, net);

@@ -8,7 +8,7 @@ namespace {
 
 // Both operations have a tensor like the source and one like the output. In training a maximum also
 // has each winner's place in its window, as a signed byte.
-enum Id { kX, kY, kWinners };
+enum Id { kX, kY, kArgmax };
 constexpr int64_t kMostTaps = 128;
 
 // The padding after the last pixel, which is more than that before the first where a window hangs
@@ -30,11 +30,11 @@ class CudnnPoolLayer : public PoolingLayer {
   }
 
  private:
-  enum Buffer { kWorkspace, kSavedWinners };
+  enum Buffer { kWorkspace, kSavedArgmax };
 
   void Run(const Engine& engine, const Pass& pass, const Blob& x, const Blob& y) const {
     if (!remembers_) return engine.Run({{kX, x.raw()}, {kY, y.raw()}}, pass.buffer(kWorkspace));
-    engine.Run({{kX, x.raw()}, {kY, y.raw()}, {kWinners, pass.buffer(kSavedWinners).raw()}},
+    engine.Run({{kX, x.raw()}, {kY, y.raw()}, {kArgmax, pass.buffer(kSavedArgmax).raw()}},
                pass.buffer(kWorkspace));
   }
 
@@ -67,7 +67,8 @@ class CudnnPoolLayer : public PoolingLayer {
     pooling
         .Set(CUDNN_ATTR_RESAMPLE_MODE, CUDNN_TYPE_RESAMPLE_MODE,
              task_.average ? average : CUDNN_RESAMPLE_MAXPOOL)
-        .Set(CUDNN_ATTR_RESAMPLE_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(RealType(net.dtype())))
+        .Set(CUDNN_ATTR_RESAMPLE_COMP_TYPE, CUDNN_TYPE_DATA_TYPE,
+             CudnnType(MasterType(net.dtype())))
         .Set(CUDNN_ATTR_RESAMPLE_PADDING_MODE, CUDNN_TYPE_PADDING_MODE,
              task_.average ? CUDNN_ZERO_PAD : CUDNN_NEG_INF_PAD)
         .Set(CUDNN_ATTR_RESAMPLE_SPATIAL_DIMS, {2})
@@ -88,10 +89,9 @@ class CudnnPoolLayer : public PoolingLayer {
         .Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC, out);
     // cuDNN 9.14 and 9.19 crash when they are asked for a maximum's gradient from x and y.
     if (remembers_) {
-      const Descriptor winners =
-          Tensor(kWinners, CUDNN_DATA_INT8, {images, channels, y.out, x.out});
-      forward.Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_IDXDESC, winners);
-      backward.Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_IDXDESC, winners);
+      const Descriptor argmax = Tensor(kArgmax, CUDNN_DATA_INT8, {images, channels, y.out, x.out});
+      forward.Set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_IDXDESC, argmax);
+      backward.Set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_IDXDESC, argmax);
     }
     forward_ = Engine::Find(net.device(), forward, {.is_exact = true});
     if (forward_ && net.phase() == Phase::kTrain)

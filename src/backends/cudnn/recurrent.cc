@@ -14,7 +14,9 @@ namespace {
 
 class CudnnRecurrentLayer : public RecurrentLayer {
  public:
-  bool Supports(DType dtype) const override { return IsReal(dtype) || dtype == DType::kFloat16; }
+  bool Supports(DType dtype) const override {
+    return IsFullPrecision(dtype) || dtype == DType::kFloat16;
+  }
 
  private:
   enum Buffer { kWeights, kWorkspace, kReserve, kWeightGrads };
@@ -57,13 +59,13 @@ class CudnnRecurrentLayer : public RecurrentLayer {
     Check(cudnnCreateRNNDescriptor(&rnn), "cudnnCreateRNNDescriptor");
     rnn_.reset(rnn);
     const cudnnMathType_t real_math =
-        products_.tf32 || dtype == DType::kFloat64 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
+        gemm_options_.tf32 || dtype == DType::kFloat64 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
     Check(cudnnSetRNNDescriptor_v8(
               rnn, CUDNN_RNN_ALGO_STANDARD, cell_ == Cell::kGru ? CUDNN_GRU : CUDNN_LSTM,
               has_bias_ ? CUDNN_RNN_DOUBLE_BIAS : CUDNN_RNN_NO_BIAS, CUDNN_UNIDIRECTIONAL,
-              CUDNN_LINEAR_INPUT, CudnnType(dtype), CudnnType(RealType(dtype)),
-              IsReal(dtype) ? real_math : CUDNN_TENSOR_OP_MATH, in_, hidden_, hidden_, 1, dropout,
-              CUDNN_RNN_PADDED_IO_ENABLED),
+              CUDNN_LINEAR_INPUT, CudnnType(dtype), CudnnType(MasterType(dtype)),
+              IsFullPrecision(dtype) ? real_math : CUDNN_TENSOR_OP_MATH, in_, hidden_, hidden_, 1,
+              dropout, CUDNN_RNN_PADDED_IO_ENABLED),
           "cudnnSetRNNDescriptor_v8");
   }
 

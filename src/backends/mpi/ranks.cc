@@ -1,4 +1,4 @@
-// Ranks through MPI, and the CPU's Reducer. Every collective is a non-blocking one, for the
+// Ranks through MPI, and the CPU's AllReducer. Every collective is a non-blocking one, for the
 // watchdog's sake.
 #include "runtime/ranks.h"
 
@@ -94,7 +94,7 @@ class MpiRanks : public Ranks {
 
   // MPI only recommends that all ranks get the same bits, and what a run does next depends on
   // these.
-  void Sum(const Blob& blob) override {
+  void AllReduce(const Blob& blob) override {
     Reduce(blob);
     Broadcast(blob);
   }
@@ -116,7 +116,7 @@ class MpiRanks : public Ranks {
 
   void Finish() override {
     WaitForAll();
-    reducer_.reset();
+    all_reducer_.reset();
     watchdog_->Stop();
     Call(MPI_Comm_free, &for_watchdog_);
     Call(MPI_Finalize);
@@ -166,7 +166,7 @@ class MpiRanks : public Ranks {
   std::vector<Pending> abandoned_;
 };
 
-class MpiReducer : public Reducer {
+class MpiAllReducer : public AllReducer {
  public:
   void Connect(Ranks& ranks, Device&) override { ranks_ = &dynamic_cast<MpiRanks&>(ranks); }
 
@@ -182,7 +182,7 @@ class MpiReducer : public Reducer {
   void Wait() override {
     for (; !pending_.empty(); pending_.pop_front()) ranks_->Await(pending_.front());
   }
-  void Sum(const Blob& blob) override { ranks_->Reduce(blob); }
+  void AllReduce(const Blob& blob) override { ranks_->Reduce(blob); }
 
  private:
   // In place, Open MPI sends whole buckets up a tree and down again. From a copy, and with four
@@ -215,7 +215,7 @@ class MpiReport : public BackendReport {
 
 LAMINA_REGISTER(registry) {
   registry.Add<MpiRanks>(kBuiltIn);
-  registry.Add<MpiReducer>(kBuiltIn);
+  registry.Add<MpiAllReducer>(kBuiltIn);
   registry.Add<MpiReport>("mpi");
 }
 

@@ -113,14 +113,14 @@ void Watchdog::Depart() {
   const double patience = timeout_ + kRollCall;
   ListenUntil([&] { return roll_call_.Complete() || gone(); },
               roll_call_.Heard(State::kFailed) ? patience : kRollCall);
-  const RollCall::Verdict verdict = roll_call_.Decide(timeout_);
-  if (verdict.speaker != rank_) ListenUntil(gone, patience);
+  const RollCall::Evaluation evaluation = roll_call_.Decide(timeout_);
+  if (evaluation.speaker != rank_) ListenUntil(gone, patience);
   if (const auto status = roll_call_.Heard(State::kGone)) _exit(*status);
   SilenceLog(false);
-  Note("error: {}", verdict.message);
-  roll_call_.Answer(State::kGone, "", verdict.status);
+  Note("error: {}", evaluation.message);
+  roll_call_.Answer(State::kGone, "", evaluation.status);
   ListenUntil([] { return false; }, kMoment);
-  _exit(verdict.status);
+  _exit(evaluation.status);
 }
 
 }  // namespace lamina::mpi

@@ -1,5 +1,5 @@
-// The GPU's Reducer. NCCL runs on a stream of its own, which forks from the device's and joins it
-// again through events, so a captured step holds the sums as a branch beside the backward pass.
+// The GPU's AllReducer. NCCL runs on a stream of its own, which forks from the device's and joins
+// it again through events, so a captured step holds the sums as a branch beside the backward pass.
 #include <nccl.h>
 
 #include <algorithm>
@@ -39,7 +39,7 @@ void AllowSharedCards(Ranks& ranks) {
   setenv("NCCL_HOSTID", fmt::format("{}-{}", HostName(), ranks.rank()).c_str(), 0);
 }
 
-class NcclReducer : public Reducer {
+class NcclAllReducer : public AllReducer {
  public:
   void Connect(Ranks& ranks, Device& device) override {
     device_ = &device;
@@ -73,7 +73,7 @@ class NcclReducer : public Reducer {
   }
 
   // A communicator does one thing at a time, so this comes after the sums that have started.
-  void Sum(const Blob& blob) override {
+  void AllReduce(const Blob& blob) override {
     Start(blob);
     Wait();
   }
@@ -85,7 +85,7 @@ class NcclReducer : public Reducer {
     Check(ncclCommInitRank(&communicator, ranks.size(), id, ranks.rank()), "ncclCommInitRank");
     communicator_.reset(communicator);
     const Blob zeros({1 << 18}, DType::kFloat32, *device_);
-    Sum(zeros);
+    AllReduce(zeros);
     device_->Synchronize();
   }
 
@@ -108,7 +108,7 @@ class NcclReport : public BackendReport {
 }  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<NcclReducer>(kBuiltIn, {.device = DeviceKind::kGpu});
+  registry.Add<NcclAllReducer>(kBuiltIn, {.device = DeviceKind::kGpu});
   registry.Add<NcclReport>("nccl");
 }
 

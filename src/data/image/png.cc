@@ -60,10 +60,10 @@ class PngDecoder {
     png_set_scale_16(png_);
     png_set_strip_alpha(png_);
     png_set_gray_to_rgb(png_);
-    const int passes = png_set_interlace_handling(png_);
+    const int micro_batches = png_set_interlace_handling(png_);
     image_.Allocate(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
     png_read_update_info(png_, info_);
-    for (int64_t row = 0; row < passes * image_.height; ++row) {
+    for (int64_t row = 0; row < micro_batches * image_.height; ++row) {
       png_read_row(png_, &image_.pixels[3 * image_.width * (row % image_.height)], nullptr);
     }
   }

@@ -104,7 +104,7 @@ std::optional<Blob> Assemble(const std::vector<Blob>& parts, const Shape& shape)
   for (const Blob& part : parts) {
     const int64_t width = part.size() / rows;
     KernelsOf<ElementKernels>(Cpu()).CopyRuns({rows, width, width, total / rows}, part,
-                                              Tail(joined, at));
+                                              ElementsFrom(joined, at));
     at += width;
   }
   return joined;

@@ -38,7 +38,7 @@ class AddLayer : public Floating<ConnectionLayer> {
  private:
   void Scale(const Blob& from, const Blob& to) const {
     factor_ == 1 ? to.CopyFrom(from)
-                 : KernelsOf<ElementKernels>(to.device()).Multiply(from, factor_, to);
+                 : KernelsOf<ElementKernels>(to.device()).Scaled(from, factor_, to);
   }
 
   double factor_ = 1;

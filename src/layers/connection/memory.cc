@@ -8,7 +8,7 @@
 namespace lamina {
 namespace {
 
-class RecallLayer : public Real<ConnectionLayer> {
+class RecallLayer : public FullPrecision<ConnectionLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -27,7 +27,7 @@ class RecallLayer : public Real<ConnectionLayer> {
   }
 };
 
-class RememberLayer : public Real<OutputLayer> {
+class RememberLayer : public FullPrecision<OutputLayer> {
  public:
   void Setup(const LayerProto&, SetupContext& net) override {
     net.ExpectSources(1);

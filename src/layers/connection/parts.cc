@@ -45,13 +45,13 @@ class Parts {
     const int64_t width = starts_[index + 1] - starts_[index];
     KernelsOf<ElementKernels>(whole.device())
         .CopyRuns({part.size() / width, width, width, starts_.back()}, part,
-                  Tail(whole, starts_[index]));
+                  ElementsFrom(whole, starts_[index]));
   }
   void Take(int index, const Blob& whole, const Blob& part) const {
     const int64_t width = starts_[index + 1] - starts_[index];
     KernelsOf<ElementKernels>(whole.device())
-        .CopyRuns({part.size() / width, width, starts_.back(), width}, Tail(whole, starts_[index]),
-                  part);
+        .CopyRuns({part.size() / width, width, starts_.back(), width},
+                  ElementsFrom(whole, starts_[index]), part);
   }
   int size() const { return static_cast<int>(starts_.size()) - 1; }
 

@@ -12,12 +12,12 @@ namespace lamina {
 
 void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const StoreProto& store = conf.store_conf();
-  const Division& division = DeclarationOf(net).setting.division;
-  const int64_t batch = division.ShareOf(store.batchsize(0));
+  const BatchSplit& split = DeclarationOf(net).setting.split;
+  const int64_t batch = split.ShardRows(store.batchsize(0));
   const Shape& data = net.source(0).shape;
   order_ = {data[0], net.phase() == Phase::kTrain && store.shuffle(), net.random()};
   if (DeclarationOf(net).streamed) order_.streamed_rows = batch;
-  order_.streamed_passes = division.passes;
+  order_.streamed_micro_batches = split.micro_batches;
   mean_ = store.mean_value();
   scale_ = 1 / store.std_value();
   const bool needs_images =

@@ -10,7 +10,7 @@
 
 namespace lamina {
 
-class StoreInputLayer : public Real<InputLayer> {
+class StoreInputLayer : public FullPrecision<InputLayer> {
  public:
   static constexpr const char* kType = "(input)";
 

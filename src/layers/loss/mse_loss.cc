@@ -34,7 +34,7 @@ void MseLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
 
 void MseLossLayer::ComputeFeature(Phase, const Pass& pass) {
   const int64_t count = pass.step()->rows * pass.source(0).shape().row_size();
-  DispatchReal(pass.source(0).dtype(), [&]<class T>() {
+  DispatchFullPrecision(pass.source(0).dtype(), [&]<class T>() {
     const T* x = pass.source(0).data<T>();
     const T* t = pass.source(1).data<T>();
     ParallelFor(kMetricSlots, count / kMetricSlots, [&](int64_t first, int64_t last) {
@@ -60,7 +60,7 @@ void MseLossLayer::ComputeGradient(const Pass& pass) {
 
 void MseLossLayer::ScaledDifference(const Pass& pass, double factor, const Blob& into) {
   const int64_t count = pass.step()->rows * into.shape().row_size();
-  DispatchReal(into.dtype(), [&]<class T>() {
+  DispatchFullPrecision(into.dtype(), [&]<class T>() {
     const T* x = pass.source(0).data<T>();
     const T* t = pass.source(1).data<T>();
     T* out = into.data<T>();

@@ -7,7 +7,7 @@
 
 namespace lamina {
 
-class MseLossLayer : public Real<LossLayer> {
+class MseLossLayer : public FullPrecision<LossLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;

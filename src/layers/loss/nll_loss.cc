@@ -48,7 +48,7 @@ class LogSoftmaxLossFusion : public Fusion {
         !loss->has_one_label())
       return {};
     auto fused = std::make_unique<SoftmaxLossLayer>();
-    fused->StandInFor(*chain.entries[1].conf);
+    fused->Replace(*chain.entries[1].conf);
     if (chain.source_is_trainable) fused->Defer();
     return {2, std::move(fused)};
   }

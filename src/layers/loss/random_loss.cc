@@ -6,7 +6,7 @@
 namespace lamina {
 namespace {
 
-class RandomLossLayer : public Real<LossLayer> {
+class RandomLossLayer : public FullPrecision<LossLayer> {
  public:
   void Setup(const LayerProto&, SetupContext& net) override {
     FeatureShape(net, 0);

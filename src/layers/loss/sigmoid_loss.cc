@@ -9,7 +9,7 @@
 namespace lamina {
 namespace {
 
-class SigmoidLossLayer : public Real<LossLayer> {
+class SigmoidLossLayer : public FullPrecision<LossLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(2);

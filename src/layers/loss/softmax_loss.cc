@@ -22,9 +22,9 @@ class SoftmaxLossFusion : public Fusion {
 }  // namespace
 
 void SoftmaxLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  classes_.Setup((stand_in_ != nullptr ? *stand_in_ : conf).softmaxloss_conf(), net);
+  classes_.Setup((replaced_ != nullptr ? *replaced_ : conf).softmaxloss_conf(), net);
   const Shape& x = net.source(0).shape;
-  if (stand_in_ == nullptr) {
+  if (replaced_ == nullptr) {
     net.AddOutput(classes_.has_one_label() ? Shape{x[0], x.row_size()} : x);
   } else if (!deferred_) {
     net.AddScratch(net.source(0));
@@ -45,7 +45,7 @@ ClassScoresTask SoftmaxLossLayer::TaskOf(const Pass& pass, bool metrics) {
 void SoftmaxLossLayer::ComputeFeature(Phase, const Pass& pass) {
   if (deferred_) return;
   ClassScoresTask task = TaskOf(pass, true);
-  task.probabilities = stand_in_ != nullptr ? &pass.buffer(0) : &pass.output(0);
+  task.probabilities = replaced_ != nullptr ? &pass.buffer(0) : &pass.output(0);
   OperatorsOf(pass.device()).ScoreClasses(task);
 }
 

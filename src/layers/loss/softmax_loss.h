@@ -19,7 +19,7 @@ class SoftmaxLossLayer : public Floating<LossLayer> {
   // Leaves all the work to ComputeGradient, and the output unwritten.
   void Defer() { deferred_ = true; }
   // Takes the settings of that kNLLLoss, and like it has no output. Before Setup.
-  void StandInFor(const LayerProto& loss) { stand_in_ = &loss; }
+  void Replace(const LayerProto& loss) { replaced_ = &loss; }
 
   const ClassScores& classes() const { return classes_; }
 
@@ -28,7 +28,7 @@ class SoftmaxLossLayer : public Floating<LossLayer> {
 
   ClassScores classes_;
   bool deferred_ = false;
-  const LayerProto* stand_in_ = nullptr;
+  const LayerProto* replaced_ = nullptr;
 };
 
 }  // namespace lamina

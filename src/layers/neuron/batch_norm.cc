@@ -41,28 +41,29 @@ void BatchNormLayer::Setup(const LayerProto& conf, SetupContext& net) {
   settings_.momentum = conf.bm_conf().momentum();
   settings_.epsilon = conf.bm_conf().epsilon();
   settings_.from_batch = net.phase() == Phase::kTrain && !conf.frozen();
-  const Division& division = DeclarationOf(net).setting.division;
-  const bool pools = settings_.from_batch && division.ranks > 1 && !conf.bm_conf().per_rank();
-  if (settings_.from_batch && !pools && x[0] * settings_.pixels == 1) {
+  const BatchSplit& split = DeclarationOf(net).setting.split;
+  const bool synchronises = settings_.from_batch && split.ranks > 1 && !conf.bm_conf().per_rank();
+  if (settings_.from_batch && !synchronises && x[0] * settings_.pixels == 1) {
     Fail(
         "one value of each channel has no variance; train in batches of 2 or more{}, or use "
         "kLayerNorm",
-        division.whole() ? "" : " for each rank and each part of the accumulation");
+        split.whole() ? "" : " for each rank and each part of the accumulation");
   }
 
   UseChannelsLast(net);
-  AddRealParam(net, "weight", {x[1]}, DefaultInit::Constant(1));
-  AddRealParam(net, "bias", {x[1]}, DefaultInit::Constant(0));
+  AddFullPrecisionParam(net, "weight", {x[1]}, DefaultInit::Constant(1));
+  AddFullPrecisionParam(net, "bias", {x[1]}, DefaultInit::Constant(0));
   net.AddState("running_mean", {x[1]}, 0);
   net.AddState("running_var", {x[1]}, 1);
   net.AddOutput(x);
-  net.AddSaved({{2, RoundUp(x[1], 4)}, RealType(net.dtype())});
+  net.AddSaved({{2, RoundUp(x[1], 4)}, MasterType(net.dtype())});
   const int64_t parts =
       net.phase() == Phase::kTrain ? std::min(BatchNormTask::kParts, x[0] * settings_.pixels) : 0;
-  net.AddScratch({{parts, 2, x[1]}, RealType(net.dtype())});
-  if (pools) pooled_.emplace(net, x[1]);
-  if (pools) DeclarationOf(net).note = "over all ranks";
-  for (auto& param : DeclarationOf(net).params) param.agreed = pools || !settings_.from_batch;
+  net.AddScratch({{parts, 2, x[1]}, MasterType(net.dtype())});
+  if (synchronises) sync_.emplace(net, x[1]);
+  if (synchronises) DeclarationOf(net).note = "over all ranks";
+  for (auto& param : DeclarationOf(net).params)
+    param.agreed = synchronises || !settings_.from_batch;
   net.GradientReads(settings_.has_residual && settings_.relu ? Reads::kSourcesAndOutputs
                                                              : Reads::kSources);
 }
@@ -89,12 +90,12 @@ BatchNormTask BatchNormLayer::TaskOf(const Pass& pass, bool gradient) const {
 }
 
 void BatchNormLayer::ComputeFeature(Phase, const Pass& pass) {
-  if (pooled_) return pooled_->Forward(TaskOf(pass, false), pass);
+  if (sync_) return sync_->Forward(TaskOf(pass, false), pass);
   KernelsOf<NormKernels>(pass.device()).BatchNorm(TaskOf(pass, false));
 }
 
 void BatchNormLayer::ComputeGradient(const Pass& pass) {
-  if (pooled_) return pooled_->Backward(TaskOf(pass, true), pass);
+  if (sync_) return sync_->Backward(TaskOf(pass, true), pass);
   KernelsOf<NormKernels>(pass.device()).BatchNormGradient(TaskOf(pass, true));
 }
 

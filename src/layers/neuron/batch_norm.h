@@ -26,7 +26,7 @@ class BatchNormLayer : public Floating<NeuronLayer> {
   BatchNormTask TaskOf(const Pass& pass, bool gradient) const;
 
   BatchNormTask settings_;
-  std::optional<PooledBatchNorm> pooled_;
+  std::optional<SyncBatchNorm> sync_;
 };
 
 }  // namespace lamina

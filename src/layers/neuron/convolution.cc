@@ -47,8 +47,8 @@ void ConvolutionLayer::Prepare(const LayerProto&, SetupContext& net) {
   const int64_t wanted = net.device().kind() == DeviceKind::kCpu ? 1 << 19 : 1 << 24;
   const Shape patches{window_.out_pixels(), weight_shape().row_size()};
   images_at_once_ = std::clamp<int64_t>(wanted / patches.size(), 1, window_.images);
-  products_ =
-      ProductOptionsFor(net, {images_at_once_ * patches[0], filters_ / groups_, patches[1]});
+  gemm_options_ =
+      GemmOptionsFor(net, {images_at_once_ * patches[0], filters_ / groups_, patches[1]});
   net.AddSaved({weight_shape(), net.dtype()});
   // A few patches are worth keeping for the gradient.
   constexpr int64_t kMostKept = 1 << 23;
@@ -56,7 +56,7 @@ void ConvolutionLayer::Prepare(const LayerProto&, SetupContext& net) {
   keeps_patches_ =
       groups_ == 1 && images_at_once_ == window_.images && buffer.shape.size() <= kMostKept;
   keeps_patches_ ? net.AddSaved(buffer) : net.AddScratch(buffer);
-  if (net.phase() == Phase::kTrain) net.AddScratch({weight_shape(), RealType(net.dtype())});
+  if (net.phase() == Phase::kTrain) net.AddScratch({weight_shape(), MasterType(net.dtype())});
 }
 
 void ConvolutionLayer::ForPieces(const std::function<void(const Piece&)>& work) const {
@@ -79,15 +79,15 @@ void ConvolutionLayer::ComputeFeature(Phase, const Pass& pass) {
   PackWeight(pass, pass.buffer(kPackedWeight));
   ForPieces([&](const Piece& piece) {
     KernelsOf<ImageKernels>(pass.device())
-        .Unfold(piece.window, piece.channels, Tail(pass.source(0), piece.x), patches);
+        .Im2col(piece.window, piece.channels, ElementsFrom(pass.source(0), piece.x), patches);
     OperatorsOf(pass.device())
-        .Multiply({.m = piece.patches(),
-                   .n = filters_ / groups_,
-                   .k = patches.shape()[2],
-                   .transpose_b = true,
-                   .c_pitch = filters_},
-                  patches, Tail(pass.buffer(kPackedWeight), piece.weight),
-                  Tail(pass.output(0), piece.y), products_);
+        .Gemm({.m = piece.patches(),
+               .n = filters_ / groups_,
+               .k = patches.shape()[2],
+               .transpose_b = true,
+               .ldc = filters_},
+              patches, ElementsFrom(pass.buffer(kPackedWeight), piece.weight),
+              ElementsFrom(pass.output(0), piece.y), gemm_options_);
   });
   AddBias(pass);
 }
@@ -99,22 +99,20 @@ void ConvolutionLayer::ComputeGradient(const Pass& pass) {
   const int64_t filters = filters_ / groups_;
   const int64_t depth = patches.shape()[2];
   ForPieces([&](const Piece& piece) {
-    const Blob dy = Tail(pass.output_grad(0), piece.y);
+    const Blob dy = ElementsFrom(pass.output_grad(0), piece.y);
     if (pass.wants_param_grad(0)) {
       if (!keeps_patches_)
-        images.Unfold(piece.window, piece.channels, Tail(pass.source(0), piece.x), patches);
-      operators.Multiply({.m = filters,
-                          .n = depth,
-                          .k = piece.patches(),
-                          .transpose_a = true,
-                          .a_pitch = filters_},
-                         dy, patches, Tail(pass.buffer(kPackedGradient), piece.weight),
-                         products_.Adding(piece.x > 0));
+        images.Im2col(piece.window, piece.channels, ElementsFrom(pass.source(0), piece.x), patches);
+      operators.Gemm(
+          {.m = filters, .n = depth, .k = piece.patches(), .transpose_a = true, .lda = filters_},
+          dy, patches, ElementsFrom(pass.buffer(kPackedGradient), piece.weight),
+          gemm_options_.Adding(piece.x > 0));
     }
     if (!pass.wants_source_grad(0)) return;
-    operators.Multiply({.m = piece.patches(), .n = depth, .k = filters, .a_pitch = filters_}, dy,
-                       Tail(pass.buffer(kPackedWeight), piece.weight), patches, products_);
-    images.Fold(piece.window, piece.channels, patches, Tail(pass.source_grad(0), piece.x));
+    operators.Gemm({.m = piece.patches(), .n = depth, .k = filters, .lda = filters_}, dy,
+                   ElementsFrom(pass.buffer(kPackedWeight), piece.weight), patches, gemm_options_);
+    images.Col2im(piece.window, piece.channels, patches,
+                  ElementsFrom(pass.source_grad(0), piece.x));
   });
   if (pass.wants_param_grad(0)) UnpackWeightGradient(pass.buffer(kPackedGradient), pass);
   ComputeBiasGradient(pass);

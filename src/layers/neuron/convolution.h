@@ -43,7 +43,7 @@ class ConvolutionLayer : public Floating<NeuronLayer> {
   int64_t filters_ = 0;
   int64_t groups_ = 1;
   bool has_bias_ = true;
-  ProductOptions products_;
+  GemmOptions gemm_options_;
 
  private:
   // One group of channels of a few images. The numbers are where it starts in each blob.

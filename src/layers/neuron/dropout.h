@@ -6,7 +6,7 @@
 
 namespace lamina {
 
-class DropoutLayer : public Real<NeuronLayer> {
+class DropoutLayer : public FullPrecision<NeuronLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase, const Pass& pass) final { Drop(pass, pass.source(0), pass.output(0)); }

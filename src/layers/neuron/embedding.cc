@@ -21,7 +21,7 @@ void EmbeddingLayer::Setup(const LayerProto& conf, SetupContext& net) {
   declared.ids = vocabulary_;
   declared.constant_source = 0;
   BlobSpec& ids = declared.sources[0];
-  if (IsFloating(ids.dtype)) ids.dtype = RealType(ids.dtype);  // A 16-bit type cannot count far.
+  if (IsFloating(ids.dtype)) ids.dtype = MasterType(ids.dtype);  // A 16-bit type cannot count far.
   std::vector<int64_t> dims = ids.shape.dims();
   if (ids.shape.row_size() == 1) dims.resize(1);
   dims.push_back(width);
@@ -44,7 +44,7 @@ void EmbeddingLayer::ComputeGradient(const Pass& pass) {
 // Each thread owns some of the table's rows.
 void EmbeddingLayer::SumById(const Blob& ids, const Blob& dy, const Blob& sums) const {
   const int64_t width = sums.shape()[1];
-  DispatchReal(dy.dtype(), [&]<class T>() {
+  DispatchFullPrecision(dy.dtype(), [&]<class T>() {
     Dispatch<int32_t, T>(ids.dtype(), [&]<class Id>() {
       ParallelFor(vocabulary_, width + dy.size() / vocabulary_, [&](int64_t begin, int64_t end) {
         sums.Rows(begin, end - begin).Zero();

@@ -8,7 +8,7 @@
 namespace lamina {
 namespace {
 
-class ImagePreprocessLayer : public Real<NeuronLayer> {
+class ImagePreprocessLayer : public FullPrecision<NeuronLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);

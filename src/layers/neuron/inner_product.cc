@@ -29,13 +29,13 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
     Fail("it takes at most 2^31 - 1 rows, of as many values");
   transpose_ = conf.innerproduct_conf().transpose();
   has_bias_ = conf.innerproduct_conf().bias_term();
-  output_product_ = {rows, out, in, false, !transpose_};
-  source_product_ = {rows, in, out, false, transpose_};
-  weight_product_ = {transpose_ ? in : out, transpose_ ? out : in, rows, true, false};
-  products_ = ProductOptionsFor(net, output_product_);
+  output_gemm_ = {rows, out, in, false, !transpose_};
+  source_gemm_ = {rows, in, out, false, transpose_};
+  weight_gemm_ = {transpose_ ? in : out, transpose_ ? out : in, rows, true, false};
+  gemm_options_ = GemmOptionsFor(net, output_gemm_);
 
   const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(in)));
-  net.AddParam("weight", {weight_product_.m, weight_product_.n}, init);
+  net.AddParam("weight", {weight_gemm_.m, weight_gemm_.n}, init);
   if (has_bias_) net.AddParam("bias", {out}, init);
   std::vector<int64_t> dims(x.dims().begin(), x.dims().begin() + axis);
   dims.push_back(out);
@@ -46,15 +46,15 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
 
 void InnerProductLayer::ComputeFeature(Phase, const Pass& pass) {
   const Blob& y = pass.output(0);
-  const bool tiled = products_.tiles && cpu::SuitsTiles(output_product_, y.dtype());
+  const bool tiled = gemm_options_.microkernel && cpu::SuitsMicrokernel(output_gemm_, y.dtype());
   const bool rectifies = activation_.kind == Activation::Kind::kRelu;
   if (tiled) {
-    cpu::MultiplyInTiles(
-        output_product_, pass.source(0).data<float>(), pass.param(0).data<float>(), y.data<float>(),
+    cpu::MicrokernelGemm(
+        output_gemm_, pass.source(0).data<float>(), pass.param(0).data<float>(), y.data<float>(),
         {.bias = has_bias_ ? pass.param(1).data<float>() : nullptr, .rectifies = rectifies});
     if (rectifies) return;
   } else {
-    cpu::Multiply(output_product_, pass.source(0), pass.param(0), y, products_);
+    cpu::Gemm(output_gemm_, pass.source(0), pass.param(0), y, gemm_options_);
     if (has_bias_) return cpu::AddBiasAndActivate(activation_, pass.param(1), y);
   }
   if (activates()) cpu::Activate(activation_, y, y);
@@ -65,12 +65,12 @@ void InnerProductLayer::ComputeGradient(const Pass& pass) {
     cpu::ActivationGradient(activation_, pass.output(0), pass.output_grad(0), dz(pass));
   if (has_bias_ && pass.wants_param_grad(1)) cpu::SumRows(dz(pass), pass.param_grad(1));
   if (pass.wants_source_grad(0)) {
-    cpu::Multiply(source_product_, dz(pass), pass.param(0), pass.source_grad(0), products_);
+    cpu::Gemm(source_gemm_, dz(pass), pass.param(0), pass.source_grad(0), gemm_options_);
   }
   if (pass.wants_param_grad(0)) {
-    const double alpha = descends_ ? RecordOf(*pass.step()).minus_rate : 1;
-    cpu::Multiply(weight_product_, weight_left(pass), weight_right(pass), pass.param_grad(0),
-                  products_.Adding(descends_), alpha);
+    const double alpha = fuses_sgd_ ? RecordOf(*pass.step()).minus_rate : 1;
+    cpu::Gemm(weight_gemm_, weight_left(pass), weight_right(pass), pass.param_grad(0),
+              gemm_options_.Adding(fuses_sgd_), alpha);
   }
 }
 

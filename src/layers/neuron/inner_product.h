@@ -10,38 +10,38 @@
 
 namespace lamina {
 
-class InnerProductLayer : public Real<NeuronLayer>, public DescendingLayer {
+class InnerProductLayer : public FullPrecision<NeuronLayer>, public FusedSgdLayer {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
 
-  bool DescendInPlace(int param) override { return param == 0 && (descends_ = true); }
+  bool FuseSgd(int param) override { return param == 0 && (fuses_sgd_ = true); }
   // Before Setup. Its gradient must be a function of its output.
   void Absorb(const Activation& activation) { activation_ = activation; }
 
   // After Setup: that of x and W.
-  const Product& output_product() const { return output_product_; }
+  const GemmShape& output_gemm() const { return output_gemm_; }
 
  protected:
   bool activates() const { return activation_.kind != Activation::Kind::kIdentity; }
   const Blob& dz(const Pass& pass) const {
     return activates() ? pass.buffer(0) : pass.output_grad(0);
   }
-  // The operands of weight_product_.
+  // The operands of weight_gemm_.
   const Blob& weight_left(const Pass& pass) const { return transpose_ ? pass.source(0) : dz(pass); }
   const Blob& weight_right(const Pass& pass) const {
     return transpose_ ? dz(pass) : pass.source(0);
   }
 
-  Product output_product_;  // x and W
-  Product source_product_;  // dz and W
-  Product weight_product_;
-  ProductOptions products_;
+  GemmShape output_gemm_;  // x and W
+  GemmShape source_gemm_;  // dz and W
+  GemmShape weight_gemm_;
+  GemmOptions gemm_options_;
   Activation activation_;
   bool transpose_ = false;
   bool has_bias_ = true;
-  bool descends_ = false;
+  bool fuses_sgd_ = false;
 };
 
 // An inner product and the activation after it become one `Variant`.

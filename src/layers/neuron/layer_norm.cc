@@ -15,11 +15,11 @@ class LayerNormLayer : public Floating<NeuronLayer> {
     const int axis = ResolveRowAxis(x, conf.layernorm_conf().axis(), "axis");
     epsilon_ = conf.layernorm_conf().epsilon();
     const Shape normalized(std::vector<int64_t>(x.dims().begin() + axis, x.dims().end()));
-    AddRealParam(net, "weight", normalized, DefaultInit::Constant(1));
-    AddRealParam(net, "bias", normalized, DefaultInit::Constant(0));
+    AddFullPrecisionParam(net, "weight", normalized, DefaultInit::Constant(1));
+    AddFullPrecisionParam(net, "bias", normalized, DefaultInit::Constant(0));
     net.AddOutput(x);
-    net.AddSaved({{x.Count(0, axis), 2}, RealType(net.dtype())});
-    if (net.phase() == Phase::kTrain) net.AddScratch({x, RealType(net.dtype())});
+    net.AddSaved({{x.Count(0, axis), 2}, MasterType(net.dtype())});
+    if (net.phase() == Phase::kTrain) net.AddScratch({x, MasterType(net.dtype())});
     net.GradientReads(Reads::kSources);
   }
 

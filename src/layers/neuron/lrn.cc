@@ -13,7 +13,7 @@ void LrnLayer::Setup(const LayerProto& conf, SetupContext& net) {
   task_ = {x[1], own.local_size(), own.alpha(), own.beta(), own.knorm()};
   UseChannelsLast(net);
   net.AddOutput(x);
-  if (net.phase() == Phase::kTrain) net.AddScratch({x.Batched(2), RealType(net.dtype())});
+  if (net.phase() == Phase::kTrain) net.AddScratch({x.Batched(2), MasterType(net.dtype())});
   net.GradientReads(Reads::kSources);
 }
 

@@ -15,7 +15,7 @@
 namespace lamina {
 namespace {
 
-class RbmLayer : public Real<NeuronLayer> {
+class RbmLayer : public FullPrecision<NeuronLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -27,7 +27,7 @@ class RbmLayer : public Real<NeuronLayer> {
     gaussian_ = conf.rbm_conf().gaussian();
     rounds_ = conf.rbm_conf().cd_k();
     random_ = net.random();
-    products_ = ProductOptionsFor(net, {rows_, hidden_, visible_});
+    gemm_options_ = GemmOptionsFor(net, {rows_, hidden_, visible_});
     net.AddParam("weight", {hidden_, visible_},
                  DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(visible_))));
     DeclarationOf(net).params[kWeight].sharers = 2;
@@ -66,10 +66,9 @@ class RbmLayer : public Real<NeuronLayer> {
     operators.SumRows(contrast(pass.source(0), v), pass.param_grad(kVisibleBias));
     const Blob both = contrast(pass.output(0), h);
     operators.SumRows(both, pass.param_grad(kBias));
-    const Product product{hidden_, visible_, rows_, true};
-    operators.Multiply(product, both.Rows(0, 1), pass.source(0), pass.param_grad(kWeight),
-                       products_);
-    operators.Multiply(product, both.Rows(1, 1), v, pass.param_grad(kWeight), products_.Adding());
+    const GemmShape gemm{hidden_, visible_, rows_, true};
+    operators.Gemm(gemm, both.Rows(0, 1), pass.source(0), pass.param_grad(kWeight), gemm_options_);
+    operators.Gemm(gemm, both.Rows(1, 1), v, pass.param_grad(kWeight), gemm_options_.Adding());
     if (pass.wants_source_grad(0)) pass.source_grad(0).Zero();
   }
 
@@ -79,8 +78,8 @@ class RbmLayer : public Real<NeuronLayer> {
 
   void Up(const Pass& pass, const Blob& v, const Blob& h) const {
     const Operators& operators = OperatorsOf(pass.device());
-    operators.Multiply({.m = rows_, .n = hidden_, .k = visible_, .transpose_b = true}, v,
-                       pass.param(kWeight), h, products_);
+    operators.Gemm({.m = rows_, .n = hidden_, .k = visible_, .transpose_b = true}, v,
+                   pass.param(kWeight), h, gemm_options_);
     operators.AddBias(pass.param(kBias), h);
     if (!gaussian_) operators.Activate({Activation::Kind::kSigmoid}, h, h);
   }
@@ -90,8 +89,8 @@ class RbmLayer : public Real<NeuronLayer> {
     const Blob& v = pass.buffer(kVisible);
     KernelsOf<SamplingKernels>(pass.device())
         .Sample(random_.Fork(round), pass.step(), gaussian_, h, pass.buffer(kHidden));
-    operators.Multiply({rows_, visible_, hidden_}, pass.buffer(kHidden), pass.param(kWeight), v,
-                       products_);
+    operators.Gemm({rows_, visible_, hidden_}, pass.buffer(kHidden), pass.param(kWeight), v,
+                   gemm_options_);
     operators.AddBias(pass.param(kVisibleBias), v);
     operators.Activate({Activation::Kind::kSigmoid}, v, v);
   }
@@ -102,7 +101,7 @@ class RbmLayer : public Real<NeuronLayer> {
   bool gaussian_ = false;
   int rounds_ = 1;
   Random random_{0};
-  ProductOptions products_;
+  GemmOptions gemm_options_;
 };
 
 }  // namespace

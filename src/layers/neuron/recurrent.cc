@@ -29,7 +29,7 @@ void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
   in_ = x[-1];
   hidden_ = own.dim_hidden();
   has_bias_ = own.bias_term();
-  products_ = ProductOptionsFor(net, {rows_, gate_width(), hidden_});
+  gemm_options_ = GemmOptionsFor(net, {rows_, gate_width(), hidden_});
   if (std::max({rows_ * steps_, steps_ * gate_width(), in_}) > INT32_MAX) {
     Fail("a batch may have at most 2^31 - 1 steps, and a row as many gates");
   }
@@ -55,8 +55,8 @@ void RecurrentLayer::ComputeFeature(Phase, const Pass& pass) {
   const Blob& y = pass.buffer(all_steps_);
   Forward(pass, y);
   KernelsOf<ElementKernels>(pass.device())
-      .CopyRuns({rows_, hidden_, steps_ * hidden_, hidden_}, Tail(y, (steps_ - 1) * hidden_),
-                pass.output(0));
+      .CopyRuns({rows_, hidden_, steps_ * hidden_, hidden_},
+                ElementsFrom(y, (steps_ - 1) * hidden_), pass.output(0));
 }
 
 void RecurrentLayer::ComputeGradient(const Pass& pass) {
@@ -65,17 +65,17 @@ void RecurrentLayer::ComputeGradient(const Pass& pass) {
   dy.Zero();
   KernelsOf<ElementKernels>(pass.device())
       .CopyRuns({rows_, hidden_, hidden_, steps_ * hidden_}, pass.output_grad(0),
-                Tail(dy, (steps_ - 1) * hidden_));
+                ElementsFrom(dy, (steps_ - 1) * hidden_));
   Backward(pass, pass.buffer(all_steps_), dy);
 }
 
 void RecurrentLayer::Prepare(SetupContext& net) {
   const BlobSpec gates{{rows_, steps_, gate_width()}, net.dtype()};
   net.AddSaved(gates);
-  net.AddSaved({{rows_, steps_, hidden_}, RealType(net.dtype())});
+  net.AddSaved({{rows_, steps_, hidden_}, MasterType(net.dtype())});
   net.AddScratch({{rows_, gate_width()}, net.dtype()});
   if (net.phase() != Phase::kTrain) return;
-  net.AddScratch({{rows_, hidden_}, RealType(net.dtype())});
+  net.AddScratch({{rows_, hidden_}, MasterType(net.dtype())});
   net.AddScratch(gates);
   if (cell_ == Cell::kGru) net.AddScratch(gates);
 }
@@ -89,26 +89,23 @@ void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
                         has_bias_ ? pass.param(kHiddenBias) : Blob(),
                         initial(pass)};
   OperatorsOf(pass.device())
-      .Multiply({.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true},
-                pass.source(0), pass.param(kInputWeight), blobs.gates, products_);
+      .Gemm({.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true}, pass.source(0),
+            pass.param(kInputWeight), blobs.gates, gemm_options_);
   RunSteps(pass, blobs);
 }
 
 void RecurrentLayer::RunSteps(const Pass& pass, const CellBlobs& blobs) const {
   const Operators& operators = OperatorsOf(pass.device());
-  const Product recurrence{.m = rows_,
-                           .n = gate_width(),
-                           .k = hidden_,
-                           .transpose_b = true,
-                           .a_pitch = steps_ * hidden_};
+  const GemmShape recurrence{
+      .m = rows_, .n = gate_width(), .k = hidden_, .transpose_b = true, .lda = steps_ * hidden_};
   if (has_initial_) {
-    operators.Multiply({.m = rows_, .n = gate_width(), .k = hidden_, .transpose_b = true},
-                       blobs.initial, pass.param(kHiddenWeight), blobs.recurrent, products_);
+    operators.Gemm({.m = rows_, .n = gate_width(), .k = hidden_, .transpose_b = true},
+                   blobs.initial, pass.param(kHiddenWeight), blobs.recurrent, gemm_options_);
   }
   for (int64_t t = 0; t < steps_; ++t) {
     if (t > 0)
-      operators.Multiply(recurrence, Tail(blobs.y, (t - 1) * hidden_), pass.param(kHiddenWeight),
-                         blobs.recurrent, products_);
+      operators.Gemm(recurrence, ElementsFrom(blobs.y, (t - 1) * hidden_),
+                     pass.param(kHiddenWeight), blobs.recurrent, gemm_options_);
     KernelsOf<CellKernels>(pass.device()).Step(cell_, blobs, t);
   }
 }
@@ -127,8 +124,8 @@ void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
   RunStepGradients(pass, blobs);
   if (pass.wants_source_grad(0)) {
     OperatorsOf(pass.device())
-        .Multiply({rows_ * steps_, in_, gate_width()}, blobs.input_grads, pass.param(kInputWeight),
-                  pass.source_grad(0), products_);
+        .Gemm({rows_ * steps_, in_, gate_width()}, blobs.input_grads, pass.param(kInputWeight),
+              pass.source_grad(0), gemm_options_);
   }
   if (has_initial_ && pass.wants_source_grad(1)) ComputeInitialGradient(pass, blobs);
   ComputeParamGradients(pass, blobs);
@@ -136,13 +133,13 @@ void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
 
 void RecurrentLayer::RunStepGradients(const Pass& pass, const CellBlobs& blobs) const {
   const Operators& operators = OperatorsOf(pass.device());
-  const Product recurrence{
-      .m = rows_, .n = hidden_, .k = gate_width(), .a_pitch = steps_ * gate_width()};
+  const GemmShape recurrence{
+      .m = rows_, .n = hidden_, .k = gate_width(), .lda = steps_ * gate_width()};
   for (int64_t t = steps_ - 1; t >= 0; --t) {
     KernelsOf<CellKernels>(pass.device()).StepGradient(cell_, blobs, t);
     if (t > 0)
-      operators.Multiply(recurrence, Tail(blobs.hidden_grads, t * gate_width()),
-                         pass.param(kHiddenWeight), blobs.recurrent, products_);
+      operators.Gemm(recurrence, ElementsFrom(blobs.hidden_grads, t * gate_width()),
+                     pass.param(kHiddenWeight), blobs.recurrent, gemm_options_);
   }
 }
 
@@ -150,10 +147,9 @@ void RecurrentLayer::ComputeInitialGradient(const Pass& pass, const CellBlobs& b
   const Operators& operators = OperatorsOf(pass.device());
   const bool carries = cell_ == Cell::kGru;
   if (carries) operators.Convert(blobs.carry, pass.source_grad(1));
-  operators.Multiply(
-      {.m = rows_, .n = hidden_, .k = gate_width(), .a_pitch = steps_ * gate_width()},
-      blobs.hidden_grads, pass.param(kHiddenWeight), pass.source_grad(1),
-      products_.Adding(carries));
+  operators.Gemm({.m = rows_, .n = hidden_, .k = gate_width(), .lda = steps_ * gate_width()},
+                 blobs.hidden_grads, pass.param(kHiddenWeight), pass.source_grad(1),
+                 gemm_options_.Adding(carries));
 }
 
 void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& blobs) const {
@@ -163,27 +159,27 @@ void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& bl
   if (has_bias_ && pass.wants_param_grad(kHiddenBias))
     operators.SumRows(blobs.hidden_grads, pass.param_grad(kHiddenBias));
   if (pass.wants_param_grad(kInputWeight)) {
-    operators.Multiply({gate_width(), in_, rows_ * steps_, true}, blobs.input_grads, pass.source(0),
-                       pass.param_grad(kInputWeight), products_);
+    operators.Gemm({gate_width(), in_, rows_ * steps_, true}, blobs.input_grads, pass.source(0),
+                   pass.param_grad(kInputWeight), gemm_options_);
   }
   if (!pass.wants_param_grad(kHiddenWeight)) return;
   const Blob& grad = pass.param_grad(kHiddenWeight);
   if (has_initial_) {
-    operators.Multiply({.m = gate_width(),
-                        .n = hidden_,
-                        .k = rows_,
-                        .transpose_a = true,
-                        .a_pitch = steps_ * gate_width()},
-                       blobs.hidden_grads, blobs.initial, grad, products_);
+    operators.Gemm({.m = gate_width(),
+                    .n = hidden_,
+                    .k = rows_,
+                    .transpose_a = true,
+                    .lda = steps_ * gate_width()},
+                   blobs.hidden_grads, blobs.initial, grad, gemm_options_);
   }
   if (steps_ == 1) return has_initial_ ? void() : grad.Zero();
   // Each step's gradient meets the state before it. With those of the first steps at 0, that is one
   // product, of the two blobs shifted by a step.
   KernelsOf<ElementKernels>(pass.device())
       .ZeroRuns({rows_, gate_width(), 0, steps_ * gate_width()}, blobs.hidden_grads);
-  operators.Multiply({gate_width(), hidden_, rows_ * steps_ - 1, true},
-                     Tail(blobs.hidden_grads, gate_width()), blobs.y, grad,
-                     products_.Adding(has_initial_));
+  operators.Gemm({gate_width(), hidden_, rows_ * steps_ - 1, true},
+                 ElementsFrom(blobs.hidden_grads, gate_width()), blobs.y, grad,
+                 gemm_options_.Adding(has_initial_));
 }
 
 LAMINA_REGISTER(registry) {

@@ -42,7 +42,7 @@ class RecurrentLayer : public Floating<NeuronLayer> {
   int64_t in_ = 0;
   int64_t hidden_ = 0;
   bool has_bias_ = true;
-  ProductOptions products_;
+  GemmOptions gemm_options_;
   bool has_initial_ = false;
 
  private:

@@ -6,16 +6,16 @@
 
 namespace lamina {
 
-PooledBatchNorm::PooledBatchNorm(SetupContext& net, int64_t channels)
+SyncBatchNorm::SyncBatchNorm(SetupContext& net, int64_t channels)
     : ranks_(DeclarationOf(net).setting.ranks),
-      pairs_(net.AddScratch({{2, channels}, RealType(net.dtype())})),
+      pairs_(net.AddScratch({{2, channels}, MasterType(net.dtype())})),
       moments_(net.AddScratch({{2, channels}, DType::kFloat64})) {}
 
 // The pairs stand in for the stored statistics. With a momentum of 1 they become those of this
 // rank's rows, and once they are those of all, the kernels apply them.
-void PooledBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const {
+void SyncBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const {
   const NormKernels& norms = KernelsOf<NormKernels>(pass.device());
-  const ShareKernels& shares = KernelsOf<ShareKernels>(pass.device());
+  const ShardKernels& shares = KernelsOf<ShardKernels>(pass.device());
   const Blob& pairs = pass.buffer(pairs_);
   const Blob& moments = pass.buffer(moments_);
   BatchNormTask half = task;
@@ -27,7 +27,7 @@ void PooledBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const
   norms.BatchNorm(half);
 
   shares.ToMoments(task, pairs, moments);
-  ranks_->reducer().Sum(moments);
+  ranks_->all_reducer().AllReduce(moments);
   shares.FromMoments(task, moments, pairs);
 
   half.from_batch = false;
@@ -37,7 +37,7 @@ void PooledBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const
 
 // dx needs the means of the params' gradients over all rows. The kernels divide by this rank's
 // rows, so they get its share of the sums.
-void PooledBatchNorm::Backward(BatchNormTask task, const Pass& pass) const {
+void SyncBatchNorm::Backward(BatchNormTask task, const Pass& pass) const {
   const NormKernels& norms = KernelsOf<NormKernels>(pass.device());
   const Blob& pairs = pass.buffer(pairs_);
   task.writes = false;
@@ -45,8 +45,9 @@ void PooledBatchNorm::Backward(BatchNormTask task, const Pass& pass) const {
 
   pairs.Rows(0, 1).CopyFrom(task.weight_grad);
   pairs.Rows(1, 1).CopyFrom(task.bias_grad);
-  ranks_->reducer().Sum(pairs);
-  KernelsOf<ShareKernels>(pass.device()).Weigh(&RecordOf(*pass.step()).share_of_pass, false, pairs);
+  ranks_->all_reducer().AllReduce(pairs);
+  KernelsOf<ShardKernels>(pass.device())
+      .Weigh(&RecordOf(*pass.step()).fraction_of_micro_batch, false, pairs);
 
   task.weight_grad = pairs.Rows(0, 1);
   task.bias_grad = pairs.Rows(1, 1);

@@ -8,9 +8,9 @@
 
 namespace lamina {
 
-class PooledBatchNorm {
+class SyncBatchNorm {
  public:
-  PooledBatchNorm(SetupContext& net, int64_t channels);
+  SyncBatchNorm(SetupContext& net, int64_t channels);
 
   void Forward(const BatchNormTask& task, const Pass& pass) const;
   void Backward(BatchNormTask task, const Pass& pass) const;

@@ -7,7 +7,7 @@
 namespace lamina {
 namespace {
 
-class ArgSortLayer : public Real<OutputLayer> {
+class ArgSortLayer : public FullPrecision<OutputLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);

@@ -44,7 +44,7 @@ class RowFile {
   int64_t rows_ = 0;
 };
 
-class FileOutputLayer : public Real<OutputLayer> {
+class FileOutputLayer : public FullPrecision<OutputLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     const std::filesystem::path path = conf.store_conf().path();
@@ -81,7 +81,7 @@ class FileOutputLayer : public Real<OutputLayer> {
   std::shared_ptr<RowFile> file_;
 };
 
-class CharacterOutputLayer : public Real<OutputLayer> {
+class CharacterOutputLayer : public FullPrecision<OutputLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     constexpr int64_t kLargestVocabulary = 1 << 16;

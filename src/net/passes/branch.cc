@@ -14,14 +14,14 @@ bool MayPart(const Call& call) {
   return call.kind == Call::Kind::kGradient && call.node->declared.parts_gradient &&
          call.wants_a_source() && call.wants_a_param() &&
          std::ranges::all_of(call.node->params, [](const Param* p) {
-           return p->users == 1 && p->update != Param::Update::kInProduct;
+           return p->users == 1 && p->update != Param::Update::kInGemm;
          });
 }
 
 // Takes the params' gradients out of `call`, into one with scratch of its own.
 Call Part(Plan& plan, Call& call) {
   Call part = call;
-  part.aside = true;
+  part.on_side_stream = true;
   part.adds = false;
   part.wants_source_grads.assign(part.wants_source_grads.size(), false);
   part.operands.source_grads.assign(part.operands.source_grads.size(), kNoTensor);
@@ -37,7 +37,7 @@ Call Part(Plan& plan, Call& call) {
 
 // With several ranks, the sums of gradients are that branch.
 void Branch(Plan& plan) {
-  if (!plan.options.Enabled(kBranchPass) || !plan.options.setting.division.whole()) return;
+  if (!plan.options.Enabled(kBranchPass) || !plan.options.setting.split.whole()) return;
   std::vector<Call> calls;
   std::optional<Call> join;
   for (Call& call : plan.calls) {

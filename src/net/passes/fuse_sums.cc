@@ -10,7 +10,7 @@ namespace {
 bool TakeOver(Plan& plan, Call& call, const Call& sum) {
   if (call.kind != Call::Kind::kGradient || sum.kind != Call::Kind::kAccumulate) return false;
   int& part = call.operands.source_grads[0];
-  auto* layer = dynamic_cast<AddingLayer*>(call.node->layer.get());
+  auto* layer = dynamic_cast<AccumulatingLayer*>(call.node->layer.get());
   if (sum.operands.sources[0] != part || layer == nullptr || !layer->AddSourceGradient())
     return false;
   part = plan.AddView(sum.operands.outputs[0], Shape(plan.tensors[part].spec.shape));

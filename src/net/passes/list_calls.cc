@@ -74,7 +74,7 @@ class Lister {
     }
     for (size_t i = 0; i < node.params.size(); ++i) {
       const int grad =
-          plan_.Add({{node.declared.params[i].shape, RealType(plan_.options.setting.dtype)}});
+          plan_.Add({{node.declared.params[i].shape, MasterType(plan_.options.setting.dtype)}});
       call.operands.param_grads.push_back(grad);
       if (call.wants_param_grads[i]) CollectForParam(node, grad, *node.params[i], sums);
     }

@@ -56,7 +56,7 @@ class Builder {
     Setting wanted = plan_.options.setting;
     // An fp16 loss's gradient could underflow before it was scaled.
     const bool scaled = wanted.dtype == DType::kFloat16 && spec.role == Role::kLoss;
-    if (exact || scaled) wanted.dtype = RealType(wanted.dtype);
+    if (exact || scaled) wanted.dtype = MasterType(wanted.dtype);
     At(spec.place, [&] {
       if (spec.role == Role::kInput) ConnectData(node);
       for (const Link& link : spec.sources) node.sources.push_back(SourceTensor(link));

@@ -4,29 +4,31 @@
 
 namespace lamina {
 
-std::string DescribeParts(const Division& division) {
-  const std::string ranks = fmt::format("{} ranks", division.ranks);
-  const std::string passes = fmt::format("an accumulation of {}", division.passes);
-  return division.passes == 1 ? ranks : division.ranks == 1 ? passes : ranks + " and " + passes;
+std::string DescribeParts(const BatchSplit& split) {
+  const std::string ranks = fmt::format("{} ranks", split.ranks);
+  const std::string micro_batches = fmt::format("an accumulation of {}", split.micro_batches);
+  return split.micro_batches == 1 ? ranks
+         : split.ranks == 1       ? micro_batches
+                                  : ranks + " and " + micro_batches;
 }
 
-std::string DescribeShares(const Batches& batches) {
-  const Division& division = batches.division;
-  const int64_t passes = batches.PassesIn(0);
+std::string DescribeShards(const Batches& batches) {
+  const BatchSplit& split = batches.split;
+  const int64_t micro_batches = batches.MicroBatchesIn(0);
   const int64_t rows = batches.At(0).rows;
-  const int64_t most = CeilDiv(rows, passes * division.ranks);
-  const int64_t least = rows / (passes * division.ranks);
+  const int64_t most = CeilDiv(rows, micro_batches * split.ranks);
+  const int64_t least = rows / (micro_batches * split.ranks);
   return fmt::format("{} a batch: {}{}{}{}", Plural(rows, "row"), FormatCount(most),
                      least < most ? " or " + FormatCount(least) : "",
-                     division.ranks > 1 ? fmt::format(" for each of {} ranks", division.ranks) : "",
-                     division.passes > 1 ? " in each of " + Plural(passes, "pass") : "");
+                     split.ranks > 1 ? fmt::format(" for each of {} ranks", split.ranks) : "",
+                     split.micro_batches > 1 ? " in each of " + Plural(micro_batches, "pass") : "");
 }
 
-void Divide(Plan& plan, const Batches& batches) {
-  const Division& division = batches.division;
-  if (division.whole()) return;
-  const std::string parts = DescribeParts(division);
-  const bool even = batches.share_size() * division.ranks * division.passes == batches.batch_size;
+void SplitBatch(Plan& plan, const Batches& batches) {
+  const BatchSplit& split = batches.split;
+  if (split.whole()) return;
+  const std::string parts = DescribeParts(split);
+  const bool even = batches.shard_size() * split.ranks * split.micro_batches == batches.batch_size;
   for (const Node& node : plan.nodes) {
     const std::string& place = node.spec->place;
     if (node.declared.remembers_rows) {
@@ -37,11 +39,11 @@ void Divide(Plan& plan, const Batches& batches) {
       Fail("{}: it cuts or joins along the batch, so with {} the batchsize must divide evenly",
            place, parts);
     }
-    if (node.writes_rows() && division.ranks > 1)
+    if (node.writes_rows() && split.ranks > 1)
       Fail("{}: {} cannot all write its rows; take it out of the train net", place, parts);
     for (size_t i = 0; i < node.params.size(); ++i) {
       const Declaration::Param& declared = node.declared.params[i];
-      if (declared.state && !declared.agreed && !node.params[i]->from_file && division.ranks > 1)
+      if (declared.state && !declared.agreed && !node.params[i]->from_file && split.ranks > 1)
         node.params[i]->drifts = true;
     }
   }

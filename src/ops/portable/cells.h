@@ -19,7 +19,7 @@ template <class Loop, class T, Cell kCell>
 class CellArrays {
  public:
   using Element = T;
-  using R = Real<T>;
+  using R = Accumulator<T>;
   static constexpr int kGates = GatesOf(kCell);
 
   explicit CellArrays(const CellBlobs& blobs)
@@ -69,7 +69,7 @@ class CellArrays {
 template <class Loop, class T, Cell kCell>
 class CellStep : public CellArrays<Loop, T, kCell> {
  public:
-  using R = Real<T>;
+  using R = Accumulator<T>;
   static constexpr bool kBackward = false;
   static constexpr int kSums = GatesOf(kCell);
 
@@ -134,7 +134,7 @@ class CellStep : public CellArrays<Loop, T, kCell> {
 template <class Loop, class T, Cell kCell>
 class CellStepGradient : public CellArrays<Loop, T, kCell> {
  public:
-  using R = Real<T>;
+  using R = Accumulator<T>;
   static constexpr bool kBackward = true;
   static constexpr int kSums = 1;
 

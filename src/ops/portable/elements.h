@@ -25,9 +25,9 @@ class Elements : public ElementKernels {
     });
   }
 
-  void Multiply(const Blob& from, double factor, const Blob& to) const override {
+  void Scaled(const Blob& from, double factor, const Blob& to) const override {
     Loop::Dispatch(to.dtype(), [&]<class T>() {
-      MultiplyAll(to.device(), to.size(), from.data<T>(), static_cast<Real<T>>(factor),
+      MultiplyAll(to.device(), to.size(), from.data<T>(), static_cast<Accumulator<T>>(factor),
                   to.data<T>());
     });
   }
@@ -35,7 +35,7 @@ class Elements : public ElementKernels {
   void LookUp(const Blob& ids, int64_t vocabulary, const Blob& table,
               const Blob& y) const override {
     Loop::Dispatch(y.dtype(), [&]<class T>() {
-      Dispatch<int32_t, Real<T>>(ids.dtype(), [&]<class Id>() {
+      Dispatch<int32_t, Accumulator<T>>(ids.dtype(), [&]<class Id>() {
         LookUpRows(y.device(), ids.size(), y.size() / ids.size(), ids.data<Id>(), vocabulary,
                    DataOrNull<T>(table), y.data<T>());
       });
@@ -44,7 +44,7 @@ class Elements : public ElementKernels {
 
   void SigmoidLoss(const Blob& x, const Blob& t, double scale, const StepInfo* step, Metric* loss,
                    Metric* accuracy) const override {
-    DispatchReal(x.dtype(), [&]<class T>() {
+    DispatchFullPrecision(x.dtype(), [&]<class T>() {
       Dispatch<int32_t, T>(t.dtype(), [&]<class Target>() {
         SumSigmoidLoss(x, x.data<T>(), t.data<Target>(), scale, step, loss, accuracy);
       });
@@ -52,9 +52,9 @@ class Elements : public ElementKernels {
   }
   void SigmoidLossGradient(const Blob& x, const Blob& t, double scale, const StepInfo* step,
                            const Blob& dx, const Blob& dt) const override {
-    DispatchReal(x.dtype(), [&]<class T>() {
+    DispatchFullPrecision(x.dtype(), [&]<class T>() {
       Dispatch<int32_t, T>(t.dtype(), [&]<class Target>() {
-        SigmoidLossSlopes(x, t.data<Target>(), scale, step, dx.data<T>(), DataOrNull<T>(dt));
+        WriteSigmoidLossGradient(x, t.data<Target>(), scale, step, dx.data<T>(), DataOrNull<T>(dt));
       });
     });
   }
@@ -62,7 +62,7 @@ class Elements : public ElementKernels {
   template <class T>
   static void Copy(Device& device, Runs runs, const T* from, T* to) {
     Loop::Run(device, runs.rows, runs.width, [=] LAMINA_HOST_DEVICE(int64_t row, int64_t i) {
-      to[row * runs.to_pitch + i] = from != nullptr ? from[row * runs.from_pitch + i] : T{};
+      to[row * runs.to_stride + i] = from != nullptr ? from[row * runs.from_stride + i] : T{};
     });
   }
 
@@ -75,7 +75,8 @@ class Elements : public ElementKernels {
   }
 
   template <class T>
-  static void MultiplyAll(Device& device, int64_t count, const T* from, Real<T> factor, T* to) {
+  static void MultiplyAll(Device& device, int64_t count, const T* from, Accumulator<T> factor,
+                          T* to) {
     Loop::Run(device, count, 1, [=] LAMINA_HOST_DEVICE(int64_t i, int64_t) {
       Loop::Store(to + i, Loop::Load(from + i) * factor);
     });
@@ -88,7 +89,8 @@ class Elements : public ElementKernels {
       const Id id = ids[row];
       const int64_t whole =
           id >= 0 && id < static_cast<Id>(vocabulary) ? static_cast<int64_t>(id) : 0;
-      const Real<T> value = table != nullptr ? Loop::Load(table + whole * width + i) : i == whole;
+      const Accumulator<T> value =
+          table != nullptr ? Loop::Load(table + whole * width + i) : i == whole;
       Loop::Store(y + row * width + i, static_cast<Id>(whole) == id ? value : NAN);
     });
   }
@@ -109,8 +111,8 @@ class Elements : public ElementKernels {
   }
 
   template <class T, class Target>
-  static void SigmoidLossSlopes(const Blob& scores, const Target* t, double scale,
-                                const StepInfo* step, T* dx, T* dt) {
+  static void WriteSigmoidLossGradient(const Blob& scores, const Target* t, double scale,
+                                       const StepInfo* step, T* dx, T* dt) {
     const int64_t width = scores.shape().row_size();
     const T* x = scores.data<T>();
     Loop::Run(scores.device(), scores.shape()[0], width,

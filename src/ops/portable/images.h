@@ -7,9 +7,9 @@ namespace lamina::portable {
 
 template <class Loop, class T>
 struct ImagesIn {
-  using R = Real<T>;
+  using R = Accumulator<T>;
 
-  static void Unfold(Device& device, Window w, ChannelRange range, const T* x, T* patches) {
+  static void Im2col(Device& device, Window w, ChannelRange range, const T* x, T* patches) {
     const int64_t depth = w.taps() * range.count;
     const auto channels = static_cast<uint32_t>(range.count);  // Narrow numbers divide much sooner.
     const auto across = static_cast<uint32_t>(w.x.kernel);
@@ -33,7 +33,7 @@ struct ImagesIn {
                : -1;
   }
 
-  static void Fold(Device& device, Window w, ChannelRange range, const T* patches, T* dx) {
+  static void Col2im(Device& device, Window w, ChannelRange range, const T* patches, T* dx) {
     Loop::Run(device, w.images * w.in_pixels(), range.count,
               [=] LAMINA_HOST_DEVICE(int64_t pixel, int64_t c) {
                 const Place at(pixel, w.y.in, w.x.in);
@@ -53,13 +53,13 @@ struct ImagesIn {
   }
 
   // The first maximum wins, and a NaN beats any number.
-  static void Pool(Device& device, PoolingTask task, const T* x, T* y, int32_t* winners) {
+  static void Pool(Device& device, PoolingTask task, const T* x, T* y, int32_t* argmax) {
     const Window w = task.window;
     Loop::Run(device, w.images * w.out_pixels(), w.channels,
               [=] LAMINA_HOST_DEVICE(int64_t pixel, int64_t c) {
                 const Place at(pixel, w.y.out, w.x.out);
                 R result = task.average ? 0 : -INFINITY;
-                int64_t winner = w.y.Begin(at.row) * w.x.in + w.x.Begin(at.column);
+                int64_t argmax_index = w.y.Begin(at.row) * w.x.in + w.x.Begin(at.column);
                 for (int64_t row = w.y.Begin(at.row); row < w.y.End(at.row); ++row) {
                   for (int64_t column = w.x.Begin(at.column); column < w.x.End(at.column);
                        ++column) {
@@ -68,14 +68,14 @@ struct ImagesIn {
                       result += value;
                     } else if (value > result || std::isnan(value)) {
                       result = value;
-                      winner = row * w.x.in + column;
+                      argmax_index = row * w.x.in + column;
                     }
                   }
                 }
                 if (task.average) result /= static_cast<R>(task.Counted(at.row, at.column));
                 Loop::Store(y + pixel * w.channels + c, result);
-                if (winners != nullptr)
-                  winners[pixel * w.channels + c] = static_cast<int32_t>(winner);
+                if (argmax != nullptr)
+                  argmax[pixel * w.channels + c] = static_cast<int32_t>(argmax_index);
               });
   }
 
@@ -88,7 +88,7 @@ struct ImagesIn {
               });
   }
 
-  static void PoolGradient(Device& device, PoolingTask task, const T* dy, const int32_t* winners,
+  static void PoolGradient(Device& device, PoolingTask task, const T* dy, const int32_t* argmax,
                            T* dx) {
     const Window w = task.window;
     if (task.average && w.y.whole() && w.x.whole()) return SpreadEvenly(device, w, dy, dx);
@@ -105,7 +105,7 @@ struct ImagesIn {
                     const int64_t i = w.Out(at.image, row, column) + c;
                     if (task.average) {
                       sum += Loop::Load(dy + i) / static_cast<R>(task.Counted(row, column));
-                    } else if (winners[i] == at.row * w.x.in + at.column) {
+                    } else if (argmax[i] == at.row * w.x.in + at.column) {
                       sum += Loop::Load(dy + i);
                     }
                   }
@@ -163,29 +163,29 @@ struct ImagesIn {
 template <class Loop>
 class Images : public ImageKernels {
  public:
-  void Unfold(const Window& window, ChannelRange range, const Blob& x,
+  void Im2col(const Window& window, ChannelRange range, const Blob& x,
               const Blob& patches) const override {
     Loop::Dispatch(x.dtype(), [&]<class T>() {
-      ImagesIn<Loop, T>::Unfold(x.device(), window, range, x.data<T>(), patches.data<T>());
+      ImagesIn<Loop, T>::Im2col(x.device(), window, range, x.data<T>(), patches.data<T>());
     });
   }
-  void Fold(const Window& window, ChannelRange range, const Blob& patches,
-            const Blob& dx) const override {
+  void Col2im(const Window& window, ChannelRange range, const Blob& patches,
+              const Blob& dx) const override {
     Loop::Dispatch(dx.dtype(), [&]<class T>() {
-      ImagesIn<Loop, T>::Fold(dx.device(), window, range, patches.data<T>(), dx.data<T>());
+      ImagesIn<Loop, T>::Col2im(dx.device(), window, range, patches.data<T>(), dx.data<T>());
     });
   }
   void Pool(const PoolingTask& task, const Blob& x, const Blob& y,
-            const Blob& winners) const override {
+            const Blob& argmax) const override {
     Loop::Dispatch(x.dtype(), [&]<class T>() {
       ImagesIn<Loop, T>::Pool(x.device(), task, x.data<T>(), y.data<T>(),
-                              DataOrNull<int32_t>(winners));
+                              DataOrNull<int32_t>(argmax));
     });
   }
-  void PoolGradient(const PoolingTask& task, const Blob& dy, const Blob& winners,
+  void PoolGradient(const PoolingTask& task, const Blob& dy, const Blob& argmax,
                     const Blob& dx) const override {
     Loop::Dispatch(dx.dtype(), [&]<class T>() {
-      ImagesIn<Loop, T>::PoolGradient(dx.device(), task, dy.data<T>(), DataOrNull<int32_t>(winners),
+      ImagesIn<Loop, T>::PoolGradient(dx.device(), task, dy.data<T>(), DataOrNull<int32_t>(argmax),
                                       dx.data<T>());
     });
   }
@@ -198,7 +198,7 @@ class Images : public ImageKernels {
                    const Blob& dx) const override {
     Loop::Dispatch(x.dtype(), [&]<class T>() {
       ImagesIn<Loop, T>::LrnGradient(x.device(), task, x.size() / task.channels, x.data<T>(),
-                                     dy.data<T>(), scratch.data<Real<T>>(), dx.data<T>());
+                                     dy.data<T>(), scratch.data<Accumulator<T>>(), dx.data<T>());
     });
   }
 };

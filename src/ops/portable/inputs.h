@@ -25,7 +25,7 @@ class Inputs : public InputKernels {
       CopyLabels(device, drawn, rows, words, all_labels, labels);
     }
     Loop::Dispatch(batch.features.dtype(), [&]<class T>() {
-      Dispatch<uint8_t, Real<T>>(data.features.dtype(), [&]<class From>() {
+      Dispatch<uint8_t, Accumulator<T>>(data.features.dtype(), [&]<class From>() {
         Cut(device, task, drawn, rows, data.features.data<From>(), batch.features.data<T>());
       });
     });
@@ -35,14 +35,14 @@ class Inputs : public InputKernels {
                  const Blob& draws, const Blob& y) const override {
     auto* drawn = static_cast<Draw*>(draws.raw());
     DrawAll(x.device(), task, step, x.shape()[0], false, drawn);
-    DispatchReal(x.dtype(), [&]<class T>() {
+    DispatchFullPrecision(x.dtype(), [&]<class T>() {
       Cut(x.device(), task, drawn, x.shape()[0], x.data<T>(), y.data<T>());
     });
   }
 
   void CutImagesGradient(const ImageGatherTask& task, const Blob& dy, const Blob& draws,
                          const Blob& dx) const override {
-    DispatchReal(dx.dtype(), [&]<class T>() {
+    DispatchFullPrecision(dx.dtype(), [&]<class T>() {
       Paste(dx.device(), task, static_cast<const Draw*>(draws.raw()), dx.shape()[0], dy.data<T>(),
             dx.data<T>());
     });
@@ -101,7 +101,7 @@ class Inputs : public InputKernels {
   template <class From, class T>
   static void Cut(Device& device, ImageGatherTask task, const Draw* draws, int64_t rows,
                   const From* data, T* batch) {
-    using R = Real<T>;
+    using R = Accumulator<T>;
     const int64_t cutout = task.at_random ? task.cutout : 0;
     Loop::Run(
         device, rows * task.channels * task.out_height, task.out_width,

@@ -4,7 +4,7 @@
 //
 //   Loop::Run(device, rows, width, f)    calls f(row, column) for all, in any order
 //   Loop::Sum(device, count, metric, f)  adds up the Metrics f(i)
-//   Loop::Load(p), Loop::Store(p, v)     read and write an element as a Real<T>
+//   Loop::Load(p), Loop::Store(p, v)     read and write an element as a Accumulator<T>
 //   Loop::Dispatch(dtype, work)          over the types in which the device computes
 //
 // nvcc takes a lambda only from a public function with a name, so each kernel has one beside the
@@ -21,7 +21,7 @@
 namespace lamina::portable {
 
 template <class T>
-using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+using Accumulator = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
 template <class T>
 T* DataOrNull(const Blob& blob) {

@@ -63,7 +63,7 @@ struct SamplingIn {
     Loop::Run(batch.device(), batch.shape()[0], width,
               [=] LAMINA_HOST_DEVICE(int64_t row, int64_t column) {
                 // It is a sum, and the engine weighs a part of a batch as if it were a mean.
-                const double share = RecordOf(*step).share_of_step;
+                const double share = RecordOf(*step).fraction_of_step;
                 const float drawn = DrawsOf(random, *step, width).Uniform(row * width + column);
                 dx[row * width + column] =
                     row < step->rows && share > 0 ? static_cast<T>(drawn / share) : 0;
@@ -89,33 +89,33 @@ class Sampling : public SamplingKernels {
  public:
   void Sample(Random random, const StepInfo* step, bool gaussian, const Blob& p,
               const Blob& drawn) const override {
-    DispatchReal(p.dtype(), [&]<class T>() {
+    DispatchFullPrecision(p.dtype(), [&]<class T>() {
       SamplingIn<Loop, T>::Sample(random, step, gaussian, p, drawn.data<T>());
     });
   }
   void Contrast(const Blob& data, const Blob& model, const StepInfo* step,
                 const Blob& both) const override {
-    DispatchReal(data.dtype(), [&]<class T>() {
+    DispatchFullPrecision(data.dtype(), [&]<class T>() {
       SamplingIn<Loop, T>::Contrast(data, model.data<T>(), step, both.data<T>());
     });
   }
   void SumSquaredDistances(const Blob& a, const Blob& b, const StepInfo* step,
                            Metric* metric) const override {
-    DispatchReal(a.dtype(), [&]<class T>() {
+    DispatchFullPrecision(a.dtype(), [&]<class T>() {
       SamplingIn<Loop, T>::SumSquaredDistances(a, b.data<T>(), step, metric);
     });
   }
   void RandomLoss(Random random, const StepInfo* step, const Blob& x, Metric* loss) const override {
-    DispatchReal(x.dtype(),
-                 [&]<class T>() { SamplingIn<Loop, T>::RandomLoss(random, step, x, loss); });
+    DispatchFullPrecision(
+        x.dtype(), [&]<class T>() { SamplingIn<Loop, T>::RandomLoss(random, step, x, loss); });
   }
   void RandomLossGradient(Random random, const StepInfo* step, const Blob& dx) const override {
-    DispatchReal(dx.dtype(),
-                 [&]<class T>() { SamplingIn<Loop, T>::RandomLossGradient(random, step, dx); });
+    DispatchFullPrecision(
+        dx.dtype(), [&]<class T>() { SamplingIn<Loop, T>::RandomLossGradient(random, step, dx); });
   }
   void Rank(const Blob& scores, const Blob& best) const override {
     best.Zero();  // A NaN leaves places unfilled.
-    DispatchReal(scores.dtype(), [&]<class T>() {
+    DispatchFullPrecision(scores.dtype(), [&]<class T>() {
       SamplingIn<Loop, T>::Rank(scores, best.shape()[1], best.data<T>());
     });
   }

@@ -7,7 +7,7 @@
 namespace lamina::portable {
 
 template <class Loop>
-class Shares : public ShareKernels {
+class Shards : public ShardKernels {
  public:
   void Weigh(const double* share, bool divides, const Blob& blob) const override {
     Loop::Dispatch(blob.dtype(), [&]<class T>() {
@@ -16,12 +16,12 @@ class Shares : public ShareKernels {
     });
   }
   void ToMoments(const BatchNormTask& task, const Blob& own, const Blob& moments) const override {
-    DispatchReal(own.dtype(),
-                 [&]<class T>() { Raise(task, own.data<T>(), moments.data<double>()); });
+    DispatchFullPrecision(own.dtype(),
+                          [&]<class T>() { Raise(task, own.data<T>(), moments.data<double>()); });
   }
   void FromMoments(const BatchNormTask& task, const Blob& moments, const Blob& all) const override {
-    DispatchReal(all.dtype(),
-                 [&]<class T>() { Center(task, moments.data<double>(), all.data<T>()); });
+    DispatchFullPrecision(all.dtype(),
+                          [&]<class T>() { Center(task, moments.data<double>(), all.data<T>()); });
   }
 
   template <class T>
@@ -29,7 +29,7 @@ class Shares : public ShareKernels {
                        bool divides, T* values) {
     Loop::Run(device, rows, width, [=] LAMINA_HOST_DEVICE(int64_t row, int64_t column) {
       T* at = values + row * width + column;
-      const auto by = static_cast<Real<T>>(*share);
+      const auto by = static_cast<Accumulator<T>>(*share);
       Loop::Store(at, by == 0 ? 0 : divides ? Loop::Load(at) / by : Loop::Load(at) * by);
     });
   }
@@ -42,7 +42,7 @@ class Shares : public ShareKernels {
     Loop::Run(task.x.device(), 1, channels, [=] LAMINA_HOST_DEVICE(int64_t, int64_t c) {
       const auto count = static_cast<double>(step->rows * pixels);
       const double mean = own[c];
-      const double share = RecordOf(*step).share_of_pass;
+      const double share = RecordOf(*step).fraction_of_micro_batch;
       moments[c] = share * mean;
       moments[channels + c] = share * (mean * mean + own[channels + c] * (count - 1) / count);
     });
@@ -61,8 +61,8 @@ class Shares : public ShareKernels {
       const double variance = std::abs(moments[channels + c] - mean * mean);
       all[c] = static_cast<T>(mean);
       all[channels + c] = static_cast<T>(variance);
-      Track(momentum, static_cast<double>(RecordOf(*step).rows_in_pass * pixels), mean, variance,
-            running_mean[c], running_var[c]);
+      Track(momentum, static_cast<double>(RecordOf(*step).rows_in_micro_batch * pixels), mean,
+            variance, running_mean[c], running_var[c]);
     });
   }
 };

@@ -14,9 +14,9 @@ void WithFunction(const Activation& f, const Work& work) {
 }
 
 template <class T, class F>
-__global__ void AddBiasKernel(Turn turn, F function, const T* bias, int64_t width, T* y,
-                              int64_t count) {
-  turn.Await();
+__global__ void AddBiasKernel(DependentLaunch dependency, F function, const T* bias, int64_t width,
+                              T* y, int64_t count) {
+  dependency.Await();
   const int64_t i = GridThread();
   if (i < count) y[i] = Narrow<T>(function(i, Widen(y[i]) + Widen(bias[i % width])));
 }
@@ -45,10 +45,10 @@ __global__ void __launch_bounds__(1024)
 
 template <class T, class F>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    TallGradientKernel(Turn turn, F function, Columns columns, int64_t rows, const T* y,
-                       const T* dy, T* dz, Wide<T>* parts) {
+    TallGradientKernel(DependentLaunch dependency, F function, Columns columns, int64_t rows,
+                       const T* y, const T* dy, T* dz, Wide<T>* parts) {
   constexpr int kSize = Pack<T>::kSize;
-  turn.Await();
+  dependency.Await();
   const int64_t c = columns.first_channel(kSize);
   Wide<T> sums[kSize] = {};
   if (c < columns.channels) {

@@ -86,8 +86,8 @@ __device__ void StoreParts(const Arguments<T>& a, const Wide<T> (&first)[kSize],
 // begins.
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    MomentsKernel(Turn turn, Arguments<T> a) {
-  turn.Await();
+    MomentsKernel(DependentLaunch dependency, Arguments<T> a) {
+  dependency.Await();
   if (a.idle()) return;
   const int64_t c = a.columns.first_channel(kSize);
   Wide<T> sums[kSize] = {};
@@ -107,8 +107,8 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
 }
 
 template <class T>
-__global__ void StatisticsKernel(Turn turn, Arguments<T> a) {
-  turn.Await();
+__global__ void StatisticsKernel(DependentLaunch dependency, Arguments<T> a) {
+  dependency.Await();
   const bool measured = a.from_batch && !a.idle();
   const auto count = static_cast<double>(a.real_lines());
   const auto sums = SumOfParts<2>(a.parts, measured ? a.columns.parts : 0, a.columns.channels);
@@ -130,8 +130,8 @@ __global__ void StatisticsKernel(Turn turn, Arguments<T> a) {
 
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    NormalizeKernel(Turn turn, Arguments<T> a) {
-  turn.Await();
+    NormalizeKernel(DependentLaunch dependency, Arguments<T> a) {
+  dependency.Await();
   const int64_t c = a.columns.first_channel(kSize);
   if (a.idle() || c >= a.columns.channels) return;
   Channel<Wide<T>> channels[kSize];
@@ -151,11 +151,11 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
 // dy and y.
 template <class T, int kSize, bool kResidual>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    SlopeSumsKernel(Turn turn, Arguments<T> a) {
-  turn.Await();
+    GradientSumsKernel(DependentLaunch dependency, Arguments<T> a) {
+  dependency.Await();
   if (a.idle()) return;
   const int64_t c = a.columns.first_channel(kSize);
-  Wide<T> slopes[kSize] = {};
+  Wide<T> gradients[kSize] = {};
   Wide<T> products[kSize] = {};
   if (c < a.columns.channels) {
     Channel<Wide<T>> channels[kSize];
@@ -170,18 +170,18 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
         const Wide<T> x = Widen(packs[0].at[e]);
         const Wide<T> z = kResidual ? Widen(packs[2].at[e]) : channels[e].Affine(x);
         dz.at[e] = real && (!a.relu || z > 0) ? packs[1].at[e] : T{};
-        slopes[e] += Widen(dz.at[e]);
+        gradients[e] += Widen(dz.at[e]);
         products[e] += Widen(dz.at[e]) * (x - channels[e].mean);
       }
       if constexpr (kResidual) dz.StoreWhole(a.residual_grad + i);
     });
   }
-  StoreParts(a, slopes, products);
+  StoreParts(a, gradients, products);
 }
 
 template <class T>
-__global__ void ParamGradientsKernel(Turn turn, Arguments<T> a) {
-  turn.Await();
+__global__ void ParamGradientsKernel(DependentLaunch dependency, Arguments<T> a) {
+  dependency.Await();
   if (a.idle()) return;
   const auto sums = SumOfParts<2>(a.parts, a.columns.parts, a.columns.channels);
   const int64_t c = GridThread();
@@ -192,8 +192,8 @@ __global__ void ParamGradientsKernel(Turn turn, Arguments<T> a) {
 
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    SourceGradientKernel(Turn turn, Arguments<T> a) {
-  turn.Await();
+    SourceGradientKernel(DependentLaunch dependency, Arguments<T> a) {
+  dependency.Await();
   using W = Wide<T>;
   const int64_t c = a.columns.first_channel(kSize);
   if (a.idle() || c >= a.columns.channels) return;
@@ -207,9 +207,9 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
     tilt[e] = share * a.weight_grad[c + e] * a.inverse[c + e];
   }
   const bool masks = a.relu && a.residual_grad == nullptr;
-  const T* slopes = a.residual_grad != nullptr ? a.residual_grad : a.dy;
+  const T* gradients = a.residual_grad != nullptr ? a.residual_grad : a.dy;
   const int64_t real_elements = a.real_lines() * a.columns.channels;
-  ForLines<kSize>(a.columns, a.lines, {a.x, slopes}, [&](int64_t i, const auto& packs) {
+  ForLines<kSize>(a.columns, a.lines, {a.x, gradients}, [&](int64_t i, const auto& packs) {
     Pack<T, kSize> dx;
 #pragma unroll
     for (int e = 0; e < kSize; ++e) {
@@ -242,9 +242,9 @@ void BatchNormGradient(const BatchNormTask& task) {
     DispatchPack<T>(task.channels(), [&]<int kSize>() {
       const Arguments<T> a = ArgumentsOf<T>(task, kSize);
       if (task.sums) {
-        Launch(
-            task.has_residual ? SlopeSumsKernel<T, kSize, true> : SlopeSumsKernel<T, kSize, false>,
-            device, a.columns.grid(), a);
+        Launch(task.has_residual ? GradientSumsKernel<T, kSize, true>
+                                 : GradientSumsKernel<T, kSize, false>,
+               device, a.columns.grid(), a);
         Launch(ParamGradientsKernel<T>, device, PartsGrid(task.channels()), a);
       }
       if (task.writes) Launch(SourceGradientKernel<T, kSize>, device, a.columns.grid(), a);

@@ -23,10 +23,10 @@ struct Arguments {
 
 template <class Team, class T>
 __global__ void __launch_bounds__(1024)
-    ClassScoresKernel(Turn turn, Arguments<T> a, const StepInfo* step) {
+    ClassScoresKernel(DependentLaunch dependency, Arguments<T> a, const StepInfo* step) {
   using W = Wide<T>;
   const int64_t real_lines = step->rows * a.rule.lines_in_row;
-  turn.Await();
+  dependency.Await();
   const Metric totals = LabelTotals(a.rule, a.labels, real_lines);
   const W factor = GradientFactor<W>(a.rule, totals);
   double loss = 0;

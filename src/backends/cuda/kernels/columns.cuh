@@ -144,8 +144,8 @@ __device__ Pack<W, kSums> SumOfParts(const W* parts, int count, int64_t channels
 }
 
 template <class W>
-__global__ void TotalKernel(Turn turn, Columns columns, const W* parts, W* sums) {
-  turn.Await();
+__global__ void TotalKernel(DependentLaunch dependency, Columns columns, const W* parts, W* sums) {
+  dependency.Await();
   const W sum = SumOfParts<1>(parts, columns.parts, columns.channels).at[0];
   if (threadIdx.y == 0 && GridThread() < columns.channels) sums[GridThread()] = sum;
 }

@@ -37,9 +37,10 @@ struct Differ {
 };
 
 template <class T>
-__global__ void SquaredErrorKernel(Turn turn, const T* x, const T* t, int64_t width, double scale,
-                                   const StepInfo* step, Metric* loss, Metric* squares) {
-  turn.Await();
+__global__ void SquaredErrorKernel(DependentLaunch dependency, const T* x, const T* t,
+                                   int64_t width, double scale, const StepInfo* step, Metric* loss,
+                                   Metric* squares) {
+  dependency.Await();
   const int64_t count = step->rows * width;
   double sum = 0;
   for (int64_t i = GridThread(); i < count; i += GridThreads())
@@ -91,7 +92,7 @@ void Drop(Random random, const StepInfo* step, double ratio, const Blob& x, cons
 
 void ScaledDifference(const Blob& x, const Blob& t, double factor, const StepInfo* step,
                       const Blob& into) {
-  DispatchReal(into.dtype(), [&]<class T>() {
+  DispatchFullPrecision(into.dtype(), [&]<class T>() {
     Map<T>(Differ<T>{step, x.shape().row_size(), static_cast<T>(factor)}, into, x, t);
   });
 }
@@ -100,7 +101,7 @@ void SumSquaredError(const Blob& x, const Blob& t, double scale, const StepInfo*
                      Metric* squares) {
   constexpr int kThreads = 1024;
   const Grid grid{std::min<int64_t>(CeilDiv(x.size(), kThreads), kMetricSlots), kThreads};
-  DispatchReal(x.dtype(), [&]<class T>() {
+  DispatchFullPrecision(x.dtype(), [&]<class T>() {
     Launch(SquaredErrorKernel<T>, x.device(), grid, x.data<T>(), t.data<T>(), x.shape().row_size(),
            scale, step, loss, squares);
   });

@@ -13,7 +13,7 @@ namespace {
 constexpr int kWarps = kBlock / kWarp;
 constexpr int kSide = 32;  // Of a warp's sums.
 constexpr int kBlocksTogether = 3;
-constexpr uint8_t kNoWinner = 255;
+constexpr uint8_t kNoArgmax = 255;
 
 struct Axis {
   explicit Axis(const Slide& slide, int64_t pool_size, int64_t outputs)
@@ -47,7 +47,7 @@ struct Bands {
         padded_filters(RoundUp(filters, kSide)),
         padded_patch(RoundUp(patch + 1, kSide)),
         rectifies(task.rectifies),
-        exact(task.exact) {}
+        tf32x3(task.tf32x3) {}
 
   // A band has about as many pixels as give each warp one square of the output.
   explicit Bands(const FirstConvolution& task) : Bands(task, RowsFor(task)) {}
@@ -58,14 +58,14 @@ struct Bands {
     return CeilDiv(task.out_height(), CeilDiv(task.out_height(), most));
   }
 
-  __host__ __device__ int maps_pitch() const { return padded_filters + 8; }
-  __host__ __device__ int weights_pitch() const { return padded_patch + 4; }
+  __host__ __device__ int maps_ld() const { return padded_filters + 8; }
+  __host__ __device__ int weights_ld() const { return padded_patch + 4; }
   __host__ __device__ int frame_size() const { return y.frame * frame_row.value(); }
   // The maps also hold each warp's sums when the gradient ends.
   __host__ __device__ int weights() const {
-    return std::max(pixels * maps_pitch(), kWarps * kSide * kSide);
+    return std::max(pixels * maps_ld(), kWarps * kSide * kSide);
   }
-  __host__ __device__ int biases() const { return weights() + padded_filters * weights_pitch(); }
+  __host__ __device__ int biases() const { return weights() + padded_filters * weights_ld(); }
   __host__ __device__ int pixel_offsets() const { return biases() + padded_filters; }
   __host__ __device__ int tap_offsets() const { return pixel_offsets() + pixels; }
   __host__ __device__ int frame() const { return tap_offsets() + padded_patch; }
@@ -83,7 +83,7 @@ struct Bands {
   int count;
   Divisor frame_row;
   int pixels, padded_filters, padded_patch;
-  bool rectifies, exact;
+  bool rectifies, tf32x3;
 };
 
 // A block's view of its shared memory, and of the band that it works on.
@@ -137,7 +137,7 @@ class Band {
     return frame_[pixel_offsets_[pixel] + tap_offsets_[tap]];
   }
   __device__ float* Maps(int pixel, int filter) const {
-    return maps_ + pixel * b_.maps_pitch() + filter;
+    return maps_ + pixel * b_.maps_ld() + filter;
   }
   __device__ int64_t first_output() const { return first_output_; }
   __device__ int outputs() const { return outputs_; }  // Pixels, after the maximum.
@@ -154,8 +154,8 @@ class Band {
 // `packs` is the number of packs of kSize filters.
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, kBlocksTogether)
-    ConvolveKernel(Turn turn, const __grid_constant__ Bands b, Divisor packs, const T* x,
-                   const T* weight, const T* bias, T* y, uint8_t* winners) {
+    ConvolveKernel(DependentLaunch dependency, const __grid_constant__ Bands b, Divisor packs,
+                   const T* x, const T* weight, const T* bias, T* y, uint8_t* argmax) {
   float* shared = SharedFloats();
   Band band(b, shared);
   float* weights = shared + b.weights();
@@ -164,11 +164,11 @@ __global__ void __launch_bounds__(kBlock, kBlocksTogether)
     ForLoaded<4>(
         threadIdx.x / kWarp, b.padded_filters, kWarps,
         [&](int f) { return f < b.filters && k < b.patch ? weight[f * b.patch + k] : T{}; },
-        [&](int f, T value) { weights[f * b.weights_pitch() + k] = Widen(value); });
+        [&](int f, T value) { weights[f * b.weights_ld() + k] = Widen(value); });
   }
   for (int f = threadIdx.x; f < b.filters; f += kBlock)
     biases[f] = bias != nullptr ? Widen(bias[f]) : 0;
-  turn.Await();
+  dependency.Await();
 
   const int pooled = b.y.pool * b.x.pool;
   const int across = b.padded_filters / kSide;
@@ -180,9 +180,9 @@ __global__ void __launch_bounds__(kBlock, kBlocksTogether)
       const int filter = square % across * kSide;
       WarpSums<2, 4> sums;
       sums.Add(
-          b.exact, 0, b.patch, [&](int m, int k) { return band.Patch(pixel + m, k); },
-          [&](int k, int n) { return weights[(filter + n) * b.weights_pitch() + k]; });
-      sums.Store(band.Maps(pixel, filter), b.maps_pitch());
+          b.tf32x3, 0, b.patch, [&](int m, int k) { return band.Patch(pixel + m, k); },
+          [&](int k, int n) { return weights[(filter + n) * b.weights_ld() + k]; });
+      sums.Store(band.Maps(pixel, filter), b.maps_ld());
     }
     __syncthreads();
     for (int i = threadIdx.x; i < band.outputs() * packs.value(); i += kBlock) {
@@ -191,7 +191,7 @@ __global__ void __launch_bounds__(kBlock, kBlocksTogether)
       auto best = Pack<float, kSize>::Load(first);
       Pack<uint8_t, kSize> won{};
       for (int p = 1; p < pooled; ++p) {
-        const auto other = Pack<float, kSize>::Load(first + p * b.maps_pitch());
+        const auto other = Pack<float, kSize>::Load(first + p * b.maps_ld());
         for (int e = 0; e < kSize; ++e) {
           if (other.at[e] > best.at[e] || isnan(other.at[e]))
             best.at[e] = other.at[e], won.at[e] = p;
@@ -203,10 +203,10 @@ __global__ void __launch_bounds__(kBlock, kBlocksTogether)
         const float z = best.at[e] + shift.at[e];
         const bool off = b.rectifies && z <= 0;
         out.at[e] = Narrow<T>(off ? 0 : z);
-        if (off) won.at[e] = kNoWinner;
+        if (off) won.at[e] = kNoArgmax;
       }
       out.StoreWhole(y + band.first_output() + i * kSize);
-      if (winners != nullptr) won.StoreWhole(winners + band.first_output() + i * kSize);
+      if (argmax != nullptr) won.StoreWhole(argmax + band.first_output() + i * kSize);
     }
   }
 }
@@ -214,27 +214,27 @@ __global__ void __launch_bounds__(kBlock, kBlocksTogether)
 // Fills the maps with the gradient of the convolution's own output.
 template <class T, int kSize>
 __device__ void Spread(const Bands& b, const Band& band, Divisor packs, const T* dy,
-                       const uint8_t* winners) {
-  struct Slopes {
+                       const uint8_t* argmax) {
+  struct Gradients {
     Pack<T, kSize> of_outputs;
     Pack<uint8_t, kSize> won;
   };
   const auto load = [&](int i) {
-    Slopes slopes{};
-    if (i >= band.outputs() * packs.value()) return slopes;
-    slopes.of_outputs = Pack<T, kSize>::Load(dy + band.first_output() + i * kSize);
-    if (winners != nullptr)
-      slopes.won = Pack<uint8_t, kSize>::Load(winners + band.first_output() + i * kSize);
-    return slopes;
+    Gradients gradients{};
+    if (i >= band.outputs() * packs.value()) return gradients;
+    gradients.of_outputs = Pack<T, kSize>::Load(dy + band.first_output() + i * kSize);
+    if (argmax != nullptr)
+      gradients.won = Pack<uint8_t, kSize>::Load(argmax + band.first_output() + i * kSize);
+    return gradients;
   };
   const int pooled = b.y.pool * b.x.pool;
   ForLoaded<4>(threadIdx.x, b.band_rows * b.out_width * packs.value(), kBlock, load,
-               [&](int i, const Slopes& slopes) {
+               [&](int i, const Gradients& gradients) {
 #pragma unroll 1
                  for (int p = 0; p < pooled; ++p) {
                    Pack<float, kSize> dz;
                    for (int e = 0; e < kSize; ++e)
-                     dz.at[e] = slopes.won.at[e] == p ? Widen(slopes.of_outputs.at[e]) : 0;
+                     dz.at[e] = gradients.won.at[e] == p ? Widen(gradients.of_outputs.at[e]) : 0;
                    dz.Store(band.Maps(i / packs * pooled + p, i % packs * kSize));
                  }
                });
@@ -244,11 +244,11 @@ __device__ void Spread(const Bands& b, const Band& band, Divisor packs, const T*
 // totals are one of `parts`.
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, kBlocksTogether)
-    GradientKernel(Turn turn, const __grid_constant__ Bands b, Divisor packs, const T* x,
-                   const T* dy, const uint8_t* winners, float* parts) {
+    GradientKernel(DependentLaunch dependency, const __grid_constant__ Bands b, Divisor packs,
+                   const T* x, const T* dy, const uint8_t* argmax, float* parts) {
   float* shared = SharedFloats();
   Band band(b, shared);
-  for (int i = threadIdx.x; i < b.pixels * b.maps_pitch(); i += kBlock) shared[i] = 0;
+  for (int i = threadIdx.x; i < b.pixels * b.maps_ld(); i += kBlock) shared[i] = 0;
   const int across = b.padded_patch / kSide;
   const int squares = b.padded_filters / kSide * across;
   const int slices = kWarps / squares;
@@ -257,16 +257,16 @@ __global__ void __launch_bounds__(kBlock, kBlocksTogether)
   const int tap = warp % across * kSide;
   const int depth = (b.pixels / 8 + slices - 1) / slices * 8;
   const int begin = warp / squares * depth;
-  turn.Await();
+  dependency.Await();
   __syncthreads();
 
   WarpSums<2, 4> sums;
   for (int number = blockIdx.x; number < b.count; number += gridDim.x) {
     band.Load(x, number);
-    Spread<T, kSize>(b, band, packs, dy, winners);
+    Spread<T, kSize>(b, band, packs, dy, argmax);
     __syncthreads();
     sums.Add(
-        b.exact, begin, min(begin + depth, b.pixels),
+        b.tf32x3, begin, min(begin + depth, b.pixels),
         [&](int m, int k) { return *band.Maps(k, filter + m); },
         [&](int k, int n) { return band.Patch(k, tap + n); });
     __syncthreads();
@@ -285,9 +285,9 @@ __global__ void __launch_bounds__(kBlock, kBlocksTogether)
   }
 }
 
-__global__ void GradientTotalKernel(Turn turn, const float* parts, int count, int filters,
-                                    int patch, float* weight_grad, float* bias_grad) {
-  turn.Await();
+__global__ void GradientTotalKernel(DependentLaunch dependency, const float* parts, int count,
+                                    int filters, int patch, float* weight_grad, float* bias_grad) {
+  dependency.Await();
   const float sum = SumOfParts<1>(parts, count, filters * (patch + 1)).at[0];
   const int f = static_cast<int>(GridThread()) / (patch + 1);
   const int k = static_cast<int>(GridThread()) % (patch + 1);
@@ -315,7 +315,7 @@ bool FirstConvolution::Fits(Device& device) const {
   return card.architecture() >= 80 && is_short(window.y) && is_short(window.x) &&
          window.images < 1 << 20 &&
          CeilDiv(filters, kSide) * CeilDiv(patch() + 1, kSide) <= kWarps &&
-         pool_height * pool_width < kNoWinner && window.channels <= 8 &&
+         pool_height * pool_width < kNoArgmax && window.channels <= 8 &&
          Bands(*this).bytes() <= card.most_shared_bytes();
 }
 
@@ -324,23 +324,23 @@ int64_t FirstConvolution::GradientScratchFloats(Device& device) const {
 }
 
 void FirstConvolution::Run(const Blob& x, const Blob& weight, const Blob& bias, const Blob& y,
-                           const Blob& winners) const {
+                           const Blob& argmax) const {
   const Bands bands(*this);
   DispatchFilters(x.dtype(), filters, [&]<class T, int kSize>() {
     Launch(ConvolveKernel<T, kSize>, x.device(), bands.grid(x.device()), bands,
            Divisor(filters / kSize), x.data<T>(), weight.data<T>(), portable::DataOrNull<T>(bias),
-           y.data<T>(), portable::DataOrNull<uint8_t>(winners));
+           y.data<T>(), portable::DataOrNull<uint8_t>(argmax));
   });
 }
 
-void FirstConvolution::RunGradient(const Blob& x, const Blob& dy, const Blob& winners,
+void FirstConvolution::RunGradient(const Blob& x, const Blob& dy, const Blob& argmax,
                                    const Blob& scratch, const Blob& weight_grad,
                                    const Blob& bias_grad) const {
   const Bands bands(*this);
   const Grid grid = bands.grid(x.device());
   DispatchFilters(x.dtype(), filters, [&]<class T, int kSize>() {
     Launch(GradientKernel<T, kSize>, x.device(), grid, bands, Divisor(filters / kSize), x.data<T>(),
-           dy.data<T>(), portable::DataOrNull<uint8_t>(winners), scratch.data<float>());
+           dy.data<T>(), portable::DataOrNull<uint8_t>(argmax), scratch.data<float>());
   });
   Launch(GradientTotalKernel, x.device(), PartsGrid(filters * (patch() + 1)), scratch.data<float>(),
          static_cast<int>(grid.blocks), bands.filters, bands.patch, weight_grad.data<float>(),

@@ -14,7 +14,7 @@ struct FirstConvolution {
   int64_t pool_height = 1;
   int64_t pool_width = 1;
   bool rectifies = false;
-  bool exact = false;  // As in WarpSums.
+  bool tf32x3 = false;  // As in WarpSums.
 
   int64_t patch() const { return window.channels * window.taps(); }
   int64_t out_height() const { return window.y.out / pool_height; }
@@ -28,8 +28,8 @@ struct FirstConvolution {
 
   // A blob that a layer lacks is empty.
   void Run(const Blob& x, const Blob& weight, const Blob& bias, const Blob& y,
-           const Blob& winners) const;
-  void RunGradient(const Blob& x, const Blob& dy, const Blob& winners, const Blob& scratch,
+           const Blob& argmax) const;
+  void RunGradient(const Blob& x, const Blob& dy, const Blob& argmax, const Blob& scratch,
                    const Blob& weight_grad, const Blob& bias_grad) const;
 };
 

@@ -16,11 +16,11 @@ constexpr int kMovesEach = 8;
 // Each row has blockDim.x threads in each of `parts` blocks, and they move kSize elements at a
 // time. No kernel of a step writes the data, so it is read while the last step ends.
 template <class From, class T, int kSize>
-__global__ void GatherKernel(Turn turn, RowOrder order, const StepInfo* step, const From* data,
-                             Wide<T> mean, Wide<T> scale, T* batch, int64_t rows, int64_t width,
-                             int parts, LabelRows labels) {
+__global__ void GatherKernel(DependentLaunch dependency, RowOrder order, const StepInfo* step,
+                             const From* data, Wide<T> mean, Wide<T> scale, T* batch, int64_t rows,
+                             int64_t width, int parts, LabelRows labels) {
   const int64_t row = int64_t{blockIdx.x / parts} * blockDim.y + threadIdx.y;
-  if (row >= rows) return turn.Await();
+  if (row >= rows) return dependency.Await();
   const int64_t source = order.RowOf(*step, row);
   const int64_t first = blockIdx.x % parts * blockDim.x + threadIdx.x;
   const int64_t threads = int64_t{parts} * blockDim.x;
@@ -32,7 +32,7 @@ __global__ void GatherKernel(Turn turn, RowOrder order, const StepInfo* step, co
   }
   const uint32_t first_label =
       first < labels.words ? labels.from[source * labels.words + first] : 0;
-  turn.Await();
+  dependency.Await();
 #pragma unroll
   for (int k = 0; k < kMovesEach; ++k) {
     const int64_t i = (first + k * threads) * kSize;

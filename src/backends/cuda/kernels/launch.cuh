@@ -18,11 +18,11 @@ struct Grid {
   bool together = false;  // All blocks run at once, so that they may wait for each other.
 };
 
-// On Hopper, in a captured graph, a kernel whose first parameter is a Turn starts while the one
-// before it still runs. Every thread calls Await. Until then it may not write, and may read only
-// what that one kernel does not write. None of its pointers may be __restrict__, since the compiler
-// could then move their loads above the wait.
-struct Turn {
+// On Hopper, in a captured graph, a kernel whose first parameter is a DependentLaunch starts while
+// the one before it still runs. Every thread calls Await. Until then it may not write, and may read
+// only what that one kernel does not write. None of its pointers may be __restrict__, since the
+// compiler could then move their loads above the wait.
+struct DependentLaunch {
   __device__ void Await() const {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -69,9 +69,9 @@ void Enqueue(void (*kernel)(Parameters...), Device& device, const Grid& grid, bo
 template <class... Parameters, class... Arguments>
 void Launch(void (*kernel)(Parameters...), Device& device, const Grid& grid,
             const Arguments&... arguments) {
-  if constexpr ((std::is_same_v<Parameters, Turn> || ...)) {
+  if constexpr ((std::is_same_v<Parameters, DependentLaunch> || ...)) {
     const CudaDevice& card = CudaDevice::Of(device);
-    Enqueue(kernel, device, grid, card.capturing() && card.architecture() >= 90, Turn(),
+    Enqueue(kernel, device, grid, card.capturing() && card.architecture() >= 90, DependentLaunch(),
             arguments...);
   } else {
     Enqueue(kernel, device, grid, false, arguments...);

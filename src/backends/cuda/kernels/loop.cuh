@@ -11,8 +11,8 @@ namespace lamina::cuda {
 // A row has `lanes` threads.
 template <class Work>
 __global__ void __launch_bounds__(kBlock)
-    LoopKernel(Turn turn, int64_t rows, int64_t width, int64_t lanes, Work work) {
-  turn.Await();
+    LoopKernel(DependentLaunch dependency, int64_t rows, int64_t width, int64_t lanes, Work work) {
+  dependency.Await();
   const int64_t row = GridThread() / lanes;
   if (row >= rows) return;
   int64_t column = GridThread() - row * lanes;
@@ -24,8 +24,8 @@ __global__ void __launch_bounds__(kBlock)
 
 template <class Term>
 __global__ void __launch_bounds__(1024)
-    SumKernel(Turn turn, int64_t count, Metric* metric, Term term) {
-  turn.Await();
+    SumKernel(DependentLaunch dependency, int64_t count, Metric* metric, Term term) {
+  dependency.Await();
   Metric total{};
   for (int64_t i = GridThread(); i < count; i += GridThreads()) {
     const Metric part = term(i);

@@ -31,9 +31,9 @@ __device__ inline Pack<T, kSize> MapPack(const Function& function, int64_t first
 
 // The last block, and every block of blobs that are not aligned, goes element by element.
 template <class T, int kInputs, class Function>
-__global__ void __launch_bounds__(kBlock)
-    MapKernel(Turn turn, Function function, MapBlobs<T, kInputs> blobs, bool aligned) {
-  turn.Await();
+__global__ void __launch_bounds__(kBlock) MapKernel(DependentLaunch dependency, Function function,
+                                                    MapBlobs<T, kInputs> blobs, bool aligned) {
+  dependency.Await();
   constexpr int kSize = Pack<T>::kSize;
   constexpr int kSpan = kBlock * kMapPacks * kSize;
   const int64_t begin = int64_t{blockIdx.x} * kSpan;

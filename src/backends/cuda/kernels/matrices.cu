@@ -9,8 +9,9 @@ namespace {
 
 template <class From, class To>
 __global__ void __launch_bounds__(kBlock)
-    TiledTransposeKernel(Turn turn, const From* from, int64_t rows, int64_t columns, To* to) {
-  turn.Await();
+    TiledTransposeKernel(DependentLaunch dependency, const From* from, int64_t rows,
+                         int64_t columns, To* to) {
+  dependency.Await();
   __shared__ Wide<From> tile[kWarp][kWarp + 1];
   const int64_t across = CeilDiv(columns, kWarp);
   const int64_t down = CeilDiv(rows, kWarp);
@@ -33,9 +34,9 @@ constexpr int kThinEach = 8;
 
 template <class From, class To>
 __global__ void __launch_bounds__(kBlock)
-    ThinTransposeKernel(Turn turn, const From* from, Divisor rows, unsigned columns, Divisor size,
-                        unsigned count, To* to) {
-  turn.Await();
+    ThinTransposeKernel(DependentLaunch dependency, const From* from, Divisor rows,
+                        unsigned columns, Divisor size, unsigned count, To* to) {
+  dependency.Await();
   const unsigned first = blockIdx.x * kBlock * kThinEach + threadIdx.x;
   const auto load = [&](unsigned i) {
     const unsigned within = i % size;
@@ -47,8 +48,9 @@ __global__ void __launch_bounds__(kBlock)
 
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock)
-    PartSumsKernel(Turn turn, Columns columns, int64_t lines, const T* x, Wide<T>* parts) {
-  turn.Await();
+    PartSumsKernel(DependentLaunch dependency, Columns columns, int64_t lines, const T* x,
+                   Wide<T>* parts) {
+  dependency.Await();
   const int64_t c = columns.first_channel(kSize);
   const bool inside = c < columns.channels;
   Wide<T> sums[kSize] = {};

@@ -17,7 +17,7 @@ namespace lamina::cuda {
 // It lives in shared memory. A phase ends when all who were to announce bytes have, and those bytes
 // have come. One thread calls Init, and the others meet it at some other barrier before they use
 // it.
-class Arrivals {
+class MBarrier {
  public:
   __device__ void Init(int announcers) {
     LAMINA_ON_HOPPER("mbarrier.init.shared.b64 [%0], %1;" ::"r"(SharedAddress(this)),

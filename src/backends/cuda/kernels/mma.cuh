@@ -13,8 +13,8 @@ class WarpSums {
   // `exact`, what that loses is multiplied too, which is as good as fp32. With `kPairs`, a lane
   // takes two neighbours of each eight, which suits other pitches.
   template <bool kPairs = false, class A, class B>
-  __device__ void Add(bool exact, int begin, int end, const A& a, const B& b) {
-    if (exact) {
+  __device__ void Add(bool tf32x3, int begin, int end, const A& a, const B& b) {
+    if (tf32x3) {
 #pragma unroll 1
       for (int k = begin; k < end; k += 8) AddEight<true, kPairs>(k, a, b);
     } else {
@@ -25,20 +25,20 @@ class WarpSums {
 
   // Adds a depth of eight, of which each member of a group holds two. a(i, e) is in row
   // 16 i + Group() + e % 2 * 8, at its depth e / 2; b(j, e) is in column 8 j + Group(), at depth e.
-  template <bool kExact, class A, class B>
+  template <bool kTf32x3, class A, class B>
   __device__ void AddHeld(const A& a, const B& b) {
-    Fragment<2, kExact> right[kAcross];
+    Fragment<2, kTf32x3> right[kAcross];
 #pragma unroll
     for (int j = 0; j < kAcross; ++j) {
       for (int e = 0; e < 2; ++e) right[j].Set(e, b(j, e));
     }
 #pragma unroll
     for (int i = 0; i < kDown; ++i) {
-      Fragment<4, kExact> left;
+      Fragment<4, kTf32x3> left;
       for (int e = 0; e < 4; ++e) left.Set(e, a(i, e));
 #pragma unroll
       for (int j = 0; j < kAcross; ++j) {
-        if constexpr (kExact) {
+        if constexpr (kTf32x3) {
           // Tensor cores round their sums towards 0, so the long sum is kept outside them.
           float part[4] = {};
           Mma(left.low, right[j].high, part);
@@ -61,35 +61,34 @@ class WarpSums {
   __device__ float& at(int e) { return sums_[0][0][e]; }
 
   // Into a matrix in shared memory, whose pitch is even.
-  __device__ void Store(float* to, int pitch) const {
+  __device__ void Store(float* to, int ld) const {
 #pragma unroll
     for (int i = 0; i < kDown; ++i) {
 #pragma unroll
       for (int j = 0; j < kAcross; ++j) {
-        float* own = to + (16 * i + Group()) * pitch + 8 * j + 2 * Member();
+        float* own = to + (16 * i + Group()) * ld + 8 * j + 2 * Member();
         const float(&sums)[4] = sums_[i][j];
         *reinterpret_cast<float2*>(own) = {sums[0], sums[1]};
-        *reinterpret_cast<float2*>(own + 8 * pitch) = {sums[2], sums[3]};
+        *reinterpret_cast<float2*>(own + 8 * ld) = {sums[2], sums[3]};
       }
     }
   }
-  __device__ void StoreTransposed(float* to, int pitch) const {
+  __device__ void StoreTransposed(float* to, int ld) const {
 #pragma unroll
     for (int i = 0; i < kDown; ++i) {
 #pragma unroll
       for (int j = 0; j < kAcross; ++j) {
-        for (int e = 0; e < 4; ++e)
-          to[(8 * j + Column(e)) * pitch + 16 * i + Row(e)] = sums_[i][j][e];
+        for (int e = 0; e < 4; ++e) to[(8 * j + Column(e)) * ld + 16 * i + Row(e)] = sums_[i][j][e];
       }
     }
   }
 
  private:
-  template <int kCount, bool kExact>
+  template <int kCount, bool kTf32x3>
   struct Fragment {
     __device__ void Set(int i, float value) {
       high[i] = __float_as_uint(value);
-      if constexpr (!kExact) return;
+      if constexpr (!kTf32x3) return;
 #if __CUDA_ARCH__ >= 800
       asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(high[i]) : "f"(value));
 #endif
@@ -111,11 +110,11 @@ class WarpSums {
 #endif
   }
 
-  template <bool kExact, bool kPairs, class A, class B>
+  template <bool kTf32x3, bool kPairs, class A, class B>
   __device__ void AddEight(int k, const A& a, const B& b) {
     const auto depth = [&](int e) { return k + (kPairs ? 2 * Member() + e : Member() + 4 * e); };
-    AddHeld<kExact>([&](int i, int e) { return a(16 * i + Group() + e % 2 * 8, depth(e / 2)); },
-                    [&](int j, int e) { return b(depth(e), 8 * j + Group()); });
+    AddHeld<kTf32x3>([&](int i, int e) { return a(16 * i + Group() + e % 2 * 8, depth(e / 2)); },
+                     [&](int j, int e) { return b(depth(e), 8 * j + Group()); });
   }
 
   float sums_[kDown][kAcross][4] = {};

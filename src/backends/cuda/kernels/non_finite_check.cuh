@@ -5,10 +5,10 @@
 
 namespace lamina::cuda {
 
-class Watch {
+class NonFiniteCheck {
  public:
-  Watch() = default;
-  explicit Watch(const UpdateTask& task)
+  NonFiniteCheck() = default;
+  explicit NonFiniteCheck(const UpdateTask& task)
       : metrics_(task.metrics.data<double>()),
         num_metrics_(task.metrics.size()),
         first_bad_step_(task.first_bad_step.data<int64_t>()) {}

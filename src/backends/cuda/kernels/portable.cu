@@ -15,7 +15,7 @@ LAMINA_REGISTER(registry) {
   registry.Add<portable::Images<Loop>>(kBuiltIn, gpu);
   registry.Add<portable::Inputs<Loop>>(kBuiltIn, gpu);
   registry.Add<portable::Sampling<Loop>>(kBuiltIn, gpu);
-  registry.Add<portable::Shares<Loop>>(kBuiltIn, gpu);
+  registry.Add<portable::Shards<Loop>>(kBuiltIn, gpu);
 }
 
 }  // namespace lamina::cuda

@@ -15,14 +15,14 @@ namespace {
 constexpr int kWarps = kBlock / kWarp;
 constexpr int kWide = 32, kNarrow = 16;  // A tile's features.
 constexpr int kChunk = 16;               // Of the depth: four for each member of a group of lanes.
-constexpr int kCounterPitch = 32;        // A cache line each.
+constexpr int kCounterStride = 32;       // A cache line each.
 
 // Of the warps' sums in shared memory, so that they are stored with no bank conflict.
-__host__ __device__ constexpr int PitchOfSums(int height) { return height + 4; }
+__host__ __device__ constexpr int LdOfSums(int height) { return height + 4; }
 
 // A block's product is [height, depth] times [depth, rows].
 constexpr int64_t SharedBytes(int height, int64_t depth, int rows, int64_t element_bytes) {
-  return kWarps * rows * PitchOfSums(height) * int64_t{sizeof(float)} +
+  return kWarps * rows * LdOfSums(height) * int64_t{sizeof(float)} +
          height * RoundUp(depth, kChunk) * element_bytes;
 }
 
@@ -30,7 +30,7 @@ struct Sizes {
   int rows, steps, width;
   int team;      // Its blocks.
   bool aligned;  // Every vector can be read in fours.
-  bool exact;
+  bool tf32x3;
 };
 
 // A block's product with W_hh, for a portable::CellStep or its gradient.
@@ -48,7 +48,7 @@ class Tile {
         left_(blockIdx.x % sizes.team * kFeatures),
         depth_(kVectors * sizes.width),
         sums_(SharedFloats()),
-        weights_(reinterpret_cast<Four*>(sums_ + kWarps * kRows * kPitch) + threadIdx.x % kWarp) {}
+        weights_(reinterpret_cast<Four*>(sums_ + kWarps * kRows * kLd) + threadIdx.x % kWarp) {}
 
   // The element that this thread finishes.
   __device__ int row() const { return top_ + threadIdx.x / kFeatures; }
@@ -63,7 +63,7 @@ class Tile {
         [&](int i, const Four& four) { Kept(chunk(i), i % kStrips) = four; });
   }
 
-  template <bool kExact>
+  template <bool kTf32x3>
   __device__ void Multiply(const Form& step, int t) {
     const T* vectors[kAcross];
     for (int j = 0; j < kAcross; ++j) {
@@ -83,28 +83,28 @@ class Tile {
       for (int strip = 0; strip < kStrips; ++strip) weights[strip] = Kept(chunk, strip).Whole();
 #pragma unroll
       for (int k = 0; k < 4; k += 2) {
-        sums.template AddHeld<kExact>(
+        sums.template AddHeld<kTf32x3>(
             [&](int i, int e) { return Widen(weights[2 * i + e % 2].at[k + e / 2]); },
             [&](int j, int e) { return Widen(operands.of[j].at[k + e]); });
       }
     });
-    sums.StoreTransposed(sums_ + Warp() * kRows * kPitch, kPitch);
+    sums.StoreTransposed(sums_ + Warp() * kRows * kLd, kLd);
   }
 
   // After Multiply and a barrier.
   __device__ void AddUp(float (&sums)[Form::kSums]) const {
-    const float* own = sums_ + threadIdx.x / kFeatures * kPitch + threadIdx.x % kFeatures;
+    const float* own = sums_ + threadIdx.x / kFeatures * kLd + threadIdx.x % kFeatures;
 #pragma unroll
     for (int warp = 0; warp < kWarps; ++warp) {
 #pragma unroll
-      for (int i = 0; i < Form::kSums; ++i) sums[i] += own[warp * kRows * kPitch + i * kFeatures];
+      for (int i = 0; i < Form::kSums; ++i) sums[i] += own[warp * kRows * kLd + i * kFeatures];
     }
   }
 
  private:
   static constexpr int kAcross = kRows / 8;
   static constexpr int kStrips = kHeight / 8;
-  static constexpr int kPitch = PitchOfSums(kHeight);
+  static constexpr int kLd = LdOfSums(kHeight);
   using Sums = WarpSums<kHeight / 16, kAcross>;
   using Four = Pack<T, 4>;
   struct Fours {
@@ -172,14 +172,14 @@ __global__ void __launch_bounds__(kBlock, 1)
     StepsKernel(Form step, Sizes sizes, const typename Form::Element* weight, int32_t* counters) {
   Tile<Form, kFeatures> tile(sizes);
   tile.Keep(weight);
-  Progress progress(counters[blockIdx.x / sizes.team * kCounterPitch]);
+  Progress progress(counters[blockIdx.x / sizes.team * kCounterStride]);
   const bool inside = tile.row() < sizes.rows && tile.feature() < sizes.width;
   for (int done = 0; done < sizes.steps; ++done) {
     const int t = Form::kBackward ? sizes.steps - 1 - done : done;
     const portable::CellFeature at{tile.row(), t, tile.feature()};
     const auto fetched = inside ? step.Fetch(at) : typename Form::Fetched{};
     progress.Await(done * sizes.team);
-    if (sizeof *weight == sizeof(float) && sizes.exact) {
+    if (sizeof *weight == sizeof(float) && sizes.tf32x3) {
       tile.template Multiply<true>(step, t);
     } else {
       tile.template Multiply<false>(step, t);
@@ -229,7 +229,7 @@ void LaunchSteps(const Recurrence& task, const CellBlobs& blobs, const Blob& wei
       static_cast<int>(task.hidden),
       tiling.team,
       task.hidden % 4 == 0 && aligned(weight) && aligned(blobs.y) && aligned(blobs.initial),
-      task.exact};
+      task.tf32x3};
   counters.Zero();
   Launch(tiling.features == kWide ? StepsKernel<Form, kWide> : StepsKernel<Form, kNarrow>,
          weight.device(), tiling.grid, Form(blobs), sizes, weight.data<typename Form::Element>(),
@@ -251,14 +251,14 @@ void RunSteps(const Recurrence& task, const CellBlobs& blobs, const Blob& weight
 bool Recurrence::Fits(Device& device) const {
   // Beyond this, cuBLASLt's 16-bit products win, though they take a launch for each step.
   constexpr int64_t kMostGatesIn16Bits = 1536;
-  if (!IsReal(dtype) && GatesOf(cell) * hidden > kMostGatesIn16Bits) return false;
+  if (!IsFullPrecision(dtype) && GatesOf(cell) * hidden > kMostGatesIn16Bits) return false;
   const CudaDevice& card = CudaDevice::Of(device);
   return card.architecture() >= 80 && card.properties().cooperativeLaunch != 0 &&
          dtype != DType::kFloat64 && TilingOf(*this, card).has_value();
 }
 
 BlobSpec Recurrence::ScratchSpec() const {
-  return {{CeilDiv(rows, kBlock / kWide), kCounterPitch}, DType::kInt32};
+  return {{CeilDiv(rows, kBlock / kWide), kCounterStride}, DType::kInt32};
 }
 
 void Recurrence::Run(const CellBlobs& blobs, const Blob& weight, const Blob& scratch) const {

@@ -11,7 +11,7 @@ struct Recurrence {
   int64_t rows = 0;
   int64_t hidden = 0;
   DType dtype = DType::kFloat32;
-  bool exact = false;  // As in WarpSums.
+  bool tf32x3 = false;  // As in WarpSums.
 
   // Whether the kernels can do it on this device, and sooner than a product for each step.
   bool Fits(Device& device) const;

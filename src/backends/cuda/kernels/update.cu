@@ -15,12 +15,12 @@ struct Arguments {
   int64_t num_chunks;
   T* values;
   const T* grads;
-  uint16_t* rounded;
+  uint16_t* half_copy;
   LossScale* loss_scale;  // If there is one, `rounded` is fp16, and else bf16.
   T* first;
   T* second;
   double* norm_parts;
-  Watch watch;
+  NonFiniteCheck non_finite;
 
   __device__ double scale() const { return loss_scale != nullptr ? loss_scale->scale : 1; }
   // Of the gradients, by a whole block. It is not finite if one of them is not.
@@ -28,8 +28,9 @@ struct Arguments {
 };
 
 template <class T>
-__global__ void SumSquaresKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
-  turn.Await();
+__global__ void SumSquaresKernel(DependentLaunch dependency, Arguments<T> a,
+                                 const StepRecord* step) {
+  dependency.Await();
   double sum = 0;
   for (int64_t c = blockIdx.x; c < a.num_chunks; c += gridDim.x) {
     const UpdateChunk chunk = a.chunks[c];
@@ -49,7 +50,7 @@ __global__ void SumSquaresKernel(Turn turn, Arguments<T> a, const StepRecord* st
 template <UpdateRule::Kind kKind, class T>
 __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
   using Part = Pack<T, kPerThread>;
-  constexpr int kHistories = UpdateRule::Histories(kKind);
+  constexpr int kStates = UpdateRule::StateCount(kKind);
   const UpdateChunk chunk = a.chunks[blockIdx.x];
   double clip = 1;
   if (a.rule.clip_norm > 0 || a.loss_scale != nullptr) {
@@ -62,8 +63,8 @@ __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
   const int64_t at = chunk.offset + first;
   const Part g = Part::Load(a.grads + at);
   Part w = Part::Load(a.values + at);
-  Part h = kHistories > 0 ? Part::Load(a.first + at) : Part{};
-  Part u = kHistories > 1 ? Part::Load(a.second + at) : Part{};
+  Part h = kStates > 0 ? Part::Load(a.first + at) : Part{};
+  Part u = kStates > 1 ? Part::Load(a.second + at) : Part{};
   const ElementUpdate<T> update(a.rule, chunk, step, clip, a.scale());
   T check = 0;
 #pragma unroll
@@ -72,57 +73,58 @@ __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
       check += update.template Apply<kKind>(g.at[i], w.at[i], h.at[i], u.at[i]);
   }
   w.Store(a.values + at);
-  if (a.rounded != nullptr) {
+  if (a.half_copy != nullptr) {
     Pack<uint16_t, kPerThread> narrow;
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) {
       narrow.at[i] =
           a.loss_scale != nullptr ? Narrow<Float16>(w.at[i]).bits : Narrow<BFloat16>(w.at[i]).bits;
     }
-    narrow.Store(a.rounded + at);
+    narrow.Store(a.half_copy + at);
   }
-  if constexpr (kHistories > 0) h.Store(a.first + at);
-  if constexpr (kHistories > 1) u.Store(a.second + at);
+  if constexpr (kStates > 0) h.Store(a.first + at);
+  if constexpr (kStates > 1) u.Store(a.second + at);
   return check;
 }
 
 template <UpdateRule::Kind kKind, class T>
 __global__ void __launch_bounds__(kBlock)
-    ApplyRuleKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
-  turn.Await();
+    ApplyRuleKernel(DependentLaunch dependency, Arguments<T> a, const StepRecord* step) {
+  dependency.Await();
   T check = 0;
   if (blockIdx.x < a.num_chunks) {
     check = UpdateChunkPart<kKind>(a, *step);
   } else {
-    check = a.watch.CheckMetrics();
+    check = a.non_finite.CheckMetrics();
   }
-  if (check != 0) a.watch.FlagBad(*step);
+  if (check != 0) a.non_finite.FlagBad(*step);
 }
 
 template <class T>
-__global__ void AdvanceScaleKernel(Turn turn, Arguments<T> a, const StepRecord* step) {
-  turn.Await();
+__global__ void AdvanceScaleKernel(DependentLaunch dependency, Arguments<T> a,
+                                   const StepRecord* step) {
+  dependency.Await();
   const bool overflowed = !isfinite(a.SumOfSquares());
-  if (threadIdx.x == 0 && !a.loss_scale->Advance(overflowed)) a.watch.FlagBad(*step);
+  if (threadIdx.x == 0 && !a.loss_scale->Advance(overflowed)) a.non_finite.FlagBad(*step);
 }
 
 }  // namespace
 
 void Update(const UpdateTask& task, const StepRecord* step) {
   Device& device = task.values.device();
-  DispatchReal(task.values.dtype(), [&]<class T>() {
+  DispatchFullPrecision(task.values.dtype(), [&]<class T>() {
     const Arguments<T> arguments{
         task.rule,
         static_cast<const UpdateChunk*>(task.chunks.raw()),
         task.num_chunks(),
         task.values.data<T>(),
         task.grads.data<T>(),
-        task.rounded.empty() ? nullptr : static_cast<uint16_t*>(task.rounded.raw()),
+        task.half_copy.empty() ? nullptr : static_cast<uint16_t*>(task.half_copy.raw()),
         static_cast<LossScale*>(task.loss_scale.raw()),
-        task.history<T>(0),
-        task.history<T>(1),
+        task.state<T>(0),
+        task.state<T>(1),
         task.norm_parts.data<double>(),
-        Watch(task)};
+        NonFiniteCheck(task)};
     if (task.rule.clip_norm > 0 || !task.loss_scale.empty()) {
       Launch(SumSquaresKernel<T>, device, {UpdateTask::kNormParts}, arguments, step);
     }

@@ -27,22 +27,22 @@ class FirstConvLayer : public NeuronLayer {
     net.AddSaved({trains && task_.selects() ? y : Shape{0}, DType::kUInt8});
     net.AddScratch({{trains ? task_.GradientScratchFloats(net.device()) : 0}, DType::kFloat32});
     net.GradientReads(Reads::kSources);
-    task_.exact = IsReal(net.dtype()) && !net.allows_tf32();
+    task_.tf32x3 = IsFullPrecision(net.dtype()) && !net.allows_tf32();
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
     task_.Run(pass.source(0), pass.param(0), has_bias() ? pass.param(1) : Blob(), pass.output(0),
-              pass.buffer(kWinners));
+              pass.buffer(kArgmax));
   }
 
   void ComputeGradient(const Pass& pass) override {
-    task_.RunGradient(pass.source(0), pass.output_grad(0), pass.buffer(kWinners),
+    task_.RunGradient(pass.source(0), pass.output_grad(0), pass.buffer(kArgmax),
                       pass.buffer(kScratch), pass.param_grad(0),
                       has_bias() ? pass.param_grad(1) : Blob());
   }
 
  private:
-  enum Buffer { kWinners, kScratch };
+  enum Buffer { kArgmax, kScratch };
 
   bool has_bias() const { return params_.size() > 1; }
 

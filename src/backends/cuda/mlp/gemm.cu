@@ -17,24 +17,24 @@ struct Arguments {
   Stage stage;
   SourceGradient dx;
   int width, depth;  // Of the result, and of the sum.
-  Divisor tiles_down, parts;
-  int part_steps;
+  Divisor tiles_down, splits;
+  int split_steps;
   Divisor rows_each;  // Of a tile, that each of its blocks finishes.
 };
 
 // Where a block gets the parts of the rows that it finishes: [parts, rows_each, kSide]. The blocks
 // of a cluster write to each other, and each counts the bytes that arrive, which needs no fence.
 template <int kSide>
-class Inbox {
+class SplitKBuffer {
  public:
   static constexpr int kFloats = (kSide + kLargestCluster) * kSide;
 
-  __device__ Inbox(const Arguments& a, int part, float* shared)
-      : a_(a), part_(part), sums_(shared) {
+  __device__ SplitKBuffer(const Arguments& a, int split, float* shared)
+      : a_(a), split_(split), sums_(shared) {
     if (!clustered()) return;
     if (threadIdx.x == 0) {
-      arrivals().Init(1);
-      Arrivals::Publish();
+      barrier().Init(1);
+      MBarrier::Publish();
     }
     LAMINA_ON_HOPPER("barrier.cluster.arrive.relaxed;" ::: "memory");
   }
@@ -47,94 +47,94 @@ class Inbox {
 
   __device__ void Exchange(const Tile<kSide>& tile) const {
     if (clustered() && threadIdx.x == 0) {
-      const int rows = min(a_.rows_each.value(), kSide - part_ * a_.rows_each.value());
-      arrivals().Announce(4 * kSide * max(rows, 0) * a_.parts.value());
+      const int rows = min(a_.rows_each.value(), kSide - split_ * a_.rows_each.value());
+      barrier().Announce(4 * kSide * max(rows, 0) * a_.splits.value());
     }
 #pragma unroll
     for (int i = 0; i < tile.kFours; ++i) {
-      float* to = sums_ + (part_ * a_.rows_each.value() + tile.Row(i) % a_.rows_each) * kSide +
+      float* to = sums_ + (split_ * a_.rows_each.value() + tile.Row(i) % a_.rows_each) * kSide +
                   tile.Column();
-      clustered() ? arrivals().Send(tile.Sum(i), to, tile.Row(i) / a_.rows_each)
+      clustered() ? barrier().Send(tile.Sum(i), to, tile.Row(i) / a_.rows_each)
                   : tile.Sum(i).Store(to);
     }
-    clustered() ? arrivals().Await(0) : __syncthreads();
+    clustered() ? barrier().Await(0) : __syncthreads();
   }
 
   __device__ float Sum(int i) const {
     float sum = sums_[i];
 #pragma unroll
-    for (int part = 1; part < kLargestCluster; ++part) {
-      if (part < a_.parts.value()) sum += sums_[part * a_.rows_each.value() * kSide + i];
+    for (int split = 1; split < kLargestCluster; ++split) {
+      if (split < a_.splits.value()) sum += sums_[split * a_.rows_each.value() * kSide + i];
     }
     return sum;
   }
 
  private:
-  __device__ bool clustered() const { return a_.parts.value() > 1; }
+  __device__ bool clustered() const { return a_.splits.value() > 1; }
 
-  __device__ static Arrivals& arrivals() {
-    __shared__ Arrivals barrier;
-    return barrier;
+  __device__ static MBarrier& barrier() {
+    __shared__ MBarrier instance;
+    return instance;
   }
 
   const Arguments& a_;
-  int part_;
+  int split_;
   float* sums_;
 };
 
 template <int kSide, bool kForward>
 __global__ void __launch_bounds__(kBlock, 2)
-    ProductKernel(Turn turn, const __grid_constant__ Arguments a) {
+    GemmKernel(DependentLaunch dependency, const __grid_constant__ Arguments a) {
   const Stage& stage = a.stage;
   float* shared = SharedFloats();
-  const int part = blockIdx.x % a.parts;
-  const Inbox<kSide> inbox(a, part, shared);
-  const Tile<kSide> tile(shared + inbox.kFloats);
-  const int top = blockIdx.x / a.parts % a.tiles_down * kSide;
-  const int left = blockIdx.x / a.parts / a.tiles_down * kSide;
-  const int first_step = part * a.part_steps;
-  const int steps = min(a.part_steps, tile.Steps(a.depth) - first_step);
+  const int split = blockIdx.x % a.splits;
+  const SplitKBuffer<kSide> partials(a, split, shared);
+  const Tile<kSide> tile(shared + partials.kFloats);
+  const int top = blockIdx.x / a.splits % a.tiles_down * kSide;
+  const int left = blockIdx.x / a.splits / a.tiles_down * kSide;
+  const int first_step = split * a.split_steps;
+  const int steps = min(a.split_steps, tile.Steps(a.depth) - first_step);
 
   // This thread finishes every kBlock'th of the block's `count` sums, which are all in one column.
   constexpr int kRowsAtOnce = kBlock / kSide;
   const int column = left + threadIdx.x % kSide;
-  const int first_row = top + part * a.rows_each.value();
+  const int first_row = top + split * a.rows_each.value();
   const int end_row = min(first_row + a.rows_each.value(), min(top + kSide, a.batch.rows));
   const int count = column < a.width ? (end_row - first_row) * kSide : 0;
   int row = first_row + threadIdx.x / kSide;
 
   const float bias = kForward && stage.bias != nullptr && count > 0 ? stage.bias[column] : 0;
   tile.template Multiply<Lies::kAlong, kWeightLies<kForward>>(
-      a.left, a.weight, top, left, first_step * tile.kDepth, steps, a.batch.exact, [] {},
+      a.left, a.weight, top, left, first_step * tile.kDepth, steps, a.batch.tf32x3, [] {},
       [&] {
-        inbox.AwaitCluster();
-        turn.Await();
+        partials.AwaitCluster();
+        dependency.Await();
       });
   if constexpr (kForward) {
-    inbox.Exchange(tile);
+    partials.Exchange(tile);
 #pragma unroll 1
     for (int i = threadIdx.x; i < count; i += kBlock, row += kRowsAtOnce) {
-      const auto [y, slope] =
-          OutputOf(stage, *a.batch.step, row * a.width + column, inbox.Sum(i) + bias);
+      const auto [y, derivative] =
+          OutputOf(stage, *a.batch.step, row * a.width + column, partials.Sum(i) + bias);
       stage.y[row * a.width + column] = y;
-      stage.dz[row * stage.dz_pitch() + column] = slope;
+      stage.dz[row * stage.dz_ld() + column] = derivative;
     }
   } else {
     // Slopes are read a few ahead, the first ones during the exchange.
     constexpr int kAhead = 4;
-    const int stride = kRowsAtOnce * a.dx.pitch;
-    float* to = a.dx.to + row * a.dx.pitch + column;
-    float slopes[kAhead];
-    const auto slope = [&](int i, int ahead) {
+    const int stride = kRowsAtOnce * a.dx.ld;
+    float* to = a.dx.to + row * a.dx.ld + column;
+    float derivatives[kAhead];
+    const auto derivative = [&](int i, int ahead) {
       return a.dx.multiplies && i + ahead * kBlock < count ? to[ahead * stride] : 1;
     };
-    for (int k = 0; k < kAhead; ++k) slopes[k] = slope(threadIdx.x, k);
-    inbox.Exchange(tile);
+    for (int k = 0; k < kAhead; ++k) derivatives[k] = derivative(threadIdx.x, k);
+    partials.Exchange(tile);
 #pragma unroll 1
     for (int i = threadIdx.x; i < count; i += kBlock, to += stride) {
-      *to = inbox.Sum(i) * slopes[0];
-      for (int k = 1; k < kAhead; ++k) slopes[k - 1] = slopes[k];
-      slopes[kAhead - 1] = slope(i, kAhead);
+      *to = partials.Sum(i) * derivatives[0];
+      for (int k = 1; k < kAhead; ++k) derivatives[k - 1] = derivatives[k];
+      derivatives[kAhead - 1] = derivative(i, kAhead);
     }
   }
 }
@@ -142,15 +142,15 @@ __global__ void __launch_bounds__(kBlock, 2)
 // The most blocks for each tile with which all clusters run at once, `together` blocks to a
 // multiprocessor. A cluster lies in one group of those. Cards of one model differ in their groups,
 // and must give the same bits, so this counts only what all of them have.
-int PartsFor(const CudaDevice& card, int64_t tiles, int depth, int together) {
+int SplitsFor(const CudaDevice& card, int64_t tiles, int depth, int together) {
   constexpr int kLeastDepth = 128;
   constexpr int kLargestGroup = 18;
   constexpr int kUsualGroup = 16;
   if (card.architecture() < 90) return 1;
   const int groups = card.multiprocessors() / kLargestGroup;
-  auto parts = static_cast<int>(std::min<int64_t>(kLargestCluster, CeilDiv(depth, kLeastDepth)));
-  while (parts > 1 && groups * (together * kUsualGroup / parts) < tiles) --parts;
-  return parts;
+  auto splits = static_cast<int>(std::min<int64_t>(kLargestCluster, CeilDiv(depth, kLeastDepth)));
+  while (splits > 1 && groups * (together * kUsualGroup / splits) < tiles) --splits;
+  return splits;
 }
 
 template <bool kForward>
@@ -164,10 +164,10 @@ void Multiply(const Batch& batch, const Stage& stage, SourceGradient dx) {
     const int64_t down = CeilDiv(batch.rows, kSide);
     const int64_t tiles = down * CeilDiv(width, kSide);
     using T = Tile<kSide>;
-    const auto part_steps =
-        static_cast<int>(CeilDiv(T::Steps(depth), PartsFor(card, tiles, depth, large ? 2 : 1)));
-    const auto parts = static_cast<int>(CeilDiv(T::Steps(depth), part_steps));
-    const Matrix left{kForward ? stage.x : stage.dz, kForward ? stage.in : stage.dz_pitch(),
+    const auto split_steps =
+        static_cast<int>(CeilDiv(T::Steps(depth), SplitsFor(card, tiles, depth, large ? 2 : 1)));
+    const auto splits = static_cast<int>(CeilDiv(T::Steps(depth), split_steps));
+    const Matrix left{kForward ? stage.x : stage.dz, kForward ? stage.in : stage.dz_ld(),
                       batch.rows, depth};
     const Arguments arguments{T::template Describe<Lies::kAlong>(*batch.device, left),
                               T::template Describe<kWeightLies<kForward>>(
@@ -178,12 +178,12 @@ void Multiply(const Batch& batch, const Stage& stage, SourceGradient dx) {
                               width,
                               depth,
                               Divisor(down),
-                              Divisor(parts),
-                              part_steps,
-                              Divisor(CeilDiv(kSide, parts))};
-    const int floats = T::Floats(part_steps) + Inbox<kSide>::kFloats;
-    Launch(ProductKernel<kSide, kForward>, *batch.device,
-           {tiles * parts, kBlock, parts, 4 * floats}, arguments);
+                              Divisor(splits),
+                              split_steps,
+                              Divisor(CeilDiv(kSide, splits))};
+    const int floats = T::Floats(split_steps) + SplitKBuffer<kSide>::kFloats;
+    Launch(GemmKernel<kSide, kForward>, *batch.device, {tiles * splits, kBlock, splits, 4 * floats},
+           arguments);
   });
 }
 
@@ -196,10 +196,11 @@ void Backward(const Batch& batch, const Stage& stage, SourceGradient dx) {
 }
 
 void StartBackward(const Batch& batch, const Stage& stage, const float* dy) {
-  Loop::Run(*batch.device, batch.rows, stage.out,
-            [dz = stage.slopes(), dy, width = stage.out] __device__(int64_t row, int64_t column) {
-              dz.to[row * dz.pitch + column] *= dy[row * width + column];
-            });
+  Loop::Run(
+      *batch.device, batch.rows, stage.out,
+      [dz = stage.derivatives(), dy, width = stage.out] __device__(int64_t row, int64_t column) {
+        dz.to[row * dz.ld + column] *= dy[row * width + column];
+      });
 }
 
 }  // namespace lamina::cuda::mlp

@@ -33,7 +33,7 @@ struct Arguments {
   unsigned first_blocks[kMostJobs + 1];  // Past the jobs, the number of tiles.
   UpdateRule rule;
   float *values, *first, *second;  // The flat buffers.
-  Watch watch;
+  NonFiniteCheck non_finite;
 };
 
 // Up to four numbers of a row of a param.
@@ -66,7 +66,7 @@ __device__ Four SumOfColumns(const Matrix& dz, int left, float* shared) {
   float sum = 0;
   ForLoaded<16>(
       threadIdx.x / kSide, column < dz.columns ? dz.rows : 0, kBlock / kSide,
-      [&](int row) { return dz.data[row * dz.pitch + column]; },
+      [&](int row) { return dz.data[row * dz.ld + column]; },
       [&](int, float value) { sum += value; });
   shared[threadIdx.x] = sum;
   __syncthreads();
@@ -79,13 +79,13 @@ __device__ Four SumOfColumns(const Matrix& dz, int left, float* shared) {
 
 template <int kSide, UpdateRule::Kind kKind>
 __global__ void __launch_bounds__(kBlock, 3)
-    LearnKernel(Turn turn, const __grid_constant__ Arguments a) {
+    GradientUpdateKernel(DependentLaunch dependency, const __grid_constant__ Arguments a) {
   using T = ShortTile<kSide>;
-  constexpr int kHistories = UpdateRule::Histories(kKind);
+  constexpr int kStates = UpdateRule::StateCount(kKind);
   const StepRecord& step = *a.batch.step;
   if (blockIdx.x == a.first_blocks[kMostJobs]) {
-    turn.Await();
-    if (a.watch.CheckMetrics() != 0) a.watch.FlagBad(step);
+    dependency.Await();
+    if (a.non_finite.CheckMetrics() != 0) a.non_finite.FlagBad(step);
     return;
   }
   int j = 0;
@@ -105,9 +105,9 @@ __global__ void __launch_bounds__(kBlock, 3)
   // The state would not fit in registers beside the sums. A small tile's waits in shared memory,
   // and a large one's in the cache.
   constexpr bool kHolds = T::kFours == 1;
-  __shared__ Four held[kHolds ? 1 + kHistories : 1][kHolds ? kBlock : 1];
+  __shared__ Four held[kHolds ? 1 + kStates : 1][kHolds ? kBlock : 1];
 #pragma unroll
-  for (int s = 0; s <= kHistories && updates; ++s) {
+  for (int s = 0; s <= kStates && updates; ++s) {
     if constexpr (kHolds) held[s][threadIdx.x] = run(0).Load(state[s]);
     for (int i = 0; i < T::kFours && !kHolds; ++i) run(i).Prefetch(state[s]);
   }
@@ -120,17 +120,17 @@ __global__ void __launch_bounds__(kBlock, 3)
 
   Four bias_gradient{};
   if (job.is_bias) {
-    turn.Await();
+    dependency.Await();
     bias_gradient = SumOfColumns<kSide>(dz.matrix, left, shared);
   } else {
     tile.template Multiply<Lies::kAcross, Lies::kAcross>(
-        dz, x, top, left, 0, T::Steps(a.batch.rows), kSide == 32 && a.batch.exact,
-        [&] { turn.Await(); }, [] {});
+        dz, x, top, left, 0, T::Steps(a.batch.rows), kSide == 32 && a.batch.tf32x3,
+        [&] { dependency.Await(); }, [] {});
   }
   Four own[T::kFours][3] = {};  // The weights, and their histories.
 #pragma unroll
   for (int i = 0; i < T::kFours && updates; ++i) {
-    for (int s = 0; s <= kHistories; ++s)
+    for (int s = 0; s <= kStates; ++s)
       own[i][s] = kHolds ? held[s][threadIdx.x] : run(i).Load(state[s]);
   }
   float check = 0;
@@ -147,22 +147,22 @@ __global__ void __launch_bounds__(kBlock, 3)
       const float zero = update->template Apply<kKind>(g.at[e], w.at[e], h.at[e], u.at[e]);
       if (e < run(i).count) check += zero;
     }
-    for (int s = 0; s <= kHistories; ++s) run(i).Store(own[i][s], state[s]);
+    for (int s = 0; s <= kStates; ++s) run(i).Store(own[i][s], state[s]);
   }
-  if (check != 0) a.watch.FlagBad(step);
+  if (check != 0) a.non_finite.FlagBad(step);
 }
 
 void Adopt(const UpdateTask& update, Arguments& a) {
   a.rule = update.rule;
   a.values = update.values.data<float>();
-  a.first = update.history<float>(0);
-  a.second = update.history<float>(1);
-  a.watch = Watch(update);
+  a.first = update.state<float>(0);
+  a.second = update.state<float>(1);
+  a.non_finite = NonFiniteCheck(update);
 }
 
 template <int kSide>
-void LearnInTiles(const Batch& batch, std::span<const Stage> stages,
-                  std::span<const Target> targets, const UpdateTask* update) {
+void LaunchGradientUpdate(const Batch& batch, std::span<const Stage> stages,
+                          std::span<const Target> targets, const UpdateTask* update) {
   Arguments a{};
   a.batch = batch;
   if (update != nullptr) Adopt(*update, a);
@@ -180,7 +180,7 @@ void LearnInTiles(const Batch& batch, std::span<const Stage> stages,
   for (int s = 0; s < std::ssize(stages); ++s) {
     const Stage& stage = stages[s];
     const auto describe = T::template Describe<Lies::kAcross>;
-    a.factors[s] = {describe(*batch.device, {stage.dz, stage.dz_pitch(), batch.rows, stage.out}),
+    a.factors[s] = {describe(*batch.device, {stage.dz, stage.dz_ld(), batch.rows, stage.out}),
                     describe(*batch.device, {stage.x, stage.in, batch.rows, stage.in})};
     add(s, false, stage.out, stage.in, stage.weight);
     if (stage.bias != nullptr) add(s, true, 1, stage.out, stage.bias);
@@ -188,19 +188,19 @@ void LearnInTiles(const Batch& batch, std::span<const Stage> stages,
   const Grid grid{tiles + (update != nullptr ? 1 : 0), kBlock, 1,
                   4 * T::Floats(T::Steps(batch.rows))};
   DispatchRule(a.rule.kind, [&]<UpdateRule::Kind kKind>() {
-    Launch(LearnKernel<kSide, kKind>, *batch.device, grid, a);
+    Launch(GradientUpdateKernel<kSide, kKind>, *batch.device, grid, a);
   });
 }
 
 }  // namespace
 
-void Learn(const Batch& batch, std::span<const Stage> stages, std::span<const Target> targets,
-           const UpdateTask* update) {
+void GradientsAndUpdate(const Batch& batch, std::span<const Stage> stages,
+                        std::span<const Target> targets, const UpdateTask* update) {
   int64_t small_tiles = 0;
   for (const Stage& stage : stages) small_tiles += CeilDiv(stage.in, 32) * CeilDiv(stage.out, 32);
   // An exact product leaves no registers for a large tile.
-  DispatchSide(!batch.exact && small_tiles > 6 * CudaDevice::Of(*batch.device).multiprocessors(),
-               [&]<int kSide>() { LearnInTiles<kSide>(batch, stages, targets, update); });
+  DispatchSide(!batch.tf32x3 && small_tiles > 6 * CudaDevice::Of(*batch.device).multiprocessors(),
+               [&]<int kSide>() { LaunchGradientUpdate<kSide>(batch, stages, targets, update); });
 }
 
 }  // namespace lamina::cuda::mlp

@@ -13,15 +13,15 @@ using Sums = WarpSums<1, 1>;
 // A matrix in shared memory. Its width is padded with zeros to the tensor cores' 16, and its pitch
 // so that a warp's reads meet in no bank.
 struct Held {
-  __host__ __device__ int pitch() const { return width + 4; }
+  __host__ __device__ int ld() const { return width + 4; }
 
   int offset, width;
 };
 
 // How the warps share a product. Where the result is narrow, several take a slice of each sum.
-struct Shares {
-  Shares() = default;
-  Shares(int width, int depth) {
+struct SplitK {
+  SplitK() = default;
+  SplitK(int width, int depth) {
     constexpr int kLeastDepth = 64;
     while (2 * slices() * width <= 16 * kWarps && depth > slices() * kLeastDepth) ++slice_bits;
     slice_depth = static_cast<int>(RoundUp(CeilDiv(depth, slices()), 8));
@@ -35,26 +35,26 @@ struct Shares {
 
 // A stage's place in shared memory. Its slopes become its dz.
 struct Place {
-  Held x, x_slopes, weight, bias, y, slopes;
-  Shares forward, backward;
+  Held x, x_derivatives, weight, bias, y, derivatives;
+  SplitK forward, backward;
 };
 
 struct Layout {
   explicit Layout(std::span<const Stage> stages) : count(static_cast<int>(stages.size())) {
     const auto hold = [&](int64_t rows, int width) {
       const Held held{static_cast<int>(floats), static_cast<int>(RoundUp(width, 16))};
-      floats += rows * held.pitch();
+      floats += rows * held.ld();
       return held;
     };
     for (int s = 0; s < count; ++s) {
       const auto [in, out] = std::pair(stages[s].in, stages[s].out);
       Place& place = places[s];
-      place.x = s > 0 ? places[s - 1].y : hold(kTailRows, in);
-      place.x_slopes = s > 0 ? places[s - 1].slopes : hold(kTailRows, in);
+      place.x = s > 0 ? places[s - 1].y : hold(kHeadRows, in);
+      place.x_derivatives = s > 0 ? places[s - 1].derivatives : hold(kHeadRows, in);
       place.weight = hold(RoundUp(out, 16), in);
       place.bias = hold(1, out);
-      place.y = hold(kTailRows, out);
-      place.slopes = hold(kTailRows, out);
+      place.y = hold(kHeadRows, out);
+      place.derivatives = hold(kHeadRows, out);
       place.forward = {place.y.width, place.x.width};
       place.backward = {place.x.width, place.y.width};
     }
@@ -86,16 +86,16 @@ class Rows {
   __device__ explicit Rows(const Arguments& a)
       : a_(a),
         shared_(SharedFloats()),
-        top_(blockIdx.x * kTailRows),
-        rows_(min(kTailRows, a.batch.rows - top_)) {}
+        top_(blockIdx.x * kHeadRows),
+        rows_(min(kHeadRows, a.batch.rows - top_)) {}
 
   __device__ void FetchParams(const Stage& stage, const Place& place) const {
     Fetch({stage.bias, stage.out, stage.bias != nullptr ? 1 : 0, stage.out}, 1, place.bias);
     Fetch({stage.weight, stage.in, stage.out, stage.in}, place.y.width, place.weight);
   }
   // The block's rows of a matrix of the batch.
-  __device__ void FetchRows(const float* all, int pitch, int width, Held to) const {
-    Fetch({all + top_ * pitch, pitch, rows_, width}, kTailRows, to);
+  __device__ void FetchRows(const float* all, int ld, int width, Held to) const {
+    Fetch({all + top_ * ld, ld, rows_, width}, kHeadRows, to);
   }
 
   __device__ void Forward(const Stage& stage, const Place& place) const {
@@ -111,22 +111,22 @@ class Rows {
             output = OutputApart(stage, *a_.batch.step, (top_ + row) * stage.out + column, z);
           if (inside) y[row * stage.out + column] = output.y;
           *At(place.y, row, column) = output.y;
-          *At(place.slopes, row, column) = output.slope;
+          *At(place.derivatives, row, column) = output.derivative;
         });
   }
 
   __device__ void Backward(const Stage& stage, const Place& place, SourceGradient dx) const {
-    float* to = dx.to + top_ * dx.pitch;
-    Multiply<false>(place.weight, place.slopes, place.x.width, place.backward,
+    float* to = dx.to + top_ * dx.ld;
+    Multiply<false>(place.weight, place.derivatives, place.x.width, place.backward,
                     [&](int row, int column, float sum) {
-                      float& dz = *At(place.x_slopes, row, column);
+                      float& dz = *At(place.x_derivatives, row, column);
                       dz = dx.multiplies ? dz * sum : sum;
-                      if (row < rows_ && column < stage.in) to[row * dx.pitch + column] = dz;
+                      if (row < rows_ && column < stage.in) to[row * dx.ld + column] = dz;
                     });
   }
 
   __device__ float* At(Held held, int row, int column) const {
-    return shared_ + held.offset + row * held.pitch() + column;
+    return shared_ + held.offset + row * held.ld() + column;
   }
   __device__ int top() const { return top_; }
   __device__ int rows() const { return rows_; }
@@ -144,11 +144,11 @@ class Rows {
     for (int column = threadIdx.x % kWarp * kCount; column < to.width && first < rows;
          column += kCount * kWarp) {
       const int real_rows = column < from.columns ? from.rows : 0;
-      const float* source = from.data + first * from.pitch + column;
+      const float* source = from.data + first * from.ld + column;
       float* target = At(to, first, column);
 #pragma unroll 1
       for (int row = first; row < rows;
-           row += kWarps, source += kWarps * from.pitch, target += kWarps * to.pitch())
+           row += kWarps, source += kWarps * from.ld, target += kWarps * to.ld())
         FetchOrZero<kCount>(target, source, row < real_rows);
     }
   }
@@ -156,23 +156,23 @@ class Rows {
   // Calls `finish(row, column, sum)` for all of `right` times the weights, or times their transpose
   // in the forward pass.
   template <bool kForward, class Finish>
-  __device__ void Multiply(Held weights, Held right, int width, Shares shares,
+  __device__ void Multiply(Held weights, Held right, int width, SplitK split,
                            const Finish& finish) const {
     const int warp = threadIdx.x / kWarp;
-    const int slice = warp & (shares.slices() - 1);
-    const int begin = slice * shares.slice_depth;
-    const int pitch = weights.pitch();
-    int left = (warp >> shares.slice_bits) * 16;
+    const int slice = warp & (split.slices() - 1);
+    const int begin = slice * split.slice_depth;
+    const int ld = weights.ld();
+    int left = (warp >> split.slice_bits) * 16;
 #pragma unroll 1
     do {
       const float* own = kForward ? At(weights, left, 0) : At(weights, 0, left);
       const float* rows = At(right, 0, 0);
       Sums sums;
       sums.Add<!kForward>(
-          a_.batch.exact, begin, left < width ? min(begin + shares.slice_depth, right.width) : 0,
-          [&](int m, int k) { return own[kForward ? m * pitch + k : k * pitch + m]; },
-          [&](int k, int n) { return rows[n * right.pitch() + k]; });
-      if (shares.slice_bits > 0) AddSlices(sums, slice == 0 ? shares.slices() : 0);
+          a_.batch.tf32x3, begin, left < width ? min(begin + split.slice_depth, right.width) : 0,
+          [&](int m, int k) { return own[kForward ? m * ld + k : k * ld + m]; },
+          [&](int k, int n) { return rows[n * right.ld() + k]; });
+      if (split.slice_bits > 0) AddSlices(sums, slice == 0 ? split.slices() : 0);
       if (slice == 0 && left < width) {
 #pragma unroll
         for (int e = 0; e < 4; ++e) finish(Sums::Column(e), left + Sums::Row(e), sums.at(e));
@@ -200,9 +200,10 @@ class Rows {
 
 // Each row has a warp for its loss and another for its accuracy. What they need from memory is read
 // long before.
-class Judge {
+class LossAndAccuracy {
  public:
-  __device__ Judge(const Arguments& a, const Rows& rows, int64_t real_rows) : a_(a), rows_(rows) {
+  __device__ LossAndAccuracy(const Arguments& a, const Rows& rows, int64_t real_rows)
+      : a_(a), rows_(rows) {
     const bool real = rows.top() + row() < real_rows;
     label_ = real ? a.labels[rows.top() + row()] : 0;
     if (reports()) slot_ = a.metrics[which()][blockIdx.x];
@@ -213,16 +214,17 @@ class Judge {
 
   // The loss follows a bare inner product, so its gradient is the last dz.
   __device__ void Score(const Stage& last, const Place& place) const {
-    __shared__ float results[2][kTailRows];
+    __shared__ float results[2][kHeadRows];
     const bool counts = real_ && a_.rule.Counts(label_);
     const int32_t label = counts ? label_ : 0;
-    const Line<float> line{rows_.At(place.y, row(), 0), nullptr, rows_.At(place.slopes, row(), 0)};
+    const Line<float> line{rows_.At(place.y, row(), 0), nullptr,
+                           rows_.At(place.derivatives, row(), 0)};
     float result = 0;
     if (which() == 1) {
       result = InTopK<Team<false>>(a_.rule, line.x, label);
     } else if (row() < rows_.rows()) {
       result = ScoreLine<Team<false>>(a_.rule, line, true, label, counts ? factor_ : 0);
-      float* dz = last.dz + (rows_.top() + row()) * last.dz_pitch();
+      float* dz = last.dz + (rows_.top() + row()) * last.dz_ld();
       Team<false>::ForEach(last.out, [&](int c) { dz[c] = line.gradient[c]; });
     }
     if (threadIdx.x % kWarp == 0) results[which()][row()] = counts ? result : 0;
@@ -238,10 +240,10 @@ class Judge {
   }
 
  private:
-  __device__ static int row() { return threadIdx.x / kWarp % kTailRows; }
-  __device__ static int which() { return threadIdx.x / kWarp / kTailRows; }
+  __device__ static int row() { return threadIdx.x / kWarp % kHeadRows; }
+  __device__ static int which() { return threadIdx.x / kWarp / kHeadRows; }
   __device__ static bool reports() {
-    return threadIdx.x % (kTailRows * kWarp) == kTailRows * kWarp - 1;
+    return threadIdx.x % (kHeadRows * kWarp) == kHeadRows * kWarp - 1;
   }
 
   const Arguments& a_;
@@ -253,32 +255,32 @@ class Judge {
 };
 
 __global__ void __launch_bounds__(kThreads, 1)
-    TailKernel(Turn turn, const __grid_constant__ Arguments a) {
+    HeadAndLossKernel(DependentLaunch dependency, const __grid_constant__ Arguments a) {
   const Place* places = a.layout.places;
   const int count = a.layout.count;
   const int64_t real_rows = a.batch.step->rows;
   const Rows rows(a);
 #pragma unroll 1
   for (int s = 0; s < count; ++s) rows.FetchParams(a.stages[s], places[s]);
-  turn.Await();
+  dependency.Await();
   rows.FetchRows(a.stages[0].x, a.stages[0].in, a.stages[0].in, places[0].x);
-  if (a.dx.multiplies) rows.FetchRows(a.dx.to, a.dx.pitch, a.stages[0].in, places[0].x_slopes);
+  if (a.dx.multiplies) rows.FetchRows(a.dx.to, a.dx.ld, a.stages[0].in, places[0].x_derivatives);
   __pipeline_commit();
-  const Judge judge(a, rows, real_rows);
+  const LossAndAccuracy scoring(a, rows, real_rows);
   __pipeline_wait_prior(0);
   __syncthreads();
 
 #pragma unroll 1
   for (int s = 0; s < count; ++s) rows.Forward(a.stages[s], places[s]);
-  judge.Score(a.stages[count - 1], places[count - 1]);
+  scoring.Score(a.stages[count - 1], places[count - 1]);
 #pragma unroll 1
   for (int s = count - 1; s >= (a.dx.to != nullptr ? 0 : 1); --s)
-    rows.Backward(a.stages[s], places[s], s > 0 ? a.stages[s - 1].slopes() : a.dx);
+    rows.Backward(a.stages[s], places[s], s > 0 ? a.stages[s - 1].derivatives() : a.dx);
 }
 
 }  // namespace
 
-int TailLength(Device& device, std::span<const Stage> stages) {
+int HeadLength(Device& device, std::span<const Stage> stages) {
   const int most = CudaDevice::Of(device).most_shared_bytes();
   int length = 0;
   while (length < std::ssize(stages) && 4 * Layout(stages.last(length + 1)).floats <= most)
@@ -286,8 +288,8 @@ int TailLength(Device& device, std::span<const Stage> stages) {
   return length;
 }
 
-void RunTail(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
-             SourceGradient dx) {
+void RunHeadAndLoss(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
+                    SourceGradient dx) {
   Arguments a{batch,
               Layout(stages),
               {},
@@ -296,8 +298,8 @@ void RunTail(const Batch& batch, std::span<const Stage> stages, const ClassScore
               loss.labels->data<int32_t>(),
               {loss.loss, loss.accuracy}};
   std::ranges::copy(stages, a.stages);
-  Launch(TailKernel, *batch.device,
-         {CeilDiv(batch.rows, kTailRows), kThreads, 1, static_cast<int>(4 * a.layout.floats)}, a);
+  Launch(HeadAndLossKernel, *batch.device,
+         {CeilDiv(batch.rows, kHeadRows), kThreads, 1, static_cast<int>(4 * a.layout.floats)}, a);
 }
 
 }  // namespace lamina::cuda::mlp

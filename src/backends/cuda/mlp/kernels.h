@@ -12,13 +12,13 @@ namespace lamina::cuda::mlp {
 
 // So that their description fits a kernel's 4 kB of arguments.
 inline constexpr int kMostStages = 7;
-inline constexpr int kTailRows = 8;  // For each block, which has a slot of each metric.
-inline constexpr int kMostRows = kTailRows * kMetricSlots;
+inline constexpr int kHeadRows = 8;  // For each block, which has a slot of each metric.
+inline constexpr int kMostRows = kHeadRows * kMetricSlots;
 
 // Where a stage's backward pass puts dz W.
 struct SourceGradient {
   float* to = nullptr;  // Null if it is not wanted.
-  int pitch = 0;
+  int ld = 0;
   bool multiplies = false;  // What is there already: the slopes of the stage before.
 };
 
@@ -40,15 +40,15 @@ struct Stage {
   float* dz = nullptr;
 
   // So that its rows are aligned.
-  LAMINA_HOST_DEVICE int dz_pitch() const { return (out + 3) & ~3; }
-  LAMINA_HOST_DEVICE SourceGradient slopes() const { return {dz, dz_pitch(), true}; }
+  LAMINA_HOST_DEVICE int dz_ld() const { return (out + 3) & ~3; }
+  LAMINA_HOST_DEVICE SourceGradient derivatives() const { return {dz, dz_ld(), true}; }
 };
 
 // What all the kernels of a step share.
 struct Batch {
   Device* device;
   int rows;
-  bool exact;  // As in WarpSums.
+  bool tf32x3;  // As in WarpSums.
   const StepRecord* step;
 };
 
@@ -59,9 +59,9 @@ void StartBackward(const Batch& batch, const Stage& stage, const float* dy);
 
 // Rows do not depend on each other, so a block that holds the weights of the last stages takes a
 // few rows through them, through the loss, and back. This is how many of those it can hold.
-int TailLength(Device& device, std::span<const Stage> stages);
-void RunTail(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
-             SourceGradient dx);
+int HeadLength(Device& device, std::span<const Stage> stages);
+void RunHeadAndLoss(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
+                    SourceGradient dx);
 
 // What becomes of a param's gradient.
 struct Target {
@@ -71,7 +71,7 @@ struct Target {
 
 // The gradients of all params, which have a target each, in order. `update` is null if no param is
 // updated.
-void Learn(const Batch& batch, std::span<const Stage> stages, std::span<const Target> targets,
-           const UpdateTask* update);
+void GradientsAndUpdate(const Batch& batch, std::span<const Stage> stages,
+                        std::span<const Target> targets, const UpdateTask* update);
 
 }  // namespace lamina::cuda::mlp

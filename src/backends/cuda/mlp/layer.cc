@@ -21,12 +21,12 @@ struct Design {
   std::vector<Stage> stages{};
   std::vector<bool> has_bias{};
   std::optional<ClassScores> loss{};
-  int tail = 0;  // The stages that run with the loss.
+  int head = 0;  // The stages that run with the loss.
   std::vector<Declaration::Param> params{};
   Declaration last{};  // Of the last layer that it replaces.
 };
 
-class MlpLayer : public Layer, public UpdatingLayer {
+class MlpLayer : public Layer, public FusedUpdateLayer {
  public:
   explicit MlpLayer(Design design) : design_(std::move(design)), chunks_(design_.params.size()) {}
 
@@ -37,15 +37,15 @@ class MlpLayer : public Layer, public UpdatingLayer {
     declared.metrics = design_.last.metrics;
     declared.class_labels = design_.last.class_labels;
     for (const Stage& stage : design_.stages) {
-      net.AddSaved({{design_.rows, stage.dz_pitch()}, DType::kFloat32});
+      net.AddSaved({{design_.rows, stage.dz_ld()}, DType::kFloat32});
       if (IsOutput(stage)) break;
       net.AddSaved({{design_.rows, stage.out}, DType::kFloat32});
     }
     net.GradientReads(Reads::kSources);
-    exact_ = !net.allows_tf32();
+    tf32x3_ = !net.allows_tf32();
   }
 
-  void UpdateInPlace(int param, const UpdateTask& task, const UpdateChunk& chunk) override {
+  void FuseUpdate(int param, const UpdateTask& task, const UpdateChunk& chunk) override {
     update_ = &task;
     chunks_[param] = chunk;
   }
@@ -53,7 +53,7 @@ class MlpLayer : public Layer, public UpdatingLayer {
   void ComputeFeature(Phase, const Pass& pass) override {
     Bind(pass);
     if (!design_.loss) design_.stages.back().y = pass.output(0).data<float>();
-    for (int i = 0; i < head(); ++i) Forward(BatchOf(pass), design_.stages[i]);
+    for (int i = 0; i < body(); ++i) Forward(BatchOf(pass), design_.stages[i]);
   }
 
   void ComputeGradient(const Pass& pass) override {
@@ -64,32 +64,32 @@ class MlpLayer : public Layer, public UpdatingLayer {
       ClassScoresTask loss = design_.loss->TaskOf(pass);
       loss.loss = pass.metric(0);
       loss.accuracy = pass.metric(1);
-      RunTail(batch, stages.last(design_.tail), loss, SourceGradientOf(pass, head()));
+      RunHeadAndLoss(batch, stages.last(design_.head), loss, SourceGradientOf(pass, body()));
     } else {
       StartBackward(batch, stages.back(), pass.output_grad(0).data<float>());
     }
-    for (int i = head() - 1; i >= 0; --i) Backward(batch, stages[i], SourceGradientOf(pass, i));
+    for (int i = body() - 1; i >= 0; --i) Backward(batch, stages[i], SourceGradientOf(pass, i));
     std::vector<Target> targets(chunks_.size());
     for (int i = 0; i < std::ssize(targets); ++i) {
       const std::optional<UpdateChunk>& chunk = chunks_[i];
       targets[i] = chunk ? Target{nullptr, *chunk} : Target{pass.param_grad(i).data<float>()};
     }
-    Learn(batch, stages, targets, update_);
+    GradientsAndUpdate(batch, stages, targets, update_);
   }
 
  private:
   // The stages that have kernels of their own.
-  int head() const { return static_cast<int>(design_.stages.size()) - design_.tail; }
+  int body() const { return static_cast<int>(design_.stages.size()) - design_.head; }
   bool IsOutput(const Stage& stage) const {
     return !design_.loss && &stage == &design_.stages.back();
   }
 
   Batch BatchOf(const Pass& pass) const {
-    return {&pass.device(), design_.rows, exact_, static_cast<const StepRecord*>(pass.step())};
+    return {&pass.device(), design_.rows, tf32x3_, static_cast<const StepRecord*>(pass.step())};
   }
 
   SourceGradient SourceGradientOf(const Pass& pass, int stage) const {
-    if (stage > 0) return design_.stages[stage - 1].slopes();
+    if (stage > 0) return design_.stages[stage - 1].derivatives();
     return {pass.wants_source_grad(0) ? pass.source_grad(0).data<float>() : nullptr,
             design_.stages[0].in};
   }
@@ -107,7 +107,7 @@ class MlpLayer : public Layer, public UpdatingLayer {
   }
 
   Design design_;
-  bool exact_ = false;
+  bool tf32x3_ = false;
   const UpdateTask* update_ = nullptr;
   std::vector<std::optional<UpdateChunk>> chunks_;  // Set for the params that it updates.
 };
@@ -129,12 +129,12 @@ class MlpFusion : public Fusion {
 
  private:
   // Beyond this, the arithmetic is what counts, and cuBLASLt's is faster.
-  static bool IsSmall(const Product& product) {
+  static bool IsSmall(const GemmShape& gemm) {
     constexpr int64_t kFewRows = 128;
     constexpr int64_t kMostWidth = 1 << 20;
     constexpr int64_t kMostWork = 1 << 29;
-    return product.m <= kMostRows && std::max(product.n, product.k) <= kMostWidth &&
-           product.n * product.k * (product.m <= kFewRows ? 1 : product.m) <= kMostWork;
+    return gemm.m <= kMostRows && std::max(gemm.n, gemm.k) <= kMostWidth &&
+           gemm.n * gemm.k * (gemm.m <= kFewRows ? 1 : gemm.m) <= kMostWork;
   }
 
   // Returns how many layers the stage takes, or 0 if none starts there.
@@ -143,14 +143,13 @@ class MlpFusion : public Fusion {
     if (layer == nullptr || !chain.entries[first].learns || design.stages.size() == kMostStages)
       return 0;
     const Declaration& declared = *chain.entries[first].declared;
-    const Product& product = layer->output_product();
-    if (!product.transpose_b || !IsSmall(product) || (first > 0 && product.m != design.rows))
-      return 0;
-    design.rows = static_cast<int>(product.m);
+    const GemmShape& gemm = layer->output_gemm();
+    if (!gemm.transpose_b || !IsSmall(gemm) || (first > 0 && gemm.m != design.rows)) return 0;
+    design.rows = static_cast<int>(gemm.m);
     design.has_bias.push_back(declared.params.size() > 1);
     design.params.insert(design.params.end(), declared.params.begin(), declared.params.end());
     Stage& stage =
-        design.stages.emplace_back(Stage{static_cast<int>(product.k), static_cast<int>(product.n)});
+        design.stages.emplace_back(Stage{static_cast<int>(gemm.k), static_cast<int>(gemm.n)});
     int next = first + 1;
     if (const auto* activation = chain.At<ActivationLayer>(next)) {
       stage.activation = activation->activation();
@@ -172,12 +171,12 @@ class MlpFusion : public Fusion {
     if (loss == nullptr || chain.At<InnerProductLayer>(position - 1) == nullptr) return false;
     const Chain::Entry& entry = chain.entries[position];
     const Setting& setting = entry.declared->setting;
-    if (entry.output_is_read || !setting.division.whole() || !loss->classes().has_one_label() ||
+    if (entry.output_is_read || !setting.split.whole() || !loss->classes().has_one_label() ||
         entry.declared->sources[0].shape[0] != design.rows)
       return false;
-    design.tail = TailLength(*setting.device, design.stages);
-    if (design.tail > 0) design.loss = loss->classes();
-    return design.tail > 0;
+    design.head = HeadLength(*setting.device, design.stages);
+    if (design.head > 0) design.loss = loss->classes();
+    return design.head > 0;
   }
 };
 

@@ -14,9 +14,9 @@ Operand InBoxes(Device& device, const Matrix& matrix, int box_rows, int box_colu
   static const auto encode = reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(
       dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuTensorMapEncodeTiled"));
   Operand operand{.map = {}, .matrix = matrix, .mapped = false};
-  const cuuint64_t pitch = matrix.pitch * sizeof(float);
+  const cuuint64_t ld = matrix.ld * sizeof(float);
   if (CudaDevice::Of(device).architecture() < 90 || encode == nullptr ||
-      (pitch | reinterpret_cast<uintptr_t>(matrix.data)) % 16 != 0)
+      (ld | reinterpret_cast<uintptr_t>(matrix.data)) % 16 != 0)
     return operand;
   const std::array size{static_cast<cuuint64_t>(matrix.columns),
                         static_cast<cuuint64_t>(matrix.rows)};
@@ -24,7 +24,7 @@ Operand InBoxes(Device& device, const Matrix& matrix, int box_rows, int box_colu
   const std::array<cuuint32_t, 2> strides{1, 1};
   operand.mapped =
       encode(&operand.map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 2, const_cast<float*>(matrix.data),
-             size.data(), &pitch, box.data(), strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+             size.data(), &ld, box.data(), strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
              CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
   return operand;

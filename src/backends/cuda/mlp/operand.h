@@ -9,7 +9,7 @@ namespace lamina::cuda::mlp {
 // A row-major matrix, of which all outside [rows, columns] counts as 0.
 struct Matrix {
   const float* data;
-  int pitch, rows, columns;
+  int ld, rows, columns;
 };
 
 // A matrix that is read in boxes. Hopper's copy engine fetches them if its rows are aligned, which

@@ -15,7 +15,7 @@ using Four = Pack<float, 4>;
 
 // Whether its rows can be read in fours.
 __device__ inline bool IsAligned(const Matrix& m) {
-  return (m.pitch | m.columns) % 4 == 0 && Misalignment(m.data) == 0;
+  return (m.ld | m.columns) % 4 == 0 && Misalignment(m.data) == 0;
 }
 
 // Starts to copy kCount numbers to shared memory, or else zeros.
@@ -39,7 +39,7 @@ __device__ __forceinline__ void FetchOrZero([[maybe_unused]] float* to,
 }
 
 struct Output {
-  float y, slope;
+  float y, derivative;
 };
 
 template <Activation::Kind kKind = Activation::Kind::kIdentity>
@@ -55,11 +55,11 @@ __device__ __forceinline__ Output Activated(const Activation& f, float z) {
 // Element `index` of y, and its slope.
 __device__ __forceinline__ Output OutputOf(const Stage& stage, const StepInfo& step, int index,
                                            float z) {
-  const auto [y, slope] = Activated(stage.activation, z);
-  if (stage.drop_ratio == 0) return {y, slope};
+  const auto [y, derivative] = Activated(stage.activation, z);
+  if (stage.drop_ratio == 0) return {y, derivative};
   const float draw = DrawsOf(stage.random, step, stage.row_size).Uniform(index);
   const float scale = draw < stage.drop_ratio ? 0 : stage.kept_scale;
-  return {y * scale, slope * scale};
+  return {y * scale, derivative * scale};
 }
 
 }  // namespace lamina::cuda::mlp

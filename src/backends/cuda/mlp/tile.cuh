@@ -28,7 +28,7 @@ class Tile {
 
   template <Lies kLies>
   static Operand Describe(Device& device, const Matrix& matrix) {
-    return InBoxes(device, matrix, Panels<kLies>::kRows, Panels<kLies>::kPitch);
+    return InBoxes(device, matrix, Panels<kLies>::kRows, Panels<kLies>::kLd);
   }
 
   __device__ explicit Tile(float* shared) : shared_(shared) {}
@@ -37,15 +37,15 @@ class Tile {
   // fetches b's first panels, then calls `before_a`, and only then reads a.
   template <Lies kA, Lies kB, class BeforeB, class BeforeA>
   __device__ void Multiply(const Operand& a, const Operand& b, int top, int left, int begin,
-                           int steps, bool exact, const BeforeB& before_b,
+                           int steps, bool tf32x3, const BeforeB& before_b,
                            const BeforeA& before_a) const {
-    __shared__ Arrivals filled[kRing];
+    __shared__ MBarrier filled[kRing];
     const int mapped = a.mapped + b.mapped;
     if (threadIdx.x == 0 && mapped > 0) {
       if (a.mapped) PrefetchMap(&a.map);
       if (b.mapped) PrefetchMap(&b.map);
-      for (Arrivals& each : filled) each.Init(mapped);
-      Arrivals::Publish();
+      for (MBarrier& each : filled) each.Init(mapped);
+      MBarrier::Publish();
     }
     __syncthreads();
     const auto fetch_a = [&](int step, int slot) {
@@ -83,24 +83,24 @@ class Tile {
       __pipeline_commit();
       if (mapped > 0) filled[slot].Await(parity);
       sums.Add(
-          exact, 0, kSliceDepth,
+          tf32x3, 0, kSliceDepth,
           [&](int m, int k) { return own_a[slot * kStepFloats + Panels<kA>::At(m, k)]; },
           [&](int k, int n) { return own_b[slot * kStepFloats + Panels<kB>::At(n, k)]; });
       last = slot;
       if (++slot == kRing) slot = 0, parity ^= 1;
     }
     __syncthreads();
-    sums.Store(shared_ + (slice * kSide + down) * kSumsPitch + across, kSumsPitch);
+    sums.Store(shared_ + (slice * kSide + down) * kSumsLd + across, kSumsLd);
     __syncthreads();
   }
 
   // After Multiply.
   __device__ Four Sum(int i) const {
-    const float* first = shared_ + Row(i) * kSumsPitch + Column();
+    const float* first = shared_ + Row(i) * kSumsLd + Column();
     Four sum = Four::Load(first);
 #pragma unroll
     for (int slice = 1; slice < kSlices; ++slice) {
-      const Four part = Four::Load(first + slice * kSide * kSumsPitch);
+      const Four part = Four::Load(first + slice * kSide * kSumsLd);
       for (int e = 0; e < 4; ++e) sum.at[e] += part.at[e];
     }
     return sum;
@@ -110,8 +110,8 @@ class Tile {
   static constexpr int kSquares = kSide * kSide / 1024;
   static constexpr int kSlices = kBlock / kWarp / kSquares;
   static constexpr int kSliceDepth = kDepth / kSlices;
-  static constexpr int kSumsPitch = kSide + 8;
-  static constexpr int kPanelFloats = kDepth * kSumsPitch;
+  static constexpr int kSumsLd = kSide + 8;
+  static constexpr int kPanelFloats = kDepth * kSumsLd;
   static constexpr int kStepFloats = 2 * kPanelFloats;
 
   // One operand's. Their rows are padded so that a warp's reads meet in no bank.
@@ -120,21 +120,19 @@ class Tile {
     static constexpr bool kAlong = kLies == Lies::kAlong;
     static constexpr int kRows = kAlong ? kSide : kDepth;
     static constexpr int kColumns = kAlong ? kDepth : kSide;
-    static constexpr int kPitch = kColumns + (kAlong ? 4 : 8);
+    static constexpr int kLd = kColumns + (kAlong ? 4 : 8);
 
-    __device__ static int At(int line, int k) {
-      return kAlong ? line * kPitch + k : k * kPitch + line;
-    }
+    __device__ static int At(int line, int k) { return kAlong ? line * kLd + k : k * kLd + line; }
 
     __device__ static void Fetch(const Operand& from, int line, int k, float* to,
-                                 Arrivals& filled) {
+                                 MBarrier& filled) {
       const int top = kAlong ? line : k;
       const int left = kAlong ? k : line;
       if (!from.mapped) {
         IsAligned(from.matrix) ? ByThreads<4>(from.matrix, top, left, to)
                                : ByThreads<1>(from.matrix, top, left, to);
       } else if (threadIdx.x == 0) {
-        filled.Announce(4 * kRows * kPitch);
+        filled.Announce(4 * kRows * kLd);
         filled.FetchBox(&from.map, top, left, to);
       }
     }
@@ -146,8 +144,8 @@ class Tile {
       const int rows = left + column < from.columns ? from.rows - top : 0;
 #pragma unroll 1
       for (int row = threadIdx.x / kAcross; row < kRows; row += kBlock / kAcross)
-        FetchOrZero<kCount>(to + row * kPitch + column,
-                            from.data + (top + row) * from.pitch + left + column, row < rows);
+        FetchOrZero<kCount>(to + row * kLd + column,
+                            from.data + (top + row) * from.ld + left + column, row < rows);
     }
   };
 
