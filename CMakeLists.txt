@@ -15,6 +15,7 @@ include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/LaminaPlugin.cmake)
+include(cmake/UnityBuild.cmake)
 
 add_subdirectory(src)
 if(LAMINA_INSTALL)

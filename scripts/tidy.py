@@ -56,11 +56,8 @@ def main() -> int:
     build, cache = (Path(argument).resolve() for argument in sys.argv[1:])
     cache.mkdir(parents=True, exist_ok=True)
     entries: list[Entry] = json.loads((build / "compile_commands.json").read_text())
-    ours = [
-        entry
-        for entry in entries
-        if entry["file"].endswith(".cc") and not Path(entry["file"]).is_relative_to(build)
-    ]
+    ours = [entry for entry in entries if entry["file"].endswith(".cc")]
+    ours = [entry for entry in ours if not entry["file"].endswith(".pb.cc")]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(lambda entry: passes(entry, build, cache), ours))
     print(f"clang-tidy: {sum(verdicts)} of {len(verdicts)} files are clean")

@@ -1,5 +1,3 @@
-# Every source file of a folder is built, so a new layer or command is one new file.
-
 set(generated ${PROJECT_BINARY_DIR}/generated)
 configure_file(${PROJECT_SOURCE_DIR}/cmake/version.h.in ${generated}/lamina/version.h)
 configure_file(proto/job.proto ${generated}/lamina/job.proto COPYONLY)  # Plugins import it.
@@ -30,11 +28,17 @@ foreach(asset page.css page.js)
     VERBATIM)
 endforeach()
 
-file(GLOB_RECURSE engine CONFIGURE_DEPENDS
-     backends/cpu/*.cc base/*.cc capi/*.cc data/*.cc dist/*.cc fit/*.cc interop/singa/*.cc job/*.cc
-     layers/*.cc model/*.cc net/*.cc ops/*.cc optim/*.cc report/*.cc runtime/*.cc table/*.cc train/*.cc)
-add_library(lamina SHARED ${engine} ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc
-            ${generated}/proto/events.pb.cc ${generated}/page.css.inc ${generated}/page.js.inc)
+add_library(lamina SHARED ${generated}/page.css.inc ${generated}/page.js.inc ${generated}/job_descriptor.inc)
+lamina_add_folders(lamina base data layers net ops optim runtime)
+lamina_add_folders(lamina table OPTIONS -fno-math-errno)
+
+# This code runs once for a job or a report, and -O1 compiles it in two thirds of the time.
+set(cold_code $<$<NOT:$<CONFIG:Debug>>:-O1>)
+lamina_add_folders(lamina capi dist fit interop/singa job model report train OPTIONS ${cold_code})
+set(messages ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc ${generated}/proto/events.pb.cc)
+target_sources(lamina PRIVATE ${messages})
+set_source_files_properties(${messages} PROPERTIES COMPILE_OPTIONS ${cold_code})
+
 add_library(lamina::lamina ALIAS lamina)
 set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${LAMINA_ABI_VERSION})
 target_compile_features(lamina PUBLIC cxx_std_20)
@@ -53,21 +57,21 @@ target_link_libraries(lamina PUBLIC protobuf::libprotobuf
                       PRIVATE $<BUILD_INTERFACE:lamina_internal> OpenMP::OpenMP_CXX PkgConfig::LAMINA_LIBS ZLIB::ZLIB
                               ${LAMINA_OPENBLAS} ${CMAKE_DL_LIBS})
 
-# The vector kernels are built for AVX-512, AVX2, and the baseline. Scalable vectors cannot be kept
-# in arrays, so Arm uses NEON.
+# Highway compiles a file of vector kernels again for AVX-512, AVX2 and the baseline, so each is a
+# translation unit of its own. Scalable vectors cannot be kept in arrays, so Arm uses NEON.
 file(GLOB kernels CONFIGURE_DEPENDS backends/cpu/*.cc)
+target_sources(lamina PRIVATE ${kernels})
 set_source_files_properties(${kernels} PROPERTIES
   COMPILE_OPTIONS "-O2;-fno-math-errno;-fno-trapping-math"
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
-
-set_source_files_properties(table/encoder.cc PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 list(FILTER commands EXCLUDE REGEX /export.cc$)  # It needs ONNX, and is added below.
 if(LAMINA_SANITIZE)  # Nothing may run before a sanitizer has started.
   list(FILTER commands EXCLUDE REGEX before_libraries)
 endif()
-add_executable(lamina_cli ${commands})
+add_executable(lamina_cli)
+lamina_add_sources(lamina_cli src/cli ${commands} OPTIONS ${cold_code})
 add_executable(lamina::cli ALIAS lamina_cli)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina EXPORT_NAME cli
@@ -77,8 +81,7 @@ target_link_libraries(lamina_cli PRIVATE lamina lamina_internal)
 
 if(LAMINA_ONNX_PROTO AND LAMINA_ONNX_INCLUDE)
   file(GLOB exporter CONFIGURE_DEPENDS cli/export.cc interop/onnx/*.cc)
-  target_sources(lamina_cli PRIVATE ${exporter})
-  set_source_files_properties(${exporter} PROPERTIES COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx")
+  lamina_add_sources(lamina_cli src/interop/onnx ${exporter} OPTIONS ${cold_code} -DONNX_ML=1 -DONNX_NAMESPACE=onnx)
   target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_ONNX_INCLUDE})
   target_link_libraries(lamina_cli PRIVATE ${LAMINA_ONNX_PROTO})
 else()

@@ -1,8 +1,19 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cc support/*.cc fuzz/targets.cc)
-add_executable(lamina_tests ${tests})
+# GoogleTest's headers cost more than most test files do, so a translation unit takes several folders.
+add_executable(lamina_tests support/files.cc)
+function(lamina_add_tests name)
+  list(TRANSFORM ARGN APPEND /*_test.cc OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  lamina_add_sources(lamina_tests test/${name} ${sources})
+endfunction()
+lamina_add_tests(kernels backends base layers ops runtime)
+lamina_add_tests(nets job model net report train)
+lamina_add_tests(files data fuzz singa table)
+lamina_add_tests(commands cli mpi)
+file(GLOB support support/fixtures.cc fuzz/targets.cc)
+lamina_add_sources(lamina_tests test/support ${support})
 target_include_directories(lamina_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lamina_tests PRIVATE lamina lamina_internal GTest::gmock GTest::gtest_main
                                            PkgConfig::LAMINA_LIBS ZLIB::ZLIB)

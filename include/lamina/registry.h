@@ -109,11 +109,15 @@ inline void RegisterLinked(Registry& registry) {
 
 }  // namespace lamina
 
-// Opens a block that adds components, once in a source file:
+// Opens a block that adds components:
 //
 //   LAMINA_REGISTER(registry) { registry.Add<ScaleLayer>("scale"); }
-#define LAMINA_REGISTER(registry)                                             \
-  static void LaminaRegisterBlock(::lamina::Registry&);                       \
-  [[maybe_unused]] static const auto kLaminaRegistered =                      \
-      ::lamina::internal::RegisterBlocks().emplace_back(LaminaRegisterBlock); \
-  static void LaminaRegisterBlock(::lamina::Registry& registry)  // NOLINT(*-macro-parentheses)
+#define LAMINA_REGISTER(registry) LAMINA_REGISTER_EXPANDED(registry, __COUNTER__)
+
+// Each block has a number, so that a translation unit may hold several.
+#define LAMINA_REGISTER_EXPANDED(registry, number) LAMINA_REGISTER_NUMBERED(registry, number)
+#define LAMINA_REGISTER_NUMBERED(registry, number)                                    \
+  static void LaminaRegisterBlock##number(::lamina::Registry&);                       \
+  [[maybe_unused]] static const auto kLaminaRegistered##number =                      \
+      ::lamina::internal::RegisterBlocks().emplace_back(LaminaRegisterBlock##number); \
+  static void LaminaRegisterBlock##number(::lamina::Registry& registry)  // NOLINT(*-parentheses)

@@ -1,8 +1,10 @@
-// Letter case by ASCII alone. <cctype> follows the program's locale, where I and i may be no pair.
+// Digits and letter case by ASCII alone. <cctype> follows the program's locale, where I and i may
+// be no pair.
 #pragma once
 
 namespace lamina {
 
+constexpr bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool IsLower(char c) { return c >= 'a' && c <= 'z'; }
 constexpr bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
 constexpr char ToLower(char c) { return IsUpper(c) ? static_cast<char>(c - 'A' + 'a') : c; }

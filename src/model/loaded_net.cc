@@ -14,7 +14,8 @@ namespace lamina {
 
 namespace {
 
-ModelFile Open(const std::filesystem::path& path, const std::vector<std::string>& overrides) {
+ModelFile ReadWithOverrides(const std::filesystem::path& path,
+                            const std::vector<std::string>& overrides) {
   ModelFile file = ReadModel(path);
   At(path.string(), [&] { RequirePlugins(file); });
   for (const std::string& assignment : overrides) file.job.Set(assignment);
@@ -27,7 +28,7 @@ ModelFile Open(const std::filesystem::path& path, const std::vector<std::string>
 LoadedNet::LoadedNet(const std::filesystem::path& path, const std::string& device,
                      const std::vector<std::string>& overrides)
     : path_(path),
-      file_(Open(path, overrides)),
+      file_(ReadWithOverrides(path, overrides)),
       options_(OptionsFor(file_.job, OpenDevice(device))),
       params_(options_.setting.dtype, 0) {}
 

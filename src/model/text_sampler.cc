@@ -13,7 +13,8 @@ namespace lamina {
 namespace {
 
 // For one row at a time. Also gives the vocabulary.
-Predictor Open(const std::filesystem::path& model, PredictOptions options, Vocabulary& vocabulary) {
+Predictor OpenTextModel(const std::filesystem::path& model, PredictOptions options,
+                        Vocabulary& vocabulary) {
   const Job job = ReadModel(model).job;
   for (const LayerProto& layer : job.proto().neuralnet().layer()) {
     if (layer.type() != kTextInput) continue;
@@ -30,7 +31,7 @@ Predictor Open(const std::filesystem::path& model, PredictOptions options, Vocab
 
 TextSampler::TextSampler(const std::filesystem::path& model, PredictOptions options,
                          double temperature, uint64_t seed)
-    : predictor_(Open(model, std::move(options), vocabulary_)),
+    : predictor_(OpenTextModel(model, std::move(options), vocabulary_)),
       temperature_(temperature),
       random_(seed) {}
 

@@ -60,7 +60,7 @@ std::string Png(const Blob& image) {
   return bytes.substr(0, written ? size : 0);
 }
 
-std::string Share(std::optional<double> share) {
+std::string Percentage(std::optional<double> share) {
   return share ? fmt::format("{:.3f}", *share) : "–";
 }
 
@@ -109,7 +109,8 @@ std::string Classes(const ClassScorecard& card, const std::string& scope) {
   Rows rows{{"class", "rows", "precision", "recall"}};
   for (const ClassScorecard::Class& own :
        std::span(card.classes).first(std::min(card.classes.size(), kMostListed))) {
-    rows.push_back({own.name, FormatCount(own.rows), Share(own.precision()), Share(own.recall())});
+    rows.push_back(
+        {own.name, FormatCount(own.rows), Percentage(own.precision()), Percentage(own.recall())});
   }
   return (card.classes.size() <= kWidestMatrix
               ? html::Section("Confusion matrix", Matrix(card),
@@ -117,8 +118,8 @@ std::string Classes(const ClassScorecard& card, const std::string& scope) {
               : html::Section("Commonest confusions", CommonestConfusions(card),
                               "Counted " + scope)) +
          html::Section("Classes", html::Table(rows),
-                       fmt::format("Balanced accuracy {}{}", Share(card.balanced_accuracy),
-                                   card.auc ? ", AUC " + Share(card.auc->value) : ""));
+                       fmt::format("Balanced accuracy {}{}", Percentage(card.balanced_accuracy),
+                                   card.auc ? ", AUC " + Percentage(card.auc->value) : ""));
 }
 
 std::vector<double> RoundTicks(double low, double high) {
@@ -194,7 +195,7 @@ std::string ErrorAnalysisHtml(const ErrorAnalysis& analysis, std::string_view ph
   if (!analysis.regression) return "";
   const std::string note =
       fmt::format("Actual across, predicted upwards. MAE {}, R² {}, {}",
-                  Number(analysis.regression->mae), Share(analysis.regression->r2), scope);
+                  Number(analysis.regression->mae), Percentage(analysis.regression->r2), scope);
   return pair(html::Section("Predicted against actual", Scatter(analysis.sample), note) + mistakes);
 }
 

@@ -64,15 +64,17 @@ std::optional<Estimate> MeanArea(std::span<const float> scores, std::span<const 
   return count > 0 ? std::optional(Estimate{sum.value / count, sum.margin / count}) : std::nullopt;
 }
 
-std::optional<double> Share(int64_t part, int64_t whole) {
+std::optional<double> Fraction(int64_t part, int64_t whole) {
   return whole > 0 ? std::optional(static_cast<double>(part) / static_cast<double>(whole))
                    : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<double> ClassScorecard::Class::precision() const { return Share(right, predicted); }
-std::optional<double> ClassScorecard::Class::recall() const { return Share(right, rows); }
+std::optional<double> ClassScorecard::Class::precision() const {
+  return Fraction(right, predicted);
+}
+std::optional<double> ClassScorecard::Class::recall() const { return Fraction(right, rows); }
 
 int32_t BestOf(std::span<const float> scores) {
   size_t best = 0;
@@ -99,7 +101,7 @@ ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32
   // Agresti and Coull's interval, which is not 0 wide for a perfect score.
   const double count = static_cast<double>(card.rows) + kZ * kZ;
   const double share = (static_cast<double>(right) + kZ * kZ / 2) / count;
-  card.accuracy = {Share(right, card.rows).value_or(0),
+  card.accuracy = {Fraction(right, card.rows).value_or(0),
                    kZ * std::sqrt(share * (1 - share) / count)};
   Mean recall;
   for (const ClassScorecard::Class& each : card.classes) {
@@ -107,7 +109,7 @@ ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32
   }
   card.balanced_accuracy = recall.estimate().value;
   card.auc = MeanArea(scores, labels);
-  card.baseline = Share(card.classes[baseline_class].rows, card.rows).value_or(0);
+  card.baseline = Fraction(card.classes[baseline_class].rows, card.rows).value_or(0);
   card.beats_baseline = gain.IsSurelyPositive();
   return card;
 }

@@ -16,7 +16,6 @@ namespace {
 
 using Words = std::initializer_list<std::string_view>;
 
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool EndsInDigit(std::string_view cell) { return !cell.empty() && IsDigit(cell.back()); }
 
 bool IsAmong(std::string_view cell, std::span<const std::string_view> lower_case) {

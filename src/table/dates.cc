@@ -5,12 +5,12 @@
 #include <chrono>
 #include <utility>
 
+#include "base/ascii.h"
 #include "table/cells.h"
 
 namespace lamina {
 namespace {
 
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsLetter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
 
 class DateReader {

@@ -12,7 +12,7 @@
 namespace lamina {
 namespace {
 
-using Rows = std::span<const int64_t>;
+using RowSpan = std::span<const int64_t>;
 
 struct Level {
   std::string key;
@@ -22,7 +22,7 @@ struct Level {
 };
 
 // In the order of their keys.
-std::vector<Level> LevelsOf(const Column& column, Rows rows, bool exact) {
+std::vector<Level> LevelsOf(const Column& column, RowSpan rows, bool exact) {
   std::vector<int64_t> counts(column.spellings.size());
   for (const int64_t row : rows) {
     if (!std::isnan(column.values[row])) ++counts[static_cast<size_t>(column.values[row])];
@@ -42,7 +42,7 @@ std::vector<Level> LevelsOf(const Column& column, Rows rows, bool exact) {
 }
 
 // Rare categories get no feature, and so look as a new one does.
-void FindCategories(const Column& column, Rows rows, FoundColumnProto& found) {
+void FindCategories(const Column& column, RowSpan rows, FoundColumnProto& found) {
   constexpr size_t kMost = 255;
   constexpr size_t kFew = 32;
   std::vector<Level> levels = LevelsOf(column, rows, false);
@@ -73,7 +73,7 @@ void FindEdges(const std::vector<double>& sorted, int bins, FoundColumnProto& fo
 }
 
 // Returns whether the numbers vary.
-bool FindScale(const Column& column, Rows rows, int bins, FoundColumnProto& found) {
+bool FindScale(const Column& column, RowSpan rows, int bins, FoundColumnProto& found) {
   constexpr size_t kMostSorted = 50'000;
   const auto is_there = [&](int64_t row) { return !std::isnan(column.values[row]); };
   const auto first = std::ranges::find_if(rows, is_there);
@@ -122,7 +122,7 @@ FoundColumnProto Named(const Column& column) {
   return found;
 }
 
-std::optional<FoundColumnProto> FindFeature(const Column& column, Rows rows, int bins) {
+std::optional<FoundColumnProto> FindFeature(const Column& column, RowSpan rows, int bins) {
   FoundColumnProto found = Named(column);
   const auto missing =
       std::ranges::count_if(rows, [&](int64_t row) { return std::isnan(column.values[row]); });
@@ -138,7 +138,7 @@ std::optional<FoundColumnProto> FindFeature(const Column& column, Rows rows, int
   return varies || missing > 0 ? std::optional(found) : std::nullopt;
 }
 
-FoundColumnProto FindTarget(const TableData& data, Rows rows, bool exact) {
+FoundColumnProto FindTarget(const TableData& data, RowSpan rows, bool exact) {
   const Column& target = *data.target;
   FoundColumnProto found = Named(target);
   const std::string place = fmt::format("{}: the target {}", data.path, Shown(target.name));
@@ -165,7 +165,7 @@ FoundColumnProto FindTarget(const TableData& data, Rows rows, bool exact) {
 
 }  // namespace
 
-TableFindingsProto FindEncodings(const TableData& data, Rows rows, const TableProto& conf) {
+TableFindingsProto FindEncodings(const TableData& data, RowSpan rows, const TableProto& conf) {
   TableFindingsProto found;
   if (data.target) *found.mutable_target() = FindTarget(data, rows, conf.exact_labels());
   std::vector<std::optional<FoundColumnProto>> columns(data.features.size());

@@ -47,7 +47,7 @@ void ClearPaths(pb::Message& message) {
   }
 }
 
-std::string CompareJobs(const std::string& first_bytes, const std::string& other_bytes) {
+std::string FirstDifference(const std::string& first_bytes, const std::string& other_bytes) {
   JobProto first;
   JobProto other;
   if (!first.ParsePartialFromString(first_bytes) || !other.ParsePartialFromString(other_bytes))
@@ -85,7 +85,7 @@ void RequireSameJob(const PlannedJob& planned) {
   JobProto job = planned.ModelJob().proto();
   job.clear_name();
   ClearPaths(job);
-  RequireSame(ranks, "job", job.SerializePartialAsString(), CompareJobs);
+  RequireSame(ranks, "job", job.SerializePartialAsString(), FirstDifference);
   RequireSame(ranks, "device",
               fmt::format("a {} in {}", planned.device().kind() == DeviceKind::kCpu ? "CPU" : "GPU",
                           NameOf(planned.train_net().plan().options.setting.dtype)),

@@ -57,7 +57,7 @@ void JobFile(const std::string& text) {
   PlanAndStep(Job::FromText(text, "job"));
 }
 
-void Overrides(const std::string& lines) {
+void ApplyOverrides(const std::string& lines) {
   RequireHarmless(lines);
   Job job = Job::FromText(R"(train_steps: 2 updater { type: kAdam learning_rate { base_lr: 0.1 } }
     neuralnet {
@@ -163,7 +163,7 @@ const std::map<std::string, std::function<void(const std::string&)>>& FuzzTarget
       {"metrics",
        [](const std::string& bytes) { ReadMetrics(AsFile(bytes), [](const MetricsLine&) {}); }},
       {"numbers", Numbers},
-      {"overrides", Overrides},
+      {"overrides", ApplyOverrides},
       {"safetensors", [](const std::string& bytes) { ReadModel(AsFile(bytes)); }},
       {"singa_checkpoint", SingaCheckpoint},
       {"table", TableFile},

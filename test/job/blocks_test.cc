@@ -16,7 +16,7 @@ constexpr const char* kBlocks = R"(block { name: "dense"
 using Blocks = FolderTest;
 
 // Each layer of a net, with its sources.
-std::vector<std::string> Wiring(const Job& job, Phase phase = Phase::kTrain) {
+std::vector<std::string> SourcesOfLayers(const Job& job, Phase phase = Phase::kTrain) {
   const NetSpec net = *SelectNet(Validated(job), phase);
   std::vector<std::string> lines;
   for (const LayerSpec& layer : net.layers) {
@@ -30,10 +30,11 @@ TEST_F(Blocks, NestRepeatAndAreReadByName) {
   const Job job = ToyJob({}, std::string(kBlocks) + R"(
     layer { name: "r" block: "skip" repeat: 2 innerproduct_conf { num_output: 6 } }
     layer { name: "both" type: kAdd srclayers: ["r", "r.0"] })");
-  EXPECT_THAT(Wiring(job), ElementsAre("data", "r.0.body.fc data", "r.0.body.act r.0.body.fc",
-                                       "r.0.sum r.0.body.act data", "r.1.body.fc r.0.sum",
-                                       "r.1.body.act r.1.body.fc", "r.1.sum r.1.body.act r.0.sum",
-                                       "both r.1.sum r.0.sum"));
+  EXPECT_THAT(
+      SourcesOfLayers(job),
+      ElementsAre("data", "r.0.body.fc data", "r.0.body.act r.0.body.fc",
+                  "r.0.sum r.0.body.act data", "r.1.body.fc r.0.sum", "r.1.body.act r.1.body.fc",
+                  "r.1.sum r.1.body.act r.0.sum", "both r.1.sum r.0.sum"));
 }
 
 TEST_F(Blocks, TakeSettingsFromTheirUseAndFromOverrides) {
@@ -58,17 +59,18 @@ TEST_F(Blocks, MayBeginAndEndWithLayersOfOneNet) {
     layer { name: "u" block: "b" repeat: 2 srclayers: "data" }
     layer { name: "last" type: kReLU srclayers: "u" })");
   EXPECT_THAT(
-      Wiring(job, Phase::kTest),
+      SourcesOfLayers(job, Phase::kTest),
       ElementsAre("data", "other data", "u.0.input data", "u.0.act u.0.input", "u.0 u.0.act",
                   "u.1.input u.0", "u.1.act u.1.input", "u.1 u.1.act", "last u.1"));
-  EXPECT_THAT(Wiring(job), testing::IsSupersetOf({"u.0.in u.0.input", "u.0 u.0.out"}));
+  EXPECT_THAT(SourcesOfLayers(job), testing::IsSupersetOf({"u.0.in u.0.input", "u.0 u.0.out"}));
 }
 
 TEST_F(Blocks, TakeOnePartOfASlice) {
   const Job job = ToyJob({}, std::string(kBlocks) + R"(
     layer { name: "cut" type: kSlice slice_conf { slice_dim: 1 num_slices: 2 } }
     layer { name: "r" block: "skip" innerproduct_conf { num_output: 3 } })");
-  EXPECT_THAT(Wiring(job), testing::IsSupersetOf({"r.input cut", "r.sum r.body.act r.input"}));
+  EXPECT_THAT(SourcesOfLayers(job),
+              testing::IsSupersetOf({"r.input cut", "r.sum r.body.act r.input"}));
 }
 
 TEST_F(Blocks, TieTheirOwnParamsAndKeepTheirOwnWindows) {
@@ -87,7 +89,7 @@ TEST_F(Blocks, TieTheirOwnParamsAndKeepTheirOwnWindows) {
 
 TEST_F(Blocks, MistakesNameTheirLines) {
   const auto refusal = [](const std::string& more) {
-    return ErrorOf([&] { Wiring(ToyJob({}, kBlocks + more)); });
+    return ErrorOf([&] { SourcesOfLayers(ToyJob({}, kBlocks + more)); });
   };
   EXPECT_THAT(refusal(R"(layer { name: "a" block: "dence" })"),
               Mentions("toy.conf:12", "did you mean \"dense\""));

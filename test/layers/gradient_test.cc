@@ -13,13 +13,13 @@
 namespace lamina::test {
 namespace {
 
-struct Case {
+struct GradientCase {
   std::string text;
   std::vector<BlobSpec> sources;
 };
 
 // Every layer type, on a shape drawn from the seed.
-std::vector<Case> CasesFor(uint64_t seed) {
+std::vector<GradientCase> CasesFor(uint64_t seed) {
   auto draw = [seed, draws = 0](int64_t least, int64_t most) mutable {
     return least + static_cast<int64_t>(Random(seed).Bits(draws++) % (most - least + 1));
   };
@@ -61,7 +61,7 @@ std::vector<Case> CasesFor(uint64_t seed) {
 }
 
 // The same for the layers of images and sequences.
-std::vector<Case> NetCasesFor(uint64_t seed) {
+std::vector<GradientCase> NetCasesFor(uint64_t seed) {
   auto draw = [seed, draws = 0](int64_t least, int64_t most) mutable {
     return least + static_cast<int64_t>(Random(seed).Fork(1).Bits(draws++) % (most - least + 1));
   };
@@ -79,7 +79,7 @@ std::vector<Case> NetCasesFor(uint64_t seed) {
   const std::string slide = both("kernel", 2, 3) + both("stride", 1, 3) + both("pad", 0, 1);
   const std::string window = slide + (seed % 2 == 0 ? "" : " ceil_mode: true");
   const std::string state = fmt::format("_conf {{ dim_hidden: {}", draw(1, 21));
-  std::vector<Case> cases{
+  std::vector<GradientCase> cases{
       {"type: kConvolution" + filters + slide + both("dilation", 1, 2) +
            fmt::format(" groups: {} }}", groups),
        {image}},
@@ -133,8 +133,8 @@ TEST(GradientCases, CoverEveryBuiltInType) {
   // These have no gradient to check, and the tests of SINGA's jobs run them.
   std::set<std::string> covered{"kRBM",       "kRandomLoss",   "kRecall",       "kRemember",
                                 "kCSVOutput", "kRecordOutput", "kCharRNNOutput"};
-  for (const Case& each : CasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
-  for (const Case& each : NetCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
+  for (const GradientCase& each : CasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
+  for (const GradientCase& each : NetCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
   for (const LayerTypeInfo& type : LayerTypes()) {
     const bool built_in = LayerType_descriptor()->FindValueByName(type.name) != nullptr;
     EXPECT_TRUE(!built_in || type.kind == "input" || covered.contains(type.name)) << type.name;
@@ -146,7 +146,7 @@ LAMINA_ON_EACH_DEVICE(Gradients);
 
 TEST_P(Gradients, EveryLayerPassesOnRandomShapes) {
   for (uint64_t seed = 0; seed < 4; ++seed) {
-    for (const Case& each : CasesFor(seed)) {
+    for (const GradientCase& each : CasesFor(seed)) {
       const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
       EXPECT_TRUE(report) << each.text << " on " << each.sources[0].shape.ToString() << ": "
                           << report.message;
@@ -157,7 +157,7 @@ TEST_P(Gradients, EveryLayerPassesOnRandomShapes) {
 
 TEST_P(Gradients, SoDoThoseOfImagesAndSequences) {
   for (uint64_t seed = 0; seed < 4; ++seed) {
-    for (const Case& each : NetCasesFor(seed)) {
+    for (const GradientCase& each : NetCasesFor(seed)) {
       const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
       EXPECT_TRUE(report) << each.text << " on " << each.sources[0].shape.ToString() << ": "
                           << report.message;
@@ -170,7 +170,7 @@ TEST_P(Gradients, HoldOnShapesThatTakeOtherKernels) {
   const auto labelled = [](int64_t rows, int64_t classes) {
     return std::vector<BlobSpec>{{{rows, classes}}, {{rows}, DType::kInt32}};
   };
-  for (const Case& each : std::vector<Case>{
+  for (const GradientCase& each : std::vector<GradientCase>{
            {"type: kSoftmaxLoss softmaxloss_conf { topk: 900 }", labelled(3, 2500)},
            {"type: kSoftmaxLoss", labelled(4200, 3)},
            {"type: kNLLLoss", labelled(3, 2500)},

@@ -10,7 +10,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::vector<Json> Reports(const fs::path& workspace) {
+std::vector<Json> MetricLines(const fs::path& workspace) {
   std::vector<Json> reports;
   std::istringstream lines(ReadBytes(workspace / "metrics.jsonl"));
   for (std::string line; std::getline(lines, line);) reports.push_back(Json::parse(line));
@@ -18,8 +18,8 @@ std::vector<Json> Reports(const fs::path& workspace) {
 }
 
 void ExpectSameReports(const fs::path& workspace, const fs::path& expected_workspace) {
-  const Json actual = Json(Reports(workspace)).flatten();
-  const Json expected = Json(Reports(expected_workspace)).flatten();
+  const Json actual = Json(MetricLines(workspace)).flatten();
+  const Json expected = Json(MetricLines(expected_workspace)).flatten();
   ASSERT_EQ(actual.size(), expected.size());
   for (const auto& [key, value] : expected.items()) {
     if (value.is_number_float()) {

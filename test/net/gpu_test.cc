@@ -10,7 +10,7 @@ namespace {
 
 using Gpu = GpuTest;
 
-constexpr const char* kWithDropout = R"(
+constexpr const char* kTanhWithDropout = R"(
   layer { name: "fc1" type: kInnerProduct innerproduct_conf { num_output: 33 } }
   layer { name: "act" type: kSTanh }
   layer { name: "drop" type: kDropout }
@@ -18,13 +18,13 @@ constexpr const char* kWithDropout = R"(
   layer { name: "loss" type: kSoftmaxLoss })";
 
 TEST_F(Gpu, DrawsTheSameBatchesAndMasksAsTheCpu) {
-  const Job job = ToyJob({"train_steps=60", "disp_freq=0", "updater.delta=1e-4"}, kWithDropout);
+  const Job job = ToyJob({"train_steps=60", "disp_freq=0", "updater.delta=1e-4"}, kTanhWithDropout);
   const NamedBlobs on_cpu = WeightsOf(Train(job, {.device = "cpu"}).model);
   EXPECT_TRUE(Near(WeightsOf(Train(job, {.device = "gpu"}).model), on_cpu, 1e-5));
 }
 
 TEST_F(Gpu, TrainsInBf16CloseToFp32) {
-  const std::string layers = std::string(kWithDropout) + R"(
+  const std::string layers = std::string(kTanhWithDropout) + R"(
     layer { name: "back" type: kInnerProduct srclayers: "act" innerproduct_conf { num_output: 6 bias_term: false } }
     layer { name: "relu" type: kReLU }
     layer { name: "sum" type: kAdd srclayers: ["relu", "back"] }
@@ -61,7 +61,7 @@ TEST_F(Gpu, ScalesAnFp16LossSoThatSmallGradientsSurvive) {
     return WeightsOf(Train(ToyJob({"updater.type=kSGD", "updater.learning_rate.base_lr=1e6",
                                    "layer.loss.softmaxloss_conf.scale=1e-7",
                                    "updater.clip_norm=1e-7", "precision=" + precision},
-                                  kWithDropout),
+                                  kTanhWithDropout),
                            {.device = "gpu"})
                          .model);
   };

@@ -11,7 +11,6 @@ namespace lamina::test {
 namespace {
 
 constexpr double kInf = INFINITY;
-constexpr std::array kFloating{DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16};
 
 class OperatorCases : public DeviceTest {
  protected:

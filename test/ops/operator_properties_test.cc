@@ -14,8 +14,6 @@ namespace {
 
 using Values = std::vector<double>;
 
-constexpr std::array kFloating{DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16};
-
 // A result may be off by its own rounding, and by a few roundings of the arithmetic's terms.
 struct Precision {
   double result;

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <functional>
 #include <string>
 #include <vector>
@@ -17,6 +18,9 @@ namespace lamina::test {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
+
+inline constexpr std::array kFloating{DType::kFloat32, DType::kFloat64, DType::kFloat16,
+                                      DType::kBFloat16};
 
 // Runs in a scratch folder.
 class FolderTest : public testing::Test {

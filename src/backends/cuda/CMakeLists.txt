@@ -1,7 +1,8 @@
 # A module, so that only a job on a GPU loads CUDA. Only kernels go through nvcc.
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc kernels/*.cu layers/*.cc mlp/*.cc mlp/*.cu)
-lamina_add_module(cuda ${sources})
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
+lamina_add_module(cuda ${kernels})
+lamina_add_folders(lamina_cuda .)
 target_link_libraries(lamina_cuda PRIVATE CUDA::cublasLt CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_options(lamina_cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;-lineinfo>")

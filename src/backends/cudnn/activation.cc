@@ -9,8 +9,6 @@
 namespace lamina::cuda {
 namespace {
 
-enum Id { kX, kY, kDy };
-
 class CudnnActivationLayer : public ActivationLayer {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
@@ -48,7 +46,9 @@ class CudnnActivationLayer : public ActivationLayer {
   void FindEngines(const SetupContext& net, cudnnPointwiseMode_t forward,
                    cudnnPointwiseMode_t backward) {
     const Shape& x = net.source(0).shape;
-    const auto tensor = [&](Id id) { return Tensor(id, net.dtype(), {x[0], x.row_size(), 1, 1}); };
+    const auto tensor = [&](TensorId id) {
+      return Tensor(id, net.dtype(), {x[0], x.row_size(), 1, 1});
+    };
     const auto operation = [&](cudnnPointwiseMode_t mode) {
       return Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
           .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR,

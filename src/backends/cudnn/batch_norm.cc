@@ -9,8 +9,6 @@
 namespace lamina::cuda {
 namespace {
 
-enum Id { kX, kY, kWeight, kBias, kMean, kInverse, kEpsilon, kDx, kWeightGrad };
-
 class CudnnBMLayer : public BatchNormLayer {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
@@ -58,10 +56,10 @@ class CudnnBMLayer : public BatchNormLayer {
  private:
   void FindEngines(const SetupContext& net) {
     const Shape& x = net.source(0).shape;
-    const auto whole = [&](Id id) {
+    const auto whole = [&](TensorId id) {
       return Tensor(id, net.dtype(), {x[0], x[1], settings_.pixels, 1});
     };
-    const auto each = [&](Id id) { return Tensor(id, DType::kFloat32, {1, x[1], 1, 1}); };
+    const auto each = [&](TensorId id) { return Tensor(id, DType::kFloat32, {1, x[1], 1, 1}); };
     forward_ = Engine::Find(
         net.device(),
         Descriptor(CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR)

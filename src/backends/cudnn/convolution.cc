@@ -14,8 +14,6 @@ namespace {
 
 // Each of the three operations has a tensor like the source, one like the weight and one like the
 // output.
-enum Id { kX, kW, kY };
-
 struct Operation {
   cudnnBackendDescriptorType_t type;
   Descriptor::Name convolution, x, w, y, alpha, beta;

@@ -42,6 +42,22 @@ class Descriptor {
 
 using Dims = std::array<int64_t, 4>;  // N, C, H, W
 
+// The roles of an operation's tensors.
+enum TensorId {
+  kX,
+  kW,
+  kY,
+  kDx,
+  kDy,
+  kWeight,
+  kWeightGrad,
+  kBias,
+  kMean,
+  kInverse,
+  kEpsilon,
+  kArgmax
+};
+
 // A tensor whose channels are stored last. Run finds its memory by `id`.
 Descriptor Tensor(int64_t id, cudnnDataType_t type, const Dims& dims, bool on_host = false);
 inline Descriptor Tensor(int64_t id, DType dtype, const Dims& dims, bool on_host = false) {

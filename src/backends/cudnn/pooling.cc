@@ -8,7 +8,7 @@ namespace {
 
 // Both operations have a tensor like the source and one like the output. In training a maximum also
 // has each winner's place in its window, as a signed byte.
-enum Id { kX, kY, kArgmax };
+
 constexpr int64_t kMostTaps = 128;
 
 // The padding after the last pixel, which is more than that before the first where a window hangs

@@ -11,7 +11,7 @@
 namespace lamina {
 namespace {
 
-enum Buffer { kPackedWeight, kPatches, kPackedGradient };
+enum ConvolutionBuffer { kPackedWeight, kPatches, kPackedGradient };
 
 }  // namespace
 

@@ -10,7 +10,7 @@
 namespace lamina {
 namespace {
 
-enum Buffer { kGates, kMemory, kRecurrent, kCarry, kInputGrads, kHiddenGrads };
+enum RecurrentBuffer { kGates, kMemory, kRecurrent, kCarry, kInputGrads, kHiddenGrads };
 
 }  // namespace
 
