@@ -14,7 +14,7 @@
 namespace lamina::cli {
 namespace {
 
-struct Evaluation {
+struct GradientResult {
   const LayerSpec* layer;
   std::string status;  // "ok", "skipped" or "WRONG"
   std::string message;
@@ -37,7 +37,7 @@ Job ForChecking(Job job) {
   return job;
 }
 
-Evaluation Check(const Node& node, const PlannedJob& planned) {
+GradientResult Check(const Node& node, const PlannedJob& planned) {
   const LayerSpec& layer = *node.spec;
   if (layer.conf.softrelu_conf().gradient_from_output()) {
     return {&layer, "skipped", "gradient_from_output is not the true derivative, by design"};

@@ -14,8 +14,8 @@ namespace lamina {
 namespace {
 
 bool Lists(const pb::RepeatedField<int>& nets, Phase phase) {
-  static constexpr std::array kKinds{kTrain, kVal, kTest};
-  return std::count(nets.begin(), nets.end(), kKinds.at(static_cast<size_t>(phase))) > 0;
+  static constexpr std::array kPhaseValues{kTrain, kVal, kTest};
+  return std::count(nets.begin(), nets.end(), kPhaseValues.at(static_cast<size_t>(phase))) > 0;
 }
 
 Role RoleOf(const Layer& layer) {

@@ -10,7 +10,7 @@
 namespace lamina {
 namespace {
 
-std::string Link(const std::string& text, std::string heading) {
+std::string MarkdownLink(const std::string& text, std::string heading) {
   std::transform(heading.begin(), heading.end(), heading.begin(), ToLower);
   return fmt::format("[{}](#{})", text, heading);
 }
@@ -32,8 +32,8 @@ std::string LayerTable() {
     for (const std::string& block : type.about.settings) {
       const pb::FieldDescriptor* field = FindField(*LayerProto::descriptor(), block);
       if (field == nullptr || field->message_type() == nullptr) continue;
-      settings +=
-          (settings.empty() ? "" : ", ") + Link("`" + block + "`", field->message_type()->name());
+      settings += (settings.empty() ? "" : ", ") +
+                  MarkdownLink("`" + block + "`", field->message_type()->name());
     }
     text += fmt::format("| `{}` | {} | {} | {} |\n", type.name, type.kind,
                         Escaped(type.about.summary), settings);
@@ -42,8 +42,8 @@ std::string LayerTable() {
 }
 
 std::string TypeCell(const pb::FieldDescriptor& field, const std::string& type) {
-  if (field.message_type() != nullptr) return Link(type, field.message_type()->name());
-  if (field.enum_type() == LayerType_descriptor()) return Link(type, "layers");
+  if (field.message_type() != nullptr) return MarkdownLink(type, field.message_type()->name());
+  if (field.enum_type() == LayerType_descriptor()) return MarkdownLink(type, "layers");
   if (field.enum_type() == nullptr) return type;
   std::string values;
   for (int i = 0; i < field.enum_type()->value_count(); ++i) {

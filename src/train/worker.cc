@@ -72,7 +72,7 @@ void Worker::PoolMetrics() const {
 std::vector<Blob> Worker::State() const {
   std::vector<Blob> state{planned_->params().values(), reduced_metrics_};
   for (int i = 0; i < planned_->updater().num_states(); ++i)
-    state.push_back(planned_->updater().history(i));
+    state.push_back(planned_->updater().state(i));
   if (!planned_->params().loss_scale().empty()) state.push_back(planned_->params().loss_scale());
   return state;
 }
@@ -97,7 +97,7 @@ void Worker::Restore(const NamedBlobs& tensors) const {
   FillParams(planned_->params(), tensors);
   NamedBlobs rest{{kMetricsTensor, planned_->train_net().metrics()}};
   for (int i = 0; i < planned_->updater().num_states(); ++i) {
-    rest.merge(NameOptimizerState(i, planned_->updater().history(i)));
+    rest.merge(NameOptimizerState(i, planned_->updater().state(i)));
   }
   // A run may go on in another precision, or on a device that lacks fp16.
   const Blob& loss_scale = planned_->params().loss_scale();

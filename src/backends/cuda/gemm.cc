@@ -15,6 +15,8 @@
 namespace lamina::cuda {
 namespace {
 
+using cuda::Check;
+
 void Check(cublasStatus_t status, const char* doing) {
   if (status != CUBLAS_STATUS_SUCCESS) {
     FailRun("cuBLASLt failed in {}: {}", doing, cublasLtGetStatusString(status));
