@@ -1,3 +1,46 @@
+# Sets CMAKE_CUDA_ARCHITECTURES where it is "release" or not given. A card that is newer than nvcc
+# gets the PTX of the newest architecture that nvcc knows, which the driver compiles.
+function(_lamina_choose_architectures)
+  if(CMAKE_CUDA_ARCHITECTURES STREQUAL "release")
+    # sm_89 runs the code for sm_86. Any other card from Hopper on can compile the PTX of 90 or 120.
+    set(wanted 75-real 80-real 86-real 90 100-real 120)
+  elseif(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE cards ERROR_QUIET)
+    string(REGEX MATCHALL "[0-9]+[.][0-9]" wanted "${cards}")
+    string(REPLACE "." "" wanted "${wanted}")
+    if(NOT wanted)  # A machine with no GPU builds for the H100.
+      set(wanted 90)
+    endif()
+  else()
+    return()
+  endif()
+
+  set(nvcc ${CMAKE_CUDA_COMPILER})
+  if(NOT nvcc)
+    separate_arguments(nvcc UNIX_COMMAND "$ENV{CUDACXX}")
+  endif()
+  execute_process(COMMAND ${nvcc} --list-gpu-arch OUTPUT_VARIABLE listed)
+  string(REGEX MATCHALL "[0-9]+" known "${listed}")
+  list(SORT known COMPARE NATURAL)
+  set(chosen "")
+  foreach(entry IN LISTS wanted)
+    string(REGEX MATCH "[0-9]+" card ${entry})
+    if(card LESS 75)
+      message(FATAL_ERROR "This GPU is sm_${card}, and Lamina needs sm_75 or later. -DLAMINA_CUDA=OFF builds for the CPU.")
+    elseif(NOT card IN_LIST known)
+      foreach(architecture IN LISTS known)
+        if(architecture LESS card)
+          set(entry ${architecture})
+        endif()
+      endforeach()
+    endif()
+    list(APPEND chosen ${entry})
+  endforeach()
+  list(REMOVE_DUPLICATES chosen)
+  set(CMAKE_CUDA_ARCHITECTURES "${chosen}" CACHE STRING "The GPUs to build for" FORCE)
+endfunction()
+
 # Enables CUDA as LAMINA_CUDA says (ON, OFF, or AUTO), and sets LAMINA_HAS_CUDA. Plugins use it too.
 macro(lamina_enable_cuda)
   set(LAMINA_HAS_CUDA OFF)
@@ -20,21 +63,7 @@ macro(lamina_enable_cuda)
   endif()
 
   if(LAMINA_HAS_CUDA)
-    if(CMAKE_CUDA_ARCHITECTURES STREQUAL "release")  # Cards from 8.6 to 8.9 run the code for 8.0.
-      set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "The GPUs to build for" FORCE)
-    endif()
-    # This machine's cards; on one with none, the H100, with PTX for later cards.
-    if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-      execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                      OUTPUT_VARIABLE lamina_cards ERROR_QUIET)
-      string(REGEX MATCHALL "[0-9]+[.][0-9]" lamina_cards "${lamina_cards}")
-      string(REPLACE "." "" lamina_cards "${lamina_cards}")
-      list(REMOVE_DUPLICATES lamina_cards)
-      if(NOT lamina_cards)
-        set(lamina_cards 90)
-      endif()
-      set(CMAKE_CUDA_ARCHITECTURES "${lamina_cards}" CACHE STRING "The GPUs to build for")
-    endif()
+    _lamina_choose_architectures()
     enable_language(CUDA)
     if(CMAKE_VERSION VERSION_LESS 3.25.2)  # Debian 12's does not know that nvcc 12 has C++20.
       set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

@@ -23,6 +23,9 @@ set_source_files_properties(support/files.cc PROPERTIES
                             COMPILE_DEFINITIONS LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(lamina_tests lamina_cli mlp_example predict_cpp predict_c)
 add_subdirectory(plugins)
+if(LAMINA_HAS_CUDA)
+  add_subdirectory(launch_limits)
+endif()
 
 # Always compiled, so that the compiler and the linters see it.
 add_library(lamina_fuzz_entry OBJECT fuzz/main.cc fuzz/mutate_job.cc)

@@ -25,7 +25,7 @@ install_elsewhere() {
 # The program must get all of Lamina from its own tree, and nothing there may name the build or the source.
 expect_self_contained() {
   ldd "$1/bin/lamina" | grep -F "liblamina.so" | grep -qF "$1" || fail "it uses another liblamina"
-  ! grep -rlF -e "$build" -e "$source_folder/" "$1/lib" "$1/bin" "$1/include" --exclude=cuda.so ||
+  ! grep -rlF -e "$build" -e "$source_folder/" "$1/lib" "$1/bin" "$1/include" --exclude='cuda*.so' ||
     fail "those files name the build tree"
 }
 

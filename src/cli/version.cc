@@ -19,7 +19,7 @@ std::string VersionText() {
                    kProtobuf / 1000000, kProtobuf / 1000 % 1000, kProtobuf % 1000)}};
   for (const std::string name : {"cpu", "onednn", "cuda", "cudnn", "mpi", "nccl"}) {
     try {
-      if (name != "cpu") LoadOwnModule(name);
+      if (name != "cpu") name == "cuda" ? LoadCudaModule() : LoadOwnModule(name);
       rows.push_back({name, Registry::Global().Create<BackendReport>(name)->Describe()});
     } catch (const Error& error) {
       rows.push_back({name, fmt::format("not available: {}", error.what())});

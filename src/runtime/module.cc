@@ -12,6 +12,17 @@ namespace lamina {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+fs::path OwnModulePath(const std::string& name) {
+  static const char kAnchor = 0;
+  Dl_info self{};
+  if (dladdr(&kAnchor, &self) == 0) FailRun("cannot find the folder of Lamina's own library");
+  return fs::path(self.dli_fname).parent_path() / "lamina" / (name + ".so");
+}
+
+}  // namespace
+
 void LoadModule(const fs::path& path) {
   static std::mutex mutex;
   static std::set<void*> loaded;
@@ -32,12 +43,16 @@ void LoadModule(const fs::path& path) {
 }
 
 void LoadOwnModule(const std::string& name) {
-  static const char kAnchor = 0;
-  Dl_info self{};
-  if (dladdr(&kAnchor, &self) == 0) FailRun("cannot find the folder of Lamina's own library");
-  const fs::path path = fs::path(self.dli_fname).parent_path() / "lamina" / (name + ".so");
+  const fs::path path = OwnModulePath(name);
   if (!fs::exists(path)) Fail("this Lamina was built without its {} module", name);
   At("its " + name + " module does not load", [&] { LoadModule(path); });
+}
+
+void LoadCudaModule() {
+  const std::optional<GpuSpec> emulated = EmulatedGpu();
+  const std::string older =
+      emulated ? fmt::format("cuda_compute{}", CodePathOf(emulated->capability)) : "";
+  LoadOwnModule(emulated && fs::exists(OwnModulePath(older)) ? older : "cuda");
 }
 
 }  // namespace lamina

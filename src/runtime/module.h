@@ -8,6 +8,7 @@
 
 #include "lamina/device.h"
 #include "lamina/registry.h"
+#include "runtime/gpu_spec.h"
 
 namespace lamina {
 
@@ -19,7 +20,11 @@ class Backend : public Component {
   // Throws Error, with the reason, if that device cannot be used.
   virtual Device& Open(int index) = 0;
   virtual int Count() = 0;
+  // Of a device that Open gave.
+  virtual const GpuSpec& SpecOf(Device& device) = 0;
 };
+
+const GpuSpec& GpuSpecOf(Device& gpu);
 
 // Those that this process can see; 0 if it cannot use any.
 int CountGpus();
@@ -35,6 +40,9 @@ std::vector<std::filesystem::path> LoadedPlugins();
 // Loads one of the modules that were built with this library: "cuda", "cudnn", "nccl", "onednn",
 // "mpi".
 void LoadOwnModule(const std::string& name);
+
+// Loads "cuda", or the build of it that holds the PTX of an older card that is being emulated.
+void LoadCudaModule();
 
 // The name under which the cuDNN or oneDNN module registers its variant of a layer type.
 inline std::string LibraryVariant(const std::string& type) { return "(library) " + type; }

@@ -15,12 +15,16 @@ namespace {
 bool HasNvidiaDriver() { return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
 
 std::unique_ptr<Backend> GpuBackend() {
-  if (!HasNvidiaDriver()) Fail("no NVIDIA driver is installed (libcuda.so.1 was not found)");
-  LoadOwnModule("cuda");
+  if (Registry::Global().Find<Backend>("gpu", DeviceKind::kGpu) == nullptr) {
+    if (!HasNvidiaDriver()) Fail("no NVIDIA driver is installed (libcuda.so.1 was not found)");
+    LoadCudaModule();
+  }
   return Registry::Global().Create<Backend>("gpu", DeviceKind::kGpu);
 }
 
 }  // namespace
+
+const GpuSpec& GpuSpecOf(Device& gpu) { return GpuBackend()->SpecOf(gpu); }
 
 int CountGpus() {
   try {
@@ -44,6 +48,7 @@ std::vector<int> GpusIn(std::string_view device) {
 }
 
 Device& OpenDevice(const std::string& name) {
+  EmulatedGpu();  // A wrong name is an error on every device, and no reason to use the CPU.
   if (name == "cpu" || (name == "auto" && !HasNvidiaDriver())) return Cpu();
   const std::vector<int> cards = GpusIn(name == "auto" ? "gpu" : name);
   if (cards.size() > 1)

@@ -46,13 +46,11 @@ std::optional<int32_t> VocabularyOf(const NetSpec& net, const LayerSpec& input) 
   return least;
 }
 
-// Whole batches, and as many rows as a small data set has, so that caches see what they would.
-int64_t RowCount(const NetSpec& net, const std::vector<DataSpec>& rows) {
-  constexpr int64_t kUsualRows = 61440;
+int64_t RowCount(const NetSpec& net, const std::vector<DataSpec>& rows, int64_t wanted) {
   constexpr int64_t kMostBytes = 256 << 20;
   const StoreProto& store = net.Inputs().front()->conf.store_conf();
   const int64_t batch = store.batchsize_size() > 0 ? store.batchsize(0) : 1;
-  int64_t count = kUsualRows;
+  int64_t count = std::max(wanted, batch);
   for (const DataSpec& row : rows) count = std::min(count, kMostBytes / row.features.bytes());
   return count < batch ? std::max<int64_t>(count, 1) : count / batch * batch;
 }
@@ -102,7 +100,7 @@ Blob RandomLabels(const LayerSpec& reader, const Shape& scores,
 
 }  // namespace
 
-std::vector<Dataset> SyntheticData(const Job& unchecked) {
+std::vector<Dataset> SyntheticData(const Job& unchecked, int64_t wanted_rows) {
   Job job = Validated(unchecked);
   job.proto().clear_precision();  // Only shapes are wanted of the planning here.
   PlanOptions options = OptionsFor(job, Cpu());
@@ -112,7 +110,7 @@ std::vector<Dataset> SyntheticData(const Job& unchecked) {
   std::vector<DataSpec> rows;
   rows.reserve(inputs.size());
   for (const LayerSpec* input : inputs) rows.push_back(RowSpec(*input, options.setting));
-  const int64_t count = RowCount(net, rows);
+  const int64_t count = RowCount(net, rows, wanted_rows);
   std::map<int, DataSpec> specs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     specs[inputs[i]->index] = {WithRows(rows[i], count).features};

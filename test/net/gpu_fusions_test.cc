@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "runtime/module.h"
 #include "support/fixtures.h"
 #include "train/worker.h"
 
@@ -34,6 +35,7 @@ struct Case {
   std::string layers{};
   std::string updater = "type: kSGD momentum: 0.5 learning_rate { base_lr: 0.02 }";
   int count = 0;
+  int64_t hidden = 0;  // Of its recurrent layer.
 
   void Add(const std::string& settings) {
     layers += fmt::format("layer {{ name: 'l{}' type: {} }}\n", ++count, settings);
@@ -54,12 +56,14 @@ struct Trained {
   NamedBlobs start, end;
   Scores scores;
   std::multiset<std::string> paths;  // The fusions, and what the later passes did.
+  std::vector<std::string> params;   // In the order of their layers.
 };
 
 // The second epoch starts after a short batch. All but the first step are captured.
 Trained TrainCase(const Case& each, const std::string& precision, const std::string& disabled,
-                  int steps = 5) {
+                  int steps = 5, const std::function<void(JobProto&)>& change = {}) {
   Job job = Job::FromText(each.Text(), "case.conf");
+  if (change) change(job.proto());
   job.Set("precision=" + precision);
   job.Set("disable_pass=" + disabled);
   const int64_t rows = 2 * each.batch + (each.batch + 1) / 2;
@@ -73,6 +77,7 @@ Trained TrainCase(const Case& each, const std::string& precision, const std::str
   planned.params().Initialize();
   const auto weights = [&] { return planned.params().Named(planned.params().values().To(Cpu())); };
   Trained trained;
+  for (const Param& param : planned.params().params()) trained.params.push_back(param.name);
   trained.start = weights();
   Worker(planned).Train(0, steps);
   EXPECT_FALSE(planned.updater().FirstBadStep());
@@ -86,36 +91,74 @@ Trained TrainCase(const Case& each, const std::string& precision, const std::str
   return trained;
 }
 
-// The distance between two runs' weights, as a share of how far they moved.
-double Drift(const Trained& one, const Trained& other) {
-  double apart = 0;
-  double moved = 0;
-  for (const auto& [name, blob] : one.end) {
-    const auto start = one.start.at(name).span<float>();
-    const auto end = blob.span<float>();
-    const auto others = other.end.at(name).span<float>();
-    for (size_t i = 0; i < end.size(); ++i) {
-      apart += std::pow(end[i] - others[i], 2);
-      moved += std::pow(end[i] - start[i], 2);
-    }
+// The error of one tensor's update, relative to the size of that update. A gradient that is zero or
+// doubled gives about 1. Each step rounds the fp32 weights, and that much error is allowed anyway.
+double RelativeError(const Trained& actual, const Trained& expected, const std::string& name) {
+  constexpr double kRounding = 0x1p-22;
+  const auto start = expected.start.at(name).span<float>();
+  const auto wanted = expected.end.at(name).span<float>();
+  const auto got = actual.end.at(name).span<float>();
+  double error = 0;
+  double update = 0;
+  double size = 0;
+  for (size_t i = 0; i < start.size(); ++i) {
+    error += std::pow(got[i] - wanted[i], 2);
+    update += std::pow(wanted[i] - start[i], 2);
+    size += std::pow(start[i], 2);
   }
-  return std::sqrt(apart / moved);
+  const double excess = std::sqrt(error) - kRounding * std::sqrt(size);
+  return excess <= 0 ? 0 : excess / std::sqrt(update);
 }
+
+testing::AssertionResult UpdatesAlike(const Trained& actual, const Trained& expected,
+                                      double bound) {
+  for (const std::string& name : expected.params) {
+    if (const double error = RelativeError(actual, expected, name); !(error < bound))
+      return testing::AssertionFailure() << name << " has a relative error of " << error;
+  }
+  return testing::AssertionSuccess();
+}
+
+double BoundFor(const std::string& precision) { return precision == "kTF32" ? 0.1 : 0.3; }
+
+constexpr const char* kEveryFastPath = "fuse,branch,capture,libraries";
 
 // Returns the paths that the fast net took.
 std::multiset<std::string> ExpectSameAsPlain(const Case& each, const std::string& rounded) {
   SCOPED_TRACE(each.row.ToString() + " " + each.Text());
-  const Trained plain = TrainCase(each, "kFP32", "fuse,branch,capture,libraries");
+  const Trained plain = TrainCase(each, "kFP32", kEveryFastPath);
   const Trained fast = TrainCase(each, "kFP32", "");
   EXPECT_TRUE(Near(fast.end, plain.end, 1e-5));
-  EXPECT_LT(Drift(fast, plain), 1e-3);
+  EXPECT_TRUE(UpdatesAlike(fast, plain, 1e-3));
   for (const auto& [name, value] : plain.scores.values)
     EXPECT_NEAR(fast.scores.values.at(name), value, 1e-5) << name;
   const Trained coarse = TrainCase(each, rounded, "");
-  EXPECT_LT(Drift(coarse, plain), rounded == "kTF32" ? 0.1 : 0.3);
+  EXPECT_TRUE(UpdatesAlike(coarse, plain, BoundFor(rounded))) << rounded;
   // Kernels that overlap must give the bits of those that take turns.
   EXPECT_TRUE(Near(coarse.end, TrainCase(each, rounded, "capture").end, 0));
   return fast.paths;
+}
+
+// With SGD, scaling a param's learning rate is the same as scaling its gradient. A scale of exactly
+// 0 would freeze the param, and so take its layer off the fused path.
+void ExpectWrongGradientsToBeCaught(const Case& each, const std::string& precision, size_t params) {
+  SCOPED_TRACE(precision + " " + each.Text());
+  const Trained plain = TrainCase(each, "kFP32", kEveryFastPath);
+  ASSERT_GE(plain.params.size(), params);
+  std::map<int, int> seen;  // The params of each layer so far.
+  for (const std::string& name : std::span(plain.params).first(params)) {
+    const int layer = std::stoi(name.substr(1));
+    const int position = seen[layer]++;
+    for (const float factor : {1e-20F, 2.0F}) {
+      const Trained wrong = TrainCase(each, precision, "", 5, [&](JobProto& job) {
+        LayerProto& conf = *job.mutable_neuralnet()->mutable_layer(layer);
+        while (conf.param_size() <= position) conf.add_param();
+        conf.mutable_param(position)->set_lr_scale(factor);
+      });
+      EXPECT_GT(RelativeError(wrong, plain, name), 2 * BoundFor(precision))
+          << name << " times " << factor;
+    }
+  }
 }
 
 Case RandomMlp(uint64_t seed) {
@@ -194,9 +237,11 @@ Case RandomFirstConvolution(uint64_t seed) {
 Case RandomResidualNet(uint64_t seed) {
   Draws draw(seed);
   Case net{{3, draw.Between(6, 20), draw.Between(6, 20)}, draw.Between(4, 24), 4};
-  const std::string convolution = fmt::format(
-      "kConvolution convolution_conf {{ num_filters: {} pad: 1 }}", 8 * draw.Between(2, 5));
-  net.Add(convolution);
+  const std::string start = fmt::format("kConvolution convolution_conf {{ num_filters: {} pad: 1",
+                                        8 * draw.Between(2, 5));
+  net.Add(start + " }");
+  // A batch norm cancels the bias before it, whose gradient would be nothing but rounding errors.
+  const std::string convolution = start + " bias_term: false }";
   for (int block = 0; block < 2; ++block) {
     const int input = net.count;
     for (const std::string& layer :
@@ -214,6 +259,7 @@ Case RandomResidualNet(uint64_t seed) {
 Case Recurrent(bool gru, int64_t hidden, int64_t batch, int64_t steps, const std::string& more = "",
                bool initial = false) {
   Case net{{steps, 6}, batch, 4};
+  net.hidden = hidden;
   if (initial) net.AddProduct(hidden);
   net.Add(fmt::format("{}_conf {{ dim_hidden: {} {} }} {}", gru ? "kGRU gru" : "kLSTM lstm", hidden,
                       more, initial ? "srclayers: ['data', 'l1']" : ""));
@@ -231,11 +277,26 @@ Case RandomRecurrent(uint64_t seed) {
   return Recurrent(seed % 2 == 0, hidden, batch, steps, more, draw.OneIn(3));
 }
 
-using FusedOnGpu = GpuTest;
+class FusedOnGpu : public GpuTest {
+ protected:
+  // A card before Ampere has no fused kernels, and its plain path is held to the same bounds.
+  bool fuses() const { return GpuSpecOf(gpu()).has_ampere_kernels(); }
+
+  // Whether a layer is fused depends on how many multiprocessors there are, and on their shared
+  // memory. One of 64 features and 64 rows fits every card, and all cases here fit an H100.
+  void ExpectFusedRecurrence(const Case& each, const std::string& rounded) const {
+    const bool fused = ExpectSameAsPlain(each, rounded).contains("fuse_recurrence");
+    const GpuSpec& card = GpuSpecOf(gpu());
+    const bool small = each.hidden <= 64 && each.batch <= 64;
+    if (!fuses() || small || (card.multiprocessors >= 132 && card.shared_bytes >= 227 << 10)) {
+      EXPECT_EQ(fused, fuses()) << each.Text();
+    }
+  }
+};
 
 TEST_F(FusedOnGpu, MlpsOfRandomShapes) {
   for (uint64_t seed = 0; seed < 45; ++seed)
-    EXPECT_TRUE(ExpectSameAsPlain(RandomMlp(seed), "kTF32").contains("fuse_mlp")) << seed;
+    EXPECT_EQ(ExpectSameAsPlain(RandomMlp(seed), "kTF32").contains("fuse_mlp"), fuses()) << seed;
 }
 
 // Large tiles with and without clusters, rows that are not aligned, a last layer that no block can
@@ -243,7 +304,7 @@ TEST_F(FusedOnGpu, MlpsOfRandomShapes) {
 TEST_F(FusedOnGpu, MlpsOfEachKernel) {
   for (const Case& mlp : {Mlp({784, 256, 128, 10}, 128), Mlp({900, 1500, 1001, 7}, 70),
                           Mlp({300, 1024, 700, 1000}, 330), Mlp({5, 40, 3}, 1024)})
-    EXPECT_EQ(ExpectSameAsPlain(mlp, "kTF32").count("fuse_mlp"), 1);
+    EXPECT_EQ(ExpectSameAsPlain(mlp, "kTF32").count("fuse_mlp"), fuses() ? 1 : 0);
 }
 
 // Their gradients also take the kernel for tall matrices.
@@ -255,16 +316,13 @@ TEST_F(FusedOnGpu, FirstConvolutionsOfRandomShapes) {
   for (uint64_t seed = 0; seed < 24; ++seed) {
     const auto paths = ExpectSameAsPlain(RandomFirstConvolution(seed),
                                          std::vector{"kTF32", "kBF16", "kFP16"}[seed % 3]);
-    EXPECT_TRUE(paths.contains("fuse_convolution")) << seed;
+    EXPECT_EQ(paths.contains("fuse_convolution"), fuses()) << seed;
   }
 }
 
 TEST_F(FusedOnGpu, RecurrentLayersOfRandomShapes) {
-  for (uint64_t seed = 0; seed < 24; ++seed) {
-    const auto paths =
-        ExpectSameAsPlain(RandomRecurrent(seed), std::vector{"kTF32", "kBF16", "kFP16"}[seed % 3]);
-    EXPECT_TRUE(paths.contains("fuse_recurrence")) << seed;
-  }
+  for (uint64_t seed = 0; seed < 24; ++seed)
+    ExpectFusedRecurrence(RandomRecurrent(seed), std::vector{"kTF32", "kBF16", "kFP16"}[seed % 3]);
 }
 
 // On an H100: wide tiles and narrow ones, with shared memory all but full.
@@ -272,8 +330,7 @@ TEST_F(FusedOnGpu, RecurrentLayersOfEachKernel) {
   for (const Case& each : {Recurrent(true, 512, 64, 20), Recurrent(false, 301, 70, 5, "", true),
                            Recurrent(false, 512, 60, 6), Recurrent(true, 601, 13, 4, "", true),
                            Recurrent(true, 1024, 7, 4), Recurrent(false, 12, 1100, 4)}) {
-    for (const char* rounded : {"kTF32", "kBF16"})
-      EXPECT_TRUE(ExpectSameAsPlain(each, rounded).contains("fuse_recurrence")) << each.Text();
+    for (const char* rounded : {"kTF32", "kBF16"}) ExpectFusedRecurrence(each, rounded);
   }
 }
 
@@ -292,6 +349,15 @@ TEST_F(FusedOnGpu, ResidualNetsAddAndBranch) {
   }
 }
 
+TEST_F(FusedOnGpu, AZeroOrDoubledGradientOfAnyTensorIsCaught) {
+  ExpectWrongGradientsToBeCaught(Mlp({784, 256, 128, 10}, 128), "kTF32", 6);
+  for (const char* precision : {"kTF32", "kBF16", "kFP16"}) {
+    ExpectWrongGradientsToBeCaught(RandomFirstConvolution(1), precision, 2);
+    ExpectWrongGradientsToBeCaught(Recurrent(true, 512, 64, 20), precision, 4);
+    ExpectWrongGradientsToBeCaught(Recurrent(false, 60, 30, 6), precision, 4);
+  }
+}
+
 // Little enough for compute-sanitizer's racecheck.
 TEST_F(FusedOnGpu, OneStepOfEachKernel) {
   for (const Case& each :
@@ -299,9 +365,8 @@ TEST_F(FusedOnGpu, OneStepOfEachKernel) {
         Mlp({4, 8, 3}, 1100), RandomFirstConvolution(0), RandomFirstConvolution(1),
         RandomResidualNet(0), Recurrent(true, 40, 11, 4, "", true), Recurrent(false, 21, 9, 4),
         Recurrent(false, 400, 9, 4)}) {
-    EXPECT_LT(Drift(TrainCase(each, "kTF32", "libraries", 1),
-                    TrainCase(each, "kFP32", "fuse,libraries", 1)),
-              0.1)
+    EXPECT_TRUE(UpdatesAlike(TrainCase(each, "kTF32", "libraries", 1),
+                             TrainCase(each, "kFP32", "fuse,libraries", 1), BoundFor("kTF32")))
         << each.Text();
   }
 }

@@ -39,6 +39,10 @@ TEST_F(Gpu, TrainsInBf16CloseToFp32) {
   const NamedBlobs exact = WeightsOf(train("kFP32", 40).model);
   const TrainResult result = train("kBF16", 40);
   const NamedBlobs mixed = WeightsOf(result.model);
+  if (!gpu().Computes(DType::kBFloat16)) {  // The job then runs in fp32.
+    EXPECT_TRUE(Near(mixed, exact, 0));
+    return;
+  }
   EXPECT_EQ(mixed.at("fc1.weight").dtype(), DType::kFloat32);
   EXPECT_FALSE(Near(mixed, start, 0.2));
   EXPECT_FALSE(Near(mixed, exact, 1e-5));

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "runtime/convert.h"
+#include "runtime/gpu_spec.h"
 #include "support/fixtures.h"
 
 namespace lamina::test {
@@ -27,6 +28,32 @@ TEST(Blob, RefusesWhatDoesNotFit) {
   EXPECT_THAT(ErrorOf([&] { blob.CopyFrom(Blob({5})); }), Mentions("[3, 2]", "[5]"));
   EXPECT_THAT(ErrorOf([] { Shape({1 << 30, 1 << 30, 1 << 30}); }), HasSubstr("2^48"));
   EXPECT_THAT(ErrorOf([] { Shape({2, -1}); }), HasSubstr("negative"));
+}
+
+using Emulation = FolderTest;
+
+TEST_F(Emulation, AnUnknownCardIsAnErrorOnEveryDevice) {
+  WriteBytes("toy.conf", ToyJobText());
+  for (const std::string device : {"auto", "cpu", "gpu"}) {
+    const Outcome outcome =
+        Shell("LAMINA_EMULATE_GPU=rtx9999 lamina check toy.conf --device " + device);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.err, Mentions("rtx9999", "t4, a100, rtx3060, rtx4090, rtx5070"));
+  }
+}
+
+TEST_F(Emulation, NeedsACardThatIsNoSmaller) {
+  const GpuSpec l4{"L4", 89, 58, 101376, 1, int64_t{22} << 30};
+  EXPECT_THAT(ErrorOf([&] {
+                HeldTo(l4, {"wide", 89, 128, 101376});
+              }),
+              Mentions("128 multiprocessors", "L4 has only 58"));
+  EXPECT_THAT(ErrorOf([&] { HeldTo(l4, {"roomy", 80, 20, 166912}); }), HasSubstr("shared memory"));
+  EXPECT_THAT(ErrorOf([&] { HeldTo(l4, {"new", 120, 20, 101376}); }), HasSubstr("architecture"));
+  const GpuSpec held = HeldTo(l4, {"T4", 75, 40, 65536, 1, int64_t{30} << 30});
+  EXPECT_EQ(held.name, "T4, emulated on L4");
+  EXPECT_EQ(held.memory_bytes, l4.memory_bytes);
+  EXPECT_FALSE(held.has_ampere_kernels());
 }
 
 TEST(HalfTypes, RoundToNearestEven) {

@@ -1,10 +1,27 @@
 # A module, so that only a job on a GPU loads CUDA. Only kernels go through nvcc.
+option(LAMINA_EMULATION "Also build the PTX of older GPUs, for LAMINA_EMULATE_GPU to load" OFF)
+
+add_library(lamina_cuda_host OBJECT)
+lamina_add_folders(lamina_cuda_host .)
+target_link_libraries(lamina_cuda_host PUBLIC lamina lamina_internal CUDA::cublasLt ${CMAKE_DL_LIBS})
+set_target_properties(lamina_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
-lamina_add_module(cuda ${kernels})
-lamina_add_folders(lamina_cuda .)
-target_link_libraries(lamina_cuda PRIVATE CUDA::cublasLt CUDA::cudart_static ${CMAKE_DL_LIBS})
-target_compile_options(lamina_cuda PRIVATE
-  "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;-lineinfo>")
 # The exact forms are good to half a unit in the last place and not two, and would take most of its time.
 set_source_files_properties(mlp/gradient_update.cu PROPERTIES COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false")
+
+function(lamina_add_cuda_module name architectures)
+  add_library(lamina_${name}_kernels OBJECT ${kernels})
+  set_target_properties(lamina_${name}_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                                          CUDA_ARCHITECTURES "${architectures}")
+  target_link_libraries(lamina_${name}_kernels PRIVATE lamina lamina_internal)
+  target_compile_options(lamina_${name}_kernels PRIVATE --extended-lambda --expt-relaxed-constexpr ${ARGN})
+  lamina_add_module(${name})
+  target_link_libraries(lamina_${name} PRIVATE lamina_cuda_host lamina_${name}_kernels CUDA::cudart_static)
+endfunction()
+
+lamina_add_cuda_module(cuda "${CMAKE_CUDA_ARCHITECTURES}" -lineinfo)
+if(LAMINA_EMULATION)
+  lamina_add_cuda_module(cuda_compute75 75-virtual)
+  lamina_add_cuda_module(cuda_compute80 80-virtual)
+endif()

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <cstring>
+#include "backends/cuda/describe_gpu.h"
 #include "backends/cuda/kernels/kernels.h"
 #include "base/fail.h"
 #include "base/text.h"
@@ -25,8 +26,8 @@ class CudaBackend : public Backend {
  public:
   Device& Open(int index) override {
     static std::mutex mutex;
-    static std::map<int, CudaDevice*>
-        devices;  // Never destroyed, as the CUDA runtime may go first.
+    // The devices are never destroyed, as the CUDA runtime may go first.
+    static std::map<int, CudaDevice*> devices;
     const std::lock_guard lock(mutex);
     if (devices.contains(index)) return *devices[index];
     int count = 0;
@@ -35,13 +36,10 @@ class CudaBackend : public Backend {
     }
     if (index >= count) Fail("this machine has {}, counted from 0", Plural(count, "GPU"));
     auto device = std::make_unique<CudaDevice>(index);
-    if (device->architecture() == 0) {
-      const cudaDeviceProp& card = device->properties();
-      Fail("this build has no kernels for the {0}; build with -DCMAKE_CUDA_ARCHITECTURES={1}{2}",
-           card.name, card.major, card.minor);
-    }
     return *(devices[index] = device.release());
   }
+
+  const GpuSpec& SpecOf(Device& device) override { return cuda::SpecOf(device); }
 
   int Count() override {
     int count = 0;
@@ -53,8 +51,7 @@ class CudaBackend : public Backend {
 
 CudaDevice::CudaDevice(int index) : index_(index) {
   Check(cudaSetDevice(index), "cudaSetDevice");
-  Check(cudaGetDeviceProperties(&properties_, index), "cudaGetDeviceProperties");
-  architecture_ = ArchitectureOfKernels();
+  spec_ = DescribeGpu(index);
   stream_ = NewStream();
   side_stream_ = NewStream();
   meeting_ = NewEvent();
@@ -93,20 +90,26 @@ int64_t CudaDevice::AvailableBytes() {
   size_t available = 0;
   size_t total = 0;
   Check(cudaMemGetInfo(&available, &total), "cudaMemGetInfo");
-  return static_cast<int64_t>(available);
+  return std::min(static_cast<int64_t>(available), spec_.memory_bytes - allocated_bytes_);
 }
 
 std::shared_ptr<void> CudaDevice::Allocate(int64_t bytes) {
   stream();
   void* memory = nullptr;
-  const cudaError_t status = cudaMalloc(&memory, std::max<int64_t>(bytes, 1));
+  const cudaError_t status = bytes > spec_.memory_bytes - allocated_bytes_
+                                 ? cudaErrorMemoryAllocation
+                                 : cudaMalloc(&memory, std::max<int64_t>(bytes, 1));
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
     FailRun("{} is out of memory: {} more was needed, and {} is free", name(), FormatBytes(bytes),
             FormatBytes(AvailableBytes()));
   }
   Check(status, "cudaMalloc");
-  std::shared_ptr<void> owned(memory, Destroyer<cudaFree>());
+  allocated_bytes_ += bytes;
+  std::shared_ptr<void> owned(memory, [this, bytes](void* block) {
+    cudaFree(block);
+    allocated_bytes_ -= bytes;
+  });
   Zero(memory, bytes);
   return owned;
 }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <atomic>
+
 #include "backends/cuda/status.h"
+#include "runtime/gpu_spec.h"
 
 namespace lamina::cuda {
 
@@ -11,9 +14,9 @@ class CudaDevice final : public Device {
 
   DeviceKind kind() const override { return DeviceKind::kGpu; }
   std::string name() const override { return "gpu:" + std::to_string(index_); }
-  std::string description() const override { return properties_.name; }
+  std::string description() const override { return spec_.name; }
   bool Computes(DType dtype) const override {
-    return dtype != DType::kBFloat16 || properties_.major >= 8;
+    return dtype != DType::kBFloat16 || spec_.has_tf32_and_bf16();
   }
   int64_t AvailableBytes() override;
   std::shared_ptr<void> Allocate(int64_t bytes) override;
@@ -27,16 +30,7 @@ class CudaDevice final : public Device {
   // Also makes this the calling thread's current device.
   void* stream() override;
 
-  const cudaDeviceProp& properties() const { return properties_; }
-
-  // The architecture that the kernels in use were compiled for: 90 for Hopper. It may be older
-  // than the card, and is 0 if the build has none that it can run.
-  int architecture() const { return architecture_; }
-  int multiprocessors() const { return properties_.multiProcessorCount; }
-  // The dynamic shared memory that a block may ask for, which leaves room for a little static.
-  int most_shared_bytes() const {
-    return static_cast<int>(properties_.sharedMemPerBlockOptin) - 2048;
-  }
+  const GpuSpec& spec() const { return spec_; }
   bool capturing() const { return capturing_; }
 
   // As in Operators. Only a captured graph has the second branch.
@@ -50,8 +44,8 @@ class CudaDevice final : public Device {
 
  private:
   int index_;
-  cudaDeviceProp properties_{};
-  int architecture_ = 0;
+  GpuSpec spec_;
+  std::atomic<int64_t> allocated_bytes_ = 0;
   Owned<cudaStream_t, cudaStreamDestroy> stream_, side_stream_;
   Owned<cudaEvent_t, cudaEventDestroy> meeting_;
   std::shared_ptr<void> workspace_, side_workspace_;
@@ -59,5 +53,7 @@ class CudaDevice final : public Device {
   bool on_side_stream_ = false;
   bool forked_ = false;
 };
+
+inline const GpuSpec& SpecOf(Device& device) { return CudaDevice::Of(device).spec(); }
 
 }  // namespace lamina::cuda

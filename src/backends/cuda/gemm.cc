@@ -77,8 +77,7 @@ std::optional<CublasGemm> CublasGemm::Find(Device& device, const GemmShape& gemm
   const bool wide = dtype == DType::kFloat64;
   const cudaDataType type = CudaType(dtype);
   const cudaDataType master = CudaType(MasterType(dtype));
-  const bool tf32 =
-      options.tf32 && dtype == DType::kFloat32 && CudaDevice::Of(device).properties().major >= 8;
+  const bool tf32 = options.tf32 && dtype == DType::kFloat32 && SpecOf(device).has_tf32_and_bf16();
   const cublasComputeType_t narrow = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   CublasGemm plan;
   cublasLtMatmulDesc_t operation = nullptr;

@@ -85,7 +85,8 @@ class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
     const bool trains = net.phase() == Phase::kTrain;
     device_ = &net.device();
     dtype_ = net.dtype();
-    options_ = {.tensor_cores = net.allows_tf32() || !IsFullPrecision(dtype_),
+    options_ = {.tensor_cores = (net.allows_tf32() && GpuSpecOf(*device_).has_tf32_and_bf16()) ||
+                                !IsFullPrecision(dtype_),
                 .most_bytes = int64_t{conf.convolution_conf().workspace_byte_limit()} << 20,
                 .prefers_tensor_cores = groups_ == 1};
     if (largest <= kMostElements) forward_ = Find(kForward);

@@ -23,8 +23,8 @@ struct Columns {
         tiles(static_cast<int>(CeilDiv(channels / pack, across))),
         parts(static_cast<int>(std::clamp<int64_t>(
             CeilDiv(all_lines, 4 * kBlock / across), 1,
-            std::clamp<int64_t>(kBlocksTogether * CudaDevice::Of(device).multiprocessors() / tiles,
-                                1, most_parts)))) {}
+            std::clamp<int64_t>(kBlocksTogether * SpecOf(device).multiprocessors / tiles, 1,
+                                most_parts)))) {}
 
   Grid grid() const { return {int64_t{tiles} * parts, {across, kBlock / across}}; }
 

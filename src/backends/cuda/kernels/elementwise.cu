@@ -1,3 +1,4 @@
+#include "backends/cuda/describe_gpu.h"
 #include "backends/cuda/kernels/map.cuh"
 #include "runtime/step_random.h"
 
@@ -62,12 +63,7 @@ __global__ void Nothing() {}
 
 }  // namespace
 
-int ArchitectureOfKernels() {
-  cudaFuncAttributes attributes{};
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, Nothing);
-  cudaGetLastError();
-  return status == cudaSuccess ? attributes.ptxVersion : 0;
-}
+const void* EmptyKernel() { return reinterpret_cast<const void*>(Nothing); }
 
 void Convert(const Blob& from, const Blob& to) {
   DispatchFloating(from.dtype(), [&]<class From>() {

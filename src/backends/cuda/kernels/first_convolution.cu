@@ -73,8 +73,7 @@ struct Bands {
   int bytes() const { return 4 * (frame() + 2 * frame_size()); }
 
   Grid grid(Device& device) const {
-    return {std::min(count, kBlocksTogether * CudaDevice::Of(device).multiprocessors()), kBlock, 1,
-            bytes()};
+    return {std::min(count, kBlocksTogether * SpecOf(device).multiprocessors), kBlock, 1, bytes()};
   }
 
   Axis y, x;
@@ -311,12 +310,12 @@ bool FirstConvolution::Fits(Device& device) const {
   const auto is_short = [](const Slide& s) {
     return s.in + 2 * s.pad <= kLongest && s.stride <= kLongest && s.dilation <= kLongest;
   };
-  const CudaDevice& card = CudaDevice::Of(device);
-  return card.architecture() >= 80 && is_short(window.y) && is_short(window.x) &&
+  const GpuSpec& card = SpecOf(device);
+  return card.has_ampere_kernels() && is_short(window.y) && is_short(window.x) &&
          window.images < 1 << 20 &&
          CeilDiv(filters, kSide) * CeilDiv(patch() + 1, kSide) <= kWarps &&
          pool_height * pool_width < kNoArgmax && window.channels <= 8 &&
-         Bands(*this).bytes() <= card.most_shared_bytes();
+         Bands(*this).bytes() <= card.dynamic_shared_bytes();
 }
 
 int64_t FirstConvolution::GradientScratchFloats(Device& device) const {

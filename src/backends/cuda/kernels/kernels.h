@@ -11,9 +11,6 @@
 
 namespace lamina::cuda {
 
-// As CudaDevice::architecture, for the current device.
-int ArchitectureOfKernels();
-
 // Copies a few bytes from the host, which may change them at once: they travel as a kernel's
 // argument. cudaMemcpyAsync makes no such promise.
 inline constexpr int64_t kMostPosted = 2048;

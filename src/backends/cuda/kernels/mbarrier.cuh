@@ -12,6 +12,14 @@
 #define LAMINA_ON_HOPPER(...)
 #endif
 
+// A TMA copy's destination is the block's own shared memory. sm_120 has no instruction for the
+// cluster form, and calls a driver routine that reserves much memory. The other form needs PTX 8.6.
+#if CUDART_VERSION >= 12080
+#define LAMINA_TMA_DESTINATION "shared::cta"
+#else
+#define LAMINA_TMA_DESTINATION "shared::cluster"
+#endif
+
 namespace lamina::cuda {
 
 // It lives in shared memory. A phase ends when all who were to announce bytes have, and those bytes
@@ -49,11 +57,11 @@ class MBarrier {
 
   // The map's box at (row, column), with zeros for all that is outside the matrix.
   __device__ void FetchBox(const CUtensorMap* map, int row, int column, float* to) {
-    LAMINA_ON_HOPPER(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, "
-        "{%2, %3}], [%4];" ::"r"(SharedAddress(to)),
-        "l"(map), "r"(column), "r"(row), "r"(SharedAddress(this))
-        : "memory");
+    LAMINA_ON_HOPPER("cp.async.bulk.tensor.2d." LAMINA_TMA_DESTINATION
+                     ".global.mbarrier::complete_tx::bytes [%0], [%1, "
+                     "{%2, %3}], [%4];" ::"r"(SharedAddress(to)),
+                     "l"(map), "r"(column), "r"(row), "r"(SharedAddress(this))
+                     : "memory");
   }
 
   // Writes to the same place as `to` in another block of the cluster, and tells that one's barrier.

@@ -201,7 +201,7 @@ struct Tiling {
 };
 
 // A wide tile reads less in each step, and a narrow one keeps half the weights.
-std::optional<Tiling> TilingOf(const Recurrence& task, const CudaDevice& card) {
+std::optional<Tiling> TilingOf(const Recurrence& task, const GpuSpec& card) {
   const int gates = GatesOf(task.cell);
   const int64_t element = SizeOf(task.dtype);
   for (const int features : {kWide, kNarrow}) {
@@ -210,10 +210,10 @@ std::optional<Tiling> TilingOf(const Recurrence& task, const CudaDevice& card) {
     const int64_t blocks = team * CeilDiv(task.rows, rows);
     const int64_t bytes = std::max(SharedBytes(gates * features, task.hidden, rows, element),
                                    SharedBytes(features, gates * task.hidden, rows, element));
-    if (blocks > card.multiprocessors() || bytes > card.most_shared_bytes()) continue;
+    if (blocks > card.multiprocessors || bytes > card.dynamic_shared_bytes()) continue;
     return Tiling{features,
                   static_cast<int>(team),
-                  {.blocks = blocks, .shared_bytes = static_cast<int>(bytes), .together = true}};
+                  {.blocks = blocks, .shared_bytes = static_cast<int>(bytes), .cooperative = true}};
   }
   return std::nullopt;
 }
@@ -221,7 +221,7 @@ std::optional<Tiling> TilingOf(const Recurrence& task, const CudaDevice& card) {
 template <class Form>
 void LaunchSteps(const Recurrence& task, const CellBlobs& blobs, const Blob& weight,
                  const Blob& counters) {
-  const Tiling tiling = TilingOf(task, CudaDevice::Of(weight.device())).value();
+  const Tiling tiling = TilingOf(task, SpecOf(weight.device())).value();
   const auto aligned = [](const Blob& blob) { return Misalignment(blob.raw()) == 0; };
   const Sizes sizes{
       static_cast<int>(task.rows),
@@ -252,9 +252,9 @@ bool Recurrence::Fits(Device& device) const {
   // Beyond this, cuBLASLt's 16-bit products win, though they take a launch for each step.
   constexpr int64_t kMostGatesIn16Bits = 1536;
   if (!IsFullPrecision(dtype) && GatesOf(cell) * hidden > kMostGatesIn16Bits) return false;
-  const CudaDevice& card = CudaDevice::Of(device);
-  return card.architecture() >= 80 && card.properties().cooperativeLaunch != 0 &&
-         dtype != DType::kFloat64 && TilingOf(*this, card).has_value();
+  const GpuSpec& card = SpecOf(device);
+  return card.has_ampere_kernels() && card.has_cooperative_launch && dtype != DType::kFloat64 &&
+         TilingOf(*this, card).has_value();
 }
 
 BlobSpec Recurrence::ScratchSpec() const {

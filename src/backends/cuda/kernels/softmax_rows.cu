@@ -163,8 +163,9 @@ bool SoftmaxOfRows(Device& device, const SoftmaxBlobs<T>& blobs) {
   const auto clustered = RowsKernel<T, kGradient, Span::kCluster>;
   const int64_t needed = threads_in(Span::kBlock);
   int blocks = 1;
-  if (needed > 512 && CudaDevice::Of(device).architecture() >= 90) {
-    blocks = std::min<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(needed, kBlock)), kLargestCluster);
+  if (needed > 512) {
+    blocks = std::min<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(needed, kBlock)),
+                               std::min(kLargestCluster, SpecOf(device).largest_cluster));
   }
   if (needed > 1024 * blocks) return false;
   const int threads = RoundUp(CeilDiv(needed, blocks), kWarp);

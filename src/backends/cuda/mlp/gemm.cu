@@ -7,6 +7,9 @@ namespace lamina::cuda::mlp {
 namespace {
 
 constexpr int kLargestCluster = 8;
+// Panels in flight. The short ring fits the 99 kB that a block may have on consumer cards.
+constexpr int kLongRing = 5;
+constexpr int kShortRing = 4;
 
 template <bool kForward>
 constexpr Lies kWeightLies = kForward ? Lies::kAlong : Lies::kAcross;
@@ -45,7 +48,8 @@ class SplitKBuffer {
     LAMINA_ON_HOPPER("barrier.cluster.wait;" ::: "memory");
   }
 
-  __device__ void Exchange(const Tile<kSide>& tile) const {
+  template <int kRing>
+  __device__ void Exchange(const Tile<kSide, kRing>& tile) const {
     if (clustered() && threadIdx.x == 0) {
       const int rows = min(a_.rows_each.value(), kSide - split_ * a_.rows_each.value());
       barrier().Announce(4 * kSide * max(rows, 0) * a_.splits.value());
@@ -82,14 +86,14 @@ class SplitKBuffer {
   float* sums_;
 };
 
-template <int kSide, bool kForward>
+template <int kSide, int kRing, bool kForward>
 __global__ void __launch_bounds__(kBlock, 2)
     GemmKernel(DependentLaunch dependency, const __grid_constant__ Arguments a) {
   const Stage& stage = a.stage;
   float* shared = SharedFloats();
   const int split = blockIdx.x % a.splits;
   const SplitKBuffer<kSide> partials(a, split, shared);
-  const Tile<kSide> tile(shared + partials.kFloats);
+  const Tile<kSide, kRing> tile(shared + partials.kFloats);
   const int top = blockIdx.x / a.splits % a.tiles_down * kSide;
   const int left = blockIdx.x / a.splits / a.tiles_down * kSide;
   const int first_step = split * a.split_steps;
@@ -142,30 +146,42 @@ __global__ void __launch_bounds__(kBlock, 2)
 // The most blocks for each tile with which all clusters run at once, `together` blocks to a
 // multiprocessor. A cluster lies in one group of those. Cards of one model differ in their groups,
 // and must give the same bits, so this counts only what all of them have.
-int SplitsFor(const CudaDevice& card, int64_t tiles, int depth, int together) {
+int SplitsFor(const GpuSpec& card, int64_t tiles, int depth, int together) {
   constexpr int kLeastDepth = 128;
   constexpr int kLargestGroup = 18;
   constexpr int kUsualGroup = 16;
-  if (card.architecture() < 90) return 1;
-  const int groups = card.multiprocessors() / kLargestGroup;
-  auto splits = static_cast<int>(std::min<int64_t>(kLargestCluster, CeilDiv(depth, kLeastDepth)));
+  const int groups = card.multiprocessors / kLargestGroup;
+  auto splits = static_cast<int>(std::min<int64_t>(std::min(kLargestCluster, card.largest_cluster),
+                                                   CeilDiv(depth, kLeastDepth)));
   while (splits > 1 && groups * (together * kUsualGroup / splits) < tiles) --splits;
   return splits;
 }
 
-template <bool kForward>
-void Multiply(const Batch& batch, const Stage& stage, SourceGradient dx) {
-  const CudaDevice& card = CudaDevice::Of(*batch.device);
+template <int kSide, int kRing>
+constexpr int SharedBytes(int steps = kRing) {
+  return 4 * (Tile<kSide, kRing>::Floats(steps) + SplitKBuffer<kSide>::kFloats);
+}
+
+template <int kRing>
+bool HasRoomForRing(const GpuSpec& card) {
+  return std::max(SharedBytes<32, kRing>(), SharedBytes<64, kRing>()) <=
+         card.dynamic_shared_bytes();
+}
+
+template <int kRing, bool kForward>
+void LaunchGemm(const Batch& batch, const Stage& stage, SourceGradient dx) {
+  const GpuSpec& card = SpecOf(*batch.device);
   const int width = kForward ? stage.out : stage.in;
   const int depth = kForward ? stage.in : stage.out;
-  // Large tiles read less, and small ones wait less.
+  // Large tiles read less, and small ones wait less. Only split-K lets large ones fill the card.
   const bool large = int64_t{batch.rows} * width * depth > 1 << 26;
-  DispatchSide(large && batch.rows > 32 && card.architecture() >= 90, [&]<int kSide>() {
+  DispatchSide(large && batch.rows > 32 && card.largest_cluster > 1, [&]<int kSide>() {
     const int64_t down = CeilDiv(batch.rows, kSide);
     const int64_t tiles = down * CeilDiv(width, kSide);
-    using T = Tile<kSide>;
+    using T = Tile<kSide, kRing>;
+    const int together = large && 2 * SharedBytes<kSide, kRing>() <= card.shared_bytes ? 2 : 1;
     const auto split_steps =
-        static_cast<int>(CeilDiv(T::Steps(depth), SplitsFor(card, tiles, depth, large ? 2 : 1)));
+        static_cast<int>(CeilDiv(T::Steps(depth), SplitsFor(card, tiles, depth, together)));
     const auto splits = static_cast<int>(CeilDiv(T::Steps(depth), split_steps));
     const Matrix left{kForward ? stage.x : stage.dz, kForward ? stage.in : stage.dz_ld(),
                       batch.rows, depth};
@@ -181,13 +197,25 @@ void Multiply(const Batch& batch, const Stage& stage, SourceGradient dx) {
                               Divisor(splits),
                               split_steps,
                               Divisor(CeilDiv(kSide, splits))};
-    const int floats = T::Floats(split_steps) + SplitKBuffer<kSide>::kFloats;
-    Launch(GemmKernel<kSide, kForward>, *batch.device, {tiles * splits, kBlock, splits, 4 * floats},
-           arguments);
+    Launch(GemmKernel<kSide, kRing, kForward>, *batch.device,
+           {tiles * splits, kBlock, splits, SharedBytes<kSide, kRing>(split_steps)}, arguments);
   });
 }
 
+template <bool kForward>
+void Multiply(const Batch& batch, const Stage& stage, SourceGradient dx) {
+  HasRoomForRing<kLongRing>(SpecOf(*batch.device))
+      ? LaunchGemm<kLongRing, kForward>(batch, stage, dx)
+      : LaunchGemm<kShortRing, kForward>(batch, stage, dx);
+}
+
 }  // namespace
+
+// The kernel for the gradients needs less shared memory than these, and the head takes what there
+// is.
+bool RunsOn(const GpuSpec& card) {
+  return card.has_ampere_kernels() && HasRoomForRing<kShortRing>(card);
+}
 
 void Forward(const Batch& batch, const Stage& stage) { Multiply<true>(batch, stage, {}); }
 

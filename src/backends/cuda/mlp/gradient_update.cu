@@ -199,7 +199,7 @@ void GradientsAndUpdate(const Batch& batch, std::span<const Stage> stages,
   int64_t small_tiles = 0;
   for (const Stage& stage : stages) small_tiles += CeilDiv(stage.in, 32) * CeilDiv(stage.out, 32);
   // An exact product leaves no registers for a large tile.
-  DispatchSide(!batch.tf32x3 && small_tiles > 6 * CudaDevice::Of(*batch.device).multiprocessors(),
+  DispatchSide(!batch.tf32x3 && small_tiles > 6 * SpecOf(*batch.device).multiprocessors,
                [&]<int kSide>() { LaunchGradientUpdate<kSide>(batch, stages, targets, update); });
 }
 

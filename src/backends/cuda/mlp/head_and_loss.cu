@@ -281,7 +281,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 }  // namespace
 
 int HeadLength(Device& device, std::span<const Stage> stages) {
-  const int most = CudaDevice::Of(device).most_shared_bytes();
+  const int most = SpecOf(device).dynamic_shared_bytes();
   int length = 0;
   while (length < std::ssize(stages) && 4 * Layout(stages.last(length + 1)).floats <= most)
     ++length;

@@ -7,6 +7,7 @@
 #include "lamina/random.h"
 #include "ops/operators.h"
 #include "ops/update.h"
+#include "runtime/gpu_spec.h"
 
 namespace lamina::cuda::mlp {
 
@@ -51,6 +52,9 @@ struct Batch {
   bool tf32x3;  // As in WarpSums.
   const StepRecord* step;
 };
+
+// Whether the card has the instructions and the shared memory for these kernels.
+bool RunsOn(const GpuSpec& card);
 
 void Forward(const Batch& batch, const Stage& stage);
 void Backward(const Batch& batch, const Stage& stage, SourceGradient dx);

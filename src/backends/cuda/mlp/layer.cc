@@ -116,8 +116,7 @@ class MlpFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
     const Setting& setting = chain.entries[0].declared->setting;
-    if (chain.dtype != DType::kFloat32 || CudaDevice::Of(*setting.device).architecture() < 80)
-      return {};
+    if (chain.dtype != DType::kFloat32 || !RunsOn(SpecOf(*setting.device))) return {};
     Design design;
     int count = 0;
     while (const int taken = AddStage(chain, count, design)) count += taken;

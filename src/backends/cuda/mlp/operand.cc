@@ -15,7 +15,7 @@ Operand InBoxes(Device& device, const Matrix& matrix, int box_rows, int box_colu
       dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuTensorMapEncodeTiled"));
   Operand operand{.map = {}, .matrix = matrix, .mapped = false};
   const cuuint64_t ld = matrix.ld * sizeof(float);
-  if (CudaDevice::Of(device).architecture() < 90 || encode == nullptr ||
+  if (!SpecOf(device).has_tma || encode == nullptr ||
       (ld | reinterpret_cast<uintptr_t>(matrix.data)) % 16 != 0)
     return operand;
   const std::array size{static_cast<cuuint64_t>(matrix.columns),

@@ -12,7 +12,7 @@ enum class Lies { kAlong, kAcross };
 
 // The operands come in panels, through a ring in shared memory. Each warp has 32 x 32 sums and,
 // where that is more warps than the tile needs, a slice of each panel's depth.
-template <int kSide, int kRing = 5>
+template <int kSide, int kRing>
 class Tile {
  public:
   static constexpr int kFours = kSide * kSide / 4 / kBlock;  // That each thread has of the result.
@@ -20,7 +20,7 @@ class Tile {
 
   __host__ __device__ static int Steps(int depth) { return (depth + kDepth - 1) / kDepth; }
   // The shared memory that so many need.
-  static int Floats(int steps) { return kStepFloats * std::clamp(steps, 2, kRing); }
+  static constexpr int Floats(int steps) { return kStepFloats * std::clamp(steps, 2, kRing); }
   // The place in the tile of a thread's four number i.
   __device__ static int Row(int i) { return i * kRowsAtOnce + threadIdx.x / (kSide / 4); }
   __device__ static int Column() { return threadIdx.x % (kSide / 4) * 4; }
