@@ -25,5 +25,7 @@ ruff check --quiet
 ruff format --quiet --diff
 files '*.py' ':!test/' | xargs -0 mypy
 
+python scripts/check_structure.py
+
 say "clang-tidy"
 python scripts/tidy.py build "$CACHE/tidy"

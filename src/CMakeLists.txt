@@ -57,13 +57,20 @@ target_link_libraries(lamina PUBLIC protobuf::libprotobuf
                       PRIVATE $<BUILD_INTERFACE:lamina_internal> OpenMP::OpenMP_CXX PkgConfig::LAMINA_LIBS ZLIB::ZLIB
                               ${LAMINA_OPENBLAS} ${CMAKE_DL_LIBS})
 
-# Highway compiles a file of vector kernels again for AVX-512, AVX2 and the baseline, so each is a
-# translation unit of its own. Scalable vectors cannot be kept in arrays, so Arm uses NEON.
+# Highway compiles a file of vector kernels again for AVX-512, AVX2 and the baseline, so each such file
+# is a translation unit of its own. Scalable vectors cannot be kept in arrays, so Arm uses NEON.
+set(kernel_options -O2 -fno-math-errno -fno-trapping-math
+    "-DHWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
 file(GLOB kernels CONFIGURE_DEPENDS backends/cpu/*.cc)
-target_sources(lamina PRIVATE ${kernels})
-set_source_files_properties(${kernels} PROPERTIES
-  COMPILE_OPTIONS "-O2;-fno-math-errno;-fno-trapping-math"
-  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+foreach(source IN LISTS kernels)
+  file(STRINGS ${source} uses_highway REGEX "foreach_target.h")
+  if(uses_highway)
+    list(REMOVE_ITEM kernels ${source})
+    target_sources(lamina PRIVATE ${source})
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
+  endif()
+endforeach()
+lamina_add_sources(lamina src/backends/cpu ${kernels} OPTIONS ${kernel_options})
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 list(FILTER commands EXCLUDE REGEX /export.cc$)  # It needs ONNX, and is added below.

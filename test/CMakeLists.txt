@@ -12,7 +12,7 @@ lamina_add_tests(kernels backends base layers ops runtime)
 lamina_add_tests(nets job model net report train)
 lamina_add_tests(files data fuzz singa table)
 lamina_add_tests(commands cli mpi)
-file(GLOB support support/fixtures.cc fuzz/targets.cc)
+file(GLOB support support/fixtures.cc fuzz/targets.cc ops/kernel_cases.cc)
 lamina_add_sources(lamina_tests test/support ${support})
 target_include_directories(lamina_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lamina_tests PRIVATE lamina lamina_internal GTest::gmock GTest::gtest_main

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lamina/blob.h"
 #include "lamina/random.h"
@@ -34,6 +36,36 @@ enum class Reads { kNothing, kSources, kOutputs, kSourcesAndOutputs };
 // What Setup may ask, and what it may declare. Each Add returns the index to give to the Pass.
 class SetupContext {
  public:
+  // How a blob of three axes or more is stored. Its shape is the same either way: [N, C, H, W] lies
+  // in memory as [N, H, W, C] if its channels are last.
+  enum class Layout { kPlanar, kChannelsLast };
+
+  // What the planner must know of a layer, beyond its blobs.
+  enum class Trait {
+    kChangesBatch,   // It cuts or joins along axis 0.
+    kKeepsRowState,  // It keeps something of each row for the next step.
+    kWritesRows,     // It writes its rows to a file or to standard output.
+    kMakesIndices,   // Its outputs are whole numbers, which a 16-bit type would round.
+    // ComputeGradient may be called once for the sources and once for the params, at the same time.
+    kSeparableGradient,
+  };
+
+  enum class ParamTrait {
+    kFullPrecision,   // It stays fp32 in a 16-bit job.
+    kNormalInit,      // It starts as standard normal numbers, unless the job gives it an `init`.
+    kHalvedGradient,  // The updater halves its gradient, as it would if two layers shared it.
+    kSameOnAllRanks,  // It is a state that all ranks change alike, so none needs another's.
+  };
+
+  // Class labels in general: one for each row, time step or pixel.
+  struct ClassLabels {
+    int source;
+    int64_t classes;
+    std::optional<int32_t> ignored{};  // A label that counts in nothing.
+    int axis = 0;                      // Of the scores' classes, if a row has several labels.
+    std::vector<double> weights{};     // Of the classes, in the mean. Empty if all are 1.
+  };
+
   explicit SetupContext(Declaration& declaration) : declaration_(&declaration) {}
 
   Phase phase() const;
@@ -43,12 +75,30 @@ class SetupContext {
   Random random() const;     // This layer's own stream. Fork it by the step.
   int num_sources() const;
   const BlobSpec& source(int index) const;
+  const std::string& layer_name() const;
+  bool allows_microkernel() const;  // See ops::MathOptions.
+
+  // A batch is split into micro-batches that run in turn, and each of those among the ranks.
+  int ranks() const;
+  int micro_batches() const;
+  int64_t ShardRows(int64_t batch_size) const;  // The rows of one such part.
+  bool streams() const;  // For an input layer: its sources hold only the next batches.
+
+  // By default a layer gets and gives planar blobs. The planner converts where two layers differ.
+  void UseLayouts(Layout sources, Layout outputs);
+  // Uses the layout in which the first source is made, and returns it.
+  Layout KeepLayout();
 
   // Throws Error unless there are `count` sources.
   void ExpectSources(int count) const;
   // Throws Error unless that source holds one class label for each row. The engine then checks
   // that every label in the data lies in [0, classes).
   void ExpectClassLabels(int source, int64_t classes);
+  // The same check of the data, for labels of any shape. The caller has checked the source itself.
+  void DeclareClassLabels(ClassLabels labels);
+  // The first source holds whole numbers in [0, count), which the engine checks in the data. They
+  // come as int32, or as fp32 or fp64, and no layer before this one rounds them to 16 bits.
+  void ExpectIds(int64_t count);
 
   int AddOutput(const Shape& shape);
   int AddOutput(const BlobSpec& spec);
@@ -65,9 +115,19 @@ class SetupContext {
   int AddMetric(const std::string& name);
   void GradientReads(Reads reads);  // The default is kSourcesAndOutputs.
 
- private:
-  friend Declaration& DeclarationOf(const SetupContext& net);
+  void Declare(Trait trait);
+  void Declare(int param, ParamTrait trait);
+  // The outputs are consecutive parts of the one source, along this axis. Ids and labels in them
+  // are then checked in the data.
+  void DeclareSlices(int axis);
+  // For the gradient checker: this source gets no gradient by design; and the gradient is that of
+  // this fraction of the loss that the layer reports.
+  void DeclareConstantSource(int source);
+  void DeclareLossFraction(double fraction);
+  // `lamina check` shows it beside the layer's class.
+  void AddNote(const std::string& note);
 
+ private:
   Declaration* declaration_;
 };
 
@@ -84,6 +144,8 @@ class Pass {
   Metric* metric(int index) const;
   const StepInfo* step() const { return step_; }
   Device& device() const;
+  // Adds an fp32 or fp64 blob up over the ranks of a train net, in place. All must call it.
+  void AllReduce(const Blob& blob) const;
 
   // In ComputeGradient. Overwrite the gradients; never add to them.
   const Blob& output_grad(int index) const;

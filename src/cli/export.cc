@@ -6,56 +6,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/flags.h"
-#include "interop/onnx/layers.h"
-#include "layers/connection/change_layout.h"
-#include "model/model_runner.h"
+#include "interop/onnx/export_model.h"
 
 namespace lamina::exporting {
 namespace {
-
-LayerView ViewOf(const Node& node, const ParamStore& params, const std::map<int, Value>& values) {
-  LayerView layer{node, {}, {}};
-  for (const int source : node.sources) {
-    if (node.spec->role != Role::kInput) layer.sources.push_back(values.at(source));
-  }
-  for (size_t i = 0; i < node.params.size(); ++i) {
-    layer.params.push_back(ParamStore::Slice(params.values(), *node.params[i])
-                               .As(DType::kFloat32)
-                               .Reshaped(node.declared.params[i].shape));
-  }
-  return layer;
-}
-
-std::string Export(const ModelRunner& model) {
-  const Plan& plan = model.plan();
-  Graph graph(model.job().proto().name());
-  std::map<int, Value> values;  // By tensor.
-  for (const Node& node : plan.nodes) {
-    graph.set_scope(node.name);
-    const LayerView layer = ViewOf(node, model.params(), values);
-    const std::vector<Value> made = At(node.spec->place, [&] {
-      if (node.spec->type == ChangeLayoutLayer::kType) return layer.sources;
-      return node.spec->role == Role::kInput ? std::vector{ExportInput(graph, layer)}
-                                             : ExportLayer(graph, layer);
-    });
-    for (size_t i = 0; i < made.size(); ++i) values[node.outputs[i]] = made[i];
-  }
-  Value result = values.at(plan.result);
-  if (model.is_regression()) {
-    const FoundColumnProto& target = model.table()->found().target();
-    result = graph.Op(
-        "Add", {graph.Op("Mul", {result, graph.Float(target.std())}), graph.Float(target.mean())});
-  }
-  const bool probabilities = model.kind() == Prediction::Kind::kProbabilities ||
-                             model.kind() == Prediction::Kind::kEachLabel;
-  graph.Output(result, probabilities ? "probabilities" : "output",
-               plan.tensors[plan.result].spec.shape.Row());
-  if (!model.class_names().empty())
-    graph.Describe("class_names", cli::Json(model.class_names()).dump());
-  const TextProto& text = plan.spec.Inputs()[0]->conf.text_conf();
-  if (text.has_vocabulary()) graph.Describe("vocabulary", text.vocabulary());
-  return graph.Serialize();
-}
 
 class ExportCommand : public cli::Command {
  public:
@@ -79,7 +33,7 @@ class ExportCommand : public cli::Command {
     if (std::filesystem::equivalent(model_, output_, missing))
       Fail("-o would overwrite {}", model_);
     flags_.overrides.emplace_back("disable_pass=fuse,libraries");
-    const std::string bytes = Export(ModelRunner(model_, {"cpu", layer_, flags_.overrides}));
+    const std::string bytes = ExportModel(ModelRunner(model_, {"cpu", layer_, flags_.overrides}));
     WriteFile(output_, bytes);
     Note("wrote {} to {}", FormatBytes(std::ssize(bytes)), output_);
     if (flags_.json) cli::PrintJson({{"output", output_}, {"bytes", bytes.size()}});

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "ops/operators.h"
+#include "ops/elementwise.h"
 
 namespace lamina {
 
@@ -55,7 +55,7 @@ GradientAllReduce::GradientAllReduce(const NeuralNet& net, const ParamStore& par
 std::vector<Op> GradientAllReduce::EarlyMicroBatch(std::vector<Op> ops) const {
   if (earlier_.empty()) return ops;
   ops.push_back({"accumulate", [this](const StepRecord*) {
-                   OperatorsOf(net_->device()).Add(earlier_, params_->grads(), earlier_);
+                   RunOp(AddOp{earlier_, params_->grads(), earlier_});
                  }});
   return ops;
 }
@@ -86,7 +86,7 @@ Op GradientAllReduce::Send(const Bucket& bucket) const {
   const Blob earlier = earlier_.empty() ? Blob() : earlier_.Rows(bucket.offset, bucket.size);
   return {"sum of " + FormatBytes(grads.bytes()), [this, grads, earlier](const StepRecord*) {
             if (!earlier.empty()) {
-              OperatorsOf(net_->device()).Add(grads, earlier, grads);
+              RunOp(AddOp{grads, earlier, grads});
               earlier.Zero();
             }
             if (ranks_->several()) ranks_->all_reducer().Start(grads);

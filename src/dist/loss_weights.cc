@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/shard_kernels.h"
+#include "ops/elementwise.h"
 
 namespace lamina {
 namespace {
@@ -36,8 +36,7 @@ void Weigh(const std::vector<std::optional<Blob>>& blobs, const std::vector<bool
            const double* share, bool divides) {
   for (size_t i = 0; i < blobs.size(); ++i) {
     if (blobs[i] && (wanted.empty() || wanted[i]))
-      KernelsOf<ShardKernels>(blobs[i]->device())
-          .Weigh(share, divides, blobs[i]->Reshaped({1, blobs[i]->size()}));
+      RunOp(WeighOp{share, divides, blobs[i]->Reshaped({1, blobs[i]->size()})});
   }
 }
 

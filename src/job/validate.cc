@@ -10,8 +10,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "interop/singa/rewrite.h"
 #include "job/blocks.h"
+#include "job/dialect.h"
 #include "job/layer_list.h"
 #include "job/parse.h"
 #include "job/table_inputs.h"
@@ -153,10 +153,13 @@ void CheckCombinations(const Job& job) {
 
 Job Validated(Job job) {
   ExpandBlocks(job);
-  FindOurCheckpoints(job);
+  std::vector<std::unique_ptr<Dialect>> dialects;
+  for (const std::string& name : Registry::Global().Names<Dialect>())
+    dialects.push_back(Registry::Global().Create<Dialect>(name));
+  for (const auto& dialect : dialects) dialect->ResolvePaths(job);
   FieldChecker(job).Check(job.proto(), "", "");
   job.LoadPlugins();
-  RewriteSingaForms(job);
+  for (const auto& dialect : dialects) dialect->Rewrite(job);
   SplitTableInputs(job);
   CheckCombinations(job);
   return job;

@@ -1,6 +1,5 @@
 #include "layers/built_in.h"
 
-#include "backends/cpu/gemm.h"
 #include "base/fail.h"
 
 namespace lamina {
@@ -14,28 +13,26 @@ const Shape& FeatureShape(const SetupContext& net, int source) {
   return spec.shape;
 }
 
-void UseChannelsLast(SetupContext& net) {
-  Declaration& declared = DeclarationOf(net);
-  declared.source_layout = declared.output_layout = Layout::kChannelsLast;
-}
-
-Layout KeepLayout(SetupContext& net) {
-  Declaration& declared = DeclarationOf(net);
-  return declared.source_layout = declared.output_layout = declared.offered_layout;
-}
-
-GemmOptions GemmOptionsFor(SetupContext& net, const GemmShape& main) {
-  Declaration& declared = DeclarationOf(net);
-  const bool microkernel = declared.setting.microkernel && net.device().kind() == DeviceKind::kCpu;
-  if (microkernel && cpu::SuitsMicrokernel(main, net.dtype())) declared.note = "in tiles";
-  return {.tf32 = net.allows_tf32(), .microkernel = microkernel};
+MathOptions MathOptionsFor(SetupContext& net, const GemmShape& main) {
+  const MathOptions math = ops::MathOptionsOf(net);
+  net.AddNote(fmt::format("GEMM: {}", GemmKernelName(main, math, net.dtype(), net.device())));
+  return math;
 }
 
 int AddFullPrecisionParam(SetupContext& net, const std::string& name, const Shape& shape,
                           DefaultInit init) {
   const int index = net.AddParam(name, shape, init);
-  DeclarationOf(net).params[index].full_precision = true;
+  net.Declare(index, ParamTrait::kFullPrecision);
   return index;
+}
+
+GraphBuilder::Value ExportCrop(GraphBuilder& graph, GraphBuilder::Value images, const Shape& from,
+                               const Shape& to) {
+  for (int axis = -2; axis < 0 && from.row_size() != to.row_size(); ++axis) {
+    const int64_t begin = (from[axis] - to[axis]) / 2;
+    images = graph.Slice(images, axis, begin, begin + to[axis]);
+  }
+  return images;
 }
 
 }  // namespace lamina

@@ -3,10 +3,13 @@
 
 #include <string>
 
+#include "lamina/export.h"
 #include "lamina/layer.h"
+#include "ops/axes.h"
 #include "ops/gemm.h"
-#include "runtime/declaration.h"
 #include "runtime/dispatch.h"
+#include "runtime/layer_traits.h"
+#include "runtime/module.h"
 
 namespace lamina {
 
@@ -27,24 +30,30 @@ class Floating : public Base {
 // The shape of a source. Throws Error unless it holds features, as opposed to class labels.
 const Shape& FeatureShape(const SetupContext& net, int source);
 
-// The layer reads and writes blobs whose channels are stored last.
-void UseChannelsLast(SetupContext& net);
-// The layer works in whichever layout its first source has, which this returns.
-Layout KeepLayout(SetupContext& net);
-
-// For a layer's matrix products. If `main` will be tiled, `check` says so.
-GemmOptions GemmOptionsFor(SetupContext& net, const GemmShape& main);
+// The kernels that a layer's GEMMs may use. `check` names the one that will run `main`.
+MathOptions MathOptionsFor(SetupContext& net, const GemmShape& main);
 
 // A param that stays fp32 in a 16-bit job.
 int AddFullPrecisionParam(SetupContext& net, const std::string& name, const Shape& shape,
                           DefaultInit init);
 
-// For a layer that only calls families of kernels or declares views, and so is its own GPU variant.
+// For the export of a crop: the middle of the last two axes.
+GraphBuilder::Value ExportCrop(GraphBuilder& graph, GraphBuilder::Value images, const Shape& from,
+                               const Shape& to);
+
+// For a layer that only runs ops or declares views, and so is its own GPU variant.
 template <class L>
 void AddForEveryDevice(Registry& registry, const std::string& type, About about) {
   registry.Add<L>(type, about);
   about.device = DeviceKind::kGpu;
   registry.Add<L>(type, about);
+}
+
+// The same for a kCudnn type, whose variant on a GPU is the cuDNN module's.
+template <class L>
+void AddCudnnType(Registry& registry, const std::string& type, const About& about) {
+  AddForEveryDevice<L>(registry, type, about);
+  AddLibraryChoice(type, DeviceKind::kGpu, {"cudnn", type, true});
 }
 
 }  // namespace lamina

@@ -1,13 +1,13 @@
 // How layers offer the planner faster forms of themselves.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string_view>
 #include <vector>
 
 #include "lamina/layer.h"
 #include "ops/update.h"
-#include "runtime/declaration.h"
 
 namespace lamina {
 
@@ -20,11 +20,14 @@ struct Chain {
     const Layer* layer;
     const LayerProto* conf;
     bool output_is_read;
-    const Declaration* declared;
-    bool learns;  // This is a train net, and none of its params is frozen.
+    Shape output;  // Of its first output, if it has one.
+    bool learns;   // This is a train net, and none of its params is frozen.
   };
-  std::vector<Entry> entries;
+  std::vector<Entry> entries{};
+  Device* device = nullptr;
   DType dtype = DType::kFloat32;  // That they all compute in.
+  bool allows_tf32 = false;
+  bool whole_batch = true;  // It is not split among ranks or micro-batches.
   // This is a train net, and the first layer's first source depends on a param that may change.
   bool source_is_trainable = false;
 
@@ -48,6 +51,17 @@ class Fusion : public Component {
     bool preferred = false;  // To another that replaces as many.
   };
   virtual Replacement Match(const Chain& chain) const = 0;
+};
+
+// A rule for a net that only predicts. It gives a layer new tensors, with which it also does the
+// work of its one reader. It goes by the name of the fusion that switches it off.
+class Folding : public Component {
+ public:
+  static constexpr std::string_view kFamily = "folding";
+
+  // Returns whether the rule applied, and so `reader` has nothing left to do.
+  virtual bool Fold(const LayerProto& reader, LayerProto& layer,
+                    std::map<std::string, Blob>& tensors) const = 0;
 };
 
 // The rules that only a GPU has.

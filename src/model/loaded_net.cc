@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "job/validate.h"
-#include "model/fold_batch_norm.h"
+#include "model/fold_layers.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
 #include "net/adapter.h"
@@ -59,10 +59,7 @@ const NeuralNet& LoadedNet::ForScoring(NetSpec spec, const std::vector<Feed*>& f
   return Bind(std::move(inputs));
 }
 
-void LoadedNet::Fold(NetSpec& spec) {
-  if (options_.Enabled(kFusePass) && options_.Enabled("fuse_batch_norm"))
-    FoldBatchNorms(spec, file_.tensors);
-}
+void LoadedNet::Fold(NetSpec& spec) { FoldLayers(spec, file_.tensors, options_); }
 
 const NeuralNet& LoadedNet::ForPredicting(const Prediction& prediction) {
   const std::vector<DataSpec> batches = prediction.Batches(dtype());

@@ -47,7 +47,7 @@ ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOption
   largest_batch_ = inputs[0].features.shape[0];
   first_ = &Add(largest_batch_).net;
   batch_is_fixed_ = std::ranges::any_of(plan().nodes, [](const Node& node) {
-    return node.declared.changes_batch || node.spec->conf.type() == kRecall;
+    return node.declared.Has(Trait::kChangesBatch) || node.declared.Has(Trait::kKeepsRowState);
   });
   if (!batch_is_fixed_ && plan().arena_bytes / largest_batch_ * kEfficientBatch < kSmallArena)
     largest_batch_ = std::max(largest_batch_, kEfficientBatch);

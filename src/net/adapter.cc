@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "ops/element_kernels.h"
-#include "ops/operators.h"
+#include "ops/elementwise.h"
+#include "ops/loss_scale.h"
 
 namespace lamina {
 namespace {
@@ -62,9 +62,8 @@ class AdaptedCall {
     bool divides = false;
 
     void Run() const {
-      if (!scale.empty())
-        return KernelsOf<ElementKernels>(to.device()).Scale(from, scale, divides, to);
-      from.dtype() == to.dtype() ? to.CopyFrom(from) : OperatorsOf(to.device()).Convert(from, to);
+      if (!scale.empty()) return RunOp(LossScaleOp{from, scale, divides, to});
+      from.dtype() == to.dtype() ? to.CopyFrom(from) : RunOp(ConvertOp{from, to});
     }
   };
 

@@ -179,7 +179,7 @@ class Differencer {
   // The terms whose sum is the objective.
   Values Terms() const {
     layer_.Forward();
-    Values terms{layer_.Mean("loss").value_or(0) * layer_.declared().optimised_share};
+    Values terms{layer_.Mean("loss").value_or(0) * layer_.declared().loss_fraction};
     const Bindings& blobs = layer_.blobs();
     for (size_t o = 0; o < blobs.outputs.size(); ++o) {
       if (!blobs.output_grads[o]) continue;

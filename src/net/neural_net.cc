@@ -9,7 +9,8 @@
 #include "data/stream.h"
 #include "layers/input/store_input.h"
 #include "net/adapter.h"
-#include "ops/operators.h"
+#include "ops/elementwise.h"
+#include "runtime/gpu_device.h"
 
 namespace lamina {
 namespace {
@@ -20,14 +21,13 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
     return {node.name + " zero", [&blobs](const StepRecord*) { blobs.outputs[0]->Zero(); }};
   }
   if (call.kind == Call::Kind::kAccumulate) {
-    return {
-        node.name + " accumulate", [&blobs](const StepRecord*) {
-          OperatorsOf(*blobs.device).Add(*blobs.outputs[0], *blobs.sources[0], *blobs.outputs[0]);
-        }};
+    return {node.name + " accumulate", [&blobs](const StepRecord*) {
+              RunOp(AddOp{*blobs.outputs[0], *blobs.sources[0], *blobs.outputs[0]});
+            }};
   }
   if (call.kind == Call::Kind::kJoin) {
     return {node.name + " join",
-            [&blobs](const StepRecord*) { OperatorsOf(*blobs.device).Join(*blobs.device); }};
+            [&blobs](const StepRecord*) { GpuDevice::Of(*blobs.device).Join(); }};
   }
   const bool gradient = call.kind == Call::Kind::kGradient;
   const auto verb = [&node, gradient, phase](const Pass& pass) {
@@ -40,7 +40,7 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
   if (!call.on_side_stream)
     return {node.name + (gradient ? " backward" : " forward"), run, node.on_host};
   return {node.name + " backward, aside", [&blobs, run](const StepRecord* step) {
-            OperatorsOf(*blobs.device).OnSideStream(*blobs.device, [&] { run(step); });
+            GpuDevice::Of(*blobs.device).OnSideStream([&] { run(step); });
           }};
 }
 
@@ -137,7 +137,8 @@ void NeuralNet::FindBatches() {
 // A step knows its real rows only for the whole batch.
 void NeuralNet::CheckBatchAxis() const {
   for (const Node& node : plan_.nodes) {
-    if (node.declared.changes_batch && !plan_.spec.Inputs()[0]->conf.store_conf().wrap()) {
+    if (node.declared.Has(Trait::kChangesBatch) &&
+        !plan_.spec.Inputs()[0]->conf.store_conf().wrap()) {
       Fail(
           "{}: axis 0 is the batch, which only a net whose input wraps may cut or join; for "
           "features or channels, give the axis as 1",
@@ -192,6 +193,11 @@ Bindings NeuralNet::BindCall(const Call& call) const {
       },
       call.operands, bindings);
   bindings.device = &device();
+  if (const Setting& setting = plan_.options.setting; setting.split.ranks > 1) {
+    bindings.all_reduce = [ranks = setting.ranks, on_host = call.node->on_host](const Blob& blob) {
+      on_host ? ranks->AllReduce(blob) : ranks->all_reducer().AllReduce(blob);
+    };
+  }
   bindings.metrics =
       metrics_.Rows(call.node->first_metric, std::ssize(call.node->declared.metrics));
   bindings.wants_source_grads = call.wants_source_grads;

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "job/schema.h"
 #include "lamina/initializer.h"
+#include "ops/elementwise.h"
 #include "ops/loss_scale.h"
-#include "ops/operators.h"
 
 namespace lamina {
 namespace {
@@ -61,19 +61,19 @@ ParamProto WithDefaults(const ParamStore::Request& request) {
 }
 
 // Draws a param's first values, or one slice's. Without `values` it only checks the settings.
-void Draw(const Param& param, const InitProto& conf, const Shape& shape, Random random,
+void Draw(const Param& param, const InitProto& init, const Shape& shape, Random random,
           std::span<float> values) {
   At(fmt::format("{}: param \"{}\"", param.place, param.name), [&] {
-    if (!conf.has_user_type() && conf.type() == kUserInit) {
+    if (!init.has_user_type() && init.type() == kUserInit) {
       Fail("its init needs a type, such as kConstant, kUniform or kGaussian");
     }
-    auto initializer = Registry::Global().Create<Initializer>(TypeOf(conf));
-    initializer->Setup(conf, shape);
+    auto initializer = Registry::Global().Create<Initializer>(TypeOf(init));
+    initializer->Setup(init, shape);
     if (values.empty()) return;
     initializer->Fill(random, values);
     for (float& value : values) {
       if (!std::isfinite(value)) Fail("its init gives values that are not finite");
-      if (conf.integer()) value = std::floor(value);
+      if (init.integer()) value = std::floor(value);
     }
   });
 }
@@ -196,7 +196,7 @@ void ParamStore::Allocate(Device& device) {
 }
 
 void ParamStore::RefreshHalfCopy() const {
-  if (!half_copy_.empty()) OperatorsOf(values_.device()).Convert(values_, half_copy_);
+  if (!half_copy_.empty()) RunOp(ConvertOp{values_, half_copy_});
 }
 
 Blob ParamStore::Slice(const Blob& flat, const Param& param) {

@@ -61,11 +61,6 @@ bool Node::starts_gradient() const {
           std::count(declared.metrics.begin(), declared.metrics.end(), "loss") > 0);
 }
 
-bool Node::writes_rows() const {
-  const LayerType type = spec->conf.type();
-  return type == kCSVOutput || type == kRecordOutput || type == kCharRNNOutput;
-}
-
 int Plan::Add(Tensor tensor) {
   const int id = static_cast<int>(tensors.size());
   if (tensor.root == kNoTensor) tensor.root = id;

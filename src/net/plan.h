@@ -81,7 +81,7 @@ struct Node {
   bool live() const { return state == State::kLive; }
   bool computes() const;  // False if it only declares views.
   bool starts_gradient() const;
-  bool writes_rows() const;  // To a file, or to standard output.
+  bool writes_rows() const { return declared.Has(Trait::kWritesRows); }
 };
 
 // One thing that a step does.

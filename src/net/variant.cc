@@ -11,19 +11,25 @@ namespace {
 // The name of a type's variant in a library's module, if there is one. The module is loaded only
 // now, so that no other job waits for that library, or needs it.
 std::optional<std::string> InLibrary(const std::string& type, const Setting& setting) {
-  const bool gpu = setting.device->kind() == DeviceKind::kGpu;
-  const bool convolves = type == "kConvolution" || type == "kCudnnConv";
-  if (!(gpu && IsCudnnType(type)) && !(convolves && setting.libraries)) return std::nullopt;
+  const DeviceKind device = setting.device->kind();
+  const LibraryChoice* choice = FindLibraryChoice(type, device);
+  if (choice == nullptr || !(choice->by_name || setting.libraries)) return std::nullopt;
   try {
-    LoadOwnModule(gpu ? "cudnn" : "onednn");
+    LoadOwnModule(choice->module);
   } catch (const Error& error) {
-    if (gpu) Warn("{} cannot use cuDNN, and uses Lamina's own kernels: {}", type, error.what());
+    if (device == DeviceKind::kGpu)
+      Warn("{} cannot use cuDNN, and uses Lamina's own kernels: {}", type, error.what());
     return std::nullopt;
   }
-  return LibraryVariant(convolves ? "kConvolution" : type);
+  return LibraryVariant(choice->type);
 }
 
 }  // namespace
+
+bool NamesALibrary(const std::string& type) {
+  const LibraryChoice* choice = FindLibraryChoice(type, DeviceKind::kGpu);
+  return choice != nullptr && choice->by_name;
+}
 
 Variant MakeVariant(const std::string& type, const Setting& setting) {
   const DeviceKind wanted = setting.device->kind();

@@ -16,6 +16,7 @@ struct Variant {
 // The best variant of a layer type for a device and an element type. Throws Error if there is none.
 Variant MakeVariant(const std::string& type, const Setting& setting);
 
-inline bool IsCudnnType(const std::string& type) { return type.starts_with("kCudnn"); }
+// Whether the type asks for a library by name, as kCudnnConv does.
+bool NamesALibrary(const std::string& type);
 
 }  // namespace lamina

@@ -1,34 +1,40 @@
 #pragma once
 
-#include <compare>
-#include <cstdint>
+#include "lamina/ops.h"
+#include "ops/activation.h"
+#include "ops/kernel.h"
 
 namespace lamina {
 
-// The sizes of C[m, n] = A[m, k] B[k, n]. All three are row-major; a transposed A is stored as
-// [k, m], and a transposed B as [n, k].
-struct GemmShape {
-  int64_t m = 0;
-  int64_t n = 0;
-  int64_t k = 0;
-  bool transpose_a = false;
-  bool transpose_b = false;
-  // Elements from one stored row to the next, where a matrix is part of a wider one; else 0.
-  int64_t lda = 0;
-  int64_t ldc = 0;
+using ops::GemmShape;
+using ops::MathOptions;
 
-  int64_t a_stride() const { return lda > 0 ? lda : transpose_a ? m : k; }
-  int64_t b_stride() const { return transpose_b ? k : n; }
-  int64_t c_stride() const { return ldc > 0 ? ldc : n; }
-  auto operator<=>(const GemmShape&) const = default;
+// C = f(alpha A B + beta C + bias), as ops::Gemm states it. Each matrix starts where its blob does.
+struct GemmOp {
+  static constexpr const char* kName = "gemm";
+
+  GemmShape shape;
+  const Blob& a;
+  const Blob& b;
+  const Blob& c;
+  MathOptions math{};
+  double beta = 0;
+  double alpha = 1;
+  // For an alpha that changes from step to step, in fp32: it points to that, and then to a copy of
+  // beta, in the device's memory.
+  const float* device_scalars = nullptr;
+  const Blob& bias = NoBlob();
+  Activation activation{};
+  bool relu_may_drop_nan = false;  // cuBLASLt's own ReLU does not promise to pass a NaN on.
+
+  const Blob& key() const { return a; }
 };
 
-struct GemmOptions {
-  bool tf32 = false;
-  bool accumulate = false;   // Adds to C.
-  bool microkernel = false;  // On a CPU, allows Lamina's own kernel in place of OpenBLAS.
+// For a kernel that has not done all of the epilogue: applies the rest to C.
+void FinishEpilogue(const GemmOp& op, bool bias_is_added, bool is_activated);
 
-  GemmOptions Adding(bool adds = true) const { return {tf32, adds, microkernel}; }
-};
+// The name of the kernel that will run such a GEMM.
+std::string_view GemmKernelName(const GemmShape& shape, MathOptions math, DType dtype,
+                                Device& device);
 
 }  // namespace lamina

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "lamina/step.h"
+#include "ops/kernel.h"
 
 namespace lamina {
 
@@ -24,6 +25,18 @@ struct LossScale {
     if (good_steps == 0 && (overflowed || scale < kMost)) scale *= overflowed ? 0.5F : 2;
     return true;
   }
+};
+
+// Multiplies or divides by the loss scale, between any floating-point types.
+struct LossScaleOp {
+  static constexpr const char* kName = "loss_scale";
+
+  const Blob& from;
+  const Blob& loss_scale;  // A LossScale, as bytes.
+  bool divides;
+  const Blob& to;
+
+  const Blob& key() const { return from; }
 };
 
 }  // namespace lamina

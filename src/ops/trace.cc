@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "ops/operators.h"
+#include "ops/axes.h"
 
 namespace lamina {
 

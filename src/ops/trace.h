@@ -4,6 +4,7 @@
 
 #include "lamina/shape.h"
 #include "lamina/step.h"
+#include "ops/kernel.h"
 
 namespace lamina {
 
@@ -42,5 +43,25 @@ struct TraceGeometry {
 
 // Throws Error unless the shape has these two axes, and they differ.
 TraceGeometry TraceOf(const Shape& shape, int64_t offset, int axis1, int axis2);
+
+struct TraceOp {
+  static constexpr const char* kName = "trace";
+
+  TraceTask task;
+  const Blob& x;
+  const Blob& y;
+
+  const Blob& key() const { return y; }
+};
+
+struct TraceGradientOp {
+  static constexpr const char* kName = "trace_gradient";
+
+  TraceTask task;
+  const Blob& dy;
+  const Blob& dx;
+
+  const Blob& key() const { return dx; }
+};
 
 }  // namespace lamina

@@ -5,8 +5,8 @@
 
 #include "lamina/blob.h"
 #include "lamina/registry.h"
+#include "ops/kernel.h"
 #include "ops/update_rule.h"
-#include "runtime/kernels.h"
 
 namespace lamina {
 
@@ -41,11 +41,13 @@ struct LocalUpdate {
   double weight_decay;
 };
 
-class UpdateKernel : public Component {
- public:
-  static constexpr std::string_view kFamily = "update kernel";
+struct UpdateOp {
+  static constexpr const char* kName = "update";
 
-  virtual void Run(const UpdateTask& task, const StepRecord* step) = 0;
+  const UpdateTask& task;
+  const StepRecord* step;
+
+  const Blob& key() const { return task.values; }
 };
 
 }  // namespace lamina

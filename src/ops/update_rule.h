@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "runtime/enum_dispatch.h"
 #include "runtime/step_record.h"
 
 namespace lamina {
@@ -22,16 +23,30 @@ struct UpdateRule {
 
   // The numbers that it keeps for each weight.
   LAMINA_HOST_DEVICE static constexpr int StateCount(Kind kind) {
-    return kind == kSgd ? 0 : kind < kAdaDelta ? 1 : 2;
+    switch (kind) {
+      case kSgd:
+        return 0;
+      case kMomentum:
+      case kNesterov:
+      case kAdaGrad:
+      case kRmsProp:
+        return 1;
+      case kAdaDelta:
+      case kAdam:
+      case kAdamW:
+      case kAdaMax:
+        break;
+    }
+    return 2;
   }
 };
 
 // Calls `work.operator()<kind>()`.
-template <UpdateRule::Kind kFirst = UpdateRule::kSgd, class Work>
+template <class Work>
 void DispatchRule(UpdateRule::Kind kind, const Work& work) {
-  if (kind == kFirst) return work.template operator()<kFirst>();
-  if constexpr (kFirst != UpdateRule::kAdaMax)
-    DispatchRule<UpdateRule::Kind(kFirst + 1)>(kind, work);
+  using R = UpdateRule;
+  DispatchEnum<R::kSgd, R::kMomentum, R::kNesterov, R::kAdaGrad, R::kRmsProp, R::kAdaDelta,
+               R::kAdam, R::kAdamW, R::kAdaMax>(kind, work);
 }
 
 // A run of one param's elements in the flat buffers: the work of one GPU block.

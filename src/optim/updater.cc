@@ -7,7 +7,6 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "job/settings.h"
-#include "optim/user_update.h"
 
 namespace lamina {
 namespace {
@@ -135,15 +134,15 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
     return std::ranges::count(params.params(), way, &Param::update) > 0;
   };
   using enum Param::Update;
-  if (any(kByLayer) && !any(kByUpdater) && !any(kInGemm)) return;
-  kernel_ = built_in_ ? Registry::Global().Create<UpdateKernel>(kBuiltIn, device.kind())
-                      : std::make_unique<UserUpdate>(std::move(users_), place_, params,
-                                                     task_.states, weight_decay_);
+  has_work_ = !any(kByLayer) || any(kByUpdater) || any(kInGemm);
+  if (!built_in_)
+    user_update_ = std::make_unique<UserUpdate>(std::move(users_), place_, params, task_.states,
+                                                weight_decay_);
 }
 
 Op ParamUpdater::op() const {
   const auto run = [this](const StepRecord* step) {
-    if (kernel_) kernel_->Run(task_, step);
+    if (has_work_) built_in_ ? RunOp(UpdateOp{task_, step}) : user_update_->Run(task_, step);
   };
   return {"update", run, !built_in_};
 }

@@ -9,6 +9,7 @@
 #include "net/op.h"
 #include "net/params.h"
 #include "ops/update.h"
+#include "optim/user_update.h"
 
 namespace lamina {
 
@@ -45,7 +46,8 @@ class ParamUpdater {
   int num_states_ = 0;
   UpdateTask task_;
   double weight_decay_;
-  std::unique_ptr<UpdateKernel> kernel_;  // Null if layers do all the work.
+  bool has_work_ = false;  // It has none if the layers update all params themselves.
+  std::unique_ptr<UserUpdate> user_update_;
 };
 
 }  // namespace lamina

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "ops/elementwise.h"
 #include "ops/loss_scale.h"
-#include "ops/operators.h"
 #include "runtime/dispatch.h"
 #include "runtime/finite.h"
 
@@ -61,7 +61,7 @@ void UserUpdate::Apply(const UpdateTask& task, const StepRecord& step, double lo
   }
   Device& device = task.values.device();
   if (&device != &Cpu()) device.Copy(task.values.raw(), values_.raw(), values_.bytes());
-  if (!task.half_copy.empty()) OperatorsOf(device).Convert(task.values, task.half_copy);
+  if (!task.half_copy.empty()) RunOp(ConvertOp{task.values, task.half_copy});
 }
 
 void UserUpdate::Run(const UpdateTask& task, const StepRecord* step) {

@@ -12,13 +12,13 @@ namespace lamina {
 
 // Runs a user's Updater in place of the built-in kernel. On a GPU it works on copies in the host's
 // memory, where the histories stay.
-class UserUpdate : public UpdateKernel {
+class UserUpdate {
  public:
   // `place` goes in front of what the updater throws.
   UserUpdate(std::unique_ptr<Updater> updater, std::string place, const ParamStore& params,
              const std::vector<Blob>& states, double weight_decay);
 
-  void Run(const UpdateTask& task, const StepRecord* step) override;
+  void Run(const UpdateTask& task, const StepRecord* step);
 
  private:
   struct Entry {

@@ -1,13 +1,16 @@
 // The engine's side of SetupContext and Pass.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "lamina/layer.h"
 #include "runtime/batch_split.h"
 #include "runtime/dispatch.h"
+#include "runtime/layer_traits.h"
 
 namespace lamina {
 
@@ -21,14 +24,10 @@ struct Setting {
   bool allows_tf32 = false;
   uint64_t seed = 0;
   bool libraries = true;    // Whether a plain type may be computed by cuDNN or oneDNN.
-  bool microkernel = true;  // As in GemmOptions.
+  bool microkernel = true;  // As in ops::MathOptions.
   BatchSplit split{};
   Ranks* ranks = nullptr;  // Set if the division has several.
 };
-
-// How a blob of rank 3 or more is stored. Its shape is logical either way: [N, C, H, W] lies in
-// memory as [N, H, W, C] if its channels are last.
-enum class Layout { kPlanar, kChannelsLast };
 
 // Whether the two layouts differ for this shape.
 inline bool LayoutMatters(const Shape& shape) {
@@ -55,13 +54,7 @@ struct Declaration {
     BlobSpec spec;
     bool saved;
   };
-  struct ClassLabels {
-    int source;
-    int64_t classes;
-    std::optional<int32_t> ignored{};
-    int axis = 0;                   // Of the scores' classes, if a row has several labels.
-    std::vector<double> weights{};  // Of the classes, in the mean. Empty if all are 1.
-  };
+  using ClassLabels = SetupContext::ClassLabels;
 
   Setting setting;
   std::string layer_name;
@@ -77,14 +70,14 @@ struct Declaration {
   Reads reads = Reads::kSourcesAndOutputs;
   Layout source_layout = Layout::kPlanar;
   Layout output_layout = Layout::kPlanar;
-  int64_t ids = 0;              // If it is not 0, the first source holds whole numbers below it.
-  std::string note{};           // For `check`, beside the variant.
-  bool changes_batch = false;   // It cuts or joins along axis 0.
-  bool remembers_rows = false;  // It keeps something of each row for the next step.
-  std::optional<int> constant_source{};  // One to which it gives no gradient, by design.
-  // ComputeGradient may be called once for the sources and once for the params, at the same time.
-  bool parts_gradient = false;
-  double optimised_share = 1;  // Of the loss that it reports.
+  int64_t ids = 0;     // If it is not 0, the first source holds whole numbers below it.
+  std::string note{};  // For `check`, beside the variant.
+  std::set<SetupContext::Trait> traits{};
+  std::optional<int> slice_axis{};
+  std::optional<int> constant_source{};
+  double loss_fraction = 1;
+
+  bool Has(SetupContext::Trait trait) const { return traits.contains(trait); }
 
   DType ParamType(size_t index) const {
     return params[index].full_precision ? MasterType(setting.dtype) : setting.dtype;
@@ -94,9 +87,6 @@ struct Declaration {
   bool reads_outputs() const { return reads == Reads::kOutputs || reads_both(); }
   bool reads_both() const { return reads == Reads::kSourcesAndOutputs; }
 };
-
-// For the built-in layers, which declare more than a plugin's can.
-Declaration& DeclarationOf(const SetupContext& net);
 
 // The operands of one call of a layer, by role: tensor numbers in a plan, blobs when it runs.
 template <class Operand>
@@ -120,7 +110,8 @@ void ForEachRole(const Visit& visit, Each&... each) {
 // An operand that the call may not touch is empty.
 struct Bindings : Operands<std::optional<Blob>> {
   Device* device = nullptr;
-  Blob metrics;  // [metrics, kMetricSlots, 2] of fp64.
+  std::function<void(const Blob&)> all_reduce;  // Set if there are several ranks.
+  Blob metrics;                                 // [metrics, kMetricSlots, 2] of fp64.
   std::vector<bool> wants_source_grads, wants_param_grads;
 };
 

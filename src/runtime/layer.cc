@@ -31,13 +31,31 @@ const Blob& Pick(const std::vector<std::optional<Blob>>& blobs, int index, std::
 
 }  // namespace
 
-Declaration& DeclarationOf(const SetupContext& net) { return *net.declaration_; }
-
 Phase SetupContext::phase() const { return declaration_->setting.phase; }
 Device& SetupContext::device() const { return *declaration_->setting.device; }
 DType SetupContext::dtype() const { return declaration_->setting.dtype; }
 bool SetupContext::allows_tf32() const { return declaration_->setting.allows_tf32; }
 int SetupContext::num_sources() const { return static_cast<int>(declaration_->sources.size()); }
+
+const std::string& SetupContext::layer_name() const { return declaration_->layer_name; }
+bool SetupContext::allows_microkernel() const { return declaration_->setting.microkernel; }
+int SetupContext::ranks() const { return declaration_->setting.split.ranks; }
+int SetupContext::micro_batches() const { return declaration_->setting.split.micro_batches; }
+bool SetupContext::streams() const { return declaration_->streamed; }
+
+int64_t SetupContext::ShardRows(int64_t batch_size) const {
+  return declaration_->setting.split.ShardRows(batch_size);
+}
+
+void SetupContext::UseLayouts(Layout sources, Layout outputs) {
+  declaration_->source_layout = sources;
+  declaration_->output_layout = outputs;
+}
+
+Layout SetupContext::KeepLayout() {
+  UseLayouts(declaration_->offered_layout, declaration_->offered_layout);
+  return declaration_->offered_layout;
+}
 
 Random SetupContext::random() const {
   return Random(declaration_->setting.seed).Fork(StableHash("layer " + declaration_->layer_name));
@@ -64,7 +82,18 @@ void SetupContext::ExpectClassLabels(int source, int64_t classes) {
     Fail("it needs one class number for each row, and the labels have the shape {}",
          labels.shape.ToString());
   }
-  declaration_->class_labels.push_back({source, classes});
+  DeclareClassLabels({source, classes});
+}
+
+void SetupContext::DeclareClassLabels(ClassLabels labels) {
+  RequireIndex(labels.source, num_sources(), "source");
+  declaration_->class_labels.push_back(std::move(labels));
+}
+
+void SetupContext::ExpectIds(int64_t count) {
+  if (IsFloating(source(0).dtype)) declaration_->sources[0].dtype = MasterType(source(0).dtype);
+  declaration_->ids = count;
+  DeclareConstantSource(0);
 }
 
 int SetupContext::AddOutput(const Shape& shape) { return AddOutput(BlobSpec{shape, dtype()}); }
@@ -94,6 +123,40 @@ int SetupContext::AddSaved(const BlobSpec& spec) {
 }
 int SetupContext::AddMetric(const std::string& name) { return Append(declaration_->metrics, name); }
 void SetupContext::GradientReads(Reads reads) { declaration_->reads = reads; }
+
+void SetupContext::Declare(Trait trait) { declaration_->traits.insert(trait); }
+
+void SetupContext::Declare(int param, ParamTrait trait) {
+  RequireIndex(param, std::ssize(declaration_->params), "param");
+  Declaration::Param& declared = declaration_->params[param];
+  switch (trait) {
+    case ParamTrait::kFullPrecision:
+      declared.full_precision = true;
+      break;
+    case ParamTrait::kNormalInit:
+      declared.normal = true;
+      break;
+    case ParamTrait::kHalvedGradient:
+      declared.sharers = 2;
+      break;
+    case ParamTrait::kSameOnAllRanks:
+      declared.agreed = true;
+      break;
+  }
+}
+
+void SetupContext::DeclareSlices(int axis) {
+  RequireIndex(axis, source(0).shape.rank(), "axis");
+  declaration_->slice_axis = axis;
+}
+
+void SetupContext::DeclareConstantSource(int source) { declaration_->constant_source = source; }
+void SetupContext::DeclareLossFraction(double fraction) { declaration_->loss_fraction = fraction; }
+void SetupContext::AddNote(const std::string& note) { declaration_->note = note; }
+
+void Pass::AllReduce(const Blob& blob) const {
+  if (bindings_->all_reduce) bindings_->all_reduce(blob);
+}
 
 int Pass::num_sources() const { return static_cast<int>(bindings_->sources.size()); }
 Device& Pass::device() const { return *bindings_->device; }

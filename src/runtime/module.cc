@@ -2,17 +2,24 @@
 
 #include <dlfcn.h>
 
+#include <map>
 #include <mutex>
 #include <set>
 
 #include "base/fail.h"
 #include "lamina/version.h"
+#include "runtime/gpu_spec.h"
 
 namespace lamina {
 
 namespace fs = std::filesystem;
 
 namespace {
+
+std::map<std::pair<std::string, DeviceKind>, LibraryChoice>& LibraryChoices() {
+  static std::map<std::pair<std::string, DeviceKind>, LibraryChoice> choices;
+  return choices;
+}
 
 fs::path OwnModulePath(const std::string& name) {
   static const char kAnchor = 0;
@@ -46,6 +53,16 @@ void LoadOwnModule(const std::string& name) {
   const fs::path path = OwnModulePath(name);
   if (!fs::exists(path)) Fail("this Lamina was built without its {} module", name);
   At("its " + name + " module does not load", [&] { LoadModule(path); });
+}
+
+void AddLibraryChoice(const std::string& type, DeviceKind device, LibraryChoice choice) {
+  LibraryChoices()[{type, device}] = std::move(choice);
+}
+
+const LibraryChoice* FindLibraryChoice(const std::string& type, DeviceKind device) {
+  Registry::Global();  // Its first call runs the layers' registrations.
+  const auto found = LibraryChoices().find({type, device});
+  return found == LibraryChoices().end() ? nullptr : &found->second;
 }
 
 void LoadCudaModule() {

@@ -8,9 +8,11 @@
 
 #include "lamina/device.h"
 #include "lamina/registry.h"
-#include "runtime/gpu_spec.h"
 
 namespace lamina {
+
+// The name under which a module registers its one component of a family.
+inline constexpr const char* kBuiltIn = "built-in";
 
 // What a GPU module registers under the name "gpu".
 class Backend : public Component {
@@ -20,11 +22,7 @@ class Backend : public Component {
   // Throws Error, with the reason, if that device cannot be used.
   virtual Device& Open(int index) = 0;
   virtual int Count() = 0;
-  // Of a device that Open gave.
-  virtual const GpuSpec& SpecOf(Device& device) = 0;
 };
-
-const GpuSpec& GpuSpecOf(Device& gpu);
 
 // Those that this process can see; 0 if it cannot use any.
 int CountGpus();
@@ -44,7 +42,19 @@ void LoadOwnModule(const std::string& name);
 // Loads "cuda", or the build of it that holds the PTX of an older card that is being emulated.
 void LoadCudaModule();
 
-// The name under which the cuDNN or oneDNN module registers its variant of a layer type.
+// Says that a layer type has a variant in a library's module, which is then loaded when a net needs
+// it.
+struct LibraryChoice {
+  std::string module;
+  std::string type;  // The module registers the variant under LibraryVariant(type).
+  // The job asks for the library by this type. The layer is then never fused, and disable_pass does
+  // not take it off the library.
+  bool by_name = false;
+};
+void AddLibraryChoice(const std::string& type, DeviceKind device, LibraryChoice choice);
+const LibraryChoice* FindLibraryChoice(const std::string& type,
+                                       DeviceKind device);  // Null if none.
+
 inline std::string LibraryVariant(const std::string& type) { return "(library) " + type; }
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "lamina/device.h"
+#include "runtime/gpu_spec.h"
 #include "runtime/module.h"
 
 namespace lamina {
@@ -23,8 +24,6 @@ std::unique_ptr<Backend> GpuBackend() {
 }
 
 }  // namespace
-
-const GpuSpec& GpuSpecOf(Device& gpu) { return GpuBackend()->SpecOf(gpu); }
 
 int CountGpus() {
   try {

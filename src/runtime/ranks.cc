@@ -7,7 +7,6 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/machine.h"
-#include "runtime/kernels.h"
 #include "runtime/module.h"
 
 namespace lamina {

@@ -373,7 +373,7 @@ TrainResult TrainFromText(const Job& job, const std::string& job_text, const Tra
   PlanRequest request{.device = options.device, .ranks = &ranks};
   for (const auto& [phase, data] : options.data) request.data[phase] = {data};
   TrainOptions own = options;
-  Job started = options.resume ? ResumingSingasRun(job, own.resume) : job;
+  Job started = options.resume ? ResumingSingasRun(job, Workspace::Locate(job), own.resume) : job;
   InheritVocabulary(started);
   InheritTableFindings(started);
   PlannedJob planned(started, request);

@@ -50,14 +50,14 @@ TEST_P(Tiles, ProductsMatchOpenBlasOnAnyNumberOfThreads) {
     const auto size = [&](int which) { return Draw(1, trial % 6 == which ? 1400 : 70); };
     GemmShape p{size(0) + 2, size(trial % 2 == 0 ? 2 : 1), size(2), Toss(), Toss()};
     if (trial % 6 == 2) p.n = p.n / 3 + 1;
-    if (Toss()) p.lda = p.a_stride() + Draw(1, 9);
+    if (Toss()) p.lda = p.a_ld() + Draw(1, 9);
     if (Toss()) p.ldc = p.n + Draw(1, 9);
     const GemmOptions options{.accumulate = Toss(), .microkernel = true};
     SCOPED_TRACE(fmt::format("trial {}: {} x {} x {}", trial, p.m, p.n, p.k));
     ASSERT_TRUE(cpu::SuitsMicrokernel(p, DType::kFloat32));
-    const Blob a = RandomBlob({p.transpose_a ? p.k : p.m, p.a_stride()}, 1);
+    const Blob a = RandomBlob({p.transpose_a ? p.k : p.m, p.a_ld()}, 1);
     const Blob b = RandomBlob({p.k * p.n}, 2);
-    const Blob before = RandomBlob({p.m, p.c_stride()}, 3);
+    const Blob before = RandomBlob({p.m, p.c_ld()}, 3);
     const Blob expected = before.As(DType::kFloat64);
     cpu::Gemm(p, a.As(DType::kFloat64), b.As(DType::kFloat64), expected, options, -0.5);
 

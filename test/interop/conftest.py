@@ -18,6 +18,11 @@ def root():
 
 
 @pytest.fixture
+def build():
+    return BUILD
+
+
+@pytest.fixture
 def lamina():
     def run(*arguments, **settings):
         overrides = [f"--set={name.replace('__', '.')}={value}" for name, value in settings.items()]

@@ -51,6 +51,22 @@ def test_every_ready_job(lamina, job):
     )
 
 
+def test_a_plugins_layer_exports_itself(lamina, build):
+    np.save("train_x.npy", RANDOM.normal(size=(8, 6)).astype(np.float32))
+    np.save("train_y.npy", np.arange(8) % 3)
+    Path("job.conf").write_text(f"""
+        plugin: "{build}/lib/test-plugins/libfrom_ops.so"  train_steps: 2
+        updater {{ learning_rate {{ base_lr: 0.1 }} }}
+        neuralnet {{
+          layer {{ name: "data" type: kArrayInput include: kTrain
+                   store_conf {{ path: "train_x.npy" label_path: "train_y.npy" batchsize: 4 }} }}
+          layer {{ name: "gate" user_type: "gated" }}
+          layer {{ name: "loss" type: kSoftmaxLoss }}
+        }}""")
+    lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
+    assert_same_on_arrays(lamina, lambda shape: RANDOM.normal(size=shape))
+
+
 POOL = "type: kPooling pooling_conf { kernel_x: 2 pad: 1 "
 GRU = "type: kGRU gru_conf { dim_hidden: 4 "
 LAYERS = {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "runtime/module.h"
+#include "runtime/gpu_device.h"
 #include "support/fixtures.h"
 #include "train/worker.h"
 
@@ -280,13 +280,13 @@ Case RandomRecurrent(uint64_t seed) {
 class FusedOnGpu : public GpuTest {
  protected:
   // A card before Ampere has no fused kernels, and its plain path is held to the same bounds.
-  bool fuses() const { return GpuSpecOf(gpu()).has_ampere_kernels(); }
+  bool fuses() const { return SpecOf(gpu()).has_ampere_kernels(); }
 
   // Whether a layer is fused depends on how many multiprocessors there are, and on their shared
   // memory. One of 64 features and 64 rows fits every card, and all cases here fit an H100.
   void ExpectFusedRecurrence(const Case& each, const std::string& rounded) const {
     const bool fused = ExpectSameAsPlain(each, rounded).contains("fuse_recurrence");
-    const GpuSpec& card = GpuSpecOf(gpu());
+    const GpuSpec& card = SpecOf(gpu());
     const bool small = each.hidden <= 64 && each.batch <= 64;
     if (!fuses() || small || (card.multiprocessors >= 132 && card.shared_bytes >= 227 << 10)) {
       EXPECT_EQ(fused, fuses()) << each.Text();

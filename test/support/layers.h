@@ -5,7 +5,7 @@
 #include <string>
 
 #include "net/lone_layer.h"
-#include "ops/operators.h"
+#include "ops/copy.h"
 
 namespace lamina::test {
 
@@ -16,8 +16,8 @@ inline Blob Reordered(const Blob& blob, Layout layout, bool to_stored) {
   const int64_t channels = blob.shape()[1];
   const int64_t pixels = blob.shape().row_size() / channels;
   const Blob reordered(blob.shape(), DType::kFloat64);
-  OperatorsOf(Cpu()).Transpose(blob.To(Cpu()).As(DType::kFloat64), to_stored ? channels : pixels,
-                               to_stored ? pixels : channels, reordered);
+  RunOp(TransposeOp{blob.To(Cpu()).As(DType::kFloat64), to_stored ? channels : pixels,
+                    to_stored ? pixels : channels, reordered});
   return reordered;
 }
 

@@ -3,6 +3,8 @@
 
 #include "backends/cpu/kernels.h"
 #include "base/parallel.h"
+#include "ops/activation.h"
+#include "ops/reduce.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/activation.cc"
@@ -79,13 +81,13 @@ HWY_INLINE V Gradient(V v, V dy, V parameter) {
   return dy;
 }
 
-void Activate(const Activation& f, const Blob& x, const Blob& y) {
-  DispatchFloating(x.dtype(), [&]<class T>() {
-    DispatchActivation(f.kind, [&]<Kind kKind>() {
-      ParallelSpans(x.size(), 1, [&](int64_t begin, int64_t end) {
-        const T* in = x.data<T>();
-        T* out = y.data<T>();
-        const auto parameter = Splat<Vector<T>>(f.parameter);
+void Activate(const ActivationOp& op) {
+  DispatchFloating(op.x.dtype(), [&]<class T>() {
+    DispatchActivation(op.f.kind, [&]<Kind kKind>() {
+      ParallelSpans(op.x.size(), 1, [&](int64_t begin, int64_t end) {
+        const T* in = op.x.data<T>();
+        T* out = op.y.data<T>();
+        const auto parameter = Splat<Vector<T>>(op.f.parameter);
         ForVectors<T>(begin, end, [&](int64_t i, int64_t n) {
           Store(Value<kKind>(Load(in + i, n), parameter), out + i, n);
         });
@@ -94,14 +96,14 @@ void Activate(const Activation& f, const Blob& x, const Blob& y) {
   });
 }
 
-void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx) {
-  DispatchFloating(dy.dtype(), [&]<class T>() {
-    DispatchActivation(f.kind, [&]<Kind kKind>() {
-      ParallelSpans(dy.size(), 1, [&](int64_t begin, int64_t end) {
-        const T* v = kept.data<T>();
-        const T* in = dy.data<T>();
-        T* out = dx.data<T>();
-        const auto parameter = Splat<Vector<T>>(f.parameter);
+void ActivationGradient(const ActivationGradientOp& op) {
+  DispatchFloating(op.dy.dtype(), [&]<class T>() {
+    DispatchActivation(op.f.kind, [&]<Kind kKind>() {
+      ParallelSpans(op.dy.size(), 1, [&](int64_t begin, int64_t end) {
+        const T* v = op.kept.data<T>();
+        const T* in = op.dy.data<T>();
+        T* out = op.dx.data<T>();
+        const auto parameter = Splat<Vector<T>>(op.f.parameter);
         ForVectors<T>(begin, end, [&](int64_t i, int64_t n) {
           Store(Gradient<kKind>(Load(v + i, n), Load(in + i, n), parameter), out + i, n);
         });
@@ -110,14 +112,14 @@ void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, c
   });
 }
 
-void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y) {
-  const int64_t width = bias.size();
-  DispatchFullPrecision(y.dtype(), [&]<class T>() {
-    DispatchActivation(f.kind, [&]<Kind kKind>() {
-      ParallelFor(y.size() / width, width, [&](int64_t begin, int64_t end) {
-        const T* b = bias.data<T>();
-        const auto parameter = Splat<Vector<T>>(f.parameter);
-        for (T* row = y.data<T>() + begin * width; begin < end; ++begin, row += width) {
+void AddBiasAndActivate(const BiasActivationOp& op) {
+  const int64_t width = op.bias.size();
+  DispatchFullPrecision(op.y.dtype(), [&]<class T>() {
+    DispatchActivation(op.f.kind, [&]<Kind kKind>() {
+      ParallelFor(op.y.size() / width, width, [&](int64_t begin, int64_t end) {
+        const T* b = op.bias.data<T>();
+        const auto parameter = Splat<Vector<T>>(op.f.parameter);
+        for (T* row = op.y.data<T>() + begin * width; begin < end; ++begin, row += width) {
           ForVectors<T>(0, width, [&](int64_t i, int64_t n) {
             Store(Value<kKind>(Load(row + i, n) + Load(b + i, n), parameter), row + i, n);
           });
@@ -137,14 +139,21 @@ HWY_EXPORT(Activate);
 HWY_EXPORT(ActivationGradient);
 HWY_EXPORT(AddBiasAndActivate);
 
-void Activate(const Activation& f, const Blob& x, const Blob& y) {
-  HWY_DYNAMIC_DISPATCH(Activate)(f, x, y);
-}
-void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx) {
-  HWY_DYNAMIC_DISPATCH(ActivationGradient)(f, kept, dy, dx);
-}
-void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y) {
-  HWY_DYNAMIC_DISPATCH(AddBiasAndActivate)(f, bias, y);
+LAMINA_REGISTER_KERNELS() {
+  AddKernel<ActivationOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(Activate)(op);
+  });
+  AddKernel<ActivationGradientOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(ActivationGradient)(op);
+  });
+  AddKernel<BiasActivationOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(AddBiasAndActivate)(op);
+  });
+  AddKernel<BiasGradientOp>(kVectorKernel, [](const BiasGradientOp& op) {
+    const bool activates = op.f.kind != Activation::Kind::kIdentity;
+    if (activates) RunOp(ActivationGradientOp{op.f, op.y, op.dy, op.dz});
+    RunOp(SumRowsOp{activates ? op.dz : op.dy, op.bias_grad});
+  });
 }
 
 }  // namespace lamina::cpu

@@ -1,7 +1,7 @@
-// A step and its gradient in fp32, in vectors. The rest is portable.
-#include "ops/portable/cells.h"
-
-#include "backends/cpu/loop.h"
+// A step and its gradient in fp32, in vectors.
+#include "backends/cpu/kernels.h"
+#include "base/parallel.h"
+#include "ops/cell.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/cells.cc"
@@ -25,8 +25,8 @@ class CellRow {
         memory_(blobs.memory.data<float>() + at_),
         y_(blobs.y.data<float>() + at_),
         recurrent_(first_ ? nullptr : blobs.recurrent.data<float>() + row * gates * width_),
-        input_bias_(portable::DataOrNull<float>(blobs.input_bias)),
-        hidden_bias_(portable::DataOrNull<float>(blobs.hidden_bias)) {}
+        input_bias_(DataOrNull<float>(blobs.input_bias)),
+        hidden_bias_(DataOrNull<float>(blobs.hidden_bias)) {}
 
   HWY_FLATTEN void Gru() const {
     ForVectors<float>(0, width_, [&](int64_t j, int64_t n) {
@@ -173,24 +173,25 @@ namespace lamina::cpu {
 
 HWY_EXPORT(StepCells);
 
-class CpuCells : public portable::Cells<Loop> {
- public:
-  void Step(Cell cell, const CellBlobs& blobs, int64_t t) const override {
-    if (!Serves(blobs, t)) return Cells::Step(cell, blobs, t);
-    HWY_DYNAMIC_DISPATCH(StepCells)(cell, false, blobs, t);
-  }
-  void StepGradient(Cell cell, const CellBlobs& blobs, int64_t t) const override {
-    if (!Serves(blobs, t)) return Cells::StepGradient(cell, blobs, t);
-    HWY_DYNAMIC_DISPATCH(StepCells)(cell, true, blobs, t);
-  }
-
- private:
-  static bool Serves(const CellBlobs& blobs, int64_t t) {
-    return blobs.y.dtype() == DType::kFloat32 && (t > 0 || blobs.initial.empty());
-  }
-};
-
-LAMINA_REGISTER(registry) { registry.Add<CpuCells>(kBuiltIn); }
+LAMINA_REGISTER_KERNELS() {
+  constexpr auto kSupports = [](const auto& op) {
+    return op.blobs.y.dtype() == DType::kFloat32 && (op.t > 0 || op.blobs.initial.empty());
+  };
+  AddKernel<CellOp>(
+      kVectorKernel,
+      [](const auto& op) {
+        HWY_DYNAMIC_DISPATCH(StepCells)
+        (op.cell, false, op.blobs, op.t);
+      },
+      kSupports);
+  AddKernel<CellGradientOp>(
+      kVectorKernel,
+      [](const auto& op) {
+        HWY_DYNAMIC_DISPATCH(StepCells)
+        (op.cell, true, op.blobs, op.t);
+      },
+      kSupports);
+}
 
 }  // namespace lamina::cpu
 #endif

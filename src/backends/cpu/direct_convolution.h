@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "ops/image_kernels.h"
+#include "ops/pooling.h"
 
 namespace lamina::cpu {
 
@@ -28,7 +28,7 @@ struct DirectConvolution {
 struct DirectOperands {
   const float *x = nullptr, *weight = nullptr, *bias = nullptr;
   float* y = nullptr;
-  int32_t* argmax = nullptr;  // As in ImageKernels.
+  int32_t* argmax = nullptr;  // As in PoolingOp.
   float* scratch = nullptr;
   const float* dy = nullptr;
   float *dx = nullptr, *weight_grad = nullptr, *bias_grad = nullptr;

@@ -5,13 +5,14 @@
 #include <algorithm>
 
 #include "backends/cpu/gemm.h"
+#include "base/align.h"
 #include "lamina/job.pb.h"
 #include "layers/fusion.h"
 #include "layers/neuron/activation.h"
 #include "layers/neuron/convolution.h"
 #include "layers/neuron/pooling.h"
 #include "layers/neuron/windows.h"
-#include "ops/portable/portable.h"
+#include "ops/plain/loop.h"
 
 namespace lamina {
 namespace {
@@ -58,7 +59,7 @@ class DirectConvLayer : public NeuronLayer {
   static cpu::DirectOperands OperandsOf(const Pass& pass) {
     return {.x = pass.source(0).data<float>(),
             .weight = pass.param(0).data<float>(),
-            .argmax = portable::DataOrNull<int32_t>(pass.buffer(1)),
+            .argmax = DataOrNull<int32_t>(pass.buffer(1)),
             .scratch = pass.buffer(0).data<float>()};
   }
 

@@ -1,3 +1,7 @@
+// Lamina's own fp32 GEMM, for processors with AVX2 or AVX-512. A net's GEMMs are thin: each weight
+// meets only a batch of rows. OpenBLAS then spends much of its time packing both operands, and
+// waiting for them. This packs only B, and prefetches its next block while it multiplies. The bits
+// do not depend on the number of threads.
 #include "backends/cpu/gemm.h"
 
 #include "base/work_stealing.h"
@@ -90,7 +94,8 @@ class BlockedGemm {
     return {k, std::min(depth_, p_.k - k), columns.first, columns.count};
   }
   const float* Start(const Block& block) const {
-    return b_ + (p_.transpose_b ? block.column * p_.k + block.k : block.k * p_.n + block.column);
+    return b_ + (p_.transpose_b ? block.column * p_.b_ld() + block.k
+                                : block.k * p_.b_ld() + block.column);
   }
 
   Panels Pack(const Block& block) const {
@@ -102,11 +107,11 @@ class BlockedGemm {
     };
     if (p_.transpose_b) {
       ForVectors<float>(0, block.width, [&](int64_t column, int64_t count) {
-        PackTransposed(from + column * p_.k, p_.k, count, block.depth, place(column));
+        PackTransposed(from + column * p_.b_ld(), p_.b_ld(), count, block.depth, place(column));
       });
     } else {
       for (int64_t k = 0; k < block.depth; ++k) {
-        const float* const row = from + k * p_.n;
+        const float* const row = from + k * p_.b_ld();
         ForVectors<float>(0, block.width, [&](int64_t column, int64_t count) {
           hn::Store(Load(row + column, count), Tag<float>(), place(column) + k * kPanel);
         });
@@ -118,21 +123,20 @@ class BlockedGemm {
   void MultiplyBlock(BatchSplit::Range rows, const Block& block, const Block& next,
                      const Epilogue& epilogue) const {
     const Panels panels = Pack(block);
-    const int64_t step = p_.transpose_a ? p_.a_stride() : 1;
-    const int64_t row_step = p_.transpose_a ? 1 : p_.a_stride();
+    const int64_t step = p_.transpose_a ? p_.a_ld() : 1;
+    const int64_t row_step = p_.transpose_a ? 1 : p_.a_ld();
     const Walk walk{block.depth, kRun, step, kRun * step};
     const int64_t runs =
         CeilDiv(rows.count, kTileRows) * CeilDiv(block.width, kPanel) * CeilDiv(block.depth, kRun);
     Lookahead ahead;
     if (next.width > 0) {
-      ahead = p_.transpose_b ? Lookahead(Start(next), next.width, next.depth, p_.k, runs)
-                             : Lookahead(Start(next), next.depth, next.width, p_.n, runs);
+      ahead = p_.transpose_b ? Lookahead(Start(next), next.width, next.depth, p_.b_ld(), runs)
+                             : Lookahead(Start(next), next.depth, next.width, p_.b_ld(), runs);
     }
     const int64_t end = rows.first + rows.count;
     for (int64_t first = rows.first; first < end; first += kTileRows) {
       const Tile tile(first, end, [&](int64_t row) {
-        return std::pair(a_ + row * row_step + block.k * step,
-                         c_ + row * p_.c_stride() + block.column);
+        return std::pair(a_ + row * row_step + block.k * step, c_ + row * p_.c_ld() + block.column);
       });
       MultiplyTile(tile, walk, panels, epilogue, ahead);
     }
@@ -149,7 +153,7 @@ class BlockedGemm {
 int64_t ColumnBands(const GemmShape& gemm, int64_t threads) {
   // In multiplications of a vector.
   constexpr int64_t kToPackAVector = 12;
-  const int64_t to_share_a_row = gemm.c_stride() % kFloatsInALine == 0 ? 200 : 600;
+  const int64_t to_share_a_row = gemm.c_ld() % kFloatsInALine == 0 ? 200 : 600;
   const auto cost = [&](int64_t bands) {
     const int64_t rows = RoundUp(CeilDiv(gemm.m, threads / bands), 2);
     const int64_t vectors = std::max<int64_t>(CeilDiv(gemm.n, bands * kLanes<float>), 2);
@@ -207,14 +211,27 @@ HWY_EXPORT(HasMicrokernel);
 
 bool HasMicrokernel() { return HWY_DYNAMIC_DISPATCH(HasMicrokernel)(); }
 
+namespace {
+
 // A few rows do not repay packing B.
-bool SuitsMicrokernel(const GemmShape& gemm, DType dtype) {
-  return dtype == DType::kFloat32 && gemm.m >= 3 && gemm.n > 0 && gemm.k > 0 && HasMicrokernel();
+bool SuitsMicrokernel(const GemmOp& op) {
+  return op.math.microkernel && op.a.dtype() == DType::kFloat32 && op.shape.m >= 3 &&
+         op.shape.k > 0 && (op.beta == 0 || op.beta == 1) && HasMicrokernel();
 }
 
-void MicrokernelGemm(const GemmShape& gemm, const float* a, const float* b, float* c,
-                     const Epilogue& epilogue) {
-  HWY_DYNAMIC_DISPATCH(MicrokernelGemm)(gemm, a, b, c, epilogue);
+void GemmInMicrokernel(const GemmOp& op) {
+  const Epilogue epilogue{static_cast<float>(AlphaOf(op)), op.beta != 0, DataOrNull<float>(op.bias),
+                          op.activation.kind == Activation::Kind::kRelu};
+  ForEachGemm<float>(op, true, [&](const float* a, const float* b, float* c) {
+    HWY_DYNAMIC_DISPATCH(MicrokernelGemm)(op.shape, a, b, c, epilogue);
+  });
+  FinishEpilogue(op, true, epilogue.rectifies);
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel({"microkernel", DeviceKind::kCpu, 2}, GemmInMicrokernel, SuitsMicrokernel);
 }
 
 }  // namespace lamina::cpu

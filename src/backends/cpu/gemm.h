@@ -1,17 +1,13 @@
-// Lamina's own fp32 products, for processors with AVX2 or AVX-512. A net's products are thin: each
-// weight meets only a batch of rows. OpenBLAS then spends much of its time copying both operands,
-// and waiting for them. These copy only B, and fetch its next block while they multiply.
+// What the CPU's GEMM kernels share.
 #pragma once
 
-#include <cstdint>
-
-#include "lamina/blob.h"
+#include "base/parallel.h"
 #include "ops/gemm.h"
 
 namespace lamina::cpu {
 
-// What becomes of a sum s on its way into C: alpha s, plus what C held, plus the column's bias,
-// and then no less than 0.
+// What becomes of a sum s on its way from the microkernel into C: alpha s, plus what C held, plus
+// the column's bias, and then no less than 0.
 struct Epilogue {
   float alpha = 1;
   bool adds = false;
@@ -19,10 +15,24 @@ struct Epilogue {
   bool rectifies = false;
 };
 
+// Whether the processor has AVX2 or AVX-512.
 bool HasMicrokernel();
-bool SuitsMicrokernel(const GemmShape& gemm, DType dtype);
-// The bits do not depend on the number of threads.
-void MicrokernelGemm(const GemmShape& gemm, const float* a, const float* b, float* c,
-                     const Epilogue& epilogue);
+
+inline double AlphaOf(const GemmOp& op) {
+  return op.device_scalars != nullptr ? op.device_scalars[0] : op.alpha;
+}
+
+// Calls `multiply(a, b, c)` for each GEMM of the batch. If `side_by_side` and there are enough of
+// them, each thread takes whole ones.
+template <class T, class Multiply>
+void ForEachGemm(const GemmOp& op, bool side_by_side, const Multiply& multiply) {
+  const GemmShape& s = op.shape;
+  const auto run = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i)
+      multiply(op.a.data<T>() + i * s.stride_a, op.b.data<T>() + i * s.stride_b,
+               op.c.data<T>() + i * s.stride_c);
+  };
+  side_by_side&& s.batch >= Threads() ? ParallelFor(s.batch, s.m * s.n, run) : run(0, s.batch);
+}
 
 }  // namespace lamina::cpu

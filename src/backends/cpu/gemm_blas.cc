@@ -1,5 +1,5 @@
-// Matrix products by OpenBLAS, where tiles.h does not serve. Lamina's own threads each take a band
-// of the result and call it single-threaded: on the thin products of an MLP, OpenBLAS's threading
+// GEMM by OpenBLAS, where the microkernel does not serve. Lamina's own threads each take a band
+// of the result and call it single-threaded: on the thin GEMMs of an MLP, OpenBLAS's threading
 // costs more than it gains.
 #include <cblas.h>
 #include <omp.h>
@@ -83,39 +83,42 @@ void Band(const GemmShape& p, int64_t row, int64_t m, int64_t column, int64_t n,
   }();
   gemm(CblasRowMajor, p.transpose_a ? CblasTrans : CblasNoTrans,
        p.transpose_b ? CblasTrans : CblasNoTrans, m, n, p.k, alpha,
-       a + row * (p.transpose_a ? 1 : p.a_stride()), p.a_stride(),
-       b + column * (p.transpose_b ? p.k : 1), p.b_stride(), beta, c + row * p.c_stride() + column,
-       p.c_stride());
+       a + row * (p.transpose_a ? 1 : p.a_ld()), p.a_ld(),
+       b + column * (p.transpose_b ? p.b_ld() : 1), p.b_ld(), beta, c + row * p.c_ld() + column,
+       p.c_ld());
+}
+
+void GemmInBlas(const GemmOp& op) {
+  constexpr int64_t kProductsAsCostlyAsAnElement = 32;
+  constexpr int64_t kUnit = 32;  // So that bands start on cache lines.
+  static const int64_t kMostCallers = MostCallers();
+  const GemmShape& s = op.shape;
+  const bool by_rows = s.m >= s.n;
+  const int64_t cost = (by_rows ? s.n : s.m) * s.k / kProductsAsCostlyAsAnElement;
+  const int64_t length = by_rows ? s.m : s.n;
+  const bool too_many_threads = Threads() > kMostCallers;
+  const int64_t unit = RoundUp(CeilDiv(length, too_many_threads ? kMostCallers : INT32_MAX), kUnit);
+  ReserveBuffers(std::min<int64_t>(Threads(), kMostCallers));
+  DispatchFullPrecision(op.c.dtype(), [&]<class T>() {
+    const auto multiply = [&](const T* a, const T* b, T* c) {
+      ParallelFor(CeilDiv(length, unit), cost * unit, [&](int64_t first, int64_t last) {
+        const SerialBlas serial;
+        const int64_t begin = first * unit;
+        const int64_t count = std::min(last * unit, length) - begin;
+        Band<T>(s, by_rows ? begin : 0, by_rows ? count : s.m, by_rows ? 0 : begin,
+                by_rows ? s.n : count, AlphaOf(op), a, b, op.beta, c);
+      });
+    };
+    ForEachGemm<T>(op, !too_many_threads, multiply);
+  });
+  FinishEpilogue(op, false, false);
 }
 
 }  // namespace
 
-void Gemm(const GemmShape& gemm, const Blob& a, const Blob& b, const Blob& c, GemmOptions options,
-          double alpha) {
-  if (options.microkernel && SuitsMicrokernel(gemm, c.dtype())) {
-    return MicrokernelGemm(gemm, a.data<float>(), b.data<float>(), c.data<float>(),
-                           {.alpha = static_cast<float>(alpha), .adds = options.accumulate});
-  }
-  const double beta = options.accumulate ? 1 : 0;
-  constexpr int64_t kProductsAsCostlyAsAnElement = 32;
-  const bool by_rows = gemm.m >= gemm.n;
-  const int64_t cost = (by_rows ? gemm.n : gemm.m) * gemm.k / kProductsAsCostlyAsAnElement;
-  constexpr int64_t kUnit = 32;  // So that bands start on cache lines.
-  static const int64_t kMostCallers = MostCallers();
-  ReserveBuffers(std::min<int64_t>(Threads(), kMostCallers));
-  const int64_t length = by_rows ? gemm.m : gemm.n;
-  const int64_t unit = RoundUp(
-      CeilDiv(std::max<int64_t>(length, 1), Threads() > kMostCallers ? kMostCallers : INT32_MAX),
-      kUnit);
-  DispatchFullPrecision(c.dtype(), [&]<class T>() {
-    ParallelFor(CeilDiv(length, unit), cost * unit, [&](int64_t first, int64_t last) {
-      const SerialBlas serial;
-      const int64_t begin = first * unit;
-      const int64_t count = std::min(last * unit, length) - begin;
-      Band<T>(gemm, by_rows ? begin : 0, by_rows ? count : gemm.m, by_rows ? 0 : begin,
-              by_rows ? gemm.n : count, alpha, a.data<T>(), b.data<T>(), beta, c.data<T>());
-    });
-  });
+LAMINA_REGISTER_KERNELS() {
+  AddKernel<GemmOp>({"OpenBLAS", DeviceKind::kCpu, 1}, GemmInBlas,
+                    [](const GemmOp& op) { return op.shape.k > 0; });
 }
 
 }  // namespace lamina::cpu

@@ -2,9 +2,11 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cpu/kernels.h"
 #include "base/align.h"
 #include "base/parallel.h"
-#include "ops/norm_kernels.h"
+#include "ops/batch_norm.h"
+#include "ops/layer_norm.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/norms.cc"
@@ -241,23 +243,20 @@ namespace lamina::cpu {
 HWY_EXPORT(BatchNorm);
 HWY_EXPORT(LayerNorm);
 
-class CpuNorms : public NormKernels {
- public:
-  void BatchNorm(const BatchNormTask& task) const override {
-    HWY_DYNAMIC_DISPATCH(BatchNorm)(task, false);
-  }
-  void BatchNormGradient(const BatchNormTask& task) const override {
-    HWY_DYNAMIC_DISPATCH(BatchNorm)(task, true);
-  }
-  void LayerNorm(const LayerNormTask& task) const override {
-    HWY_DYNAMIC_DISPATCH(LayerNorm)(task, false);
-  }
-  void LayerNormGradient(const LayerNormTask& task) const override {
-    HWY_DYNAMIC_DISPATCH(LayerNorm)(task, true);
-  }
-};
-
-LAMINA_REGISTER(registry) { registry.Add<CpuNorms>(kBuiltIn); }
+LAMINA_REGISTER_KERNELS() {
+  AddKernel<BatchNormOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(BatchNorm)(op.task, false);
+  });
+  AddKernel<BatchNormGradientOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(BatchNorm)(op.task, true);
+  });
+  AddKernel<LayerNormOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(LayerNorm)(op.task, false);
+  });
+  AddKernel<LayerNormGradientOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(LayerNorm)(op.task, true);
+  });
+}
 
 }  // namespace lamina::cpu
 #endif

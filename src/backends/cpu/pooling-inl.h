@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "backends/cpu/vector-inl.h"
-#include "ops/image_kernels.h"
+#include "ops/pooling.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {

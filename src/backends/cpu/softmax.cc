@@ -8,6 +8,7 @@
 #include "backends/cpu/kernels.h"
 #include "base/align.h"
 #include "base/parallel.h"
+#include "ops/softmax.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/softmax.cc"
@@ -220,16 +221,16 @@ void Backward(const SoftmaxTask& task, const T* y, const T* dy, T* dx) {
   });
 }
 
-void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y) {
-  DispatchFloating(x.dtype(), [&]<class T>() {
-    (task.log ? Forward<true, T> : Forward<false, T>)(task, x.data<T>(), y.data<T>());
+void Softmax(const SoftmaxOp& op) {
+  DispatchFloating(op.x.dtype(), [&]<class T>() {
+    (op.task.log ? Forward<true, T> : Forward<false, T>)(op.task, op.x.data<T>(), op.y.data<T>());
   });
 }
 
-void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx) {
-  DispatchFloating(y.dtype(), [&]<class T>() {
-    (task.log ? Backward<true, T> : Backward<false, T>)(task, y.data<T>(), dy.data<T>(),
-                                                        dx.data<T>());
+void SoftmaxGradient(const SoftmaxGradientOp& op) {
+  DispatchFloating(op.y.dtype(), [&]<class T>() {
+    (op.task.log ? Backward<true, T> : Backward<false, T>)(op.task, op.y.data<T>(), op.dy.data<T>(),
+                                                           op.dx.data<T>());
   });
 }
 
@@ -250,16 +251,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lamina::cpu {
 
+HWY_EXPORT(SoftmaxLine);
 HWY_EXPORT(Softmax);
 HWY_EXPORT(SoftmaxGradient);
-HWY_EXPORT(SoftmaxLine);
 
-void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y) {
-  HWY_DYNAMIC_DISPATCH(Softmax)(task, x, y);
+LAMINA_REGISTER_KERNELS() {
+  AddKernel<SoftmaxOp>(kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(Softmax)(op); });
+  AddKernel<SoftmaxGradientOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(SoftmaxGradient)(op);
+  });
 }
-void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx) {
-  HWY_DYNAMIC_DISPATCH(SoftmaxGradient)(task, y, dy, dx);
-}
+
 std::pair<double, double> SoftmaxLine(DType dtype, const void* x, void* y, int64_t length,
                                       double weight) {
   return HWY_DYNAMIC_DISPATCH(SoftmaxLine)(dtype, x, y, length, weight);

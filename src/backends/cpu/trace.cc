@@ -7,6 +7,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "base/parallel.h"
+#include "ops/trace.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/trace.cc"
@@ -149,13 +150,15 @@ void SpreadOverDiagonals(const TraceTask& task, const T* dy, T* dx) {
   });
 }
 
-void Trace(const TraceTask& task, const Blob& x, const Blob& y) {
-  DispatchTraceable(x.dtype(), [&]<class T>() { SumDiagonals(task, x.data<T>(), y.data<T>()); });
+void Trace(const TraceOp& op) {
+  DispatchTraceable(op.x.dtype(),
+                    [&]<class T>() { SumDiagonals(op.task, op.x.data<T>(), op.y.data<T>()); });
 }
 
-void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) {
-  DispatchTraceable(dy.dtype(),
-                    [&]<class T>() { SpreadOverDiagonals(task, dy.data<T>(), dx.data<T>()); });
+void TraceGradient(const TraceGradientOp& op) {
+  DispatchTraceable(op.dy.dtype(), [&]<class T>() {
+    SpreadOverDiagonals(op.task, op.dy.data<T>(), op.dx.data<T>());
+  });
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE
@@ -167,11 +170,11 @@ namespace lamina::cpu {
 HWY_EXPORT(Trace);
 HWY_EXPORT(TraceGradient);
 
-void Trace(const TraceTask& task, const Blob& x, const Blob& y) {
-  HWY_DYNAMIC_DISPATCH(Trace)(task, x, y);
-}
-void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) {
-  HWY_DYNAMIC_DISPATCH(TraceGradient)(task, dy, dx);
+LAMINA_REGISTER_KERNELS() {
+  AddKernel<TraceOp>(kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(Trace)(op); });
+  AddKernel<TraceGradientOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(TraceGradient)(op);
+  });
 }
 
 }  // namespace lamina::cpu

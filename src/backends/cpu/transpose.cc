@@ -3,20 +3,24 @@
 #include "backends/cpu/kernels.h"
 #include "base/align.h"
 #include "base/parallel.h"
+#include "ops/copy.h"
 #include "runtime/dispatch.h"
 
 namespace lamina::cpu {
+namespace {
 
 // In bands of the source's columns, so that the lines that are read serve several of the result's.
-void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) {
+void Transpose(const TransposeOp& op) {
+  const int64_t rows = op.rows;
+  const int64_t columns = op.columns;
   constexpr int64_t kTile = 16;
   const int64_t bands = CeilDiv(columns, kTile);
-  DispatchFullPrecision(from.dtype(), [&]<class T>() {
-    ParallelFor(from.size() / (rows * columns) * bands, rows * kTile,
+  DispatchFullPrecision(op.from.dtype(), [&]<class T>() {
+    ParallelFor(op.from.size() / (rows * columns) * bands, rows * kTile,
                 [&](int64_t begin, int64_t end) {
                   for (int64_t band = begin; band < end; ++band) {
-                    const T* in = from.data<T>() + band / bands * rows * columns;
-                    T* out = to.data<T>() + band / bands * rows * columns;
+                    const T* in = op.from.data<T>() + band / bands * rows * columns;
+                    T* out = op.to.data<T>() + band / bands * rows * columns;
                     const int64_t left = band % bands * kTile;
                     for (int64_t top = 0; top < rows; top += kTile) {
                       for (int64_t c = left; c < std::min(left + kTile, columns); ++c) {
@@ -29,5 +33,9 @@ void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) 
                 });
   });
 }
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() { AddKernel({"blocked", DeviceKind::kCpu, 1}, Transpose); }
 
 }  // namespace lamina::cpu

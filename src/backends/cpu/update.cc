@@ -9,6 +9,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include "backends/cpu/kernels.h"
 #include "base/parallel.h"
 #include "ops/update.h"
 #include "runtime/dispatch.h"
@@ -110,16 +111,14 @@ namespace lamina::cpu {
 
 HWY_EXPORT(Update);
 
-class CpuUpdateKernel : public UpdateKernel {
- public:
-  void Run(const UpdateTask& task, const StepRecord* step) override {
-    const bool finite = HWY_DYNAMIC_DISPATCH(Update)(task, *step) && !FirstNonFinite(task.metrics);
-    int64_t& first_bad_step = *task.first_bad_step.data<int64_t>();
-    if (!finite && first_bad_step < 0) first_bad_step = step->step;
-  }
-};
-
-LAMINA_REGISTER(registry) { registry.Add<CpuUpdateKernel>(kBuiltIn); }
+LAMINA_REGISTER_KERNELS() {
+  AddKernel<UpdateOp>(kVectorKernel, [](const UpdateOp& op) {
+    const bool finite =
+        HWY_DYNAMIC_DISPATCH(Update)(op.task, *op.step) && !FirstNonFinite(op.task.metrics);
+    int64_t& first_bad_step = *op.task.first_bad_step.data<int64_t>();
+    if (!finite && first_bad_step < 0) first_bad_step = op.step->step;
+  });
+}
 
 }  // namespace lamina::cpu
 #endif

@@ -39,8 +39,6 @@ class CudaBackend : public Backend {
     return *(devices[index] = device.release());
   }
 
-  const GpuSpec& SpecOf(Device& device) override { return cuda::SpecOf(device); }
-
   int Count() override {
     int count = 0;
     return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;

@@ -3,11 +3,11 @@
 #include <atomic>
 
 #include "backends/cuda/status.h"
-#include "runtime/gpu_spec.h"
+#include "runtime/gpu_device.h"
 
 namespace lamina::cuda {
 
-class CudaDevice final : public Device {
+class CudaDevice final : public GpuDevice {
  public:
   explicit CudaDevice(int index);
   static CudaDevice& Of(Device& device) { return static_cast<CudaDevice&>(device); }
@@ -30,12 +30,11 @@ class CudaDevice final : public Device {
   // Also makes this the calling thread's current device.
   void* stream() override;
 
-  const GpuSpec& spec() const { return spec_; }
+  const GpuSpec& spec() const override { return spec_; }
   bool capturing() const { return capturing_; }
 
-  // As in Operators. Only a captured graph has the second branch.
-  void OnSideStream(const std::function<void()>& enqueue);
-  void Join();
+  void OnSideStream(const std::function<void()>& enqueue) override;
+  void Join() override;
 
   // Scratch for one library call or kernel at a time on each branch. The first use must come before
   // any capture.
@@ -53,7 +52,5 @@ class CudaDevice final : public Device {
   bool on_side_stream_ = false;
   bool forked_ = false;
 };
-
-inline const GpuSpec& SpecOf(Device& device) { return CudaDevice::Of(device).spec(); }
 
 }  // namespace lamina::cuda

@@ -1,13 +1,19 @@
+// GEMM by cuBLASLt, with the algorithm that its heuristic ranks first. Nothing is chosen by timing,
+// so a card always gives the same bits.
+//
 // cuBLASLt is column-major, where a row-major matrix is its own transpose. So C = A B is asked for
 // as C' = B' A', which also makes the bias one value for each row of C', as the epilogues want.
-#include "backends/cuda/gemm.h"
+#include "ops/gemm.h"
 
+#include <cublasLt.h>
+
+#include <array>
+#include <bit>
 #include <map>
 #include <mutex>
-#include <utility>
+#include <optional>
 
-#include <bit>
-#include <tuple>
+#include "backends/cuda/cuda_device.h"
 #include "base/align.h"
 #include "base/fail.h"
 #include "runtime/dispatch.h"
@@ -46,130 +52,185 @@ cudaDataType CudaType(DType dtype) {
   return dtype == DType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
-// Of a row-major [rows, columns].
-cublasLtMatrixLayout_t NewLayout(cudaDataType type, int64_t rows, int64_t columns, int64_t stride) {
-  cublasLtMatrixLayout_t layout = nullptr;
-  Check(cublasLtMatrixLayoutCreate(&layout, type, columns, rows, stride),
+// All that the choice of an algorithm depends on.
+struct GemmCase {
+  Device* device;
+  GemmShape shape;
+  DType dtype, result;
+  bool tf32, scalars_on_device;
+  bool bias, relu;     // In cuBLASLt's own epilogue.
+  uint32_t alignment;  // In bytes, of all the operands.
+
+  auto operator<=>(const GemmCase&) const = default;
+};
+
+using MatrixLayout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+// Of a batch of row-major [rows, columns].
+MatrixLayout NewLayout(DType dtype, int64_t rows, int64_t columns, int64_t ld, int64_t batch,
+                       int64_t stride) {
+  cublasLtMatrixLayout_t made = nullptr;
+  Check(cublasLtMatrixLayoutCreate(&made, CudaType(dtype), columns, rows, ld),
         "cublasLtMatrixLayoutCreate");
+  MatrixLayout layout(made);
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+    Check(cublasLtMatrixLayoutSetAttribute(made, attribute, &value, sizeof value),
+          "cublasLtMatrixLayoutSetAttribute");
+  };
+  if (batch > 1) {
+    set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(batch));
+    set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
+  }
   return layout;
 }
 
-void Describe(cublasLtMatmulDesc_t operation, const GemmShape& gemm,
-              const CublasGemm::Options& options) {
-  Set(operation, CUBLASLT_MATMUL_DESC_TRANSA, gemm.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
-  Set(operation, CUBLASLT_MATMUL_DESC_TRANSB, gemm.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
-  if (options.scalars_on_device) {
-    Set(operation, CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
+class GemmPlan {
+ public:
+  // Nothing if cuBLASLt has no algorithm for the case.
+  static std::optional<GemmPlan> Find(const GemmCase& wanted, const void* bias) {
+    GemmPlan plan(wanted, bias);
+    return plan.ChooseAlgorithm() ? std::optional(std::move(plan)) : std::nullopt;
   }
-  if (options.bias != nullptr) {
-    Set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, options.bias->raw());
-    Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-        options.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
-  } else if (options.relu) {
-    Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+
+  bool adds_bias() const { return case_.bias; }
+  bool rectifies() const { return case_.relu; }
+
+  void Run(const GemmOp& op) const {
+    CudaDevice& device = CudaDevice::Of(*case_.device);
+    if (case_.bias) Set(operation_.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, op.bias.raw());
+    DispatchFullPrecision(MasterType(case_.dtype), [&]<class T>() {
+      const std::array<T, 2> on_host{static_cast<T>(op.alpha), static_cast<T>(op.beta)};
+      const T* scalars = op.device_scalars != nullptr
+                             ? reinterpret_cast<const T*>(op.device_scalars)
+                             : on_host.data();
+      Check(cublasLtMatmul(HandleOf(device), operation_.get(), scalars, op.b.raw(), b_.get(),
+                           op.a.raw(), a_.get(), scalars + 1, op.c.raw(), c_.get(), op.c.raw(),
+                           c_.get(), &algorithm_, device.workspace(), CudaDevice::kWorkspaceBytes,
+                           StreamOf(device)),
+            "cublasLtMatmul");
+    });
   }
+
+ private:
+  GemmPlan(const GemmCase& wanted, const void* bias) : case_(wanted) {
+    const GemmShape& s = case_.shape;
+    const cublasComputeType_t narrow =
+        case_.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    cublasLtMatmulDesc_t operation = nullptr;
+    Check(cublasLtMatmulDescCreate(&operation,
+                                   case_.dtype == DType::kFloat64 ? CUBLAS_COMPUTE_64F : narrow,
+                                   CudaType(MasterType(case_.dtype))),
+          "cublasLtMatmulDescCreate");
+    operation_.reset(operation);
+    Set(operation, CUBLASLT_MATMUL_DESC_TRANSA, s.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
+    Set(operation, CUBLASLT_MATMUL_DESC_TRANSB, s.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (case_.scalars_on_device)
+      Set(operation, CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
+    if (case_.bias) {
+      Set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+      Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
+          case_.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+    } else if (case_.relu) {
+      Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+    }
+    a_ = NewLayout(case_.dtype, s.transpose_a ? s.k : s.m, s.transpose_a ? s.m : s.k, s.a_ld(),
+                   s.batch, s.stride_a);
+    b_ = NewLayout(case_.dtype, s.transpose_b ? s.n : s.k, s.transpose_b ? s.k : s.n, s.b_ld(),
+                   s.batch, s.stride_b);
+    c_ = NewLayout(case_.result, s.m, s.n, s.c_ld(), s.batch, s.stride_c);
+  }
+
+  bool ChooseAlgorithm() {
+    cublasLtMatmulPreference_t preference = nullptr;
+    Check(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
+    const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(preference);
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      Check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value),
+            "cublasLtMatmulPreferenceSetAttribute");
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CudaDevice::kWorkspaceBytes});
+    // A split sum must not be added up in a 16-bit result.
+    const uint32_t sums = IsFullPrecision(case_.dtype) ? CUBLASLT_REDUCTION_SCHEME_MASK
+                                                       : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, sums);
+    for (const auto matrix :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+      prefer(matrix, case_.alignment);
+    }
+
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(HandleOf(*case_.device), operation_.get(), b_.get(),
+                                       a_.get(), c_.get(), c_.get(), preference, 1, &best, &found);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    Check(status, "cublasLtMatmulAlgoGetHeuristic");
+    algorithm_ = best.algo;
+    return found > 0;
+  }
+
+  GemmCase case_;
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
+  MatrixLayout a_, b_, c_;
+  cublasLtMatmulAlgo_t algorithm_{};
+};
+
+GemmCase CaseOf(const GemmOp& op) {
+  Device& device = op.c.device();
+  const auto address = [](const Blob& blob) { return reinterpret_cast<uintptr_t>(blob.raw()); };
+  const auto stride = static_cast<uintptr_t>(
+      (op.shape.stride_a | op.shape.stride_b | op.shape.stride_c) * SizeOf(op.a.dtype()));
+  const bool relu = op.activation.kind == Activation::Kind::kRelu && op.relu_may_drop_nan;
+  // Any other activation takes a second kernel, which then adds the bias as well.
+  const bool bias = !op.bias.empty() && (relu || op.activation.kind == Activation::Kind::kIdentity);
+  return {&device,
+          op.shape,
+          op.a.dtype(),
+          op.c.dtype(),
+          op.math.tf32 && op.a.dtype() == DType::kFloat32 && SpecOf(device).has_tf32_and_bf16(),
+          op.device_scalars != nullptr,
+          bias,
+          relu,
+          1U << std::countr_zero(address(op.a) | address(op.b) | address(op.c) | address(op.bias) |
+                                 stride | kAlignment)};
 }
 
-}  // namespace
-
-std::optional<CublasGemm> CublasGemm::Find(Device& device, const GemmShape& gemm, DType dtype,
-                                           const Options& options) {
-  const bool wide = dtype == DType::kFloat64;
-  const cudaDataType type = CudaType(dtype);
-  const cudaDataType master = CudaType(MasterType(dtype));
-  const bool tf32 = options.tf32 && dtype == DType::kFloat32 && SpecOf(device).has_tf32_and_bf16();
-  const cublasComputeType_t narrow = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-  CublasGemm plan;
-  cublasLtMatmulDesc_t operation = nullptr;
-  Check(cublasLtMatmulDescCreate(&operation, wide ? CUBLAS_COMPUTE_64F : narrow, master),
-        "cublasLtMatmulDescCreate");
-  plan.operation_.reset(operation);
-  Describe(operation, gemm, options);
-  const auto [m, n, k] = std::tie(gemm.m, gemm.n, gemm.k);
-  plan.a_.reset(
-      NewLayout(type, gemm.transpose_a ? k : m, gemm.transpose_a ? m : k, gemm.a_stride()));
-  plan.b_.reset(NewLayout(type, gemm.transpose_b ? n : k, gemm.b_stride(), gemm.b_stride()));
-  plan.c_.reset(NewLayout(options.master_result ? master : type, m, n, gemm.c_stride()));
-
-  cublasLtMatmulPreference_t preference = nullptr;
-  Check(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
-  const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(preference);
-  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    Check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value),
-          "cublasLtMatmulPreferenceSetAttribute");
-  };
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CudaDevice::kWorkspaceBytes});
-  // A split sum must not be added up in a 16-bit result.
-  const uint32_t sums = IsFullPrecision(dtype) ? CUBLASLT_REDUCTION_SCHEME_MASK
-                                               : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, sums);
-  for (const auto matrix :
-       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
-    prefer(matrix, options.alignment);
+// Some shapes have no algorithm with an epilogue.
+GemmPlan PlanFor(GemmCase wanted, const void* bias) {
+  std::optional<GemmPlan> plan = GemmPlan::Find(wanted, bias);
+  if (!plan && (wanted.bias || wanted.relu)) {
+    wanted.bias = wanted.relu = false;
+    plan = GemmPlan::Find(wanted, nullptr);
   }
-
-  cublasLtMatmulHeuristicResult_t best{};
-  int found = 0;
-  const cublasStatus_t status =
-      cublasLtMatmulAlgoGetHeuristic(HandleOf(device), operation, plan.b_.get(), plan.a_.get(),
-                                     plan.c_.get(), plan.c_.get(), preference, 1, &best, &found);
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return std::nullopt;
-  Check(status, "cublasLtMatmulAlgoGetHeuristic");
-  if (found == 0) return std::nullopt;
-  plan.algorithm_ = best.algo;
-  return plan;
-}
-
-CublasGemm CublasGemm::Make(Device& device, const GemmShape& gemm, DType dtype,
-                            const Options& options) {
-  std::optional<CublasGemm> plan = Find(device, gemm, dtype, options);
   if (!plan) {
-    FailRun("cuBLASLt has no algorithm for [{0}, {1}] times [{1}, {2}] in {3}", gemm.m, gemm.k,
-            gemm.n, NameOf(dtype));
+    FailRun("cuBLASLt has no algorithm for [{0}, {1}] times [{1}, {2}] in {3}", wanted.shape.m,
+            wanted.shape.k, wanted.shape.n, NameOf(wanted.dtype));
   }
   return std::move(*plan);
 }
 
-void CublasGemm::Run(const Blob& a, const Blob& b, const Blob& c) const {
-  DispatchFullPrecision(MasterType(c.dtype()), [&]<class T>() {
-    const T one = 1;
-    const T zero = 0;
-    Run(a, b, c, &one, &zero);
-  });
-}
-
-void CublasGemm::Run(const Blob& a, const Blob& b, const Blob& c, const void* alpha,
-                     const void* beta) const {
-  CudaDevice& device = CudaDevice::Of(c.device());
-  Check(cublasLtMatmul(HandleOf(device), operation_.get(), alpha, b.raw(), b_.get(), a.raw(),
-                       a_.get(), beta, c.raw(), c_.get(), c.raw(), c_.get(), &algorithm_,
-                       device.workspace(), CudaDevice::kWorkspaceBytes, StreamOf(device)),
-        "cublasLtMatmul");
-}
-
-void Gemm(const GemmShape& gemm, const Blob& a, const Blob& b, const Blob& c, GemmOptions options) {
-  using Key = std::tuple<Device*, GemmShape, DType, DType, bool, uint32_t>;
+// A case is planned when it first runs, which is before any capture.
+void GemmInCublas(const GemmOp& op) {
   static std::mutex mutex;
-  static auto& known =
-      *new std::map<Key, CublasGemm>;  // The CUDA runtime may go before a destructor.
-  const auto address = [](const Blob& blob) { return reinterpret_cast<uintptr_t>(blob.raw()); };
-  const uint32_t alignment =
-      1U << std::countr_zero(address(a) | address(b) | address(c) | kAlignment);
-  const Key key{&c.device(), gemm, a.dtype(), c.dtype(), options.tf32, alignment};
-
+  static auto& plans =
+      *new std::map<GemmCase, GemmPlan>;  // The CUDA runtime may go before a destructor.
+  const GemmCase wanted = CaseOf(op);
   const std::lock_guard lock(mutex);
-  if (!known.contains(key)) {
-    known.emplace(key, CublasGemm::Make(c.device(), gemm, a.dtype(),
-                                        {.tf32 = options.tf32,
-                                         .master_result = IsFullPrecision(c.dtype()),
-                                         .alignment = alignment}));
-  }
-  DispatchFullPrecision(MasterType(c.dtype()), [&]<class T>() {
-    const T alpha = 1;
-    const T beta = options.accumulate ? 1 : 0;
-    known.at(key).Run(a, b, c, &alpha, &beta);
-  });
+  if (!plans.contains(wanted)) plans.emplace(wanted, PlanFor(wanted, op.bias.raw()));
+  const GemmPlan& plan = plans.at(wanted);
+  plan.Run(op);
+  FinishEpilogue(op, plan.adds_bias(), plan.rectifies());
+}
+
+bool SuitsCublas(const GemmOp& op) {
+  return op.shape.k > 0 && op.a.device().Computes(op.a.dtype());
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel({"cuBLASLt", DeviceKind::kGpu, 1}, GemmInCublas, SuitsCublas);
 }
 
 }  // namespace lamina::cuda

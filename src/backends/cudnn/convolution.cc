@@ -7,6 +7,7 @@
 #include "backends/cudnn/graph.h"
 #include "lamina/job.pb.h"
 #include "layers/fusion.h"
+#include "runtime/gpu_device.h"
 #include "runtime/module.h"
 
 namespace lamina::cuda {
@@ -53,7 +54,7 @@ class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
 
   void ComputeFeature(Phase phase, const Pass& pass) override {
     if (!forward_) return ConvolutionLayer::ComputeFeature(phase, pass);
-    PackWeight(pass, pass.buffer(kPackedWeight));
+    PackFilters(geometry(), pass.param(0), pass.buffer(kPackedWeight));
     Run(*forward_, pass, pass.source(0), pass.buffer(kPackedWeight), pass.output(0));
     AddBias(pass);
   }
@@ -64,7 +65,7 @@ class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
     ComputeBiasGradient(pass);
     if (pass.wants_param_grad(0)) {
       Run(*to_weight_, pass, pass.source(0), pass.buffer(kPackedGradient), dy);
-      UnpackWeightGradient(pass.buffer(kPackedGradient), pass);
+      UnpackFilters(geometry(), pass.buffer(kPackedGradient), pass.param_grad(0));
     }
     if (pass.wants_source_grad(0))
       Run(*to_source_, pass, pass.source_grad(0), pass.buffer(kPackedWeight), dy);
@@ -77,15 +78,15 @@ class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
     // With one channel, cuDNN's deterministic weight gradient takes several times as long as a
     // product.
     if (window_.channels == 1 && conf.type() != kCudnnConv) {
-      DeclarationOf(net).note = "by Lamina's own kernels";
-      return ConvolutionLayer::Prepare(conf, net);
+      ConvolutionLayer::Prepare(conf, net);
+      return net.AddNote("by Lamina's own kernels");
     }
     const int64_t largest = std::max({net.source(0).shape.size(), weight_shape().size(),
                                       window_.images * window_.out_pixels() * filters_});
     const bool trains = net.phase() == Phase::kTrain;
     device_ = &net.device();
     dtype_ = net.dtype();
-    options_ = {.tensor_cores = (net.allows_tf32() && GpuSpecOf(*device_).has_tf32_and_bf16()) ||
+    options_ = {.tensor_cores = (net.allows_tf32() && SpecOf(*device_).has_tf32_and_bf16()) ||
                                 !IsFullPrecision(dtype_),
                 .most_bytes = int64_t{conf.convolution_conf().workspace_byte_limit()} << 20,
                 .prefers_tensor_cores = groups_ == 1};
@@ -96,13 +97,13 @@ class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
       if (!to_source_ || !to_weight_) forward_.reset();
     }
     if (!forward_) {
-      WarnOfNoEngine(net);
-      return ConvolutionLayer::Prepare(conf, net);
+      ConvolutionLayer::Prepare(conf, net);
+      return WarnOfNoEngine(net);
     }
     net.AddSaved({weight_shape(), net.dtype()});
-    const int workspace = AddWorkspace(net, {forward_, to_source_, to_weight_});
-    workspace_bytes_ = DeclarationOf(net).buffers[workspace].spec.bytes();
-    DeclarationOf(net).parts_gradient = true;
+    AddWorkspace(net, {forward_, to_source_, to_weight_});
+    workspace_bytes_ = WorkspaceBytes({forward_, to_source_, to_weight_});
+    net.Declare(Trait::kSeparableGradient);
     if (trains) net.AddScratch({weight_shape(), net.dtype()});
   }
 

@@ -166,11 +166,15 @@ void Engine::Run(std::initializer_list<std::pair<int64_t, const void*>> tensors,
         "cudnnBackendExecute");
 }
 
-int AddWorkspace(SetupContext& net, std::initializer_list<std::optional<Engine>> engines) {
+int64_t WorkspaceBytes(std::initializer_list<std::optional<Engine>> engines) {
   int64_t bytes = 1;
   for (const std::optional<Engine>& engine : engines)
     bytes = std::max(bytes, engine ? engine->workspace_bytes() : 0);
-  return net.AddScratch({{bytes}, DType::kUInt8});
+  return bytes;
+}
+
+int AddWorkspace(SetupContext& net, std::initializer_list<std::optional<Engine>> engines) {
+  return net.AddScratch({{WorkspaceBytes(engines)}, DType::kUInt8});
 }
 
 }  // namespace lamina::cuda

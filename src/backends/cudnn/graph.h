@@ -91,7 +91,8 @@ class Engine {
   int64_t workspace_bytes_;
 };
 
-// Declares scratch that suits any of a layer's engines.
+// The scratch that suits any of a layer's engines, and its declaration.
+int64_t WorkspaceBytes(std::initializer_list<std::optional<Engine>> engines);
 int AddWorkspace(SetupContext& net, std::initializer_list<std::optional<Engine>> engines);
 
 }  // namespace lamina::cuda

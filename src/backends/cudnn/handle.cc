@@ -7,7 +7,6 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "lamina/plugin.h"
-#include "runtime/declaration.h"
 
 namespace lamina::cuda {
 cudnnDataType_t CudnnType(DType dtype) {
@@ -59,10 +58,10 @@ const void* Scalar(DType dtype, bool one) {
   return &kFloats.at(one ? 1 : 0);
 }
 
-void WarnOfNoEngine(const SetupContext& net) {
-  DeclarationOf(net).note = "by Lamina's own kernels";
+void WarnOfNoEngine(SetupContext& net) {
+  net.AddNote("by Lamina's own kernels");
   Warn("layer \"{}\": cuDNN cannot compute it on {} in {}, so Lamina's own kernels do",
-       DeclarationOf(net).layer_name, net.source(0).shape.ToString(), NameOf(net.dtype()));
+       net.layer_name(), net.source(0).shape.ToString(), NameOf(net.dtype()));
 }
 
 }  // namespace lamina::cuda

@@ -24,6 +24,6 @@ cudnnDataType_t CudnnType(DType dtype);
 // 0 or 1, as an alpha or a beta: a double for fp64, and a float for every other type.
 const void* Scalar(DType dtype, bool one);
 
-void WarnOfNoEngine(const SetupContext& net);
+void WarnOfNoEngine(SetupContext& net);
 
 }  // namespace lamina::cuda

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backends/cudnn/handle.h"
-#include "ops/operators.h"
+#include "ops/elementwise.h"
 #include "runtime/module.h"
 
 namespace lamina::cuda {
@@ -59,7 +59,7 @@ class CudnnRecurrentLayer : public RecurrentLayer {
     Check(cudnnCreateRNNDescriptor(&rnn), "cudnnCreateRNNDescriptor");
     rnn_.reset(rnn);
     const cudnnMathType_t real_math =
-        gemm_options_.tf32 || dtype == DType::kFloat64 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
+        math_.tf32 || dtype == DType::kFloat64 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
     Check(cudnnSetRNNDescriptor_v8(
               rnn, CUDNN_RNN_ALGO_STANDARD, cell_ == Cell::kGru ? CUDNN_GRU : CUDNN_LSTM,
               has_bias_ ? CUDNN_RNN_DOUBLE_BIAS : CUDNN_RNN_NO_BIAS, CUDNN_UNIDIRECTIONAL,
@@ -109,7 +109,7 @@ class CudnnRecurrentLayer : public RecurrentLayer {
     const Blob& workspace = pass.buffer(kWorkspace);
     const Blob& reserve = pass.buffer(kReserve);
     ForGates(weights, [&](int param, int64_t row, const Blob& part) {
-      OperatorsOf(pass.device()).Convert(pass.param(param).Rows(row, hidden_), part);
+      RunOp(ConvertOp{pass.param(param).Rows(row, hidden_), part});
     });
     Check(cudnnRNNForward(CudnnOf(pass.device()), rnn_.get(), mode_, nullptr, x_.get(),
                           pass.source(0).raw(), y_.get(), y.raw(), state_.get(),
@@ -143,7 +143,7 @@ class CudnnRecurrentLayer : public RecurrentLayer {
                                      reserve.bytes(), reserve.raw()),
           "cudnnRNNBackwardWeights_v8");
     ForGates(grads, [&](int param, int64_t row, const Blob& part) {
-      OperatorsOf(pass.device()).Convert(part, pass.param_grad(param).Rows(row, hidden_));
+      RunOp(ConvertOp{part, pass.param_grad(param).Rows(row, hidden_)});
     });
   }
 

@@ -14,7 +14,7 @@
 #include "base/machine.h"
 #include "lamina/plugin.h"
 #include "runtime/backend_report.h"
-#include "runtime/kernels.h"
+#include "runtime/module.h"
 
 namespace lamina::mpi {
 namespace {

@@ -13,7 +13,7 @@
 #include "base/machine.h"
 #include "lamina/plugin.h"
 #include "runtime/backend_report.h"
-#include "runtime/kernels.h"
+#include "runtime/module.h"
 #include "runtime/ranks.h"
 
 namespace lamina::cuda {

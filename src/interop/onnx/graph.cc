@@ -11,7 +11,17 @@ constexpr int kOpset = 17;
 constexpr int kIrVersion = 8;
 constexpr const char* kMlDomain = "ai.onnx.ml";
 
-void Declare(onnx::ValueInfoProto& info, const std::string& name, Graph::Type type,
+using OnnxDataType = onnx::TensorProto::DataType;
+
+OnnxDataType OnnxType(DType dtype) {
+  if (dtype == DType::kInt64) return onnx::TensorProto::INT64;
+  if (dtype == DType::kFloat64) return onnx::TensorProto::DOUBLE;
+  if (dtype != DType::kFloat32)
+    Fail("a graph takes fp32, fp64 or int64, and was given {}", NameOf(dtype));
+  return onnx::TensorProto::FLOAT;
+}
+
+void Declare(onnx::ValueInfoProto& info, const std::string& name, OnnxDataType type,
              const Shape& row) {
   info.set_name(name);
   onnx::TypeProto::Tensor& tensor = *info.mutable_type()->mutable_tensor_type();
@@ -66,9 +76,10 @@ Value Graph::Unique(const std::string& wanted) {
   return name;
 }
 
-Value Graph::Input(const std::string& name, Type type, const Shape& row) {
+Value Graph::Input(const std::string& name, const Shape& row, bool text) {
   Value value = Unique(name);
-  Declare(*model_.mutable_graph()->add_input(), value, type, row);
+  Declare(*model_.mutable_graph()->add_input(), value,
+          text ? onnx::TensorProto::STRING : onnx::TensorProto::FLOAT, row);
   return value;
 }
 
@@ -76,7 +87,7 @@ void Graph::Output(const Value& value, const std::string& name, const Shape& row
   Op("Identity", {value});
   const Value output = Unique(name);
   model_.mutable_graph()->mutable_node()->rbegin()->set_output(0, output);
-  Declare(*model_.mutable_graph()->add_output(), output, kFloat, row);
+  Declare(*model_.mutable_graph()->add_output(), output, onnx::TensorProto::FLOAT, row);
 }
 
 void Graph::Describe(const std::string& key, const std::string& text) {
@@ -85,8 +96,8 @@ void Graph::Describe(const std::string& key, const std::string& text) {
   entry.set_value(text);
 }
 
-Value Graph::Op(const std::string& type, const std::vector<Value>& inputs,
-                const Attributes& attributes) {
+Value Graph::AddNode(const std::string& type, const std::vector<Value>& inputs,
+                     const Attributes& attributes) {
   onnx::NodeProto& node = *model_.mutable_graph()->add_node();
   node.set_op_type(type);
   node.set_name(Unique(scope_ + "/" + type));
@@ -110,22 +121,14 @@ Value Graph::Op(const std::string& type, const std::vector<Value>& inputs,
 Value Graph::Constant(const Blob& blob) {
   onnx::TensorProto& tensor = *model_.mutable_graph()->add_initializer();
   tensor.set_name(Unique(scope_ + "/constant"));
-  tensor.set_data_type(blob.dtype() == DType::kInt64     ? kInt64
-                       : blob.dtype() == DType::kFloat64 ? kDouble
-                                                         : kFloat);
+  tensor.set_data_type(OnnxType(blob.dtype()));
   tensor.mutable_dims()->Add(blob.shape().dims().begin(), blob.shape().dims().end());
   tensor.set_raw_data(blob.raw(), blob.bytes());
   return tensor.name();
 }
 
-Value Graph::Reshape(const Value& value, const Shape& row) {
-  Ints dims = row.dims();
-  dims.insert(dims.begin(), 0);  // Which keeps the batch.
-  return Op("Reshape", {value, List(dims)});
-}
-
-Value Graph::Slice(const Value& value, int64_t axis, int64_t begin, int64_t end) {
-  return Op("Slice", {value, List({begin}), List({end}), List({axis})});
+Value Graph::Cast(const Value& value, DType dtype) {
+  return Op("Cast", {value}, {{"to", int64_t{OnnxType(dtype)}}});
 }
 
 std::string Graph::Serialize() const {

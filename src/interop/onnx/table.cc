@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/log.h"
-#include "interop/onnx/layers.h"
+#include "interop/onnx/table.h"
 #include "table/encoder.h"
 
 namespace lamina::exporting {
@@ -42,14 +42,11 @@ class TableExporter {
 
  private:
   std::vector<Value> AddInputs(const FoundColumnProto& column) {
-    if (column.kind() != DATE)
-      return {graph_.Input(column.name(), column.kind() == NUMBER ? Graph::kFloat : Graph::kString,
-                           {1})};
+    if (column.kind() != DATE) return {graph_.Input(column.name(), {1}, column.kind() != NUMBER)};
     std::vector<Value> parts;
     for (const char* part : {".year", ".month", ".day"})
-      parts.push_back(graph_.Input(column.name() + part, Graph::kFloat, {1}));
-    if (column.has_time())
-      parts.push_back(graph_.Input(column.name() + ".hour", Graph::kFloat, {1}));
+      parts.push_back(graph_.Input(column.name() + part, {1}));
+    if (column.has_time()) parts.push_back(graph_.Input(column.name() + ".hour", {1}));
     return parts;
   }
 
@@ -63,11 +60,11 @@ class TableExporter {
       if (column.category_size() > 0) AddOneHot(value, 0, column.category_size());
     } else {
       const Value exact =
-          column.kind() == DATE ? ExactDays(inputs, value) : graph_.Cast(value, Graph::kDouble);
+          column.kind() == DATE ? ExactDays(inputs, value) : graph_.Cast(value, DType::kFloat64);
       AddNumber(column, graph_.Op("Where", {missing, graph_.Double(column.fill()), exact}));
     }
     if (column.kind() == DATE) AddCalendar(inputs, value);
-    if (column.has_gaps()) features_.push_back(graph_.Cast(missing, Graph::kFloat));
+    if (column.has_gaps()) features_.push_back(graph_.Cast(missing, DType::kFloat32));
   }
 
   Value LookUp(const Value& text, const std::map<std::string, float>& values, float otherwise) {
@@ -122,7 +119,7 @@ class TableExporter {
   // Counting years from March puts each leap day last. fp32 holds every whole number on the way.
   Value WholeDays(const std::vector<Value>& date) {
     constexpr double kBefore1970 = 719'469;
-    const Value early = graph_.Cast(graph_.Op("Less", {date[1], graph_.Float(3)}), Graph::kFloat);
+    const Value early = graph_.Cast(graph_.Op("Less", {date[1], graph_.Float(3)}), DType::kFloat32);
     const Value year = graph_.Op("Sub", {date[0], early});
     const Value month = graph_.Op("Add", {date[1], Affine(early, 12, -3)});
     return graph_.Op("Sum", {Affine(year, 365, -kBefore1970), Quotient(year, 4),
@@ -131,10 +128,11 @@ class TableExporter {
   }
 
   Value ExactDays(const std::vector<Value>& date, const Value& whole) {
-    Value days = graph_.Cast(whole, Graph::kDouble);
+    Value days = graph_.Cast(whole, DType::kFloat64);
     if (date.size() < 4) return days;
     return graph_.Op(
-        "Add", {days, graph_.Op("Div", {graph_.Cast(date[3], Graph::kDouble), graph_.Double(24)})});
+        "Add",
+        {days, graph_.Op("Div", {graph_.Cast(date[3], DType::kFloat64), graph_.Double(24)})});
   }
 
   void AddCalendar(const std::vector<Value>& date, const Value& days) {
@@ -149,12 +147,12 @@ class TableExporter {
     std::iota(choices.begin(), choices.end(), first);
     features_.push_back(
         graph_.Cast(graph_.Op("Equal", {number, graph_.Constant(Blob::From({count}, choices))}),
-                    Graph::kFloat));
+                    DType::kFloat32));
   }
 
   void AddNumber(const FoundColumnProto& column, const Value& x) {
     const auto share = [&](const Value& from, const Value& span) {
-      return graph_.Cast(graph_.Op("Div", {graph_.Op("Sub", {x, from}), span}), Graph::kFloat);
+      return graph_.Cast(graph_.Op("Div", {graph_.Op("Sub", {x, from}), span}), DType::kFloat32);
     };
     const Value z =
         graph_.Op("Clip", {share(graph_.Double(column.mean()), graph_.Double(column.std())),

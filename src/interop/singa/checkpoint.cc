@@ -9,7 +9,7 @@
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "ops/element_kernels.h"
+#include "ops/copy.h"
 #include "proto/singa.pb.h"
 
 namespace lamina {
@@ -103,8 +103,7 @@ std::optional<Blob> Assemble(const std::vector<Blob>& parts, const Shape& shape)
   int64_t at = 0;
   for (const Blob& part : parts) {
     const int64_t width = part.size() / rows;
-    KernelsOf<ElementKernels>(Cpu()).CopyRuns({rows, width, width, total / rows}, part,
-                                              ElementsFrom(joined, at));
+    RunOp(CopyRunsOp{{rows, width, width, total / rows}, part, ElementsFrom(joined, at)});
     at += width;
   }
   return joined;

@@ -5,16 +5,14 @@
 
 #include "base/log.h"
 #include "interop/singa/checkpoint.h"
-#include "train/workspace.h"
 
 namespace lamina {
 
-Job ResumingSingasRun(Job job, bool& resume) {
+Job ResumingSingasRun(Job job, const std::filesystem::path& workspace, bool& resume) {
   std::map<int64_t, std::map<int64_t, std::string>> singas;  // By step and worker.
   int64_t ours = -1;
   std::error_code ignored;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(Workspace::Locate(job) / "checkpoint", ignored)) {
+  for (const auto& entry : std::filesystem::directory_iterator(workspace / "checkpoint", ignored)) {
     const std::string name = entry.path().filename();
     int64_t step = -1;
     if (name.starts_with("step")) std::from_chars(name.data() + 4, name.data() + name.size(), step);

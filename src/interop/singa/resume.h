@@ -6,6 +6,6 @@ namespace lamina {
 
 // If the newest checkpoint in the job's workspace is SINGA's, returns a job that starts from it,
 // and clears `resume`, since that is a new run of Lamina's. Otherwise returns the job.
-Job ResumingSingasRun(Job job, bool& resume);
+Job ResumingSingasRun(Job job, const std::filesystem::path& workspace, bool& resume);
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "interop/singa/steps.h"
+#include "job/dialect.h"
 #include "job/net_spec.h"
 #include "job/schema.h"
 #include "lamina/data_reader.h"
@@ -153,5 +154,17 @@ void RewriteSingaForms(Job& job) {
   job.proto().clear_train_one_batch();
   job.proto().mutable_neuralnet()->clear_unroll_len();
 }
+
+namespace {
+
+class SingaDialect : public Dialect {
+ public:
+  void ResolvePaths(Job& job) const override { FindOurCheckpoints(job); }
+  void Rewrite(Job& job) const override { RewriteSingaForms(job); }
+};
+
+}  // namespace
+
+LAMINA_REGISTER(registry) { registry.Add<SingaDialect>("singa"); }
 
 }  // namespace lamina

@@ -2,13 +2,12 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
-#include "ops/element_kernels.h"
-#include "ops/operators.h"
+#include "ops/elementwise.h"
 
 namespace lamina {
 namespace {
 
-class AddLayer : public Floating<ConnectionLayer> {
+class AddLayer : public Floating<ConnectionLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     factor_ = conf.add_conf().mean() ? 1.0 / net.num_sources() : 1;
@@ -16,15 +15,14 @@ class AddLayer : public Floating<ConnectionLayer> {
     for (int i = 1; i < net.num_sources(); ++i) {
       if (FeatureShape(net, i) != FeatureShape(net, 0)) Fail("its sources must have one shape");
     }
-    KeepLayout(net);
+    net.KeepLayout();
     net.AddOutput(FeatureShape(net, 0));
     net.GradientReads(Reads::kNothing);
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
     for (int i = 1; i < pass.num_sources(); ++i) {
-      OperatorsOf(pass.device())
-          .Add(i == 1 ? pass.source(0) : pass.output(0), pass.source(i), pass.output(0));
+      RunOp(AddOp{i == 1 ? pass.source(0) : pass.output(0), pass.source(i), pass.output(0)});
     }
     if (factor_ != 1) Scale(pass.output(0), pass.output(0));
   }
@@ -35,10 +33,13 @@ class AddLayer : public Floating<ConnectionLayer> {
     }
   }
 
+  Values Export(GraphBuilder& graph, const Context& layer) const override {
+    return {graph.Op(factor_ == 1 ? "Sum" : "Mean", layer.sources)};
+  }
+
  private:
   void Scale(const Blob& from, const Blob& to) const {
-    factor_ == 1 ? to.CopyFrom(from)
-                 : KernelsOf<ElementKernels>(to.device()).Scaled(from, factor_, to);
+    factor_ == 1 ? to.CopyFrom(from) : ops::Apply(ops::Binary::kMultiply, from, factor_, to);
   }
 
   double factor_ = 1;

@@ -5,13 +5,15 @@
 
 namespace lamina {
 
-class ChangeLayoutLayer : public Floating<ConnectionLayer> {
+class ChangeLayoutLayer : public Floating<ConnectionLayer>, public Exportable {
  public:
   static constexpr const char* kType = "(layout)";
 
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
+  // An exported graph has one layout.
+  Values Export(GraphBuilder&, const Context& layer) const override { return layer.sources; }
 
  private:
   int64_t rows_ = 0;  // Of one image of the source, as it is stored.

@@ -17,7 +17,7 @@ class RecallLayer : public FullPrecision<ConnectionLayer> {
       Fail("it needs batch_conf with a shape of as many rows as the batch");
     const Shape shape(std::vector<int64_t>(dims.begin(), dims.end()));
     net.AddState("state", shape, 0);
-    DeclarationOf(net).remembers_rows = true;
+    net.Declare(Trait::kKeepsRowState);
     net.AddOutput(shape);
     net.GradientReads(Reads::kNothing);
   }

@@ -7,8 +7,7 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
-#include "ops/element_kernels.h"
-#include "ops/operators.h"
+#include "ops/copy.h"
 
 namespace lamina {
 namespace {
@@ -21,7 +20,7 @@ Shape WithExtent(const Shape& shape, int axis, int64_t extent) {
 
 int AxisOf(SetupContext& net, int asked, std::string_view name) {
   const int axis = ResolveAxis(net.source(0).shape, asked, name);
-  DeclarationOf(net).changes_batch = axis == 0;
+  if (axis == 0) net.Declare(Trait::kChangesBatch);
   return axis;
 }
 
@@ -43,15 +42,15 @@ class Parts {
 
   void Put(int index, const Blob& part, const Blob& whole) const {
     const int64_t width = starts_[index + 1] - starts_[index];
-    KernelsOf<ElementKernels>(whole.device())
-        .CopyRuns({part.size() / width, width, width, starts_.back()}, part,
-                  ElementsFrom(whole, starts_[index]));
+    RunOp(CopyRunsOp{{part.size() / width, width, width, starts_.back()},
+                     part,
+                     ElementsFrom(whole, starts_[index])});
   }
   void Take(int index, const Blob& whole, const Blob& part) const {
     const int64_t width = starts_[index + 1] - starts_[index];
-    KernelsOf<ElementKernels>(whole.device())
-        .CopyRuns({part.size() / width, width, starts_.back(), width},
-                  ElementsFrom(whole, starts_[index]), part);
+    RunOp(CopyRunsOp{{part.size() / width, width, starts_.back(), width},
+                     ElementsFrom(whole, starts_[index]),
+                     part});
   }
   int size() const { return static_cast<int>(starts_.size()) - 1; }
 
@@ -59,7 +58,7 @@ class Parts {
   std::vector<int64_t> starts_;
 };
 
-class ConcateLayer : public Floating<ConnectionLayer> {
+class ConcateLayer : public Floating<ConnectionLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     const ConcateProto& own = conf.concate_conf();
@@ -75,7 +74,7 @@ class ConcateLayer : public Floating<ConnectionLayer> {
       extents.push_back(part[axis]);
     }
     const Shape whole = WithExtent(first, axis, std::reduce(extents.begin(), extents.end()));
-    parts_ = {whole, KeepLayout(net), axis, extents};
+    parts_ = {whole, net.KeepLayout(), axis, extents};
     net.AddOutput(whole);
     net.GradientReads(Reads::kNothing);
   }
@@ -90,11 +89,16 @@ class ConcateLayer : public Floating<ConnectionLayer> {
     }
   }
 
+  Values Export(GraphBuilder& graph, const Context& layer) const override {
+    return {graph.Op("Concat", layer.sources,
+                     {{"axis", int64_t{layer.conf.concate_conf().concate_dim()}}})};
+  }
+
  private:
   Parts parts_;
 };
 
-class SliceLayer : public Floating<ConnectionLayer> {
+class SliceLayer : public Floating<ConnectionLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -102,7 +106,8 @@ class SliceLayer : public Floating<ConnectionLayer> {
     const auto& [whole, dtype] = net.source(0);
     const int axis = AxisOf(net, own.slice_dim(), "slice_dim");
     const std::vector<int64_t> extents = Extents(own, axis, whole[axis]);
-    parts_ = {whole, KeepLayout(net), axis, extents};
+    parts_ = {whole, net.KeepLayout(), axis, extents};
+    net.DeclareSlices(axis);
     for (const int64_t extent : extents)
       net.AddOutput(BlobSpec{WithExtent(whole, axis, extent), dtype});
     net.GradientReads(Reads::kNothing);
@@ -115,6 +120,17 @@ class SliceLayer : public Floating<ConnectionLayer> {
 
   void ComputeGradient(const Pass& pass) override {
     for (int i = 0; i < parts_.size(); ++i) parts_.Put(i, pass.output_grad(i), pass.source_grad(0));
+  }
+
+  Values Export(GraphBuilder& graph, const Context& layer) const override {
+    const int axis = ResolveAxis(layer.in(), layer.conf.slice_conf().slice_dim(), "slice_dim");
+    Values slices;
+    int64_t begin = 0;
+    for (const Shape& output : layer.output_shapes) {
+      slices.push_back(graph.Slice(layer.sources[0], axis, begin, begin + output[axis]));
+      begin += output[axis];
+    }
+    return slices;
   }
 
  private:
@@ -141,7 +157,7 @@ class SplitLayer : public Floating<ConnectionLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
-    KeepLayout(net);
+    net.KeepLayout();
     for (int i = 0; i < conf.split_conf().num_splits(); ++i) net.AddView(0, net.source(0).shape);
   }
   void ComputeFeature(Phase, const Pass&) override {}

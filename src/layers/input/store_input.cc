@@ -1,8 +1,5 @@
 #include "layers/input/store_input.h"
 
-#include <cstring>
-
-#include "backends/cpu/kernels.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -12,12 +9,11 @@ namespace lamina {
 
 void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const StoreProto& store = conf.store_conf();
-  const BatchSplit& split = DeclarationOf(net).setting.split;
-  const int64_t batch = split.ShardRows(store.batchsize(0));
+  const int64_t batch = net.ShardRows(store.batchsize(0));
   const Shape& data = net.source(0).shape;
   order_ = {data[0], net.phase() == Phase::kTrain && store.shuffle(), net.random()};
-  if (DeclarationOf(net).streamed) order_.streamed_rows = batch;
-  order_.streamed_micro_batches = split.micro_batches;
+  if (net.streams()) order_.streamed_rows = batch;
+  order_.streamed_micro_batches = net.micro_batches();
   mean_ = store.mean_value();
   scale_ = 1 / store.std_value();
   const bool needs_images =
@@ -112,28 +108,41 @@ Shape StoreInputLayer::SetUpLabelImages(const Shape& label) {
 }
 
 void StoreInputLayer::ComputeFeature(Phase, const Pass& pass) {
-  if (!images_) return GatherRows(pass);
+  const bool labelled = pass.num_sources() > 1;
+  const Dataset data{pass.source(0), labelled ? pass.source(1) : NoBlob()};
+  const Dataset batch{pass.output(0), labelled ? pass.output(1) : NoBlob()};
+  if (!images_)
+    return RunOp(GatherRowsOp{order_, pass.step(), mean_, scale_, data, pass.buffer(0), batch});
   images_->scaling = scaling_.On(pass.device());
   if (means_) images_->means = pass.param(*means_).raw();
   if (deviations_) images_->deviations = pass.param(*deviations_).raw();
-  const bool labelled = pass.num_sources() > 1;
-  KernelsOf<InputKernels>(pass.device())
-      .GatherImages(*images_, pass.step(), {pass.source(0), labelled ? pass.source(1) : Blob()},
-                    pass.buffer(0), {pass.output(0), labelled ? pass.output(1) : Blob()});
+  RunOp(GatherImagesOp{*images_, pass.step(), data, pass.buffer(0), batch});
 }
 
-void StoreInputLayer::GatherRows(const Pass& pass) {
-  const std::span<int64_t> rows = pass.buffer(0).span<int64_t>();
-  for (int64_t r = 0; r < std::ssize(rows); ++r) rows[r] = order_.RowOf(*pass.step(), r);
-  cpu::Gather(pass.source(0), rows.data(), mean_, scale_, pass.output(0));
-  if (pass.num_sources() == 1) return;
-  const int64_t bytes = pass.output(1).bytes() / std::ssize(rows);
-  const auto* from = static_cast<const char*>(pass.source(1).raw());
-  auto* to = static_cast<char*>(pass.output(1).raw());
-  for (size_t r = 0; r < rows.size(); ++r)
-    std::memcpy(to + r * bytes, from + rows[r] * bytes, bytes);
+Exportable::Values StoreInputLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  const StoreProto& store = layer.conf.store_conf();
+  Value x = layer.sources[0];
+  auto file = layer.params.begin();
+  const auto apply = [&](const char* type, bool has_file, const auto& channels, double value,
+                         double neutral) {
+    if (has_file) {
+      x = graph.Op(type, {x, graph.Constant(*file++)});
+    } else if (!channels.empty()) {
+      x = graph.Op(
+          type,
+          {x, graph.Constant(Blob::From({channels.size(), 1, 1},
+                                        std::vector<float>(channels.begin(), channels.end())))});
+    } else if (value != neutral) {
+      x = graph.Op(type, {x, graph.Float(value)});
+    }
+  };
+  apply("Sub", store.has_mean_file(), store.channel_mean(), store.mean_value(), 0);
+  apply("Div", store.has_std_file(), store.channel_std(), store.std_value(), 1);
+  return {ExportCrop(graph, x, layer.in(), layer.out())};
 }
 
-LAMINA_REGISTER(registry) { registry.Add<StoreInputLayer>(StoreInputLayer::kType); }
+LAMINA_REGISTER(registry) {
+  AddForEveryDevice<StoreInputLayer>(registry, StoreInputLayer::kType, {});
+}
 
 }  // namespace lamina

@@ -6,26 +6,20 @@
 
 #include "layers/built_in.h"
 #include "layers/device_constant.h"
-#include "ops/input_kernels.h"
+#include "ops/gather.h"
 
 namespace lamina {
 
-class StoreInputLayer : public FullPrecision<InputLayer> {
+class StoreInputLayer : public Floating<InputLayer>, public Exportable {
  public:
   static constexpr const char* kType = "(input)";
 
   void Setup(const LayerProto& conf, SetupContext& net) final;
   void ComputeFeature(Phase phase, const Pass& pass) final;
+  // Its one source is the graph's input, and labels are left out.
+  Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   const RowOrder& order() const { return order_; }
-
- protected:
-  // For rows that are only scaled, and all alike.
-  virtual void GatherRows(const Pass& pass);
-
-  RowOrder order_;
-  double mean_ = 0;
-  double scale_ = 1;
 
  private:
   // Returns the shape of an image of the batch.
@@ -34,6 +28,9 @@ class StoreInputLayer : public FullPrecision<InputLayer> {
   // batch.
   Shape SetUpLabelImages(const Shape& label);
 
+  RowOrder order_;
+  double mean_ = 0;
+  double scale_ = 1;
   std::optional<ImageGatherTask> images_;
   DeviceConstant scaling_;
   std::optional<int> means_, deviations_;  // Params, from mean_file and std_file.

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
-#include "ops/operators.h"
 
 namespace lamina {
 namespace {
@@ -44,7 +43,7 @@ void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net) {
   const BlobSpec& labels = net.source(1);
   if (labels.dtype != DType::kInt32) net.ExpectClassLabels(1, 0);  // Which says what is wrong.
   axis_ = ClassAxis(conf, x, labels.shape);
-  if (axis_ == 1) UseChannelsLast(net);
+  if (axis_ == 1) net.UseLayouts(Layout::kChannelsLast, Layout::kChannelsLast);
   rule_ = {axis_ == 0 ? x.row_size() : x[axis_],
            labels.shape.row_size(),
            conf.topk(),
@@ -56,13 +55,12 @@ void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net) {
     Fail("topk is {}, and must be in [1, {}], the number of classes", conf.topk(), rule_.classes);
   }
   const auto& weights = conf.class_weight();
-  DeclarationOf(net).class_labels.push_back(
-      {1,
-       rule_.classes,
-       rule_.ignores ? std::optional(rule_.ignored) : std::nullopt,
-       axis_,
-       {weights.begin(), weights.end()}});
-
+  labels_ = {1,
+             rule_.classes,
+             rule_.ignores ? std::optional(rule_.ignored) : std::nullopt,
+             axis_,
+             {weights.begin(), weights.end()}};
+  net.DeclareClassLabels(labels_);
   if (weights.empty()) return;
   if (weights.size() != rule_.classes)
     Fail("it has {}, and {}", Plural(weights.size(), "class_weight"),
@@ -72,7 +70,7 @@ void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net) {
   weights_ = DeviceConstant({weights.begin(), weights.end()});
 }
 
-ClassScoresTask ClassScores::TaskOf(const Pass& pass) {
+CrossEntropyOp ClassScores::TaskOf(const Pass& pass) {
   rule_.weights = weights_.On(pass.device());
   return {rule_, &pass.source(0), &pass.source(1), pass.step()};
 }

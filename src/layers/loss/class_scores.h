@@ -2,7 +2,7 @@
 
 #include "lamina/layer.h"
 #include "layers/device_constant.h"
-#include "ops/class_labels.h"
+#include "ops/cross_entropy.h"
 
 namespace lamina {
 
@@ -15,12 +15,14 @@ class ClassScores {
   // Checks the two sources against the settings.
   void Setup(const SoftmaxLossProto& conf, SetupContext& net);
   // With the sources filled in, and nothing asked for.
-  ClassScoresTask TaskOf(const Pass& pass);
+  CrossEntropyOp TaskOf(const Pass& pass);
 
+  const SetupContext::ClassLabels& labels() const { return labels_; }
   bool has_one_label() const { return axis_ == 0; }
 
  private:
   ClassLabels rule_;
+  SetupContext::ClassLabels labels_{};
   DeviceConstant weights_;
   int axis_ = 0;
 };

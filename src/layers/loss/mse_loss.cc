@@ -1,83 +1,69 @@
-#include "layers/loss/mse_loss.h"
-
-#include <algorithm>
-
+// The mean squared error over all elements, as PyTorch's mse_loss.
+//   loss = scale * mean((x - t)^2)      dx = -dt = 2 scale (x - t) / elements
+// kEuclideanLoss is SINGA's: loss = sum((x - t)^2) / rows, dx = (x - t) / rows, and t gets none.
 #include "base/fail.h"
-#include "base/parallel.h"
 #include "lamina/job.pb.h"
+#include "layers/built_in.h"
+#include "ops/squared_error.h"
 
 namespace lamina {
+namespace {
 
-void MseLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  net.ExpectSources(2);
-  const Shape& x = FeatureShape(net, 0);
-  const BlobSpec& target = net.source(1);
-  if (!IsFloating(target.dtype)) {
-    Fail(
-        "it needs targets, and got class labels. Integers are classes: save the targets as "
-        "floats, or write srclayers: \"<input>:0\" to reconstruct the features");
+class MseLossLayer : public FullPrecision<LossLayer> {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    net.ExpectSources(2);
+    const Shape& x = FeatureShape(net, 0);
+    const BlobSpec& target = net.source(1);
+    if (!IsFloating(target.dtype)) {
+      Fail(
+          "it needs targets, and got class labels. Integers are classes: save the targets as "
+          "floats, or write srclayers: \"<input>:0\" to reconstruct the features");
+    }
+    if (target.shape.size() != x.size()) {
+      Fail("a row has {} predicted values and {} targets; they must be as many", x.row_size(),
+           target.shape.row_size());
+    }
+    euclidean_ = conf.type() == kEuclideanLoss;
+    scale_ = euclidean_ ? static_cast<double>(x.row_size()) : conf.mseloss_conf().scale();
+    if (euclidean_) {
+      net.DeclareLossFraction(0.5);
+      net.DeclareConstantSource(1);
+    }
+    net.AddMetric("loss");
+    net.AddMetric("rmse");
+    net.GradientReads(Reads::kSources);
   }
-  if (target.shape.size() != x.size()) {
-    Fail("a row has {} predicted values and {} targets; they must be as many", x.row_size(),
-         target.shape.row_size());
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    RunOp(SquaredErrorOp{pass.source(0), pass.source(1), scale_, pass.step(), pass.metric(0),
+                         pass.metric(1)});
   }
-  euclidean_ = conf.type() == kEuclideanLoss;
-  scale_ = euclidean_ ? static_cast<double>(x.row_size()) : conf.mseloss_conf().scale();
-  if (euclidean_) {
-    DeclarationOf(net).optimised_share = 0.5;
-    DeclarationOf(net).constant_source = 1;
+
+  void ComputeGradient(const Pass& pass) override {
+    const auto write = [&](int source, double factor) {
+      if (pass.wants_source_grad(source))
+        RunOp(SquaredErrorGradientOp{pass.source(0), pass.source(1), factor, pass.step(),
+                                     pass.source_grad(source)});
+    };
+    write(0, euclidean_ ? scale_ : 2 * scale_);
+    write(1, euclidean_ ? 0 : -2 * scale_);
   }
-  net.AddMetric("loss");
-  net.AddMetric("rmse");
-  net.GradientReads(Reads::kSources);
-}
 
-void MseLossLayer::ComputeFeature(Phase, const Pass& pass) {
-  const int64_t count = pass.step()->rows * pass.source(0).shape().row_size();
-  DispatchFullPrecision(pass.source(0).dtype(), [&]<class T>() {
-    const T* x = pass.source(0).data<T>();
-    const T* t = pass.source(1).data<T>();
-    ParallelFor(kMetricSlots, count / kMetricSlots, [&](int64_t first, int64_t last) {
-      for (int64_t slot = first; slot < last; ++slot) {
-        const int64_t begin = count * slot / kMetricSlots;
-        const int64_t end = count * (slot + 1) / kMetricSlots;
-        double sum = 0;
-#pragma omp simd reduction(+ : sum)
-        for (int64_t i = begin; i < end; ++i) sum += (x[i] - t[i]) * (x[i] - t[i]);
-        pass.metric(kLoss)[slot].Add(scale_ * sum, static_cast<double>(end - begin));
-        pass.metric(kSquaredError)[slot].Add(sum, static_cast<double>(end - begin));
-      }
-    });
-  });
-}
+ private:
+  double scale_ = 1;
+  bool euclidean_ = false;
+};
 
-void MseLossLayer::ComputeGradient(const Pass& pass) {
-  if (pass.wants_source_grad(0))
-    ScaledDifference(pass, euclidean_ ? scale_ : 2 * scale_, pass.source_grad(0));
-  if (pass.wants_source_grad(1))
-    ScaledDifference(pass, euclidean_ ? 0 : -2 * scale_, pass.source_grad(1));
-}
-
-void MseLossLayer::ScaledDifference(const Pass& pass, double factor, const Blob& into) {
-  const int64_t count = pass.step()->rows * into.shape().row_size();
-  DispatchFullPrecision(into.dtype(), [&]<class T>() {
-    const T* x = pass.source(0).data<T>();
-    const T* t = pass.source(1).data<T>();
-    T* out = into.data<T>();
-    const auto weight = static_cast<T>(factor / static_cast<double>(count));
-    ParallelSpans(count, 1, [=](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) out[i] = weight * (x[i] - t[i]);
-    });
-    std::fill(out + count, out + into.size(), T{0});
-  });
-}
+}  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<MseLossLayer>(
-      "kEuclideanLoss",
+  AddForEveryDevice<MseLossLayer>(
+      registry, "kEuclideanLoss",
       {.summary = "The mean of each row's squared error; its gradient is that of half of it"});
-  registry.Add<MseLossLayer>("kMSELoss", {.summary = "The mean squared error against targets",
-                                          .settings = {"mseloss_conf"}});
+  AddForEveryDevice<MseLossLayer>(
+      registry, "kMSELoss",
+      {.summary = "The mean squared error against targets", .settings = {"mseloss_conf"}});
 }
 
 }  // namespace lamina

@@ -4,7 +4,6 @@
 #include "layers/fusion.h"
 #include "layers/loss/softmax_loss.h"
 #include "layers/neuron/softmax.h"
-#include "ops/operators.h"
 
 namespace lamina {
 namespace {
@@ -19,16 +18,16 @@ class NllLossLayer : public Floating<LossLayer> {
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    ClassScoresTask task = classes_.TaskOf(pass);
+    CrossEntropyOp task = classes_.TaskOf(pass);
     task.loss = pass.metric(0);
     task.accuracy = pass.metric(1);
-    OperatorsOf(pass.device()).ScoreClasses(task);
+    RunOp(task);
   }
 
   void ComputeGradient(const Pass& pass) override {
-    ClassScoresTask task = classes_.TaskOf(pass);
+    CrossEntropyOp task = classes_.TaskOf(pass);
     task.gradient = &pass.source_grad(0);
-    OperatorsOf(pass.device()).ScoreClasses(task);
+    RunOp(task);
   }
 
   Scores scores() const override { return Scores::kLogProbabilities; }

@@ -1,7 +1,7 @@
 // loss = sum(x u) and dx = u, with u drawn anew at each step, uniform in [0, 1). It is for trying a
 // net out, and reads only its first source.
 #include "layers/built_in.h"
-#include "ops/sampling_kernels.h"
+#include "ops/sampling.h"
 
 namespace lamina {
 namespace {
@@ -16,13 +16,11 @@ class RandomLossLayer : public FullPrecision<LossLayer> {
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    KernelsOf<SamplingKernels>(pass.device())
-        .RandomLoss(random_, pass.step(), pass.source(0), pass.metric(0));
+    RunOp(RandomLossOp{random_, pass.step(), pass.source(0), pass.metric(0)});
   }
 
   void ComputeGradient(const Pass& pass) override {
-    KernelsOf<SamplingKernels>(pass.device())
-        .RandomLossGradient(random_, pass.step(), pass.source_grad(0));
+    RunOp(RandomLossGradientOp{random_, pass.step(), pass.source_grad(0)});
     for (int i = 1; i < pass.num_sources(); ++i) {
       if (pass.wants_source_grad(i)) pass.source_grad(i).Zero();
     }

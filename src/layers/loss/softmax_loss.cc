@@ -2,7 +2,6 @@
 
 #include "lamina/job.pb.h"
 #include "layers/fusion.h"
-#include "ops/operators.h"
 
 namespace lamina {
 namespace {
@@ -34,8 +33,8 @@ void SoftmaxLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.GradientReads(Reads::kSources);
 }
 
-ClassScoresTask SoftmaxLossLayer::TaskOf(const Pass& pass, bool metrics) {
-  ClassScoresTask task = classes_.TaskOf(pass);
+CrossEntropyOp SoftmaxLossLayer::TaskOf(const Pass& pass, bool metrics) {
+  CrossEntropyOp task = classes_.TaskOf(pass);
   task.softmax = true;
   task.loss = metrics ? pass.metric(0) : nullptr;
   task.accuracy = metrics ? pass.metric(1) : nullptr;
@@ -44,15 +43,15 @@ ClassScoresTask SoftmaxLossLayer::TaskOf(const Pass& pass, bool metrics) {
 
 void SoftmaxLossLayer::ComputeFeature(Phase, const Pass& pass) {
   if (deferred_) return;
-  ClassScoresTask task = TaskOf(pass, true);
+  CrossEntropyOp task = TaskOf(pass, true);
   task.probabilities = replaced_ != nullptr ? &pass.buffer(0) : &pass.output(0);
-  OperatorsOf(pass.device()).ScoreClasses(task);
+  RunOp(task);
 }
 
 void SoftmaxLossLayer::ComputeGradient(const Pass& pass) {
-  ClassScoresTask task = TaskOf(pass, deferred_);
+  CrossEntropyOp task = TaskOf(pass, deferred_);
   task.gradient = &pass.source_grad(0);
-  OperatorsOf(pass.device()).ScoreClasses(task);
+  RunOp(task);
 }
 
 LAMINA_REGISTER(registry) {

@@ -1,7 +1,7 @@
 // Softmax and cross-entropy. The output is p = softmax(x) over each label's scores.
 //   loss = scale * mean(-ln p[label]), never clamped      dx = scale * (p - one_hot(label)) /
 //   labels
-// ops/class_labels.h has the same with class weights and smoothing.
+// ops/cross_entropy.h has the same with class weights and smoothing.
 #pragma once
 
 #include "layers/built_in.h"
@@ -24,7 +24,7 @@ class SoftmaxLossLayer : public Floating<LossLayer> {
   const ClassScores& classes() const { return classes_; }
 
  private:
-  ClassScoresTask TaskOf(const Pass& pass, bool metrics);
+  CrossEntropyOp TaskOf(const Pass& pass, bool metrics);
 
   ClassScores classes_;
   bool deferred_ = false;

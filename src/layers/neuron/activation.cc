@@ -1,6 +1,7 @@
 #include "layers/neuron/activation.h"
 
 #include <array>
+#include <numbers>
 #include "job/schema.h"
 #include "lamina/job.pb.h"
 
@@ -11,8 +12,16 @@ Activation ActivationOf(const LayerProto& conf) {
   using Kind = Activation::Kind;
   const std::string type = TypeOf(conf);
   if (type.ends_with("Activation")) {
-    constexpr std::array kKinds{Kind::kRelu, Kind::kSigmoid, Kind::kTanh, Kind::kScaledTanh};
-    return {kKinds.at(conf.activation_conf().type() - RELU)};
+    switch (conf.activation_conf().type()) {
+      case RELU:
+        return {Kind::kRelu};
+      case SIGMOID:
+        return {Kind::kSigmoid};
+      case TANH:
+        return {Kind::kTanh};
+      case STANH:
+        return {Kind::kScaledTanh};
+    }
   }
   if (type == "kSigmoid") return {Kind::kSigmoid};
   if (type == "kTanh") return {Kind::kTanh};
@@ -32,19 +41,50 @@ Activation ActivationOf(const LayerProto& conf) {
 void ActivationLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.ExpectSources(1);
   activation_ = ActivationOf(conf);
-  KeepLayout(net);
+  net.KeepLayout();
   net.AddOutput(FeatureShape(net, 0));
   net.GradientReads(activation_.gradient_reads_input() ? Reads::kSources : Reads::kOutputs);
 }
 
 void ActivationLayer::ComputeFeature(Phase, const Pass& pass) {
-  OperatorsOf(pass.device()).Activate(activation_, pass.source(0), pass.output(0));
+  RunOp(ActivationOp{activation_, pass.source(0), pass.output(0)});
 }
 
 void ActivationLayer::ComputeGradient(const Pass& pass) {
   const Blob& kept = activation_.gradient_reads_input() ? pass.source(0) : pass.output(0);
-  OperatorsOf(pass.device())
-      .ActivationGradient(activation_, kept, pass.output_grad(0), pass.source_grad(0));
+  RunOp(ActivationGradientOp{activation_, kept, pass.output_grad(0), pass.source_grad(0)});
+}
+
+Exportable::Values ActivationLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  const Value& x = layer.sources[0];
+  const auto times = [&](const Value& value, double factor) {
+    return graph.Op("Mul", {value, graph.Float(factor)});
+  };
+  using Kind = Activation::Kind;
+  switch (activation_.kind) {
+    case Kind::kRelu:
+      return {graph.Op("Relu", {x})};
+    case Kind::kLeakyRelu:
+      return {graph.Op("LeakyRelu", {x}, {{"alpha", activation_.parameter}})};
+    case Kind::kSigmoid:
+      return {graph.Op("Sigmoid", {x})};
+    case Kind::kTanh:
+      return {graph.Op("Tanh", {x})};
+    case Kind::kScaledTanh:
+      return {times(graph.Op("Tanh", {times(x, kScaledTanhSlope)}), kScaledTanhHeight)};
+    case Kind::kGelu:
+      return {graph.Op(
+          "Mul",
+          {times(x, 0.5), graph.Op("Add", {graph.Op("Erf", {times(x, 1 / std::numbers::sqrt2)}),
+                                           graph.Float(1)})})};
+    case Kind::kSoftRelu:
+    case Kind::kSoftReluByOutput:
+      return {graph.Op("Softplus", {graph.Op("Clip", {x, graph.Float(-activation_.parameter),
+                                                      graph.Float(activation_.parameter)})})};
+    case Kind::kIdentity:
+      break;
+  }
+  return {x};
 }
 
 LAMINA_REGISTER(registry) {
@@ -56,7 +96,8 @@ LAMINA_REGISTER(registry) {
   add(registry, "kActivation",
       {.summary = "ReLU, sigmoid, tanh or STanh, as its settings say",
        .settings = {"activation_conf"}});
-  add(registry, "kCudnnActivation",
+  AddCudnnType<ActivationLayer>(
+      registry, "kCudnnActivation",
       {.summary = "The same as kActivation; on a GPU, by cuDNN", .settings = {"activation_conf"}});
   add(registry, "kSigmoid", {.summary = "1 / (1 + exp(-x))"});
   add(registry, "kTanh", {.summary = "tanh(x)"});

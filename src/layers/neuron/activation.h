@@ -8,15 +8,16 @@
 #pragma once
 
 #include "layers/built_in.h"
-#include "ops/operators.h"
+#include "ops/activation.h"
 
 namespace lamina {
 
-class ActivationLayer : public Floating<NeuronLayer> {
+class ActivationLayer : public Floating<NeuronLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
+  Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   const Activation& activation() const { return activation_; }
 

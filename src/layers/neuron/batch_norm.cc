@@ -41,29 +41,32 @@ void BatchNormLayer::Setup(const LayerProto& conf, SetupContext& net) {
   settings_.momentum = conf.bm_conf().momentum();
   settings_.epsilon = conf.bm_conf().epsilon();
   settings_.from_batch = net.phase() == Phase::kTrain && !conf.frozen();
-  const BatchSplit& split = DeclarationOf(net).setting.split;
-  const bool synchronises = settings_.from_batch && split.ranks > 1 && !conf.bm_conf().per_rank();
+  const bool synchronises = settings_.from_batch && net.ranks() > 1 && !conf.bm_conf().per_rank();
   if (settings_.from_batch && !synchronises && x[0] * settings_.pixels == 1) {
     Fail(
         "one value of each channel has no variance; train in batches of 2 or more{}, or use "
         "kLayerNorm",
-        split.whole() ? "" : " for each rank and each part of the accumulation");
+        net.ranks() * net.micro_batches() == 1
+            ? ""
+            : " for each rank and each part of the accumulation");
   }
 
-  UseChannelsLast(net);
+  net.UseLayouts(Layout::kChannelsLast, Layout::kChannelsLast);
   AddFullPrecisionParam(net, "weight", {x[1]}, DefaultInit::Constant(1));
   AddFullPrecisionParam(net, "bias", {x[1]}, DefaultInit::Constant(0));
-  net.AddState("running_mean", {x[1]}, 0);
-  net.AddState("running_var", {x[1]}, 1);
+  const int mean = net.AddState("running_mean", {x[1]}, 0);
+  const int variance = net.AddState("running_var", {x[1]}, 1);
   net.AddOutput(x);
-  net.AddSaved({{2, RoundUp(x[1], 4)}, MasterType(net.dtype())});
-  const int64_t parts =
-      net.phase() == Phase::kTrain ? std::min(BatchNormTask::kParts, x[0] * settings_.pixels) : 0;
-  net.AddScratch({{parts, 2, x[1]}, MasterType(net.dtype())});
-  if (synchronises) sync_.emplace(net, x[1]);
-  if (synchronises) DeclarationOf(net).note = "over all ranks";
-  for (auto& param : DeclarationOf(net).params)
-    param.agreed = synchronises || !settings_.from_batch;
+  net.AddSaved(BatchNormStatistics(net.source(0)));
+  net.AddScratch(net.phase() == Phase::kTrain ? BatchNormScratch(net.source(0))
+                                              : BlobSpec{{0}, MasterType(net.dtype())});
+  if (synchronises) {
+    sync_.emplace(net, x[1]);
+    net.AddNote("over all ranks");
+  }
+  for (const int state : {mean, variance}) {
+    if (synchronises || !settings_.from_batch) net.Declare(state, ParamTrait::kSameOnAllRanks);
+  }
   net.GradientReads(settings_.has_residual && settings_.relu ? Reads::kSourcesAndOutputs
                                                              : Reads::kSources);
 }
@@ -91,12 +94,17 @@ BatchNormTask BatchNormLayer::TaskOf(const Pass& pass, bool gradient) const {
 
 void BatchNormLayer::ComputeFeature(Phase, const Pass& pass) {
   if (sync_) return sync_->Forward(TaskOf(pass, false), pass);
-  KernelsOf<NormKernels>(pass.device()).BatchNorm(TaskOf(pass, false));
+  RunOp(BatchNormOp{TaskOf(pass, false)});
 }
 
 void BatchNormLayer::ComputeGradient(const Pass& pass) {
   if (sync_) return sync_->Backward(TaskOf(pass, true), pass);
-  KernelsOf<NormKernels>(pass.device()).BatchNormGradient(TaskOf(pass, true));
+  RunOp(BatchNormGradientOp{TaskOf(pass, true)});
+}
+
+Exportable::Values BatchNormLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  return {graph.Op("BatchNormalization", layer.WithParams(graph, layer.sources[0]),
+                   {{"epsilon", settings_.epsilon}})};
 }
 
 LAMINA_REGISTER(registry) {
@@ -104,7 +112,8 @@ LAMINA_REGISTER(registry) {
   add(registry, "kBatchNorm",
       {.summary = "Normalises each channel over the batch", .settings = {"bm_conf"}});
   add(registry, "kBM", {.summary = "The same as kBatchNorm", .settings = {"bm_conf"}});
-  add(registry, "kCudnnBM",
+  AddCudnnType<BatchNormLayer>(
+      registry, "kCudnnBM",
       {.summary = "The same as kBatchNorm; on a GPU, trained by cuDNN", .settings = {"bm_conf"}});
   AddForEveryDevice<BatchNormFusion>(registry, "fuse_batch_norm", {});
 }

@@ -9,15 +9,16 @@
 
 #include "layers/built_in.h"
 #include "layers/neuron/sync_batch_norm.h"
-#include "ops/norm_kernels.h"
+#include "ops/batch_norm.h"
 
 namespace lamina {
 
-class BatchNormLayer : public Floating<NeuronLayer> {
+class BatchNormLayer : public Floating<NeuronLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
+  Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   // Before Setup.
   void Absorb(bool residual, bool relu);

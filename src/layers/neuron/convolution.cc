@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/neuron/windows.h"
-#include "ops/operators.h"
+#include "ops/reduce.h"
 
 namespace lamina {
 namespace {
@@ -37,103 +37,52 @@ void ConvolutionLayer::Setup(const LayerProto& conf, SetupContext& net) {
       DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(weight_shape().row_size())));
   net.AddParam("weight", weight_shape(), init);
   if (has_bias_) net.AddParam("bias", {filters_}, init);
-  net.AddOutput({window_.images, filters_, window_.y.out, window_.x.out});
+  net.AddOutput(geometry().output_shape());
   net.GradientReads(Reads::kSources);
   Prepare(conf, net);
 }
 
 void ConvolutionLayer::Prepare(const LayerProto&, SetupContext& net) {
-  // A CPU's patches should stay in its cache, and a GPU's should fill it with work.
-  const int64_t wanted = net.device().kind() == DeviceKind::kCpu ? 1 << 19 : 1 << 24;
-  const Shape patches{window_.out_pixels(), weight_shape().row_size()};
-  images_at_once_ = std::clamp<int64_t>(wanted / patches.size(), 1, window_.images);
-  gemm_options_ =
-      GemmOptionsFor(net, {images_at_once_ * patches[0], filters_ / groups_, patches[1]});
+  const BlobSpec patches{geometry().PatchesShape(net.device()), net.dtype()};
+  math_ = MathOptionsFor(net,
+                         {patches.shape.Count(0, 2), geometry().group_filters(), patches.shape[2]});
   net.AddSaved({weight_shape(), net.dtype()});
-  // A few patches are worth keeping for the gradient.
-  constexpr int64_t kMostKept = 1 << 23;
-  const BlobSpec buffer{patches.Batched(images_at_once_), net.dtype()};
-  keeps_patches_ =
-      groups_ == 1 && images_at_once_ == window_.images && buffer.shape.size() <= kMostKept;
-  keeps_patches_ ? net.AddSaved(buffer) : net.AddScratch(buffer);
+  geometry().KeepsPatches(net.device()) ? net.AddSaved(patches) : net.AddScratch(patches);
   if (net.phase() == Phase::kTrain) net.AddScratch({weight_shape(), MasterType(net.dtype())});
 }
 
-void ConvolutionLayer::ForPieces(const std::function<void(const Piece&)>& work) const {
-  for (int64_t first = 0; first < window_.images; first += images_at_once_) {
-    Window window = window_;
-    window.images = std::min(images_at_once_, window_.images - first);
-    for (int64_t group = 0; group < groups_; ++group) {
-      const int64_t filter = group * filters_ / groups_;
-      work({window,
-            {group * group_channels(), group_channels()},
-            window.In(first, 0, 0),
-            first * window.out_pixels() * filters_ + filter,
-            filter * group_channels() * window.taps()});
-    }
-  }
-}
-
 void ConvolutionLayer::ComputeFeature(Phase, const Pass& pass) {
-  const Blob& patches = pass.buffer(kPatches);
-  PackWeight(pass, pass.buffer(kPackedWeight));
-  ForPieces([&](const Piece& piece) {
-    KernelsOf<ImageKernels>(pass.device())
-        .Im2col(piece.window, piece.channels, ElementsFrom(pass.source(0), piece.x), patches);
-    OperatorsOf(pass.device())
-        .Gemm({.m = piece.patches(),
-               .n = filters_ / groups_,
-               .k = patches.shape()[2],
-               .transpose_b = true,
-               .ldc = filters_},
-              patches, ElementsFrom(pass.buffer(kPackedWeight), piece.weight),
-              ElementsFrom(pass.output(0), piece.y), gemm_options_);
-  });
-  AddBias(pass);
+  RunOp(ConvolutionOp{geometry(), math_, pass.source(0), pass.param(0),
+                      has_bias_ ? pass.param(1) : NoBlob(), pass.buffer(kPackedWeight),
+                      pass.buffer(kPatches), pass.output(0)});
 }
 
 void ConvolutionLayer::ComputeGradient(const Pass& pass) {
-  const ImageKernels& images = KernelsOf<ImageKernels>(pass.device());
-  const Operators& operators = OperatorsOf(pass.device());
-  const Blob& patches = pass.buffer(kPatches);
-  const int64_t filters = filters_ / groups_;
-  const int64_t depth = patches.shape()[2];
-  ForPieces([&](const Piece& piece) {
-    const Blob dy = ElementsFrom(pass.output_grad(0), piece.y);
-    if (pass.wants_param_grad(0)) {
-      if (!keeps_patches_)
-        images.Im2col(piece.window, piece.channels, ElementsFrom(pass.source(0), piece.x), patches);
-      operators.Gemm(
-          {.m = filters, .n = depth, .k = piece.patches(), .transpose_a = true, .lda = filters_},
-          dy, patches, ElementsFrom(pass.buffer(kPackedGradient), piece.weight),
-          gemm_options_.Adding(piece.x > 0));
-    }
-    if (!pass.wants_source_grad(0)) return;
-    operators.Gemm({.m = piece.patches(), .n = depth, .k = filters, .lda = filters_}, dy,
-                   ElementsFrom(pass.buffer(kPackedWeight), piece.weight), patches, gemm_options_);
-    images.Col2im(piece.window, piece.channels, patches,
-                  ElementsFrom(pass.source_grad(0), piece.x));
-  });
-  if (pass.wants_param_grad(0)) UnpackWeightGradient(pass.buffer(kPackedGradient), pass);
-  ComputeBiasGradient(pass);
-}
-
-void ConvolutionLayer::PackWeight(const Pass& pass, const Blob& packed) const {
-  OperatorsOf(pass.device()).Transpose(pass.param(0), group_channels(), window_.taps(), packed);
-}
-
-void ConvolutionLayer::UnpackWeightGradient(const Blob& packed, const Pass& pass) const {
-  OperatorsOf(pass.device())
-      .Transpose(packed, window_.taps(), group_channels(), pass.param_grad(0));
+  RunOp(ConvolutionGradientOp{
+      geometry(), math_, pass.source(0), pass.param(0), pass.buffer(kPackedWeight),
+      pass.buffer(kPatches), pass.buffer(kPackedGradient), pass.output_grad(0),
+      pass.wants_source_grad(0) ? pass.source_grad(0) : NoBlob(),
+      pass.wants_param_grad(0) ? pass.param_grad(0) : NoBlob(),
+      has_bias_ && pass.wants_param_grad(1) ? pass.param_grad(1) : NoBlob()});
 }
 
 void ConvolutionLayer::AddBias(const Pass& pass) const {
-  if (has_bias_) OperatorsOf(pass.device()).AddBias(pass.param(1), pass.output(0));
+  if (has_bias_) RunOp(BiasActivationOp{{}, pass.param(1), pass.output(0)});
 }
 
 void ConvolutionLayer::ComputeBiasGradient(const Pass& pass) const {
-  if (!has_bias_ || !pass.wants_param_grad(1)) return;
-  OperatorsOf(pass.device()).SumRows(pass.output_grad(0), pass.param_grad(1));
+  if (has_bias_ && pass.wants_param_grad(1))
+    RunOp(SumRowsOp{pass.output_grad(0), pass.param_grad(1)});
+}
+
+Exportable::Values ConvolutionLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  const auto& [images, channels, y, x] = window_;
+  return {graph.Op("Conv", layer.WithParams(graph, ExportWithChannels(graph, layer)),
+                   {{"kernel_shape", Ints{y.kernel, x.kernel}},
+                    {"strides", Ints{y.stride, x.stride}},
+                    {"pads", Ints{y.pad, x.pad, y.pad, x.pad}},
+                    {"dilations", Ints{y.dilation, x.dilation}},
+                    {"group", groups_}})};
 }
 
 LAMINA_REGISTER(registry) {
@@ -143,6 +92,10 @@ LAMINA_REGISTER(registry) {
   add(registry, "kCudnnConv",
       {.summary = "The same as kConvolution; on a GPU, by cuDNN",
        .settings = {"convolution_conf"}});
+  AddLibraryChoice("kConvolution", DeviceKind::kGpu, {"cudnn", "kConvolution"});
+  AddLibraryChoice("kCudnnConv", DeviceKind::kGpu, {"cudnn", "kConvolution", true});
+  for (const char* type : {"kConvolution", "kCudnnConv"})
+    AddLibraryChoice(type, DeviceKind::kCpu, {"onednn", "kConvolution"});
 }
 
 }  // namespace lamina

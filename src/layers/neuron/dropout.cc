@@ -1,14 +1,13 @@
 #include "layers/neuron/dropout.h"
 
-#include "backends/cpu/kernels.h"
 #include "lamina/job.pb.h"
-#include "runtime/step_random.h"
+#include "ops/dropout.h"
 
 namespace lamina {
 
 void DropoutLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.ExpectSources(1);
-  KeepLayout(net);
+  net.KeepLayout();
   ratio_ = conf.dropout_conf().dropout_ratio();
   random_ = net.random();
   if (net.phase() == Phase::kTrain && ratio_ > 0) {
@@ -19,15 +18,15 @@ void DropoutLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.GradientReads(Reads::kNothing);
 }
 
-void DropoutLayer::Drop(const Pass& pass, const Blob& from, const Blob& to) {
-  const StepInfo& step = *pass.step();
-  cpu::Drop(DrawsOf(random_, step, from.shape().row_size()), ratio_, from, to);
+void DropoutLayer::Drop(const Pass& pass, const Blob& from, const Blob& to) const {
+  RunOp(DropoutOp{random_, pass.step(), ratio_, from, to});
 }
 
 LAMINA_REGISTER(registry) {
-  registry.Add<DropoutLayer>(
-      "kDropout", {.summary = "Zeroes elements at random in training, and scales up the rest",
-                   .settings = {"dropout_conf"}});
+  AddForEveryDevice<DropoutLayer>(
+      registry, "kDropout",
+      {.summary = "Zeroes elements at random in training, and scales up the rest",
+       .settings = {"dropout_conf"}});
 }
 
 }  // namespace lamina

@@ -6,7 +6,7 @@
 
 namespace lamina {
 
-class DropoutLayer : public FullPrecision<NeuronLayer> {
+class DropoutLayer : public Floating<NeuronLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase, const Pass& pass) final { Drop(pass, pass.source(0), pass.output(0)); }
@@ -17,8 +17,8 @@ class DropoutLayer : public FullPrecision<NeuronLayer> {
   double ratio() const { return ratio_; }
   const Random& random() const { return random_; }
 
- protected:
-  virtual void Drop(const Pass& pass, const Blob& from, const Blob& to);
+ private:
+  void Drop(const Pass& pass, const Blob& from, const Blob& to) const;
 
   double ratio_ = 0;
   Random random_{0};

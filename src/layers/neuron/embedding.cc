@@ -1,70 +1,65 @@
-#include "layers/neuron/embedding.h"
-
-#include <cmath>
-
+// Each id becomes a vector, along a new last axis: its row of a learned table, or for kOneHot of
+// the identity. A row of one id becomes [batch, features].
+#include "ops/embedding.h"
 #include "base/fail.h"
-#include "base/parallel.h"
 #include "lamina/job.pb.h"
-#include "ops/element_kernels.h"
+#include "layers/built_in.h"
 
 namespace lamina {
+namespace {
 
-void EmbeddingLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  net.ExpectSources(1);
-  learns_ = conf.type() != kOneHot;
-  vocabulary_ = learns_ ? conf.embedding_conf().vocab_size() : conf.onehot_conf().vocab_size();
-  if (vocabulary_ == 0)
-    Fail("it needs {}_conf {{ vocab_size: N }}", learns_ ? "embedding" : "onehot");
-  const int64_t width = learns_ ? conf.embedding_conf().feature_dim() : vocabulary_;
+class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable {
+ public:
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    net.ExpectSources(1);
+    learns_ = conf.type() != kOneHot;
+    vocabulary_ = learns_ ? conf.embedding_conf().vocab_size() : conf.onehot_conf().vocab_size();
+    if (vocabulary_ == 0)
+      Fail("it needs {}_conf {{ vocab_size: N }}", learns_ ? "embedding" : "onehot");
+    const int64_t width = learns_ ? conf.embedding_conf().feature_dim() : vocabulary_;
 
-  Declaration& declared = DeclarationOf(net);
-  declared.ids = vocabulary_;
-  declared.constant_source = 0;
-  BlobSpec& ids = declared.sources[0];
-  if (IsFloating(ids.dtype)) ids.dtype = MasterType(ids.dtype);  // A 16-bit type cannot count far.
-  std::vector<int64_t> dims = ids.shape.dims();
-  if (ids.shape.row_size() == 1) dims.resize(1);
-  dims.push_back(width);
-  net.AddOutput(Shape(dims));
-  if (learns_) declared.params[net.AddParam("weight", {vocabulary_, width})].normal = true;
-  net.GradientReads(Reads::kSources);
-}
+    net.ExpectIds(vocabulary_);
+    const Shape& ids = net.source(0).shape;
+    std::vector<int64_t> dims = ids.dims();
+    if (ids.row_size() == 1) dims.resize(1);
+    dims.push_back(width);
+    net.AddOutput(Shape(dims));
+    if (learns_) net.Declare(net.AddParam("weight", {vocabulary_, width}), ParamTrait::kNormalInit);
+    net.GradientReads(Reads::kSources);
+  }
 
-void EmbeddingLayer::ComputeFeature(Phase, const Pass& pass) {
-  KernelsOf<ElementKernels>(pass.device())
-      .LookUp(pass.source(0), vocabulary_, learns_ ? pass.param(0) : Blob(), pass.output(0));
-}
+  void ComputeFeature(Phase, const Pass& pass) override {
+    RunOp(
+        LookUpOp{pass.source(0), vocabulary_, learns_ ? pass.param(0) : NoBlob(), pass.output(0)});
+  }
 
-void EmbeddingLayer::ComputeGradient(const Pass& pass) {
-  if (pass.wants_source_grad(0)) pass.source_grad(0).Zero();
-  if (learns_ && pass.wants_param_grad(0))
-    SumById(pass.source(0), pass.output_grad(0), pass.param_grad(0));
-}
+  void ComputeGradient(const Pass& pass) override {
+    if (pass.wants_source_grad(0)) pass.source_grad(0).Zero();
+    if (learns_ && pass.wants_param_grad(0))
+      RunOp(SumByIdOp{pass.source(0), pass.output_grad(0), pass.param_grad(0)});
+  }
 
-// Each thread owns some of the table's rows.
-void EmbeddingLayer::SumById(const Blob& ids, const Blob& dy, const Blob& sums) const {
-  const int64_t width = sums.shape()[1];
-  DispatchFullPrecision(dy.dtype(), [&]<class T>() {
-    Dispatch<int32_t, T>(ids.dtype(), [&]<class Id>() {
-      ParallelFor(vocabulary_, width + dy.size() / vocabulary_, [&](int64_t begin, int64_t end) {
-        sums.Rows(begin, end - begin).Zero();
-        const T* row = dy.data<T>();
-        for (const Id id : ids.span<Id>()) {
-          if (id >= static_cast<Id>(begin) && id < static_cast<Id>(end)) {
-            T* sum = sums.data<T>() + static_cast<int64_t>(id) * width;
-#pragma omp simd
-            for (int64_t i = 0; i < width; ++i) sum[i] += row[i];
-          }
-          row += width;
-        }
-      });
-    });
-  });
-}
+  Values Export(GraphBuilder& graph, const Context& layer) const override {
+    Ints dims = layer.out().Row().dims();
+    const int64_t width = dims.back();
+    dims.pop_back();
+    const Value ids = graph.Reshape(graph.Cast(layer.sources[0], DType::kInt64), Shape(dims));
+    if (!layer.params.empty()) return {graph.Op("Gather", {graph.Constant(layer.params[0]), ids})};
+    return {graph.Op("OneHot",
+                     {ids, graph.List({width}), graph.Constant(Blob::From<float>({2}, {0, 1}))})};
+  }
+
+ private:
+  int64_t vocabulary_ = 0;
+  bool learns_ = true;
+};
+
+}  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<EmbeddingLayer>(
-      "kEmbedding", {.summary = "A learned vector for each id", .settings = {"embedding_conf"}});
+  AddForEveryDevice<EmbeddingLayer>(
+      registry, "kEmbedding",
+      {.summary = "A learned vector for each id", .settings = {"embedding_conf"}});
   AddForEveryDevice<EmbeddingLayer>(
       registry, "kOneHot",
       {.summary = "For each id, a vector of zeros with a one at that id",

@@ -3,12 +3,12 @@
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/device_constant.h"
-#include "ops/input_kernels.h"
+#include "ops/gather.h"
 
 namespace lamina {
 namespace {
 
-class ImagePreprocessLayer : public FullPrecision<NeuronLayer> {
+class ImagePreprocessLayer : public FullPrecision<NeuronLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -40,13 +40,16 @@ class ImagePreprocessLayer : public FullPrecision<NeuronLayer> {
 
   void ComputeFeature(Phase, const Pass& pass) override {
     task_.scaling = scaling_.On(pass.device());
-    KernelsOf<InputKernels>(pass.device())
-        .CutImages(task_, pass.step(), pass.source(0), pass.buffer(0), pass.output(0));
+    RunOp(CutImagesOp{task_, pass.step(), pass.source(0), pass.buffer(0), pass.output(0)});
   }
 
   void ComputeGradient(const Pass& pass) override {
-    KernelsOf<InputKernels>(pass.device())
-        .CutImagesGradient(task_, pass.output_grad(0), pass.buffer(0), pass.source_grad(0));
+    RunOp(CutImagesGradientOp{task_, pass.output_grad(0), pass.buffer(0), pass.source_grad(0)});
+  }
+
+  Values Export(GraphBuilder& graph, const Context& layer) const override {
+    return {graph.Op("Mul", {ExportCrop(graph, layer.sources[0], layer.in(), layer.out()),
+                             graph.Float(layer.conf.rgbimage_conf().scale())})};
   }
 
  private:

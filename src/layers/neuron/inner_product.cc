@@ -3,8 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cpu/gemm.h"
-#include "backends/cpu/kernels.h"
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/neuron/activation.h"
@@ -32,7 +30,7 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
   output_gemm_ = {rows, out, in, false, !transpose_};
   source_gemm_ = {rows, in, out, false, transpose_};
   weight_gemm_ = {transpose_ ? in : out, transpose_ ? out : in, rows, true, false};
-  gemm_options_ = GemmOptionsFor(net, output_gemm_);
+  math_ = MathOptionsFor(net, output_gemm_);
 
   const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(in)));
   net.AddParam("weight", {weight_gemm_.m, weight_gemm_.n}, init);
@@ -41,51 +39,76 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
   dims.push_back(out);
   net.AddOutput(Shape(dims));
   if (activates() && net.phase() == Phase::kTrain) net.AddScratch({{rows, out}, net.dtype()});
+  if (!activates()) net.Declare(Trait::kSeparableGradient);
   net.GradientReads(activates() ? Reads::kSourcesAndOutputs : Reads::kSources);
 }
 
-void InnerProductLayer::ComputeFeature(Phase, const Pass& pass) {
-  const Blob& y = pass.output(0);
-  const bool tiled = gemm_options_.microkernel && cpu::SuitsMicrokernel(output_gemm_, y.dtype());
-  const bool rectifies = activation_.kind == Activation::Kind::kRelu;
-  if (tiled) {
-    cpu::MicrokernelGemm(
-        output_gemm_, pass.source(0).data<float>(), pass.param(0).data<float>(), y.data<float>(),
-        {.bias = has_bias_ ? pass.param(1).data<float>() : nullptr, .rectifies = rectifies});
-    if (rectifies) return;
-  } else {
-    cpu::Gemm(output_gemm_, pass.source(0), pass.param(0), y, gemm_options_);
-    if (has_bias_) return cpu::AddBiasAndActivate(activation_, pass.param(1), y);
-  }
-  if (activates()) cpu::Activate(activation_, y, y);
+void InnerProductLayer::ComputeFeature(Phase phase, const Pass& pass) {
+  // A prediction must pass a NaN on. In training, the update's own check finds it.
+  RunOp(GemmOp{.shape = output_gemm_,
+               .a = pass.source(0),
+               .b = pass.param(0),
+               .c = pass.output(0),
+               .math = math_,
+               .bias = has_bias_ ? pass.param(1) : NoBlob(),
+               .activation = activation_,
+               .relu_may_drop_nan = phase == Phase::kTrain});
 }
 
 void InnerProductLayer::ComputeGradient(const Pass& pass) {
-  if (activates())
-    cpu::ActivationGradient(activation_, pass.output(0), pass.output_grad(0), dz(pass));
-  if (has_bias_ && pass.wants_param_grad(1)) cpu::SumRows(dz(pass), pass.param_grad(1));
-  if (pass.wants_source_grad(0)) {
-    cpu::Gemm(source_gemm_, dz(pass), pass.param(0), pass.source_grad(0), gemm_options_);
+  const Blob& dy = pass.output_grad(0);
+  if (has_bias_ && pass.wants_param_grad(1)) {
+    RunOp(BiasGradientOp{activation_, activates() ? pass.output(0) : dy, dy, dz(pass),
+                         pass.param_grad(1)});
+  } else if (activates()) {
+    RunOp(ActivationGradientOp{activation_, pass.output(0), dy, dz(pass)});
   }
-  if (pass.wants_param_grad(0)) {
-    const double alpha = fuses_sgd_ ? RecordOf(*pass.step()).minus_rate : 1;
-    cpu::Gemm(weight_gemm_, weight_left(pass), weight_right(pass), pass.param_grad(0),
-              gemm_options_.Adding(fuses_sgd_), alpha);
-  }
+  if (pass.wants_source_grad(0))
+    RunOp(GemmOp{source_gemm_, dz(pass), pass.param(0), pass.source_grad(0), math_});
+  if (!pass.wants_param_grad(0)) return;
+  RunOp(GemmOp{.shape = weight_gemm_,
+               .a = transpose_ ? pass.source(0) : dz(pass),
+               .b = transpose_ ? dz(pass) : pass.source(0),
+               .c = pass.param_grad(0),
+               .math = math_,
+               .beta = fuses_sgd_ ? 1.0 : 0.0,
+               .device_scalars = fuses_sgd_ ? &RecordOf(*pass.step()).minus_rate : nullptr});
 }
 
-const Activation* AbsorbableActivation(const Chain& chain) {
-  const auto* next = chain.At<ActivationLayer>(1);
-  if (chain.At<InnerProductLayer>(0) == nullptr || next == nullptr) return nullptr;
-  return next->activation().gradient_reads_input() ? nullptr : &next->activation();
+Exportable::Values InnerProductLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  Values operands = layer.WithParams(graph, layer.sources[0]);
+  if (layer.in().rank() != 2)
+    operands[0] = graph.Op("Reshape", {operands[0], graph.List({-1, output_gemm_.k})});
+  const Value y = graph.Op("Gemm", operands, {{"transB", int64_t{transpose_ ? 0 : 1}}});
+  Ints dims = layer.out().dims();
+  dims[0] = -1;
+  return {dims.size() == 2 ? y : graph.Op("Reshape", {y, graph.List(dims)})};
 }
+
+namespace {
+
+// The activation after an inner product becomes its GEMM's epilogue.
+class InnerProductActivationFusion : public Fusion {
+ public:
+  Replacement Match(const Chain& chain) const override {
+    const auto* next = chain.At<ActivationLayer>(1);
+    if (chain.At<InnerProductLayer>(0) == nullptr || next == nullptr ||
+        next->activation().gradient_reads_input())
+      return {};
+    auto fused = std::make_unique<InnerProductLayer>();
+    fused->Absorb(next->activation());
+    return {2, std::move(fused)};
+  }
+};
+
+}  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<InnerProductLayer>(
-      "kInnerProduct", {.summary = "A fully connected layer: each row, flattened, times a weight, "
-                                   "plus a bias",
-                        .settings = {"innerproduct_conf"}});
-  registry.Add<InnerProductActivationFusion<InnerProductLayer>>("fuse_activation");
+  AddForEveryDevice<InnerProductLayer>(
+      registry, "kInnerProduct",
+      {.summary = "A fully connected layer: each row, flattened, times a weight, plus a bias",
+       .settings = {"innerproduct_conf"}});
+  AddForEveryDevice<InnerProductActivationFusion>(registry, "fuse_activation", {});
 }
 
 }  // namespace lamina

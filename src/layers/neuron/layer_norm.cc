@@ -1,13 +1,13 @@
 // y = (x - mean) / sqrt(variance + epsilon) * weight + bias, over the axes from `axis` on.
+#include "ops/layer_norm.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
-#include "ops/norm_kernels.h"
-#include "ops/operators.h"
+#include "ops/reduce.h"
 
 namespace lamina {
 namespace {
 
-class LayerNormLayer : public Floating<NeuronLayer> {
+class LayerNormLayer : public Floating<NeuronLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -24,23 +24,27 @@ class LayerNormLayer : public Floating<NeuronLayer> {
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    KernelsOf<NormKernels>(pass.device())
-        .LayerNorm({epsilon_, pass.source(0), pass.param(0), pass.buffer(0), pass.param(1),
-                    pass.output(0)});
+    RunOp(LayerNormOp{
+        {epsilon_, pass.source(0), pass.param(0), pass.buffer(0), pass.param(1), pass.output(0)}});
   }
 
   void ComputeGradient(const Pass& pass) override {
     const Blob& dy = pass.output_grad(0);
     const Blob& products = pass.buffer(1);
-    KernelsOf<NormKernels>(pass.device())
-        .LayerNormGradient({.x = pass.source(0),
-                            .weight = pass.param(0),
-                            .statistics = pass.buffer(0),
-                            .dy = dy,
-                            .dx = pass.source_grad(0),
-                            .products = products});
-    if (pass.wants_param_grad(0)) OperatorsOf(pass.device()).SumRows(products, pass.param_grad(0));
-    if (pass.wants_param_grad(1)) OperatorsOf(pass.device()).SumRows(dy, pass.param_grad(1));
+    RunOp(LayerNormGradientOp{{.x = pass.source(0),
+                               .weight = pass.param(0),
+                               .statistics = pass.buffer(0),
+                               .dy = dy,
+                               .dx = pass.source_grad(0),
+                               .products = products}});
+    if (pass.wants_param_grad(0)) RunOp(SumRowsOp{products, pass.param_grad(0)});
+    if (pass.wants_param_grad(1)) RunOp(SumRowsOp{dy, pass.param_grad(1)});
+  }
+
+  Values Export(GraphBuilder& graph, const Context& layer) const override {
+    return {
+        graph.Op("LayerNormalization", layer.WithParams(graph, layer.sources[0]),
+                 {{"epsilon", epsilon_}, {"axis", int64_t{layer.conf.layernorm_conf().axis()}}})};
   }
 
  private:

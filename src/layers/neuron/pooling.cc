@@ -30,21 +30,46 @@ void PoolingLayer::Prepare(SetupContext& net, const Shape& output) {
 }
 
 void PoolingLayer::ComputeFeature(Phase, const Pass& pass) {
-  KernelsOf<ImageKernels>(pass.device())
-      .Pool(task_, pass.source(0), pass.output(0), pass.buffer(0));
+  RunOp(PoolingOp{task_, pass.source(0), pass.output(0), pass.buffer(0)});
 }
 
 void PoolingLayer::ComputeGradient(const Pass& pass) {
-  KernelsOf<ImageKernels>(pass.device())
-      .PoolGradient(task_, pass.output_grad(0), pass.buffer(0), pass.source_grad(0));
+  RunOp(PoolingGradientOp{task_, pass.output_grad(0), pass.buffer(0), pass.source_grad(0)});
+}
+
+// Runtimes disagree on ceil_mode, so a last window that hangs over gets padding of its own.
+Exportable::Values PoolingLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  const bool average = task_.average;
+  const Value images = ExportWithChannels(graph, layer);
+  if (layer.conf.pooling_conf().global())
+    return {graph.Op(average ? "GlobalAveragePool" : "GlobalMaxPool", {images})};
+  const Slide& y = task_.window.y;
+  const Slide& x = task_.window.x;
+  const auto end_pad = [](const Slide& slide) {
+    return std::max<int64_t>(slide.Pixel(slide.out - 1, slide.kernel) - slide.in, 0);
+  };
+  Value pooled = graph.Op(average ? "AveragePool" : "MaxPool", {images},
+                          {{"kernel_shape", Ints{y.kernel, x.kernel}},
+                           {"strides", Ints{y.stride, x.stride}},
+                           {"pads", Ints{y.pad, x.pad, end_pad(y), end_pad(x)}}});
+  if (!average || !task_.count_padding || y.pad + x.pad == 0) return {pooled};
+  std::vector<float> fractions;
+  for (int64_t row = 0; row < y.out; ++row) {
+    for (int64_t column = 0; column < x.out; ++column) {
+      fractions.push_back(static_cast<float>(y.Counted(row, false) * x.Counted(column, false)) /
+                          static_cast<float>(y.Counted(row, true) * x.Counted(column, true)));
+    }
+  }
+  return {graph.Op("Mul", {pooled, graph.Constant(Blob::From({y.out, x.out}, fractions))})};
 }
 
 LAMINA_REGISTER(registry) {
-  const auto add = AddForEveryDevice<PoolingLayer>;
-  add(registry, "kPooling",
+  AddForEveryDevice<PoolingLayer>(
+      registry, "kPooling",
       {.summary = "The maximum or the average of each window of an image",
        .settings = {"pooling_conf"}});
-  add(registry, "kCudnnPool",
+  AddCudnnType<PoolingLayer>(
+      registry, "kCudnnPool",
       {.summary = "As kPooling, but an average leaves the padding out; on a GPU, by cuDNN",
        .settings = {"pooling_conf"}});
 }

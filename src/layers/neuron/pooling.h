@@ -3,15 +3,16 @@
 #pragma once
 
 #include "layers/built_in.h"
-#include "ops/image_kernels.h"
+#include "ops/pooling.h"
 
 namespace lamina {
 
-class PoolingLayer : public Floating<NeuronLayer> {
+class PoolingLayer : public Floating<NeuronLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) final;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
+  Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   const PoolingTask& task() const { return task_; }
 

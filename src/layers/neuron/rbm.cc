@@ -9,13 +9,13 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
-#include "ops/operators.h"
-#include "ops/sampling_kernels.h"
+#include "ops/reduce.h"
+#include "ops/sampling.h"
 
 namespace lamina {
 namespace {
 
-class RbmLayer : public FullPrecision<NeuronLayer> {
+class RbmLayer : public FullPrecision<NeuronLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -27,10 +27,10 @@ class RbmLayer : public FullPrecision<NeuronLayer> {
     gaussian_ = conf.rbm_conf().gaussian();
     rounds_ = conf.rbm_conf().cd_k();
     random_ = net.random();
-    gemm_options_ = GemmOptionsFor(net, {rows_, hidden_, visible_});
+    math_ = MathOptionsFor(net, {rows_, hidden_, visible_});
     net.AddParam("weight", {hidden_, visible_},
                  DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(visible_))));
-    DeclarationOf(net).params[kWeight].sharers = 2;
+    net.Declare(kWeight, ParamTrait::kHalvedGradient);
     net.AddParam("visible_bias", {visible_}, DefaultInit::Constant(0));
     net.AddParam("bias", {hidden_}, DefaultInit::Constant(0));
     net.AddOutput({rows_, hidden_});
@@ -44,18 +44,15 @@ class RbmLayer : public FullPrecision<NeuronLayer> {
   void ComputeFeature(Phase, const Pass& pass) override {
     Up(pass, pass.source(0), pass.output(0));
     Down(pass, pass.output(0), 0);
-    KernelsOf<SamplingKernels>(pass.device())
-        .SumSquaredDistances(pass.source(0), pass.buffer(kVisible), pass.step(), pass.metric(0));
+    RunOp(SquaredDistanceOp{pass.source(0), pass.buffer(kVisible), pass.step(), pass.metric(0)});
   }
 
   void ComputeGradient(const Pass& pass) override {
-    const SamplingKernels& sampling = KernelsOf<SamplingKernels>(pass.device());
-    const Operators& operators = OperatorsOf(pass.device());
     const Blob& v = pass.buffer(kVisible);
     const Blob& h = pass.buffer(kHidden);
     const auto contrast = [&](const Blob& data, const Blob& model) {
       Blob both = pass.buffer(kContrast).View({model.shape().Batched(2), model.dtype()}, 0);
-      sampling.Contrast(data, model, pass.step(), both);
+      RunOp(ContrastOp{data, model, pass.step(), both});
       return both;
     };
     Up(pass, v, h);
@@ -63,13 +60,22 @@ class RbmLayer : public FullPrecision<NeuronLayer> {
       Down(pass, h, round);
       Up(pass, v, h);
     }
-    operators.SumRows(contrast(pass.source(0), v), pass.param_grad(kVisibleBias));
+    RunOp(SumRowsOp{contrast(pass.source(0), v), pass.param_grad(kVisibleBias)});
     const Blob both = contrast(pass.output(0), h);
-    operators.SumRows(both, pass.param_grad(kBias));
+    RunOp(SumRowsOp{both, pass.param_grad(kBias)});
     const GemmShape gemm{hidden_, visible_, rows_, true};
-    operators.Gemm(gemm, both.Rows(0, 1), pass.source(0), pass.param_grad(kWeight), gemm_options_);
-    operators.Gemm(gemm, both.Rows(1, 1), v, pass.param_grad(kWeight), gemm_options_.Adding());
+    RunOp(GemmOp{gemm, both.Rows(0, 1), pass.source(0), pass.param_grad(kWeight), math_});
+    RunOp(GemmOp{gemm, both.Rows(1, 1), v, pass.param_grad(kWeight), math_, /*beta=*/1});
     if (pass.wants_source_grad(0)) pass.source_grad(0).Zero();
+  }
+
+  Values Export(GraphBuilder& graph, const Context& layer) const override {
+    const Value y =
+        graph.Op("Gemm",
+                 {graph.Reshape(layer.sources[0], {layer.in().row_size()}),
+                  graph.Constant(layer.params[kWeight]), graph.Constant(layer.params[kBias])},
+                 {{"transB", int64_t{1}}});
+    return {gaussian_ ? y : graph.Op("Sigmoid", {y})};
   }
 
  private:
@@ -77,22 +83,21 @@ class RbmLayer : public FullPrecision<NeuronLayer> {
   enum Buffer { kVisible, kHidden, kContrast };
 
   void Up(const Pass& pass, const Blob& v, const Blob& h) const {
-    const Operators& operators = OperatorsOf(pass.device());
-    operators.Gemm({.m = rows_, .n = hidden_, .k = visible_, .transpose_b = true}, v,
-                   pass.param(kWeight), h, gemm_options_);
-    operators.AddBias(pass.param(kBias), h);
-    if (!gaussian_) operators.Activate({Activation::Kind::kSigmoid}, h, h);
+    RunOp(GemmOp{{.m = rows_, .n = hidden_, .k = visible_, .transpose_b = true},
+                 v,
+                 pass.param(kWeight),
+                 h,
+                 math_});
+    RunOp(BiasActivationOp{{}, pass.param(kBias), h});
+    if (!gaussian_) RunOp(ActivationOp{{Activation::Kind::kSigmoid}, h, h});
   }
 
   void Down(const Pass& pass, const Blob& h, int round) const {
-    const Operators& operators = OperatorsOf(pass.device());
     const Blob& v = pass.buffer(kVisible);
-    KernelsOf<SamplingKernels>(pass.device())
-        .Sample(random_.Fork(round), pass.step(), gaussian_, h, pass.buffer(kHidden));
-    operators.Gemm({rows_, visible_, hidden_}, pass.buffer(kHidden), pass.param(kWeight), v,
-                   gemm_options_);
-    operators.AddBias(pass.param(kVisibleBias), v);
-    operators.Activate({Activation::Kind::kSigmoid}, v, v);
+    RunOp(SampleOp{random_.Fork(round), pass.step(), gaussian_, h, pass.buffer(kHidden)});
+    RunOp(GemmOp{{rows_, visible_, hidden_}, pass.buffer(kHidden), pass.param(kWeight), v, math_});
+    RunOp(BiasActivationOp{{}, pass.param(kVisibleBias), v});
+    RunOp(ActivationOp{{Activation::Kind::kSigmoid}, v, v});
   }
 
   int64_t rows_ = 0;
@@ -101,7 +106,7 @@ class RbmLayer : public FullPrecision<NeuronLayer> {
   bool gaussian_ = false;
   int rounds_ = 1;
   Random random_{0};
-  GemmOptions gemm_options_;
+  MathOptions math_;
 };
 
 }  // namespace

@@ -4,13 +4,22 @@
 
 #include "base/fail.h"
 #include "lamina/job.pb.h"
-#include "ops/element_kernels.h"
-#include "ops/operators.h"
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
 
 namespace lamina {
 namespace {
 
 enum RecurrentBuffer { kGates, kMemory, kRecurrent, kCarry, kInputGrads, kHiddenGrads };
+
+// Ours are r, z, n and i, f, g, o. ONNX's are z, r, n and i, o, f, g.
+void AppendGates(const Blob& param, bool gru, std::vector<float>& values) {
+  const std::vector<int> order = gru ? std::vector{1, 0, 2} : std::vector{0, 3, 1, 2};
+  const size_t each = param.size() / order.size();
+  for (const int gate : order)
+    std::ranges::copy(param.span<float>().subspan(gate * each, each), std::back_inserter(values));
+}
 
 }  // namespace
 
@@ -29,7 +38,7 @@ void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
   in_ = x[-1];
   hidden_ = own.dim_hidden();
   has_bias_ = own.bias_term();
-  gemm_options_ = GemmOptionsFor(net, {rows_, gate_width(), hidden_});
+  math_ = MathOptionsFor(net, {rows_, gate_width(), hidden_});
   if (std::max({rows_ * steps_, steps_ * gate_width(), in_}) > INT32_MAX) {
     Fail("a batch may have at most 2^31 - 1 steps, and a row as many gates");
   }
@@ -54,18 +63,18 @@ void RecurrentLayer::ComputeFeature(Phase, const Pass& pass) {
   if (all_steps_ < 0) return Forward(pass, AllSteps(pass.output(0)));
   const Blob& y = pass.buffer(all_steps_);
   Forward(pass, y);
-  KernelsOf<ElementKernels>(pass.device())
-      .CopyRuns({rows_, hidden_, steps_ * hidden_, hidden_},
-                ElementsFrom(y, (steps_ - 1) * hidden_), pass.output(0));
+  RunOp(CopyRunsOp{{rows_, hidden_, steps_ * hidden_, hidden_},
+                   ElementsFrom(y, (steps_ - 1) * hidden_),
+                   pass.output(0)});
 }
 
 void RecurrentLayer::ComputeGradient(const Pass& pass) {
   if (all_steps_ < 0) return Backward(pass, AllSteps(pass.output(0)), pass.output_grad(0));
   const Blob& dy = pass.buffer(all_step_grads_);
   dy.Zero();
-  KernelsOf<ElementKernels>(pass.device())
-      .CopyRuns({rows_, hidden_, hidden_, steps_ * hidden_}, pass.output_grad(0),
-                ElementsFrom(dy, (steps_ - 1) * hidden_));
+  RunOp(CopyRunsOp{{rows_, hidden_, hidden_, steps_ * hidden_},
+                   pass.output_grad(0),
+                   ElementsFrom(dy, (steps_ - 1) * hidden_)});
   Backward(pass, pass.buffer(all_steps_), dy);
 }
 
@@ -88,25 +97,29 @@ void RecurrentLayer::Forward(const Pass& pass, const Blob& y) {
                         has_bias_ ? pass.param(kInputBias) : Blob(),
                         has_bias_ ? pass.param(kHiddenBias) : Blob(),
                         initial(pass)};
-  OperatorsOf(pass.device())
-      .Gemm({.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true}, pass.source(0),
-            pass.param(kInputWeight), blobs.gates, gemm_options_);
+  RunOp(GemmOp{{.m = rows_ * steps_, .n = gate_width(), .k = in_, .transpose_b = true},
+               pass.source(0),
+               pass.param(kInputWeight),
+               blobs.gates,
+               math_});
   RunSteps(pass, blobs);
 }
 
 void RecurrentLayer::RunSteps(const Pass& pass, const CellBlobs& blobs) const {
-  const Operators& operators = OperatorsOf(pass.device());
   const GemmShape recurrence{
       .m = rows_, .n = gate_width(), .k = hidden_, .transpose_b = true, .lda = steps_ * hidden_};
   if (has_initial_) {
-    operators.Gemm({.m = rows_, .n = gate_width(), .k = hidden_, .transpose_b = true},
-                   blobs.initial, pass.param(kHiddenWeight), blobs.recurrent, gemm_options_);
+    RunOp(GemmOp{{.m = rows_, .n = gate_width(), .k = hidden_, .transpose_b = true},
+                 blobs.initial,
+                 pass.param(kHiddenWeight),
+                 blobs.recurrent,
+                 math_});
   }
   for (int64_t t = 0; t < steps_; ++t) {
     if (t > 0)
-      operators.Gemm(recurrence, ElementsFrom(blobs.y, (t - 1) * hidden_),
-                     pass.param(kHiddenWeight), blobs.recurrent, gemm_options_);
-    KernelsOf<CellKernels>(pass.device()).Step(cell_, blobs, t);
+      RunOp(GemmOp{recurrence, ElementsFrom(blobs.y, (t - 1) * hidden_), pass.param(kHiddenWeight),
+                   blobs.recurrent, math_});
+    RunOp(CellOp{cell_, blobs, t});
   }
 }
 
@@ -123,63 +136,102 @@ void RecurrentLayer::Backward(const Pass& pass, const Blob& y, const Blob& dy) {
       .carry = pass.buffer(kCarry)};
   RunStepGradients(pass, blobs);
   if (pass.wants_source_grad(0)) {
-    OperatorsOf(pass.device())
-        .Gemm({rows_ * steps_, in_, gate_width()}, blobs.input_grads, pass.param(kInputWeight),
-              pass.source_grad(0), gemm_options_);
+    RunOp(GemmOp{{rows_ * steps_, in_, gate_width()},
+                 blobs.input_grads,
+                 pass.param(kInputWeight),
+                 pass.source_grad(0),
+                 math_});
   }
   if (has_initial_ && pass.wants_source_grad(1)) ComputeInitialGradient(pass, blobs);
   ComputeParamGradients(pass, blobs);
 }
 
 void RecurrentLayer::RunStepGradients(const Pass& pass, const CellBlobs& blobs) const {
-  const Operators& operators = OperatorsOf(pass.device());
   const GemmShape recurrence{
       .m = rows_, .n = hidden_, .k = gate_width(), .lda = steps_ * gate_width()};
   for (int64_t t = steps_ - 1; t >= 0; --t) {
-    KernelsOf<CellKernels>(pass.device()).StepGradient(cell_, blobs, t);
+    RunOp(CellGradientOp{cell_, blobs, t});
     if (t > 0)
-      operators.Gemm(recurrence, ElementsFrom(blobs.hidden_grads, t * gate_width()),
-                     pass.param(kHiddenWeight), blobs.recurrent, gemm_options_);
+      RunOp(GemmOp{recurrence, ElementsFrom(blobs.hidden_grads, t * gate_width()),
+                   pass.param(kHiddenWeight), blobs.recurrent, math_});
   }
 }
 
 void RecurrentLayer::ComputeInitialGradient(const Pass& pass, const CellBlobs& blobs) const {
-  const Operators& operators = OperatorsOf(pass.device());
   const bool carries = cell_ == Cell::kGru;
-  if (carries) operators.Convert(blobs.carry, pass.source_grad(1));
-  operators.Gemm({.m = rows_, .n = hidden_, .k = gate_width(), .lda = steps_ * gate_width()},
-                 blobs.hidden_grads, pass.param(kHiddenWeight), pass.source_grad(1),
-                 gemm_options_.Adding(carries));
+  if (carries) RunOp(ConvertOp{blobs.carry, pass.source_grad(1)});
+  RunOp(GemmOp{{.m = rows_, .n = hidden_, .k = gate_width(), .lda = steps_ * gate_width()},
+               blobs.hidden_grads,
+               pass.param(kHiddenWeight),
+               pass.source_grad(1),
+               math_,
+               /*beta=*/carries ? 1.0 : 0.0});
 }
 
 void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& blobs) const {
-  const Operators& operators = OperatorsOf(pass.device());
   if (has_bias_ && pass.wants_param_grad(kInputBias))
-    operators.SumRows(blobs.input_grads, pass.param_grad(kInputBias));
+    RunOp(SumRowsOp{blobs.input_grads, pass.param_grad(kInputBias)});
   if (has_bias_ && pass.wants_param_grad(kHiddenBias))
-    operators.SumRows(blobs.hidden_grads, pass.param_grad(kHiddenBias));
+    RunOp(SumRowsOp{blobs.hidden_grads, pass.param_grad(kHiddenBias)});
   if (pass.wants_param_grad(kInputWeight)) {
-    operators.Gemm({gate_width(), in_, rows_ * steps_, true}, blobs.input_grads, pass.source(0),
-                   pass.param_grad(kInputWeight), gemm_options_);
+    RunOp(GemmOp{{gate_width(), in_, rows_ * steps_, true},
+                 blobs.input_grads,
+                 pass.source(0),
+                 pass.param_grad(kInputWeight),
+                 math_});
   }
   if (!pass.wants_param_grad(kHiddenWeight)) return;
   const Blob& grad = pass.param_grad(kHiddenWeight);
   if (has_initial_) {
-    operators.Gemm({.m = gate_width(),
-                    .n = hidden_,
-                    .k = rows_,
-                    .transpose_a = true,
-                    .lda = steps_ * gate_width()},
-                   blobs.hidden_grads, blobs.initial, grad, gemm_options_);
+    RunOp(GemmOp{{.m = gate_width(),
+                  .n = hidden_,
+                  .k = rows_,
+                  .transpose_a = true,
+                  .lda = steps_ * gate_width()},
+                 blobs.hidden_grads,
+                 blobs.initial,
+                 grad,
+                 math_});
   }
   if (steps_ == 1) return has_initial_ ? void() : grad.Zero();
   // Each step's gradient meets the state before it. With those of the first steps at 0, that is one
   // product, of the two blobs shifted by a step.
-  KernelsOf<ElementKernels>(pass.device())
-      .ZeroRuns({rows_, gate_width(), 0, steps_ * gate_width()}, blobs.hidden_grads);
-  operators.Gemm({gate_width(), hidden_, rows_ * steps_ - 1, true},
-                 ElementsFrom(blobs.hidden_grads, gate_width()), blobs.y, grad,
-                 gemm_options_.Adding(has_initial_));
+  RunOp(CopyRunsOp{{rows_, gate_width(), 0, steps_ * gate_width()}, NoBlob(), blobs.hidden_grads});
+  RunOp(GemmOp{{gate_width(), hidden_, rows_ * steps_ - 1, true},
+               ElementsFrom(blobs.hidden_grads, gate_width()),
+               blobs.y,
+               grad,
+               math_,
+               /*beta=*/has_initial_ ? 1.0 : 0.0});
+}
+
+Exportable::Values RecurrentLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  const bool gru = cell_ == Cell::kGru;
+  const auto swap_first_axes = [&](const Value& value) {
+    return graph.Op("Transpose", {value}, {{"perm", Ints{1, 0, 2}}});
+  };
+
+  std::vector<Value> operands{swap_first_axes(graph.Reshape(layer.sources[0], {steps_, in_}))};
+  for (int i = 0; i < 2; ++i) {
+    std::vector<float> weights;
+    AppendGates(layer.params[i], gru, weights);
+    operands.push_back(graph.Constant(Blob::From(layer.params[i].shape().Batched(1), weights)));
+  }
+  std::vector<float> biases;
+  for (size_t i = 2; i < layer.params.size(); ++i) AppendGates(layer.params[i], gru, biases);
+  operands.push_back(biases.empty() ? ""
+                                    : graph.Constant(Blob::From({1, std::ssize(biases)}, biases)));
+  if (layer.sources.size() > 1)
+    operands.insert(operands.end(),
+                    {"", graph.Op("Unsqueeze", {layer.sources[1], graph.List({0})})});
+
+  GraphBuilder::Attributes attributes{{"hidden_size", hidden_}};
+  if (gru) attributes["linear_before_reset"] = int64_t{1};
+  Value y = swap_first_axes(
+      graph.Op("Squeeze", {graph.Op(gru ? "GRU" : "LSTM", operands, attributes), graph.List({1})}));
+  return {layer.out().rank() == 3
+              ? y
+              : graph.Reshape(graph.Slice(y, 1, steps_ - 1, steps_), {hidden_})};
 }
 
 LAMINA_REGISTER(registry) {
@@ -189,9 +241,11 @@ LAMINA_REGISTER(registry) {
   add(registry, "kLSTM",
       {.summary = "A long short-term memory over [batch, time, features]",
        .settings = {"lstm_conf"}});
-  add(registry, "kCudnnGRU",
+  AddCudnnType<RecurrentLayer>(
+      registry, "kCudnnGRU",
       {.summary = "The same as kGRU; on a GPU, by cuDNN", .settings = {"gru_conf"}});
-  add(registry, "kCudnnLSTM",
+  AddCudnnType<RecurrentLayer>(
+      registry, "kCudnnLSTM",
       {.summary = "The same as kLSTM; on a GPU, by cuDNN", .settings = {"lstm_conf"}});
 }
 

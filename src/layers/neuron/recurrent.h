@@ -7,15 +7,16 @@
 #pragma once
 
 #include "layers/built_in.h"
-#include "ops/cell_kernels.h"
+#include "ops/cell.h"
 
 namespace lamina {
 
-class RecurrentLayer : public Floating<NeuronLayer> {
+class RecurrentLayer : public Floating<NeuronLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) final;
   void ComputeFeature(Phase phase, const Pass& pass) final;
   void ComputeGradient(const Pass& pass) final;
+  Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   Cell cell() const { return cell_; }
   int64_t rows() const { return rows_; }
@@ -42,7 +43,7 @@ class RecurrentLayer : public Floating<NeuronLayer> {
   int64_t in_ = 0;
   int64_t hidden_ = 0;
   bool has_bias_ = true;
-  GemmOptions gemm_options_;
+  MathOptions math_;
   bool has_initial_ = false;
 
  private:

@@ -18,12 +18,19 @@ void SoftmaxLayer::Setup(const LayerProto& conf, SetupContext& net) {
 }
 
 void SoftmaxLayer::ComputeFeature(Phase, const Pass& pass) {
-  OperatorsOf(pass.device()).Softmax(task_, pass.source(0), pass.output(0));
+  RunOp(SoftmaxOp{task_, pass.source(0), pass.output(0)});
 }
 
 void SoftmaxLayer::ComputeGradient(const Pass& pass) {
-  OperatorsOf(pass.device())
-      .SoftmaxGradient(task_, pass.output(0), pass.output_grad(0), pass.source_grad(0));
+  RunOp(SoftmaxGradientOp{task_, pass.output(0), pass.output_grad(0), pass.source_grad(0)});
+}
+
+Exportable::Values SoftmaxLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  const SoftmaxProto& own = layer.conf.softmax_conf();
+  const Value x = layer.in() == layer.out() ? layer.sources[0]
+                                            : graph.Reshape(layer.sources[0], layer.out().Row());
+  return {graph.Op(task_.log ? "LogSoftmax" : "Softmax", {x},
+                   {{"axis", int64_t{own.has_axis() ? own.axis() : -1}}})};
 }
 
 LAMINA_REGISTER(registry) {
@@ -34,7 +41,7 @@ LAMINA_REGISTER(registry) {
   AddForEveryDevice<SoftmaxLayer>(registry, "kLogSoftmax",
                                   {.summary = "Turns scores into log-probabilities, along an axis",
                                    .settings = {"softmax_conf"}});
-  AddForEveryDevice<SoftmaxLayer>(
+  AddCudnnType<SoftmaxLayer>(
       registry, "kCudnnSoftmax",
       {.summary = "The same as kSoftmax; on a GPU, always by cuDNN", .settings = {"softmax_conf"}});
 }

@@ -5,15 +5,16 @@
 #pragma once
 
 #include "layers/built_in.h"
-#include "ops/operators.h"
+#include "ops/softmax.h"
 
 namespace lamina {
 
-class SoftmaxLayer : public Floating<NeuronLayer> {
+class SoftmaxLayer : public Floating<NeuronLayer>, public Exportable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
+  Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   bool is_log_over_whole_rows() const { return task_.log && whole_rows_; }
 

@@ -1,21 +1,18 @@
 #include "layers/neuron/sync_batch_norm.h"
 
-#include "ops/shard_kernels.h"
-#include "runtime/declaration.h"
+#include "ops/elementwise.h"
+#include "runtime/dispatch.h"
 #include "runtime/step_record.h"
 
 namespace lamina {
 
 SyncBatchNorm::SyncBatchNorm(SetupContext& net, int64_t channels)
-    : ranks_(DeclarationOf(net).setting.ranks),
-      pairs_(net.AddScratch({{2, channels}, MasterType(net.dtype())})),
+    : pairs_(net.AddScratch({{2, channels}, MasterType(net.dtype())})),
       moments_(net.AddScratch({{2, channels}, DType::kFloat64})) {}
 
 // The pairs stand in for the stored statistics. With a momentum of 1 they become those of this
 // rank's rows, and once they are those of all, the kernels apply them.
 void SyncBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const {
-  const NormKernels& norms = KernelsOf<NormKernels>(pass.device());
-  const ShardKernels& shares = KernelsOf<ShardKernels>(pass.device());
   const Blob& pairs = pass.buffer(pairs_);
   const Blob& moments = pass.buffer(moments_);
   BatchNormTask half = task;
@@ -24,36 +21,34 @@ void SyncBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const {
   half.momentum = 1;
   half.writes = false;
   pairs.Zero();
-  norms.BatchNorm(half);
+  RunOp(BatchNormOp{half});
 
-  shares.ToMoments(task, pairs, moments);
-  ranks_->all_reducer().AllReduce(moments);
-  shares.FromMoments(task, moments, pairs);
+  RunOp(ToMomentsOp{task, pairs, moments});
+  pass.AllReduce(moments);
+  RunOp(FromMomentsOp{task, moments, pairs});
 
   half.from_batch = false;
   half.writes = true;
-  norms.BatchNorm(half);
+  RunOp(BatchNormOp{half});
 }
 
 // dx needs the means of the params' gradients over all rows. The kernels divide by this rank's
 // rows, so they get its share of the sums.
 void SyncBatchNorm::Backward(BatchNormTask task, const Pass& pass) const {
-  const NormKernels& norms = KernelsOf<NormKernels>(pass.device());
   const Blob& pairs = pass.buffer(pairs_);
   task.writes = false;
-  norms.BatchNormGradient(task);
+  RunOp(BatchNormGradientOp{task});
 
   pairs.Rows(0, 1).CopyFrom(task.weight_grad);
   pairs.Rows(1, 1).CopyFrom(task.bias_grad);
-  ranks_->all_reducer().AllReduce(pairs);
-  KernelsOf<ShardKernels>(pass.device())
-      .Weigh(&RecordOf(*pass.step()).fraction_of_micro_batch, false, pairs);
+  pass.AllReduce(pairs);
+  RunOp(WeighOp{&RecordOf(*pass.step()).fraction_of_micro_batch, false, pairs});
 
   task.weight_grad = pairs.Rows(0, 1);
   task.bias_grad = pairs.Rows(1, 1);
   task.sums = false;
   task.writes = true;
-  norms.BatchNormGradient(task);
+  RunOp(BatchNormGradientOp{task});
 }
 
 }  // namespace lamina

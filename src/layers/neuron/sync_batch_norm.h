@@ -3,8 +3,7 @@
 #pragma once
 
 #include "lamina/layer.h"
-#include "ops/norm_kernels.h"
-#include "runtime/ranks.h"
+#include "ops/batch_norm.h"
 
 namespace lamina {
 
@@ -16,7 +15,6 @@ class SyncBatchNorm {
   void Backward(BatchNormTask task, const Pass& pass) const;
 
  private:
-  Ranks* ranks_;
   int pairs_, moments_;  // Buffers of [2, channels]: real, and fp64.
 };
 

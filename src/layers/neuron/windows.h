@@ -1,7 +1,9 @@
 // What convolution and pooling share.
 #pragma once
 
+#include "lamina/export.h"
 #include "lamina/layer.h"
+#include "ops/convolution.h"
 #include "ops/window.h"
 
 namespace lamina {
@@ -21,7 +23,7 @@ void ReadWindow(const Conf& conf, Window& window) {
   window.x.pad = conf.has_pad() ? conf.pad() : conf.pad_x();
 }
 
-// Finds the output's height and width. Throws Error if no window fits.
-void FitWindow(Window& window, bool ceil_mode);
+// The layer's source, with an axis of one channel if it has none.
+GraphBuilder::Value ExportWithChannels(GraphBuilder& graph, const Exportable::Context& layer);
 
 }  // namespace lamina

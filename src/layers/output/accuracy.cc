@@ -2,7 +2,6 @@
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/loss/class_scores.h"
-#include "ops/operators.h"
 
 namespace lamina {
 namespace {
@@ -20,9 +19,9 @@ class AccuracyLayer : public Floating<OutputLayer> {
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    ClassScoresTask task = classes_.TaskOf(pass);
+    CrossEntropyOp task = classes_.TaskOf(pass);
     task.accuracy = pass.metric(0);
-    OperatorsOf(pass.device()).ScoreClasses(task);
+    RunOp(task);
   }
 
  private:

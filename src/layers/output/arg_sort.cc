@@ -2,7 +2,7 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
-#include "ops/sampling_kernels.h"
+#include "ops/top_k.h"
 
 namespace lamina {
 namespace {
@@ -16,10 +16,11 @@ class ArgSortLayer : public FullPrecision<OutputLayer> {
     if (k > x.row_size())
       Fail("topk is {}, and must be in [1, {}], the number of scores", k, x.row_size());
     net.AddOutput({x[0], k});
+    net.Declare(Trait::kMakesIndices);
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    KernelsOf<SamplingKernels>(pass.device()).Rank(pass.source(0), pass.output(0));
+    RunOp(TopKOp{pass.source(0), pass.output(0)});
   }
 };
 

@@ -55,6 +55,7 @@ class FileOutputLayer : public FullPrecision<OutputLayer> {
       Fail("it takes one source, and perhaps a label for each row");
     as_text_ = conf.type() == kCSVOutput;
     file_ = RowFile::Named(path);
+    net.Declare(Trait::kWritesRows);
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
@@ -89,6 +90,7 @@ class CharacterOutputLayer : public FullPrecision<OutputLayer> {
     if (!conf.char_rnn_conf().has_vocab_path())
       Fail("it needs char_rnn_conf {{ vocab_path: \"...\" }}");
     vocabulary_ = ReadText(conf.char_rnn_conf().vocab_path(), kLargestVocabulary);
+    net.Declare(Trait::kWritesRows);
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {

@@ -11,9 +11,9 @@ namespace {
 constexpr int64_t kLarge = 1 << 20;
 
 bool MayPart(const Call& call) {
-  return call.kind == Call::Kind::kGradient && call.node->declared.parts_gradient &&
-         call.wants_a_source() && call.wants_a_param() &&
-         std::ranges::all_of(call.node->params, [](const Param* p) {
+  return call.kind == Call::Kind::kGradient && !call.node->on_host &&
+         call.node->declared.Has(Trait::kSeparableGradient) && call.wants_a_source() &&
+         call.wants_a_param() && std::ranges::all_of(call.node->params, [](const Param* p) {
            return p->users == 1 && p->update != Param::Update::kInGemm;
          });
 }
@@ -37,7 +37,10 @@ Call Part(Plan& plan, Call& call) {
 
 // With several ranks, the sums of gradients are that branch.
 void Branch(Plan& plan) {
-  if (!plan.options.Enabled(kBranchPass) || !plan.options.setting.split.whole()) return;
+  const Setting& setting = plan.options.setting;
+  if (!plan.options.Enabled(kBranchPass) || !setting.split.whole() ||
+      setting.device->kind() != DeviceKind::kGpu)
+    return;
   std::vector<Call> calls;
   std::optional<Call> join;
   for (Call& call : plan.calls) {

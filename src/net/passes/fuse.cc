@@ -54,7 +54,7 @@ class Fuser {
     const Node& node = plan_.nodes[i];
     return node.live() && node.computes() && node.fusion.empty() && !node.on_host &&
            node.declared.setting.dtype == plan_.options.setting.dtype &&
-           !IsCudnnType(node.spec->type);
+           !NamesALibrary(node.spec->type);
   }
 
   std::vector<int> ChainFrom(int i) const {
@@ -70,15 +70,20 @@ class Fuser {
   }
 
   Chain Describe(const std::vector<int>& members) const {
-    Chain chain;
-    chain.dtype = plan_.options.setting.dtype;
+    const Setting& setting = plan_.options.setting;
+    Chain chain{.device = setting.device,
+                .dtype = setting.dtype,
+                .allows_tf32 = setting.allows_tf32,
+                .whole_batch = setting.split.whole()};
     for (const int i : members) {
       const Node& node = plan_.nodes[i];
       const bool read = std::any_of(node.outputs.begin(), node.outputs.end(),
                                     [&](int output) { return !readers_[output].empty(); });
       const bool learns =
           plan_.spec.phase == Phase::kTrain && std::ranges::all_of(node.params, &Param::may_change);
-      chain.entries.push_back({node.layer.get(), &node.spec->conf, read, &node.declared, learns});
+      chain.entries.push_back(
+          {node.layer.get(), &node.spec->conf, read,
+           node.declared.outputs.empty() ? Shape() : node.declared.outputs[0].spec.shape, learns});
     }
     chain.source_is_trainable = trainable_[plan_.Root(plan_.nodes[members[0]].sources[0])];
     return chain;

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "data/label_advice.h"
 #include "layers/connection/change_layout.h"
 #include "layers/input/store_input.h"
 #include "net/plan.h"
@@ -11,32 +12,10 @@
 namespace lamina {
 namespace {
 
-// The layers whose outputs must not be narrowed in a 16-bit job: the one that the caller reads,
-// and those that make ids or carry them to an embedding.
-std::vector<bool> FindExact(const Plan& plan) {
-  const std::vector<LayerSpec>& layers = plan.spec.layers;
-  std::vector<bool> exact(layers.size());
-  for (size_t i = layers.size(); i-- > 0;) {
-    const LayerType type = layers[i].conf.type();
-    exact[i] = exact[i] || type == kArgSort;
-    if (type == kArgSort) continue;
-    if (!exact[i] && type != kEmbedding && type != kOneHot) continue;
-    for (const Link& source : layers[i].sources) exact[source.layer] = true;
-  }
-  if (plan.options.result) exact[plan.options.result->layer] = true;
-  return exact;
-}
-
-const char* LabelAdvice(LayerType input) {
-  if (input == kImageFolderInput)
-    return "put its images in a folder for each class, or add labels to its list";
-  return input == kRecordInput || input == kCSVInput ? "see its has_label"
-                                                     : "give that a label_path";
-}
-
 class Builder {
  public:
-  explicit Builder(Plan& plan) : plan_(plan), exact_(FindExact(plan)) {}
+  // `exact` marks the layers of the spec whose outputs must not be narrowed in a 16-bit job.
+  Builder(Plan& plan, std::vector<bool> exact) : plan_(plan), exact_(std::move(exact)) {}
 
   void Run() {
     for (const LayerSpec& spec : plan_.spec.layers) Add(spec, exact_[made_.size()]);
@@ -46,6 +25,20 @@ class Builder {
         Fail("{}: it has no such output", node.spec->place);
       plan_.result = InLayout(node.outputs[result->output], Layout::kPlanar, *node.spec);
     }
+  }
+
+  // After Run: the layers that make ids, or that carry them to a layer that expects them.
+  std::vector<bool> CarriersOfIds() const {
+    std::vector<bool> carries(made_.size());
+    for (size_t i = made_.size(); i-- > 0;) {
+      const Declaration& declared = made_[i]->declared;
+      if (declared.Has(Trait::kMakesIndices)) {
+        carries[i] = true;
+      } else if (carries[i] || declared.ids > 0) {
+        for (const Link& source : plan_.spec.layers[i].sources) carries[source.layer] = true;
+      }
+    }
+    return carries;
   }
 
  private:
@@ -72,7 +65,7 @@ class Builder {
     const int outputs = static_cast<int>(from.outputs.size());
     if (link.output == Link::kLabels && outputs < 2) {
       Fail("it needs labels, and input layer \"{}\" has none; {}", from.name,
-           LabelAdvice(from.spec->conf.type()));
+           LabelAdvice(from.spec->conf));
     }
     const int output = link.output < 0 ? outputs - 1 : link.output;
     if (output >= outputs) {
@@ -144,7 +137,7 @@ class Builder {
       node.outputs.push_back(id);
       summary.shapes.push_back(spec.shape);
     }
-    if (node.spec->conf.type() == kSlice) TraceCells(node);
+    if (node.declared.slice_axis) TraceCells(node);
     plan_.summaries.push_back(std::move(summary));
     return plan_.nodes.emplace_back(std::move(node));
   }
@@ -154,7 +147,7 @@ class Builder {
     const Tensor& whole = plan_.tensors[slice.sources[0]];
     if (whole.input < 0) return;
     const Shape& shape = whole.spec.shape;
-    const int axis = (slice.spec->conf.slice_conf().slice_dim() + shape.rank()) % shape.rank();
+    const int axis = *slice.declared.slice_axis;
     const int64_t inner = shape.Count(axis + 1, shape.rank());
     int64_t begin = 0;
     for (const int output : slice.outputs) {
@@ -223,7 +216,18 @@ void Declare(const Plan& plan, Node& node, const LayerSpec& spec) {
 }
 
 void SetUpLayers(Plan& plan, ParamStore& params) {
-  Builder(plan).Run();
+  std::vector<bool> exact(plan.spec.layers.size());
+  if (plan.options.result) exact[plan.options.result->layer] = true;
+  Builder first(plan, exact);
+  first.Run();
+  // A layer says that it needs ids only when those before it are set up. In a 16-bit job they are
+  // then set up again, in full precision.
+  std::vector<bool> carriers = first.CarriersOfIds();
+  if (!IsFullPrecision(plan.options.setting.dtype) && std::ranges::count(carriers, true) > 0) {
+    if (plan.options.result) carriers[plan.options.result->layer] = true;
+    plan = {std::move(plan.spec), std::move(plan.inputs), std::move(plan.options)};
+    Builder(plan, carriers).Run();
+  }
   FindParams(plan, params);
 }
 

@@ -31,11 +31,11 @@ void SplitBatch(Plan& plan, const Batches& batches) {
   const bool even = batches.shard_size() * split.ranks * split.micro_batches == batches.batch_size;
   for (const Node& node : plan.nodes) {
     const std::string& place = node.spec->place;
-    if (node.declared.remembers_rows) {
+    if (node.declared.Has(Trait::kKeepsRowState)) {
       Fail("{}: it carries each row's state to the next step, which it cannot with {}", place,
            parts);
     }
-    if (node.declared.changes_batch && !even) {
+    if (node.declared.Has(Trait::kChangesBatch) && !even) {
       Fail("{}: it cuts or joins along the batch, so with {} the batchsize must divide evenly",
            place, parts);
     }

@@ -1,6 +1,8 @@
 #include "backends/cuda/kernels/activation.cuh"
 #include "backends/cuda/kernels/columns.cuh"
 #include "backends/cuda/kernels/map.cuh"
+#include "ops/activation.h"
+#include "ops/reduce.h"
 
 namespace lamina::cuda {
 namespace {
@@ -83,46 +85,53 @@ void TallGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob
   });
 }
 
-}  // namespace
-
-void Activate(const Activation& f, const Blob& x, const Blob& y) {
-  DispatchFloating(y.dtype(), [&]<class T>() {
-    WithFunction<T>(f, [&](auto function) { Map<T>(function, y, x); });
+void Activate(const ActivationOp& op) {
+  DispatchFloating(op.y.dtype(), [&]<class T>() {
+    WithFunction<T>(op.f, [&](auto function) { Map<T>(function, op.y, op.x); });
   });
 }
 
-void ActivationGradient(const Activation& f, const Blob& kept, const Blob& dy, const Blob& dx) {
-  DispatchFloating(dx.dtype(), [&]<class T>() {
-    WithFunction<T>(f, [&](auto function) { Map<T>(function, dx, kept, dy); });
+void ActivationGradient(const ActivationGradientOp& op) {
+  DispatchFloating(op.dx.dtype(), [&]<class T>() {
+    WithFunction<T>(op.f, [&](auto function) { Map<T>(function, op.dx, op.kept, op.dy); });
   });
 }
 
-void AddBiasAndActivate(const Activation& f, const Blob& bias, const Blob& y) {
-  DispatchFloating(y.dtype(), [&]<class T>() {
-    WithFunction<T>(f, [&]<class F>(F function) {
-      Launch(AddBiasKernel<T, F>, y.device(), {CeilDiv(y.size(), kBlock)}, function, bias.data<T>(),
-             bias.size(), y.data<T>(), y.size());
+void AddBiasAndActivate(const BiasActivationOp& op) {
+  DispatchFloating(op.y.dtype(), [&]<class T>() {
+    WithFunction<T>(op.f, [&]<class F>(F function) {
+      Launch(AddBiasKernel<T, F>, op.y.device(), {CeilDiv(op.y.size(), kBlock)}, function,
+             op.bias.data<T>(), op.bias.size(), op.y.data<T>(), op.y.size());
     });
   });
 }
 
-void ActivationAndBiasGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob& dz,
-                               const Blob& sums) {
-  const int64_t width = sums.size();
-  const int64_t rows = dy.size() / width;
+void ActivationAndBiasGradient(const BiasGradientOp& op) {
+  const int64_t width = op.bias_grad.size();
+  const int64_t rows = op.dy.size() / width;
   if (IsTall(rows, width)) {
-    if (f.kind == Kind::kIdentity) return SumRows(dy, sums);
-    if (width * SizeOf(dy.dtype()) % 16 == 0) return TallGradient(f, y, dy, dz, sums);
+    if (op.f.kind == Kind::kIdentity) return RunOp(SumRowsOp{op.dy, op.bias_grad});
+    if (width * SizeOf(op.dy.dtype()) % 16 == 0)
+      return TallGradient(op.f, op.y, op.dy, op.dz, op.bias_grad);
   }
   // Narrow blocks fill the card when the columns are few.
   const unsigned columns = width >= 4096 ? kWarp : 8;
   const Grid grid{CeilDiv(width, columns), {columns, (rows > 256 ? 1024 : kBlock) / columns}};
-  DispatchFloating(dy.dtype(), [&]<class T>() {
-    WithFunction<T>(f, [&]<class F>(F function) {
-      Launch(BiasGradientKernel<T, F>, dy.device(), grid, function, y.data<T>(), dy.data<T>(),
-             dz.data<T>(), rows, width, sums.data<Wide<T>>());
+  DispatchFloating(op.dy.dtype(), [&]<class T>() {
+    WithFunction<T>(op.f, [&]<class F>(F function) {
+      Launch(BiasGradientKernel<T, F>, op.dy.device(), grid, function, op.y.data<T>(),
+             op.dy.data<T>(), op.dz.data<T>(), rows, width, op.bias_grad.data<Wide<T>>());
     });
   });
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel(kCudaKernel, Activate);
+  AddKernel(kCudaKernel, ActivationGradient);
+  AddKernel(kCudaKernel, AddBiasAndActivate);
+  AddKernel(kCudaKernel, ActivationAndBiasGradient);
 }
 
 }  // namespace lamina::cuda

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "backends/cuda/kernels/common.cuh"
+#include "ops/activation.h"
 
 namespace lamina::cuda {
 

@@ -1,7 +1,8 @@
 // Each way takes three kernels: sums in parts, their totals, and one pass that writes the result.
 #include "backends/cuda/kernels/columns.cuh"
 #include "backends/cuda/kernels/kernels.h"
-#include "ops/portable/portable.h"
+#include "ops/batch_norm.h"
+#include "ops/plain/loop.h"
 #include "runtime/dispatch.h"
 
 namespace lamina::cuda {
@@ -28,8 +29,8 @@ struct Arguments {
 template <class T>
 Arguments<T> ArgumentsOf(const BatchNormTask& task, int pack) {
   using W = Wide<T>;
-  const auto narrow = portable::DataOrNull<T>;
-  const auto real = portable::DataOrNull<W>;
+  const auto narrow = DataOrNull<T>;
+  const auto real = DataOrNull<W>;
   const int64_t lines = task.x.size() / task.channels();
   return {Columns(task.x.device(), lines, task.channels(), pack, BatchNormTask::kParts),
           lines,
@@ -222,9 +223,8 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
   });
 }
 
-}  // namespace
-
-void BatchNorm(const BatchNormTask& task) {
+void BatchNorm(const BatchNormOp& op) {
+  const BatchNormTask& task = op.task;
   Device& device = task.x.device();
   DispatchFloating(task.x.dtype(), [&]<class T>() {
     DispatchPack<T>(task.channels(), [&]<int kSize>() {
@@ -236,7 +236,8 @@ void BatchNorm(const BatchNormTask& task) {
   });
 }
 
-void BatchNormGradient(const BatchNormTask& task) {
+void BatchNormGradient(const BatchNormGradientOp& op) {
+  const BatchNormTask& task = op.task;
   Device& device = task.x.device();
   DispatchFloating(task.x.dtype(), [&]<class T>() {
     DispatchPack<T>(task.channels(), [&]<int kSize>() {
@@ -250,6 +251,13 @@ void BatchNormGradient(const BatchNormTask& task) {
       if (task.writes) Launch(SourceGradientKernel<T, kSize>, device, a.columns.grid(), a);
     });
   });
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel(kCudaKernel, BatchNorm);
+  AddKernel(kCudaKernel, BatchNormGradient);
 }
 
 }  // namespace lamina::cuda

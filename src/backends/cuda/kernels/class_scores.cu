@@ -1,4 +1,5 @@
 #include "backends/cuda/kernels/class_scores.cuh"
+#include "ops/cross_entropy.h"
 
 namespace lamina::cuda {
 namespace {
@@ -49,9 +50,7 @@ __global__ void __launch_bounds__(1024)
     a.loss[blockIdx.x].Add(a.rule.scale * loss, first ? totals.sum : 0);
 }
 
-}  // namespace
-
-void ScoreClasses(const ClassScoresTask& task) {
+void ScoreClasses(const CrossEntropyOp& task) {
   const int64_t lines = task.labels->size();
   const bool whole_block = task.rule.classes > 2048;
   // A block has one slot of each metric, so many lines need large blocks.
@@ -73,5 +72,9 @@ void ScoreClasses(const ClassScoresTask& task) {
            task.step);
   });
 }
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() { AddKernel(kCudaKernel, ScoreClasses); }
 
 }  // namespace lamina::cuda

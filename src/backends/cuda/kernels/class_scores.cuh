@@ -2,7 +2,8 @@
 #pragma once
 
 #include "backends/cuda/kernels/common.cuh"
-#include "ops/ranking.h"
+#include "ops/cross_entropy.h"
+#include "ops/top_k.h"
 
 namespace lamina::cuda {
 

@@ -1,5 +1,7 @@
-#include "backends/cuda/describe_gpu.h"
 #include "backends/cuda/kernels/map.cuh"
+#include "ops/dropout.h"
+#include "ops/elementwise.h"
+#include "ops/squared_error.h"
 #include "runtime/step_random.h"
 
 namespace lamina::cuda {
@@ -59,48 +61,51 @@ __global__ void ConvertKernel(const From* __restrict__ from, To* to, int64_t cou
   for (int64_t i = GridThread(); i < count; i += GridThreads()) to[i] = Narrow<To>(Widen(from[i]));
 }
 
-__global__ void Nothing() {}
-
-}  // namespace
-
-const void* EmptyKernel() { return reinterpret_cast<const void*>(Nothing); }
-
-void Convert(const Blob& from, const Blob& to) {
-  DispatchFloating(from.dtype(), [&]<class From>() {
-    DispatchFloating(to.dtype(), [&]<class To>() {
-      Launch(ConvertKernel<From, To>, to.device(), {CeilDiv(to.size(), 4 * kBlock)},
-             from.data<From>(), to.data<To>(), to.size());
+void Convert(const ConvertOp& op) {
+  DispatchFloating(op.from.dtype(), [&]<class From>() {
+    DispatchFloating(op.to.dtype(), [&]<class To>() {
+      Launch(ConvertKernel<From, To>, op.to.device(), {CeilDiv(op.to.size(), 4 * kBlock)},
+             op.from.data<From>(), op.to.data<To>(), op.to.size());
     });
   });
 }
 
-void Add(const Blob& a, const Blob& b, const Blob& sum) {
-  DispatchFloating(sum.dtype(), [&]<class T>() { Map<T>(Sum(), sum, a, b); });
+void Add(const AddOp& op) {
+  DispatchFloating(op.sum.dtype(), [&]<class T>() { Map<T>(Sum(), op.sum, op.a, op.b); });
 }
 
-void Drop(Random random, const StepInfo* step, double ratio, const Blob& x, const Blob& y) {
-  DispatchFloating(y.dtype(), [&]<class T>() {
-    Map<T>(Dropper<Wide<T>>{random, step, x.shape().row_size(), static_cast<float>(ratio),
-                            static_cast<Wide<T>>(1 / (1 - ratio))},
-           y, x);
+void Drop(const DropoutOp& op) {
+  DispatchFloating(op.y.dtype(), [&]<class T>() {
+    Map<T>(Dropper<Wide<T>>{op.random, op.step, op.x.shape().row_size(),
+                            static_cast<float>(op.ratio), static_cast<Wide<T>>(1 / (1 - op.ratio))},
+           op.y, op.x);
   });
 }
 
-void ScaledDifference(const Blob& x, const Blob& t, double factor, const StepInfo* step,
-                      const Blob& into) {
-  DispatchFullPrecision(into.dtype(), [&]<class T>() {
-    Map<T>(Differ<T>{step, x.shape().row_size(), static_cast<T>(factor)}, into, x, t);
+void ScaledDifference(const SquaredErrorGradientOp& op) {
+  DispatchFullPrecision(op.dx.dtype(), [&]<class T>() {
+    Map<T>(Differ<T>{op.step, op.x.shape().row_size(), static_cast<T>(op.factor)}, op.dx, op.x,
+           op.targets);
   });
 }
 
-void SumSquaredError(const Blob& x, const Blob& t, double scale, const StepInfo* step, Metric* loss,
-                     Metric* squares) {
+void SumSquaredError(const SquaredErrorOp& op) {
   constexpr int kThreads = 1024;
-  const Grid grid{std::min<int64_t>(CeilDiv(x.size(), kThreads), kMetricSlots), kThreads};
-  DispatchFullPrecision(x.dtype(), [&]<class T>() {
-    Launch(SquaredErrorKernel<T>, x.device(), grid, x.data<T>(), t.data<T>(), x.shape().row_size(),
-           scale, step, loss, squares);
+  const Grid grid{std::min<int64_t>(CeilDiv(op.x.size(), kThreads), kMetricSlots), kThreads};
+  DispatchFullPrecision(op.x.dtype(), [&]<class T>() {
+    Launch(SquaredErrorKernel<T>, op.x.device(), grid, op.x.data<T>(), op.targets.data<T>(),
+           op.x.shape().row_size(), op.scale, op.step, op.loss, op.squares);
   });
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel(kCudaKernel, Convert);
+  AddKernel(kCudaKernel, Add);
+  AddKernel(kCudaKernel, Drop);
+  AddKernel(kCudaKernel, ScaledDifference);
+  AddKernel(kCudaKernel, SumSquaredError);
 }
 
 }  // namespace lamina::cuda

@@ -4,6 +4,7 @@
 // place.
 #include "backends/cuda/kernels/common.cuh"
 #include "backends/cuda/kernels/kernels.h"
+#include "ops/embedding.h"
 #include "runtime/dispatch.h"
 
 namespace lamina::cuda {
@@ -43,21 +44,23 @@ __global__ void __launch_bounds__(1024)
   }
 }
 
-}  // namespace
-
-void SumById(const Blob& ids, const Blob& dy, const Blob& sums) {
-  const int64_t width = sums.shape()[1];
-  const int64_t rows = sums.shape()[0];
-  const bool by_place = rows > ids.size();
-  if (by_place) sums.Zero();
-  const int64_t blocks = (by_place ? ids.size() : rows) * CeilDiv(width, kPerLane * kWarp);
+void SumById(const SumByIdOp& op) {
+  const int64_t width = op.sums.shape()[1];
+  const int64_t rows = op.sums.shape()[0];
+  const bool by_place = rows > op.ids.size();
+  if (by_place) op.sums.Zero();
+  const int64_t blocks = (by_place ? op.ids.size() : rows) * CeilDiv(width, kPerLane * kWarp);
   const unsigned warps = blocks < 1024 ? 32 : 4;
-  DispatchFloating(dy.dtype(), [&]<class T>() {
-    Dispatch<int32_t, Wide<T>>(ids.dtype(), [&]<class Id>() {
-      Launch(SumByIdKernel<Id, T>, dy.device(), {blocks, {kWarp, warps}}, ids.data<Id>(),
-             ids.size(), by_place, dy.data<T>(), width, rows, sums.data<Wide<T>>());
+  DispatchFloating(op.dy.dtype(), [&]<class T>() {
+    Dispatch<int32_t, Wide<T>>(op.ids.dtype(), [&]<class Id>() {
+      Launch(SumByIdKernel<Id, T>, op.dy.device(), {blocks, {kWarp, warps}}, op.ids.data<Id>(),
+             op.ids.size(), by_place, op.dy.data<T>(), width, rows, op.sums.data<Wide<T>>());
     });
   });
 }
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() { AddKernel(kCudaKernel, SumById); }
 
 }  // namespace lamina::cuda

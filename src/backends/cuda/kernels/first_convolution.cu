@@ -5,7 +5,7 @@
 
 #include "backends/cuda/kernels/columns.cuh"
 #include "backends/cuda/kernels/mma.cuh"
-#include "ops/portable/portable.h"
+#include "ops/plain/loop.h"
 
 namespace lamina::cuda {
 namespace {
@@ -327,8 +327,8 @@ void FirstConvolution::Run(const Blob& x, const Blob& weight, const Blob& bias, 
   const Bands bands(*this);
   DispatchFilters(x.dtype(), filters, [&]<class T, int kSize>() {
     Launch(ConvolveKernel<T, kSize>, x.device(), bands.grid(x.device()), bands,
-           Divisor(filters / kSize), x.data<T>(), weight.data<T>(), portable::DataOrNull<T>(bias),
-           y.data<T>(), portable::DataOrNull<uint8_t>(argmax));
+           Divisor(filters / kSize), x.data<T>(), weight.data<T>(), DataOrNull<T>(bias),
+           y.data<T>(), DataOrNull<uint8_t>(argmax));
   });
 }
 
@@ -339,11 +339,11 @@ void FirstConvolution::RunGradient(const Blob& x, const Blob& dy, const Blob& ar
   const Grid grid = bands.grid(x.device());
   DispatchFilters(x.dtype(), filters, [&]<class T, int kSize>() {
     Launch(GradientKernel<T, kSize>, x.device(), grid, bands, Divisor(filters / kSize), x.data<T>(),
-           dy.data<T>(), portable::DataOrNull<uint8_t>(argmax), scratch.data<float>());
+           dy.data<T>(), DataOrNull<uint8_t>(argmax), scratch.data<float>());
   });
   Launch(GradientTotalKernel, x.device(), PartsGrid(filters * (patch() + 1)), scratch.data<float>(),
          static_cast<int>(grid.blocks), bands.filters, bands.patch, weight_grad.data<float>(),
-         portable::DataOrNull<float>(bias_grad));
+         DataOrNull<float>(bias_grad));
 }
 
 }  // namespace lamina::cuda

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "backends/cuda/kernels/common.cuh"
+#include "ops/gather.h"
 
 namespace lamina::cuda {
 namespace {
@@ -47,33 +48,33 @@ __global__ void GatherKernel(DependentLaunch dependency, RowOrder order, const S
   }
 }
 
-}  // namespace
-
-void Gather(const GatherTask& task, const StepInfo* step) {
-  const int64_t rows = task.batch->shape()[0];
-  const int64_t width = task.batch->shape().row_size();
-  LabelRows labels{};
-  if (task.labels != nullptr) {
-    labels = {static_cast<const uint32_t*>(task.labels->raw()),
-              static_cast<uint32_t*>(task.batch_labels->raw()),
-              task.batch_labels->bytes() / rows / 4};
-  }
-  DispatchFloating(task.batch->dtype(), [&]<class T>() {
-    Dispatch<uint8_t, Wide<T>>(task.features->dtype(), [&]<class From>() {
+void Gather(const GatherRowsOp& op) {
+  const int64_t rows = op.batch.features.shape()[0];
+  const int64_t width = op.batch.features.shape().row_size();
+  const LabelRows labels{static_cast<const uint32_t*>(op.data.labels.raw()),
+                         static_cast<uint32_t*>(op.batch.labels.raw()),
+                         op.batch.labels.bytes() / rows / 4};
+  DispatchFloating(op.batch.features.dtype(), [&]<class T>() {
+    Dispatch<uint8_t, Wide<T>>(op.data.features.dtype(), [&]<class From>() {
       constexpr int kSize = Pack<Wide<T>>::kSize;
-      const bool packed = width % kSize == 0 && Misalignment(task.features->raw()) == 0;
+      const bool packed = width % kSize == 0 && Misalignment(op.data.features.raw()) == 0;
       const int64_t moves = packed ? width / kSize : width;
       const auto across = static_cast<unsigned>(
           std::min<int64_t>(std::bit_ceil<uint64_t>(std::max(moves, labels.words)), kWarp));
       const auto parts =
           static_cast<int>(CeilDiv(std::max(moves, labels.words), kMovesEach * kWarp));
       const unsigned down = 2 * kWarp / across;  // Small blocks spread over the card.
-      Launch(packed ? GatherKernel<From, T, kSize> : GatherKernel<From, T, 1>, task.batch->device(),
-             {CeilDiv(rows, down) * parts, {across, down}}, task.order, step,
-             task.features->data<From>(), static_cast<Wide<T>>(task.mean),
-             static_cast<Wide<T>>(task.scale), task.batch->data<T>(), rows, width, parts, labels);
+      Launch(packed ? GatherKernel<From, T, kSize> : GatherKernel<From, T, 1>,
+             op.batch.features.device(), {CeilDiv(rows, down) * parts, {across, down}}, op.order,
+             op.step, op.data.features.data<From>(), static_cast<Wide<T>>(op.mean),
+             static_cast<Wide<T>>(op.scale), op.batch.features.data<T>(), rows, width, parts,
+             labels);
     });
   });
 }
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() { AddKernel(kCudaKernel, Gather); }
 
 }  // namespace lamina::cuda

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/kernels/common.cuh"
 #include "backends/cuda/kernels/kernels.h"
+#include "ops/layer_norm.h"
 #include "runtime/dispatch.h"
 
 namespace lamina::cuda {
@@ -53,9 +54,8 @@ Grid GridOf(const LayerNormTask& task) {
           static_cast<unsigned>(std::min<int64_t>(RoundUp(CeilDiv(width, 4), kWarp), 1024))};
 }
 
-}  // namespace
-
-void LayerNorm(const LayerNormTask& task) {
+void LayerNorm(const LayerNormOp& op) {
+  const LayerNormTask& task = op.task;
   DispatchFloating(task.x.dtype(), [&]<class T>() {
     using W = Wide<T>;
     Launch(LayerNormKernel<T, W>, task.x.device(), GridOf(task), task.weight.size(),
@@ -64,13 +64,21 @@ void LayerNorm(const LayerNormTask& task) {
   });
 }
 
-void LayerNormGradient(const LayerNormTask& task) {
+void LayerNormGradient(const LayerNormGradientOp& op) {
+  const LayerNormTask& task = op.task;
   DispatchFloating(task.x.dtype(), [&]<class T>() {
     using W = Wide<T>;
     Launch(LayerNormGradientKernel<T, W>, task.x.device(), GridOf(task), task.weight.size(),
            task.x.data<T>(), task.weight.data<W>(), task.statistics.data<W>(), task.dy.data<T>(),
            task.products.data<W>(), task.dx.data<T>());
   });
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel(kCudaKernel, LayerNorm);
+  AddKernel(kCudaKernel, LayerNormGradient);
 }
 
 }  // namespace lamina::cuda

@@ -1,10 +1,10 @@
-// The GPU's Loop; see ops/portable/portable.h.
+// The GPU's Loop; see ops/plain/loop.h.
 #pragma once
 
 #include <algorithm>
 
 #include "backends/cuda/kernels/common.cuh"
-#include "ops/portable/portable.h"
+#include "ops/plain/loop.h"
 
 namespace lamina::cuda {
 
@@ -36,6 +36,8 @@ __global__ void __launch_bounds__(1024)
 }
 
 struct Loop {
+  static constexpr DeviceKind kDevice = DeviceKind::kGpu;
+
   template <class Work>
   static void Dispatch(DType dtype, const Work& work) {
     DispatchFloating(dtype, work);

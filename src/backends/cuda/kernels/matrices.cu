@@ -2,6 +2,9 @@
 #include "backends/cuda/cuda_device.h"
 #include "backends/cuda/kernels/columns.cuh"
 #include "backends/cuda/kernels/kernels.h"
+#include "ops/activation.h"
+#include "ops/copy.h"
+#include "ops/reduce.h"
 #include "runtime/dispatch.h"
 
 namespace lamina::cuda {
@@ -62,38 +65,44 @@ __global__ void __launch_bounds__(kBlock)
   StorePart(sums, inside, parts + columns.part() * columns.channels + c);
 }
 
-}  // namespace
-
-void Transpose(const Blob& from, int64_t rows, int64_t columns, const Blob& to) {
-  const bool thin = std::min(rows, columns) < kWarp / 2 && from.size() < INT32_MAX / 2;
-  DispatchFloating(from.dtype(), [&]<class From>() {
-    Dispatch<From, Wide<From>>(to.dtype(), [&]<class To>() {
+void Transpose(const TransposeOp& op) {
+  const bool thin = std::min(op.rows, op.columns) < kWarp / 2 && op.from.size() < INT32_MAX / 2;
+  DispatchFloating(op.from.dtype(), [&]<class From>() {
+    Dispatch<From, Wide<From>>(op.to.dtype(), [&]<class To>() {
       if (thin) {
-        return Launch(ThinTransposeKernel<From, To>, to.device(),
-                      {CeilDiv(from.size(), kThinEach * kBlock)}, from.data<From>(), Divisor(rows),
-                      columns, Divisor(rows * columns), from.size(), to.data<To>());
+        return Launch(ThinTransposeKernel<From, To>, op.to.device(),
+                      {CeilDiv(op.from.size(), kThinEach * kBlock)}, op.from.data<From>(),
+                      Divisor(op.rows), op.columns, Divisor(op.rows * op.columns), op.from.size(),
+                      op.to.data<To>());
       }
-      const int64_t tiles =
-          from.size() / (rows * columns) * CeilDiv(rows, kWarp) * CeilDiv(columns, kWarp);
-      Launch(TiledTransposeKernel<From, To>, to.device(), {tiles, {kWarp, kBlock / kWarp}},
-             from.data<From>(), rows, columns, to.data<To>());
+      const int64_t tiles = op.from.size() / (op.rows * op.columns) * CeilDiv(op.rows, kWarp) *
+                            CeilDiv(op.columns, kWarp);
+      Launch(TiledTransposeKernel<From, To>, op.to.device(), {tiles, {kWarp, kBlock / kWarp}},
+             op.from.data<From>(), op.rows, op.columns, op.to.data<To>());
     });
   });
 }
 
-void SumRows(const Blob& x, const Blob& sums) {
-  const int64_t lines = x.size() / sums.size();
-  if (!IsTall(lines, sums.size())) return ActivationAndBiasGradient({}, x, x, x, sums);
-  DispatchFloating(x.dtype(), [&]<class T>() {
-    DispatchPack<T>(sums.size(), [&]<int kSize>() {
-      const Columns columns(x.device(), lines, sums.size(), kSize, kMostSumParts);
-      auto* parts = static_cast<Wide<T>*>(CudaDevice::Of(x.device()).workspace());
-      Launch(PartSumsKernel<T, kSize>, x.device(), columns.grid(), columns, lines, x.data<T>(),
-             parts);
-      Launch(TotalKernel<Wide<T>>, x.device(), PartsGrid(sums.size()), columns, parts,
-             sums.data<Wide<T>>());
+void SumRows(const SumRowsOp& op) {
+  const int64_t lines = op.x.size() / op.sums.size();
+  if (!IsTall(lines, op.sums.size())) return RunOp(BiasGradientOp{{}, op.x, op.x, op.x, op.sums});
+  DispatchFloating(op.x.dtype(), [&]<class T>() {
+    DispatchPack<T>(op.sums.size(), [&]<int kSize>() {
+      const Columns columns(op.x.device(), lines, op.sums.size(), kSize, kMostSumParts);
+      auto* parts = static_cast<Wide<T>*>(CudaDevice::Of(op.x.device()).workspace());
+      Launch(PartSumsKernel<T, kSize>, op.x.device(), columns.grid(), columns, lines,
+             op.x.data<T>(), parts);
+      Launch(TotalKernel<Wide<T>>, op.x.device(), PartsGrid(op.sums.size()), columns, parts,
+             op.sums.data<Wide<T>>());
     });
   });
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel(kCudaKernel, Transpose);
+  AddKernel(kCudaKernel, SumRows);
 }
 
 }  // namespace lamina::cuda

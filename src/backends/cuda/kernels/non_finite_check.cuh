@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/common.cuh"
+#include "ops/update.h"
 
 namespace lamina::cuda {
 

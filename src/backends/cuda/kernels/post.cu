@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "backends/cuda/describe_gpu.h"
 #include "backends/cuda/kernels/common.cuh"
 #include "backends/cuda/kernels/kernels.h"
 
@@ -14,7 +15,11 @@ __global__ void Unpack(const __grid_constant__ Parcel parcel, int count, unsigne
   for (int i = threadIdx.x; i < count; i += blockDim.x) to[i] = parcel.bytes[i];
 }
 
+__global__ void Nothing() {}
+
 }  // namespace
+
+const void* EmptyKernel() { return reinterpret_cast<const void*>(Nothing); }
 
 void Post(Device& device, void* to, const void* from, int64_t bytes) {
   Parcel parcel{};

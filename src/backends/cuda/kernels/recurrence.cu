@@ -7,7 +7,7 @@
 #include "backends/cuda/kernels/loop.cuh"
 #include "backends/cuda/kernels/mma.cuh"
 #include "backends/cuda/kernels/recurrence.h"
-#include "ops/portable/cells.h"
+#include "ops/plain/cell.h"
 
 namespace lamina::cuda {
 namespace {
@@ -33,7 +33,7 @@ struct Sizes {
   bool tf32x3;
 };
 
-// A block's product with W_hh, for a portable::CellStep or its gradient.
+// A block's product with W_hh, for a plain::CellStep or its gradient.
 template <class Form, int kFeatures>
 class Tile {
  public:
@@ -176,7 +176,7 @@ __global__ void __launch_bounds__(kBlock, 1)
   const bool inside = tile.row() < sizes.rows && tile.feature() < sizes.width;
   for (int done = 0; done < sizes.steps; ++done) {
     const int t = Form::kBackward ? sizes.steps - 1 - done : done;
-    const portable::CellFeature at{tile.row(), t, tile.feature()};
+    const plain::CellFeature at{tile.row(), t, tile.feature()};
     const auto fetched = inside ? step.Fetch(at) : typename Form::Fetched{};
     progress.Await(done * sizes.team);
     if (sizeof *weight == sizeof(float) && sizes.tf32x3) {
@@ -262,12 +262,12 @@ BlobSpec Recurrence::ScratchSpec() const {
 }
 
 void Recurrence::Run(const CellBlobs& blobs, const Blob& weight, const Blob& scratch) const {
-  RunSteps<portable::CellStep>(*this, blobs, weight, scratch);
+  RunSteps<plain::CellStep>(*this, blobs, weight, scratch);
 }
 
 void Recurrence::RunGradient(const CellBlobs& blobs, const Blob& weight,
                              const Blob& scratch) const {
-  RunSteps<portable::CellStepGradient>(*this, blobs, weight, scratch);
+  RunSteps<plain::CellStepGradient>(*this, blobs, weight, scratch);
 }
 
 }  // namespace lamina::cuda

@@ -2,7 +2,7 @@
 // block. It needs Ampere or later.
 #pragma once
 
-#include "ops/cell_kernels.h"
+#include "ops/cell.h"
 
 namespace lamina::cuda {
 
@@ -17,7 +17,7 @@ struct Recurrence {
   bool Fits(Device& device) const;
   BlobSpec ScratchSpec() const;
 
-  // As CellKernels' two methods for every step, with the products between them.
+  // As CellOp and CellGradientOp for every step, with the GEMMs between them.
   // CellBlobs::recurrent is not used.
   void Run(const CellBlobs& blobs, const Blob& weight, const Blob& scratch) const;
   void RunGradient(const CellBlobs& blobs, const Blob& weight, const Blob& scratch) const;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "backends/cuda/kernels/softmax_math.cuh"
+#include "ops/softmax.h"
 
 namespace lamina::cuda {
 namespace {
@@ -67,18 +68,23 @@ void Run(Device& device, const SoftmaxBlobs<T>& blobs) {
          {CeilDiv(task.outer * task.inner, across), {across, down}}, blobs);
 }
 
-}  // namespace
-
-void Softmax(const SoftmaxTask& task, const Blob& x, const Blob& y) {
-  DispatchFloating(x.dtype(), [&]<class T>() {
-    Run<T, false>(x.device(), {x.data<T>(), nullptr, y.data<T>(), task});
+void Softmax(const SoftmaxOp& op) {
+  DispatchFloating(op.x.dtype(), [&]<class T>() {
+    Run<T, false>(op.x.device(), {op.x.data<T>(), nullptr, op.y.data<T>(), op.task});
   });
 }
 
-void SoftmaxGradient(const SoftmaxTask& task, const Blob& y, const Blob& dy, const Blob& dx) {
-  DispatchFloating(y.dtype(), [&]<class T>() {
-    Run<T, true>(y.device(), {y.data<T>(), dy.data<T>(), dx.data<T>(), task});
+void SoftmaxGradient(const SoftmaxGradientOp& op) {
+  DispatchFloating(op.y.dtype(), [&]<class T>() {
+    Run<T, true>(op.y.device(), {op.y.data<T>(), op.dy.data<T>(), op.dx.data<T>(), op.task});
   });
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel(kCudaKernel, Softmax);
+  AddKernel(kCudaKernel, SoftmaxGradient);
 }
 
 }  // namespace lamina::cuda

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/common.cuh"
+#include "ops/softmax.h"
 
 namespace lamina::cuda {
 

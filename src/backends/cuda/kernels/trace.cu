@@ -3,6 +3,7 @@
 #include <cub/warp/warp_reduce.cuh>
 
 #include "backends/cuda/kernels/common.cuh"
+#include "ops/trace.h"
 
 namespace lamina::cuda {
 namespace {
@@ -136,28 +137,34 @@ __global__ void FillKernel(TraceTask task, const T* __restrict__ dy, T* dx, uint
   }
 }
 
-}  // namespace
-
-void Trace(const TraceTask& task, const Blob& x, const Blob& y) {
-  DispatchTraceable(x.dtype(),
-                    [&]<class T>() { SumDiagonals(x.device(), task, x.data<T>(), y.data<T>()); });
+void Trace(const TraceOp& op) {
+  DispatchTraceable(op.x.dtype(), [&]<class T>() {
+    SumDiagonals(op.x.device(), op.task, op.x.data<T>(), op.y.data<T>());
+  });
 }
 
-void TraceGradient(const TraceTask& task, const Blob& dy, const Blob& dx) {
+void TraceGradient(const TraceGradientOp& op) {
   constexpr int64_t kSparseBytes =
       1024;  // Between elements, above which a second pass costs little.
-  const int64_t elements = task.outputs() * task.length;
-  const bool dense = dx.bytes() <= elements * kSparseBytes && dx.size() <= INT32_MAX &&
-                     Misalignment(dx.raw()) == 0;
-  DispatchTraceable(dy.dtype(), [&]<class T>() {
+  const int64_t elements = op.task.outputs() * op.task.length;
+  const bool dense = op.dx.bytes() <= elements * kSparseBytes && op.dx.size() <= INT32_MAX &&
+                     Misalignment(op.dx.raw()) == 0;
+  DispatchTraceable(op.dy.dtype(), [&]<class T>() {
     if (dense) {
-      return Launch(FillKernel<T>, dx.device(), {CeilDiv(dx.size(), kBlock * Pack<T>::kSize)}, task,
-                    dy.data<T>(), dx.data<T>(), static_cast<uint32_t>(dx.size()));
+      return Launch(FillKernel<T>, op.dx.device(), {CeilDiv(op.dx.size(), kBlock * Pack<T>::kSize)},
+                    op.task, op.dy.data<T>(), op.dx.data<T>(), static_cast<uint32_t>(op.dx.size()));
     }
-    Zero(dx);
-    Launch(ScatterKernel<T>, dx.device(), {CeilDiv(elements, kBlock)}, task, dy.data<T>(),
-           dx.data<T>());
+    Zero(op.dx);
+    Launch(ScatterKernel<T>, op.dx.device(), {CeilDiv(elements, kBlock)}, op.task, op.dy.data<T>(),
+           op.dx.data<T>());
   });
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() {
+  AddKernel(kCudaKernel, Trace);
+  AddKernel(kCudaKernel, TraceGradient);
 }
 
 }  // namespace lamina::cuda

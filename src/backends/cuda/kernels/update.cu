@@ -1,6 +1,7 @@
 // One block updates one chunk. One more block watches the metrics.
 #include "backends/cuda/kernels/non_finite_check.cuh"
 #include "ops/loss_scale.h"
+#include "ops/update.h"
 
 namespace lamina::cuda {
 namespace {
@@ -108,9 +109,8 @@ __global__ void AdvanceScaleKernel(DependentLaunch dependency, Arguments<T> a,
   if (threadIdx.x == 0 && !a.loss_scale->Advance(overflowed)) a.non_finite.FlagBad(*step);
 }
 
-}  // namespace
-
-void Update(const UpdateTask& task, const StepRecord* step) {
+void Update(const UpdateOp& op) {
+  const UpdateTask& task = op.task;
   Device& device = task.values.device();
   DispatchFullPrecision(task.values.dtype(), [&]<class T>() {
     const Arguments<T> arguments{
@@ -126,13 +126,17 @@ void Update(const UpdateTask& task, const StepRecord* step) {
         task.norm_parts.data<double>(),
         NonFiniteCheck(task)};
     if (task.rule.clip_norm > 0 || !task.loss_scale.empty()) {
-      Launch(SumSquaresKernel<T>, device, {UpdateTask::kNormParts}, arguments, step);
+      Launch(SumSquaresKernel<T>, device, {UpdateTask::kNormParts}, arguments, op.step);
     }
     DispatchRule(task.rule.kind, [&]<UpdateRule::Kind kKind>() {
-      Launch(ApplyRuleKernel<kKind, T>, device, {task.num_chunks() + 1}, arguments, step);
+      Launch(ApplyRuleKernel<kKind, T>, device, {task.num_chunks() + 1}, arguments, op.step);
     });
-    if (!task.loss_scale.empty()) Launch(AdvanceScaleKernel<T>, device, {1}, arguments, step);
+    if (!task.loss_scale.empty()) Launch(AdvanceScaleKernel<T>, device, {1}, arguments, op.step);
   });
 }
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() { AddKernel(kCudaKernel, Update); }
 
 }  // namespace lamina::cuda

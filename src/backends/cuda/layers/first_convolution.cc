@@ -2,8 +2,7 @@
 // it, in either order. See kernels/first_convolution.h.
 #include "backends/cuda/kernels/first_convolution.h"
 
-#include <utility>
-
+#include "lamina/job.pb.h"
 #include "layers/fusion.h"
 #include "layers/neuron/activation.h"
 #include "layers/neuron/convolution.h"
@@ -15,14 +14,15 @@ namespace {
 
 class FirstConvLayer : public NeuronLayer {
  public:
-  FirstConvLayer(const FirstConvolution& task, std::vector<Declaration::Param> params)
-      : task_(task), params_(std::move(params)) {}
+  explicit FirstConvLayer(const FirstConvolution& task) : task_(task) {}
 
-  void Setup(const LayerProto&, SetupContext& net) override {
+  void Setup(const LayerProto& conf, SetupContext& net) override {
     const Shape y{task_.window.images, task_.filters, task_.out_height(), task_.out_width()};
     const bool trains = net.phase() == Phase::kTrain;
     ImageSource(net);
-    DeclarationOf(net).params = params_;
+    has_bias_ = conf.convolution_conf().bias_term();
+    net.AddParam("weight", ConvolutionGeometry{task_.window, task_.filters}.weight_shape());
+    if (has_bias_) net.AddParam("bias", {task_.filters});
     net.AddOutput(y);
     net.AddSaved({trains && task_.selects() ? y : Shape{0}, DType::kUInt8});
     net.AddScratch({{trains ? task_.GradientScratchFloats(net.device()) : 0}, DType::kFloat32});
@@ -31,23 +31,21 @@ class FirstConvLayer : public NeuronLayer {
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    task_.Run(pass.source(0), pass.param(0), has_bias() ? pass.param(1) : Blob(), pass.output(0),
+    task_.Run(pass.source(0), pass.param(0), has_bias_ ? pass.param(1) : Blob(), pass.output(0),
               pass.buffer(kArgmax));
   }
 
   void ComputeGradient(const Pass& pass) override {
     task_.RunGradient(pass.source(0), pass.output_grad(0), pass.buffer(kArgmax),
                       pass.buffer(kScratch), pass.param_grad(0),
-                      has_bias() ? pass.param_grad(1) : Blob());
+                      has_bias_ ? pass.param_grad(1) : Blob());
   }
 
  private:
   enum Buffer { kArgmax, kScratch };
 
-  bool has_bias() const { return params_.size() > 1; }
-
   FirstConvolution task_;
-  std::vector<Declaration::Param> params_;
+  bool has_bias_ = true;
 };
 
 class FirstConvFusion : public Fusion {
@@ -55,14 +53,13 @@ class FirstConvFusion : public Fusion {
   Replacement Match(const Chain& chain) const override {
     const auto* head = chain.At<ConvolutionLayer>(0);
     if (head == nullptr || head->groups() > 1 || chain.source_is_trainable) return {};
-    const Declaration& declared = *chain.entries[0].declared;
     FirstConvolution task{head->window(), head->filters()};
-    if (!task.Fits(*declared.setting.device)) return {};
+    if (!task.Fits(*chain.device)) return {};
     int count = 1;
-    for (FirstConvolution more = task;
-         Absorb(chain, count, more) && more.Fits(*declared.setting.device); ++count)
+    for (FirstConvolution more = task; Absorb(chain, count, more) && more.Fits(*chain.device);
+         ++count)
       task = more;
-    return {count, std::make_unique<FirstConvLayer>(task, declared.params)};
+    return {count, std::make_unique<FirstConvLayer>(task)};
   }
 
  private:

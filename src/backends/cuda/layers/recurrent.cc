@@ -33,10 +33,9 @@ class RecurrenceFusion : public Fusion {
     constexpr int64_t kFewestSteps = 4;  // That repay the loading of the weights.
     const auto* head = chain.At<RecurrentLayer>(0);
     if (head == nullptr || head->steps() < kFewestSteps) return {};
-    const Setting& setting = chain.entries[0].declared->setting;
     const Recurrence task{head->cell(), head->rows(), head->hidden(), chain.dtype,
-                          !setting.allows_tf32};
-    if (!task.Fits(*setting.device)) return {};
+                          !chain.allows_tf32};
+    if (!task.Fits(*chain.device)) return {};
     return {1, std::make_unique<OnChipRecurrentLayer>(task)};
   }
 };

@@ -99,8 +99,9 @@ class Rows {
   }
 
   __device__ void Forward(const Stage& stage, const Place& place) const {
-    const bool simple = stage.drop_ratio == 0 && stage.activation.kind <= Activation::Kind::kRelu;
     const bool rectifies = stage.activation.kind == Activation::Kind::kRelu;
+    const bool simple = stage.drop_ratio == 0 &&
+                        (rectifies || stage.activation.kind == Activation::Kind::kIdentity);
     float* y = stage.y + top_ * stage.out;
     Multiply<true>(
         place.weight, place.x, place.y.width, place.forward, [&](int row, int column, float sum) {
@@ -288,7 +289,7 @@ int HeadLength(Device& device, std::span<const Stage> stages) {
   return length;
 }
 
-void RunHeadAndLoss(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
+void RunHeadAndLoss(const Batch& batch, std::span<const Stage> stages, const CrossEntropyOp& loss,
                     SourceGradient dx) {
   Arguments a{batch,
               Layout(stages),

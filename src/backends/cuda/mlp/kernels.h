@@ -5,7 +5,8 @@
 #include <span>
 
 #include "lamina/random.h"
-#include "ops/operators.h"
+#include "ops/activation.h"
+#include "ops/cross_entropy.h"
 #include "ops/update.h"
 #include "runtime/gpu_spec.h"
 
@@ -64,7 +65,7 @@ void StartBackward(const Batch& batch, const Stage& stage, const float* dy);
 // Rows do not depend on each other, so a block that holds the weights of the last stages takes a
 // few rows through them, through the loss, and back. This is how many of those it can hold.
 int HeadLength(Device& device, std::span<const Stage> stages);
-void RunHeadAndLoss(const Batch& batch, std::span<const Stage> stages, const ClassScoresTask& loss,
+void RunHeadAndLoss(const Batch& batch, std::span<const Stage> stages, const CrossEntropyOp& loss,
                     SourceGradient dx);
 
 // What becomes of a param's gradient.

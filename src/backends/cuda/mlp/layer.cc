@@ -21,21 +21,27 @@ struct Design {
   std::vector<Stage> stages{};
   std::vector<bool> has_bias{};
   std::optional<ClassScores> loss{};
-  int head = 0;  // The stages that run with the loss.
-  std::vector<Declaration::Param> params{};
-  Declaration last{};  // Of the last layer that it replaces.
+  int head = 0;    // The stages that run with the loss.
+  Shape output{};  // Of the last layer that it replaces.
 };
 
 class MlpLayer : public Layer, public FusedUpdateLayer {
  public:
-  explicit MlpLayer(Design design) : design_(std::move(design)), chunks_(design_.params.size()) {}
+  explicit MlpLayer(Design design) : design_(std::move(design)) {}
 
   void Setup(const LayerProto&, SetupContext& net) override {
-    Declaration& declared = DeclarationOf(net);
-    declared.params = design_.params;
-    declared.outputs = design_.last.outputs;
-    declared.metrics = design_.last.metrics;
-    declared.class_labels = design_.last.class_labels;
+    for (size_t i = 0; i < design_.stages.size(); ++i) {
+      const Stage& stage = design_.stages[i];
+      net.AddParam("weight", {stage.out, stage.in});
+      if (design_.has_bias[i]) net.AddParam("bias", {stage.out});
+    }
+    chunks_.resize(design_.stages.size() + std::ranges::count(design_.has_bias, true));
+    net.AddOutput(design_.output);
+    if (design_.loss) {
+      net.DeclareClassLabels(design_.loss->labels());
+      net.AddMetric("loss");
+      net.AddMetric("accuracy");
+    }
     for (const Stage& stage : design_.stages) {
       net.AddSaved({{design_.rows, stage.dz_ld()}, DType::kFloat32});
       if (IsOutput(stage)) break;
@@ -61,7 +67,7 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
     const Batch batch = BatchOf(pass);
     const std::span<const Stage> stages = design_.stages;
     if (design_.loss) {
-      ClassScoresTask loss = design_.loss->TaskOf(pass);
+      CrossEntropyOp loss = design_.loss->TaskOf(pass);
       loss.loss = pass.metric(0);
       loss.accuracy = pass.metric(1);
       RunHeadAndLoss(batch, stages.last(design_.head), loss, SourceGradientOf(pass, body()));
@@ -115,14 +121,13 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
 class MlpFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
-    const Setting& setting = chain.entries[0].declared->setting;
-    if (chain.dtype != DType::kFloat32 || !RunsOn(SpecOf(*setting.device))) return {};
+    if (chain.dtype != DType::kFloat32 || !RunsOn(SpecOf(*chain.device))) return {};
     Design design;
     int count = 0;
     while (const int taken = AddStage(chain, count, design)) count += taken;
     if (count == 0) return {};
     if (AddLoss(chain, count, design)) ++count;
-    design.last = *chain.entries[count - 1].declared;
+    design.output = chain.entries[count - 1].output;
     return {count, std::make_unique<MlpLayer>(std::move(design)), true};
   }
 
@@ -141,12 +146,10 @@ class MlpFusion : public Fusion {
     const auto* layer = chain.At<InnerProductLayer>(first);
     if (layer == nullptr || !chain.entries[first].learns || design.stages.size() == kMostStages)
       return 0;
-    const Declaration& declared = *chain.entries[first].declared;
     const GemmShape& gemm = layer->output_gemm();
     if (!gemm.transpose_b || !IsSmall(gemm) || (first > 0 && gemm.m != design.rows)) return 0;
     design.rows = static_cast<int>(gemm.m);
-    design.has_bias.push_back(declared.params.size() > 1);
-    design.params.insert(design.params.end(), declared.params.begin(), declared.params.end());
+    design.has_bias.push_back(chain.entries[first].conf->innerproduct_conf().bias_term());
     Stage& stage =
         design.stages.emplace_back(Stage{static_cast<int>(gemm.k), static_cast<int>(gemm.n)});
     int next = first + 1;
@@ -158,7 +161,7 @@ class MlpFusion : public Fusion {
       stage.drop_ratio = static_cast<float>(dropout->ratio());
       stage.kept_scale = static_cast<float>(1 / (1 - dropout->ratio()));
       stage.random = dropout->random();
-      stage.row_size = declared.outputs[0].spec.shape.row_size();
+      stage.row_size = chain.entries[first].output.row_size();
       ++next;
     }
     return next - first;
@@ -169,11 +172,10 @@ class MlpFusion : public Fusion {
     const auto* loss = chain.At<SoftmaxLossLayer>(position);
     if (loss == nullptr || chain.At<InnerProductLayer>(position - 1) == nullptr) return false;
     const Chain::Entry& entry = chain.entries[position];
-    const Setting& setting = entry.declared->setting;
-    if (entry.output_is_read || !setting.split.whole() || !loss->classes().has_one_label() ||
-        entry.declared->sources[0].shape[0] != design.rows)
+    if (entry.output_is_read || !chain.whole_batch || !loss->classes().has_one_label() ||
+        chain.entries[position - 1].output[0] != design.rows)
       return false;
-    design.head = HeadLength(*setting.device, design.stages);
+    design.head = HeadLength(*chain.device, design.stages);
     if (design.head > 0) design.loss = loss->classes();
     return design.head > 0;
   }

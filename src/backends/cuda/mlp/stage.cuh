@@ -42,14 +42,38 @@ struct Output {
   float y, derivative;
 };
 
-template <Activation::Kind kKind = Activation::Kind::kIdentity>
-__device__ __forceinline__ Output Activated(const Activation& f, float z) {
-  if constexpr (kKind != Activation::Kind::kGelu) {
-    if (f.kind != kKind) return Activated<Activation::Kind(static_cast<int>(kKind) + 1)>(f, z);
-  }
+template <Activation::Kind kKind>
+__device__ __forceinline__ Output ActivatedAs(const Activation& f, float z) {
   const Function<kKind, float> function{static_cast<float>(f.parameter)};
   const float y = function(0, z);
   return {y, function(0, Activation{kKind, f.parameter}.gradient_reads_input() ? z : y, 1)};
+}
+
+// The two usual kinds are tried before the switch, whose jump table would cost a load.
+__device__ __forceinline__ Output Activated(const Activation& f, float z) {
+  using Kind = Activation::Kind;
+  if (f.kind == Kind::kIdentity) return ActivatedAs<Kind::kIdentity>(f, z);
+  if (f.kind == Kind::kRelu) return ActivatedAs<Kind::kRelu>(f, z);
+  switch (f.kind) {
+    case Kind::kIdentity:
+    case Kind::kRelu:
+      break;
+    case Kind::kLeakyRelu:
+      return ActivatedAs<Kind::kLeakyRelu>(f, z);
+    case Kind::kSigmoid:
+      return ActivatedAs<Kind::kSigmoid>(f, z);
+    case Kind::kTanh:
+      return ActivatedAs<Kind::kTanh>(f, z);
+    case Kind::kScaledTanh:
+      return ActivatedAs<Kind::kScaledTanh>(f, z);
+    case Kind::kSoftRelu:
+      return ActivatedAs<Kind::kSoftRelu>(f, z);
+    case Kind::kSoftReluByOutput:
+      return ActivatedAs<Kind::kSoftReluByOutput>(f, z);
+    case Kind::kGelu:
+      return ActivatedAs<Kind::kGelu>(f, z);
+  }
+  return {NAN, NAN};
 }
 
 // Element `index` of y, and its slope.

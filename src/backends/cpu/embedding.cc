@@ -1,0 +1,39 @@
+#include "ops/embedding.h"
+
+#include "backends/cpu/kernels.h"
+#include "base/parallel.h"
+
+namespace lamina::cpu {
+namespace {
+
+// Each thread owns some of the table's rows.
+template <class T, class Id>
+void SumOwnRows(const SumByIdOp& op, int64_t begin, int64_t end) {
+  const int64_t width = op.sums.shape()[1];
+  op.sums.Rows(begin, end - begin).Zero();
+  const T* row = op.dy.data<T>();
+  for (const Id id : op.ids.span<Id>()) {
+    if (id >= static_cast<Id>(begin) && id < static_cast<Id>(end)) {
+      T* sum = op.sums.data<T>() + static_cast<int64_t>(id) * width;
+#pragma omp simd
+      for (int64_t i = 0; i < width; ++i) sum[i] += row[i];
+    }
+    row += width;
+  }
+}
+
+void SumById(const SumByIdOp& op) {
+  const int64_t vocabulary = op.sums.shape()[0];
+  DispatchFullPrecision(op.dy.dtype(), [&]<class T>() {
+    Dispatch<int32_t, T>(op.ids.dtype(), [&]<class Id>() {
+      ParallelFor(vocabulary, op.sums.shape()[1] + op.dy.size() / vocabulary,
+                  [&](int64_t begin, int64_t end) { SumOwnRows<T, Id>(op, begin, end); });
+    });
+  });
+}
+
+}  // namespace
+
+LAMINA_REGISTER_KERNELS() { AddKernel(kVectorKernel, SumById); }
+
+}  // namespace lamina::cpu

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+
+#include "base/align.h"
+#include "lamina/step.h"
+#include "ops/kernel.h"
+#include "runtime/dispatch.h"
+
+namespace lamina {
+
+// y = f((x - mean) / deviation * weight + bias + residual), on [rows, pixels, channels].
+struct BatchNormTask {
+  static constexpr int64_t kParts = 512;  // The most into which the sums are split.
+
+  int64_t pixels = 1;
+  double momentum = 0;
+  double epsilon = 0;
+  bool from_batch = false;  // The statistics are the real rows', and the stored ones follow them.
+  bool relu = false;
+  bool has_residual = false;
+  // A library has done the work for the whole batch, which stands unless some rows are padding.
+  bool amends = false;
+  // Each way first adds up over the rows, and then writes y or dx. Ranks meet between the two.
+  bool sums = true;
+  bool writes = true;
+
+  const StepInfo* step = nullptr;
+  Blob x{}, residual{}, y{};
+  Blob weight{}, bias{}, running_mean{}, running_var{};  // These and the next two are real.
+  Blob statistics{};  // Two rows, each aligned and with a number for each channel.
+  Blob parts{};       // Scratch: [kParts, 2, channels].
+  Blob dy{}, dx{}, residual_grad{}, weight_grad{}, bias_grad{};
+
+  int64_t channels() const { return weight.size(); }
+  Blob mean() const { return statistics.Rows(0, 1); }
+  Blob inverse() const { return statistics.Rows(1, 1); }  // 1 / deviation
+};
+
+// The task's `statistics` and `parts`, for an x of [rows, channels, ...].
+inline BlobSpec BatchNormStatistics(const BlobSpec& x) {
+  return {{2, RoundUp(x.shape[1], 4)}, MasterType(x.dtype)};
+}
+inline BlobSpec BatchNormScratch(const BlobSpec& x) {
+  return {{std::min(BatchNormTask::kParts, x.shape.size() / x.shape[1]), 2, x.shape[1]},
+          MasterType(x.dtype)};
+}
+
+struct BatchNormOp {
+  static constexpr const char* kName = "batch_norm";
+
+  const BatchNormTask& task;
+
+  const Blob& key() const { return task.x; }
+};
+
+// It reads y only if there is both a residual and a ReLU.
+struct BatchNormGradientOp {
+  static constexpr const char* kName = "batch_norm_gradient";
+
+  const BatchNormTask& task;
+
+  const Blob& key() const { return task.x; }
+};
+
+// For synchronised batch norm: this rank's terms of the means of x and of its square.
+struct ToMomentsOp {
+  static constexpr const char* kName = "to_moments";
+
+  const BatchNormTask& task;
+  const Blob& own;      // [2, channels]: the mean and the unbiased variance of this rank's rows.
+  const Blob& moments;  // The same shape, in fp64.
+
+  const Blob& key() const { return own; }
+};
+
+// From the all-reduced terms to the mean and the variance of all rows, which the running ones
+// follow.
+struct FromMomentsOp {
+  static constexpr const char* kName = "from_moments";
+
+  const BatchNormTask& task;
+  const Blob& moments;
+  const Blob& all;
+
+  const Blob& key() const { return all; }
+};
+
+// Moves the stored statistics of one channel towards those of `count` values. One value has no
+// variance.
+template <class T>
+LAMINA_HOST_DEVICE void Track(double momentum, double count, double mean, double variance,
+                              T& running_mean, T& running_var) {
+  running_mean = static_cast<T>(running_mean + momentum * (mean - running_mean));
+  if (count < 2) return;
+  running_var =
+      static_cast<T>(running_var + momentum * (variance * count / (count - 1) - running_var));
+}
+
+}  // namespace lamina

@@ -1,0 +1,32 @@
+// Ids are int32, or of the master type.
+#pragma once
+
+#include "ops/kernel.h"
+
+namespace lamina {
+
+// Row i of y becomes row ids[i] of the table, or of the identity if that is empty. An id that is
+// not a whole number below `vocabulary` gives NaN.
+struct LookUpOp {
+  static constexpr const char* kName = "look_up";
+
+  const Blob& ids;
+  int64_t vocabulary;
+  const Blob& table;
+  const Blob& y;
+
+  const Blob& key() const { return y; }
+};
+
+// Row i of `sums` becomes the sum of dy's rows whose id is i.
+struct SumByIdOp {
+  static constexpr const char* kName = "sum_by_id";
+
+  const Blob& ids;
+  const Blob& dy;
+  const Blob& sums;  // Of the master type.
+
+  const Blob& key() const { return dy; }
+};
+
+}  // namespace lamina
