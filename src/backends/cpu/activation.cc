@@ -17,7 +17,7 @@ namespace lamina::cpu::HWY_NAMESPACE {
 
 using Kind = Activation::Kind;
 
-// The standard normal distribution function.
+// The cumulative distribution function of the standard normal.
 template <class V>
 HWY_INLINE V NormalCdf(V x) {
   const V z = x * Splat<V>(-1 / std::numbers::sqrt2);
@@ -70,8 +70,8 @@ HWY_INLINE V Gradient(V v, V dy, V parameter) {
   if constexpr (kKind == Kind::kSoftRelu)
     return hn::IfThenZeroElse(hn::Abs(v) > parameter, dy * Sigmoid(v));
   if constexpr (kKind == Kind::kSoftReluByOutput) {
-    const V slope = hn::Neg(hn::Expm1(hn::DFromV<V>(), hn::Neg(v)));
-    return hn::IfThenElseZero(hn::Abs(v) < parameter, dy * slope);
+    const V derivative = hn::Neg(hn::Expm1(hn::DFromV<V>(), hn::Neg(v)));
+    return hn::IfThenElseZero(hn::Abs(v) < parameter, dy * derivative);
   }
   if constexpr (kKind == Kind::kGelu) {
     const V density =

@@ -1,5 +1,5 @@
-// OpenBLAS maps a large buffer for each thread, and tries for ever where it cannot, as under
-// `ulimit -v`. So the room is looked for first.
+// OpenBLAS maps a large buffer for each thread, and retries for ever if the mapping fails, as it
+// can under `ulimit -v`. So Lamina first checks that there is enough address space.
 #pragma once
 
 #include <sys/mman.h>

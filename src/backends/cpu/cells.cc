@@ -1,4 +1,4 @@
-// A step and its gradient in fp32, in vectors.
+// Vectorised fp32 kernels for one time step of a GRU or an LSTM, and for its gradient.
 #include "backends/cpu/kernels.h"
 #include "base/parallel.h"
 #include "ops/cell.h"
@@ -12,7 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-// One row of one step.
+// The forward pass of one batch row at one time step.
 class CellRow {
  public:
   using V = Vector<float>;
@@ -79,7 +79,7 @@ class CellRow {
   const float *recurrent_, *input_bias_, *hidden_bias_;
 };
 
-// The same, backwards.
+// The backward pass of one batch row at one time step.
 class CellRowGradient {
  public:
   using V = Vector<float>;
@@ -134,7 +134,7 @@ class CellRowGradient {
   HWY_INLINE V Before(const float* states, int64_t j, int64_t n) const {
     return first_ ? Splat<V>(0) : Load(states - width_ + j, n);
   }
-  // What the next step has sent back.
+  // The gradient that flows back from the next time step.
   HWY_INLINE V Later(const float* sent, int64_t j, int64_t n) const {
     return last_ ? Splat<V>(0) : Load(sent + j, n);
   }

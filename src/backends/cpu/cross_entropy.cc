@@ -1,4 +1,5 @@
-// Softmax, cross-entropy, top-k accuracy and the gradient, a line at a time.
+// Softmax, cross-entropy, top-k accuracy and the gradient, computed for one label's scores at a
+// time.
 #include <algorithm>
 #include <cmath>
 
@@ -43,20 +44,20 @@ class Scorer {
     if (!Counts(line)) return;
 
     const double log_sum = std::log(normalizer.second);
-    const auto surprise = [&](int64_t c) {
+    const auto minus_log_p = [&](int64_t c) {
       return log_sum - (Convert<double>(x[c]) - normalizer.first);
     };
-    double loss = rule_.Own(label) * surprise(label);
+    double loss = rule_.Own(label) * minus_log_p(label);
     for (int64_t c = 0; rule_.smoothing > 0 && c < classes; ++c) {
-      loss += rule_.Spread(c) * surprise(c);
+      loss += rule_.Spread(c) * minus_log_p(c);
       if (dx != nullptr) dx[c] = Convert<T>(Convert<double>(dx[c]) - factor_ * rule_.Spread(c));
     }
     if (dx != nullptr) {
-      const double share = rule_.Own(label) + rule_.Spread(label);
+      const double label_target = rule_.Own(label) + rule_.Spread(label);
       const double mass = rule_.Mass(label);
-      dx[label] =
-          Convert<T>(factor_ * (task_.softmax ? mass * std::expm1(-surprise(label)) + (mass - share)
-                                              : -share));
+      dx[label] = Convert<T>(
+          factor_ * (task_.softmax ? mass * std::expm1(-minus_log_p(label)) + (mass - label_target)
+                                   : -label_target));
     }
     if (task_.loss != nullptr) task_.loss[slot].Add(rule_.scale * loss, rule_.Weight(label));
     if (task_.accuracy != nullptr) task_.accuracy[slot].Add(InTopK(x, label) ? 1 : 0, 1);

@@ -18,12 +18,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-// Where each weight lies in a packed copy. A place counts along one row of a window.
+// The strides of a packed copy of the weights. `place` is the stride along one row of a window.
 struct Packing {
   int64_t filter, row, place;
 };
 
-// The sizes that follow from a task, and where things lie in its scratch.
+// The sizes derived from a task, and the offsets of the arrays in its scratch buffer.
 struct Geometry {
   Geometry(const DirectConvolution& task, bool trains) {
     const Window& w = task.window;
@@ -37,7 +37,8 @@ struct Geometry {
     const int64_t spare = task.filters % kLanes<float>;
     remainder = 4 * spare <= kLanes<float> && span >= 3 * kLanes<float> ? spare : 0;
     packed_size = weights_size + padded(remainder * task.patch());
-    // A term costs about twice what a tile spends on a number, and more in a span of a few vectors.
+    // A sparse term costs about twice as much as a number in the dense microkernel, and more than
+    // that if the span is only a few vectors long.
     const bool terms_pay = span <= kShortLanes || span > 2 * kLanes<float>;
     sparse = task.pooling && !task.pooling->average && terms_pay &&
              3 * task.pooling->window.out_pixels() <= w.out_pixels();
@@ -56,20 +57,21 @@ struct Geometry {
   const Packing& of_sums() const { return sparse ? along_rows : across_filters; }
 
   int64_t line, frame_size;  // A frame is an image with its padding.
-  int64_t span;              // One row of a window, which is all in a run.
+  int64_t span;              // The length of one row of a window, which is contiguous.
   Packing across_filters, along_rows;
-  // The gradient follows only the pixels that won a maximum, as lists of terms.
+  // After max pooling, the backward pass visits only the argmax pixels, as lists of sparse terms.
   bool sparse;
 
-  // The last filters, if they would leave most of a vector empty. They have their lanes along the
-  // span instead, and their weights after the packed ones.
+  // The number of filters after the last whole vector, if they would leave most of a vector empty.
+  // These are vectorised along the span instead, and their weights are stored after the packed
+  // ones.
   int64_t remainder;
 
   int64_t weights_size;
-  int64_t packed_size;  // All the weights come first, and then each worker's own:
+  int64_t packed_size;  // The scratch holds all the weights, then these for each worker:
   int64_t frame = 0;
-  int64_t maps = 0;    // What the convolution gives, or the gradient of that, or the terms.
-  int64_t masked = 0;  // The output's gradient, behind the ReLU.
+  int64_t maps = 0;    // The convolution's output, or its gradient, or the sparse terms.
+  int64_t masked = 0;  // The output's gradient, masked by the ReLU.
   int64_t sums = 0;    // The weights' gradient, packed, and then the bias's.
   int64_t pixels = 0;  // An integer for each of the maps' pixels.
   int64_t worker_size = 0;
@@ -179,7 +181,8 @@ class ImageWorker {
       std::copy_n(operands_.x + w_.In(image, row, 0), w_.x.in * w_.channels, InFrame(row));
   }
 
-  // Tiles of the maps' pixels. `place` gets a pixel and its corner.
+  // Calls `work` for each microkernel tile of output pixels. `place` gets a pixel and the offset of
+  // its window in the frame.
   template <class PlaceOf, class Work>
   HWY_INLINE void ForTiles(const PlaceOf& place, const Work& work) const {
     const int64_t pixels = w_.out_pixels();
@@ -199,20 +202,23 @@ class ImageWorker {
     }
   }
 
-  // A ReLU before a maximum or after it is the same, and its gradient is cheaper after.
+  // A ReLU commutes with max pooling, so its gradient is applied to the pooled output, which is
+  // smaller.
   void Mask(int64_t image) const {
     const int64_t size = task_.output_size();
     const float* const dy = operands_.dy + image * size;
     const float* const y = task_.rectifies ? operands_.y + image * size : nullptr;
     float* const to = task_.pooling ? masked_ : maps_;
     ForVectors<float>(0, size, [&](int64_t i, int64_t n) {
-      const Floats slope = Load(dy + i, n);
-      Store(y != nullptr ? hn::IfThenZeroElse(Load(y + i, n) <= Splat<Floats>(0), slope) : slope,
+      const Floats gradient = Load(dy + i, n);
+      Store(y != nullptr ? hn::IfThenZeroElse(Load(y + i, n) <= Splat<Floats>(0), gradient)
+                         : gradient,
             to + i, n);
     });
   }
 
-  // A maximum passes each gradient on whole, so they can be added up before it.
+  // Max pooling passes each gradient on unchanged, so the bias's gradient can be summed over the
+  // pooled pixels.
   void AddToBias() const {
     const bool pooled = task_.pooling && !task_.pooling->average;
     const float* const from = pooled ? masked_ : maps_;
@@ -225,7 +231,7 @@ class ImageWorker {
     });
   }
 
-  // Each place of the patch walks over all windows.
+  // The dense weight gradient: for each element of a patch, a sum over all windows.
   void AddToWeights() {
     const Walk walk{w_.out_pixels(), w_.x.out, Corner(0, 1), Corner(1, 0)};
     const Panels gradients{maps_, task_.filters, task_.filters};
@@ -240,7 +246,8 @@ class ImageWorker {
     }
   }
 
-  // Each pixel adds to its window, a row of that at a time.
+  // The dense input gradient: each output pixel adds to its window, one row of the window at a
+  // time.
   void AddToFrame() {
     const Walk walk{task_.filters, task_.filters, 1, 0};
     const Packing& packing = sizes_.along_rows;
@@ -255,7 +262,7 @@ class ImageWorker {
     }
   }
 
-  // A filter's terms are the windows in which it won.
+  // The sparse weight gradient: a filter's terms are the windows of its argmax pixels.
   void AddArgmaxToWeights(const int32_t* argmax) const {
     int32_t* const corners = for_pixels();
     ForCorners(
@@ -276,7 +283,8 @@ class ImageWorker {
     }
   }
 
-  // A pixel's terms are the filters that won there, which a counting sort brings together.
+  // The sparse input gradient: a pixel's terms are the filters for which it is the argmax. A
+  // counting sort groups them by pixel.
   void AddArgmaxToFrame(const int32_t* argmax) const {
     const Packing& packing = sizes_.along_rows;
     const int64_t size = task_.output_size();
@@ -343,7 +351,7 @@ void ConvolveGradient(const DirectConvolution& task, const DirectOperands& opera
     for (int64_t i = 0; i < images.count; ++i) worker.Backward(images.first + i);
   });
 
-  // The first worker's sums take in the others'.
+  // Adds the other workers' partial sums to the first worker's.
   float* const sums = ImageWorker(task, sizes, operands, 0).sums();
   ParallelSpans(count, task.workers - 1, [&](int64_t begin, int64_t end) {
     for (int64_t index = 1; index < task.workers; ++index) {

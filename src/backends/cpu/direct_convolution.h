@@ -1,5 +1,6 @@
-// A convolution in tiles, with the ReLU and the pooling that follow it. A thread takes one image at
-// a time through all three, so nothing between them leaves its cache, and no window is copied.
+// A direct convolution on the GEMM microkernel, fused with the ReLU and the pooling that follow it.
+// A thread takes one image at a time through all three, so the intermediate results stay in its
+// cache, and no im2col copy is made.
 #pragma once
 
 #include <optional>
@@ -14,17 +15,17 @@ struct DirectConvolution {
   int64_t filters = 0;
   bool rectifies = false;
   std::optional<PoolingTask> pooling{};
-  int64_t workers = 1;  // Each takes a run of the images, and has a part of the scratch.
+  int64_t workers = 1;  // Each takes a range of the images, and has its own part of the scratch.
 
   int64_t patch() const { return window.taps() * window.channels; }
-  // Of one image, after the pooling.
+  // The number of elements in one image's output, after the pooling.
   int64_t output_size() const {
     return (pooling ? pooling->window : window).out_pixels() * filters;
   }
   int64_t ScratchFloats(bool trains) const;
 };
 
-// What is null is not there, or not wanted.
+// A null pointer means that the operand does not exist, or that the result is not wanted.
 struct DirectOperands {
   const float *x = nullptr, *weight = nullptr, *bias = nullptr;
   float* y = nullptr;
@@ -35,7 +36,7 @@ struct DirectOperands {
 };
 
 void Convolve(const DirectConvolution& task, const DirectOperands& operands);
-// It reads y only if the task rectifies.
+// It reads y only if the task includes a ReLU.
 void ConvolveGradient(const DirectConvolution& task, const DirectOperands& operands);
 
 }  // namespace lamina::cpu

@@ -89,7 +89,7 @@ void Gather(const GatherRowsOp& op) {
         constexpr int64_t kLine = 64 / sizeof(From);
         const From* from = data.data<From>();
         for (int64_t r = begin, fetched = begin; r < end; ++r) {
-          // Shuffled rows are far apart, where the processor's own prefetcher cannot follow.
+          // Prefetches rows, since shuffled ones lie too far apart for the hardware prefetcher.
           for (; fetched < std::min(r + kRowsAhead, end); ++fetched) {
             const From* later = from + rows[fetched] * width;
             for (int64_t i = 0; i < std::min(width, 16 * kLine); i += kLine)

@@ -6,7 +6,7 @@
 namespace lamina::cpu {
 namespace {
 
-// Each thread owns some of the table's rows.
+// Each thread owns a range of the table's rows, so no two threads write the same one.
 template <class T, class Id>
 void SumOwnRows(const SumByIdOp& op, int64_t begin, int64_t end) {
   const int64_t width = op.sums.shape()[1];

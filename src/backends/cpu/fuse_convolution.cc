@@ -67,8 +67,8 @@ class DirectConvLayer : public NeuronLayer {
   bool has_bias_ = true;
 };
 
-// The filters, and one image on either side of them, must stay in a core's cache. Threads share
-// whole images, so a few large ones are left to a library.
+// The filters, one input image and its output must fit in a core's cache. The work is split among
+// threads by whole images, so a batch of a few large images is left to a library.
 bool IsSmall(const cpu::DirectConvolution& task) {
   constexpr double kMostFloats = 1 << 17;
   constexpr double kMostWorkForOneThread = 1 << 22;
@@ -82,7 +82,8 @@ bool IsSmall(const cpu::DirectConvolution& task) {
           times(w.out_pixels(), task.patch(), filters) <= kMostWorkForOneThread);
 }
 
-// Several for each thread let a quick one take over from a slow one, but each has sums to add up.
+// With several workers for each thread, a fast thread can take work over from a slow one. But each
+// worker has partial sums, which must be added up.
 int64_t WorkersFor(int64_t images) {
   constexpr int64_t kLeastImages = 8;
   const int64_t threads = Threads();
@@ -105,7 +106,7 @@ class DirectConvFusion : public Fusion {
   }
 
  private:
-  // An average does not commute with a ReLU, so a task has only one of the two.
+  // Average pooling does not commute with a ReLU, so a task includes only one of the two.
   static bool Absorb(const Chain& chain, int position, cpu::DirectConvolution& task) {
     if (const auto* next = chain.At<ActivationLayer>(position)) {
       if (next->activation().kind != Activation::Kind::kRelu ||

@@ -1,7 +1,7 @@
-// Lamina's own fp32 GEMM, for processors with AVX2 or AVX-512. A net's GEMMs are thin: each weight
-// meets only a batch of rows. OpenBLAS then spends much of its time packing both operands, and
-// waiting for them. This packs only B, and prefetches its next block while it multiplies. The bits
-// do not depend on the number of threads.
+// Lamina's own fp32 GEMM, for processors with AVX2 or AVX-512. A net's GEMMs are skinny: each
+// weight is used for only one batch of rows. OpenBLAS then spends much of its time packing both
+// operands and waiting for memory. This kernel packs only B, and prefetches B's next block while it
+// multiplies. The result has the same bits for any number of threads.
 #include "backends/cpu/gemm.h"
 
 #include "base/work_stealing.h"
@@ -19,14 +19,14 @@ namespace lamina::cpu::HWY_NAMESPACE {
 // A block of B and the one being fetched take half of the second-level cache.
 constexpr int64_t kBlockFloats = 1024 * kPanel;
 constexpr int64_t kMostDepth = 384;
-constexpr int64_t kRun = 32;  // Steps of the kernel between two turns of fetching.
+constexpr int64_t kRun = 32;  // Microkernel iterations between two rounds of prefetching.
 
 // Rows [k, k + depth) and columns [column, column + width) of B.
 struct Block {
   int64_t k, depth, column, width;
 };
 
-// Four numbers from each of several rows, one to each 128 bits.
+// Loads four numbers from each of several rows, one row into each 128 bits of the vector.
 template <class D>
 HWY_INLINE hn::Vec<D> LoadFours(D d, const float* from, int64_t stride) {
   constexpr int64_t kFours = hn::MaxLanes(D()) / 4;
@@ -41,7 +41,7 @@ HWY_INLINE hn::Vec<D> LoadFours(D d, const float* from, int64_t stride) {
   }
 }
 
-// Turns `rows` rows of `depth` numbers into `depth` rows of a panel, one vector wide.
+// Transposes `rows` rows of `depth` numbers into `depth` rows of a panel, one vector wide.
 void PackTransposed(const float* from, int64_t stride, int64_t rows, int64_t depth, float* to) {
   int64_t k = 0;
 #if HWY_TARGET != HWY_SCALAR
@@ -76,7 +76,8 @@ class BlockedGemm {
 
   int64_t most_panels() const { return kBlockFloats / kPanel / depth_; }
 
-  // A part of C, of up to that many panels. The thread will likely take the columns `then` next.
+  // Computes a part of C that is at most most_panels() wide. `then` is the columns that this thread
+  // will probably take next, which are prefetched.
   void Multiply(BatchSplit::Range rows, BatchSplit::Range columns, BatchSplit::Range then,
                 const Epilogue& epilogue) const {
     for (int64_t k = 0; k < p_.k; k += depth_) {
@@ -145,13 +146,14 @@ class BlockedGemm {
   GemmShape p_;
   const float *a_, *b_;
   float* c_;
-  int64_t depth_;  // Of a block.
+  int64_t depth_;  // A block's extent along k.
 };
 
-// Into how many bands of columns to cut C for so many threads, each band into bands of rows. Each
-// thread packs its own columns of B, and threads that share a row of C fight over a line of it.
+// The number of column bands into which C is cut for this many threads. Each band is then cut into
+// bands of rows. It is a trade-off: each thread packs its own columns of B, and threads that share
+// a row of C suffer false sharing on a cache line.
 int64_t ColumnBands(const GemmShape& gemm, int64_t threads) {
-  // In multiplications of a vector.
+  // The cost, measured in vector multiplications.
   constexpr int64_t kToPackAVector = 12;
   const int64_t to_share_a_row = gemm.c_ld() % kFloatsInALine == 0 ? 200 : 600;
   const auto cost = [&](int64_t bands) {
@@ -166,7 +168,8 @@ int64_t ColumnBands(const GemmShape& gemm, int64_t threads) {
   return best;
 }
 
-// Part `index` of `parts` of a range, in whole units. It is empty past the last.
+// Splits a range into `parts` parts of whole units, and returns part `index`. That is empty if
+// `index` is past the last part.
 BatchSplit::Range PartOf(BatchSplit::Range all, int64_t unit, int64_t index, int64_t parts) {
   const BatchSplit::Range units = BatchSplit::Part(CeilDiv(all.count, unit), index, parts);
   return {all.first + units.first * unit,
@@ -213,7 +216,7 @@ bool HasMicrokernel() { return HWY_DYNAMIC_DISPATCH(HasMicrokernel)(); }
 
 namespace {
 
-// A few rows do not repay packing B.
+// With only a few rows, packing B costs more than it saves.
 bool SuitsMicrokernel(const GemmOp& op) {
   return op.math.microkernel && op.a.dtype() == DType::kFloat32 && op.shape.m >= 3 &&
          op.shape.k > 0 && (op.beta == 0 || op.beta == 1) && HasMicrokernel();

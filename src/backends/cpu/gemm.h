@@ -6,8 +6,8 @@
 
 namespace lamina::cpu {
 
-// What becomes of a sum s on its way from the microkernel into C: alpha s, plus what C held, plus
-// the column's bias, and then no less than 0.
+// What the microkernel does to a sum s as it stores it in C: it multiplies s by alpha, adds C's old
+// value and the column's bias, and applies a ReLU.
 struct Epilogue {
   float alpha = 1;
   bool adds = false;

@@ -1,6 +1,6 @@
-// GEMM by OpenBLAS, where the microkernel does not serve. Lamina's own threads each take a band
-// of the result and call it single-threaded: on the thin GEMMs of an MLP, OpenBLAS's threading
-// costs more than it gains.
+// GEMM by OpenBLAS, for the cases that the microkernel does not support. Each of Lamina's own
+// threads takes a band of the result and calls OpenBLAS single-threaded, because on the skinny
+// GEMMs of an MLP, OpenBLAS's threading costs more than it gains.
 #include <cblas.h>
 #include <omp.h>
 
@@ -45,8 +45,8 @@ class SerialBlas {
   int saved_ = omp_get_max_threads();
 };
 
-// OpenBLAS has buffers for twice the threads that it was built for, and its serial build has no
-// locks.
+// OpenBLAS has buffers for twice as many threads as it was built for. Its serial build has no
+// locks, so only one thread may call it.
 int64_t MostCallers() {
   constexpr std::string_view kKey = "MAX_THREADS=";
   const std::string_view config = openblas_get_config();

@@ -1,5 +1,6 @@
-// The innermost kernel of products and convolutions: a few rows of C, summed in registers. A's
-// numbers are read one at a time, so they may lie anywhere. Included once for each target.
+// The microkernel of GEMMs and direct convolutions. It accumulates a tile of a few rows of C in
+// registers. A's elements are read one at a time, so A needs no packing. This file is included once
+// for each Highway target.
 #if defined(LAMINA_CPU_MICROKERNEL_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAMINA_CPU_MICROKERNEL_INL_H_
 #undef LAMINA_CPU_MICROKERNEL_INL_H_
@@ -18,13 +19,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-// The sums fill three quarters of the registers.
+// The accumulators fill three quarters of the registers.
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kLanes<float> >= 16 ? 4 : 2;
 inline constexpr int64_t kPanel = kTileVectors * kLanes<float>;
 inline constexpr int64_t kFloatsInALine = 16;
 
-// Where the `count` numbers of a row of A lie: in runs of `run`, `step` apart within each.
+// The access pattern of the `count` elements of a row of A. They come in runs of `run` elements,
+// which are `step` apart within a run.
 struct Walk {
   int64_t count;
   int64_t run;
@@ -32,7 +34,8 @@ struct Walk {
   int64_t run_stride;
 };
 
-// B, in panels of kPanel columns. A panel's rows can be read to the end of their last vector.
+// B, stored in panels of kPanel columns. It is safe to read a panel's rows to the end of their last
+// vector.
 struct Panels {
   const float* data;
   int64_t columns;
@@ -40,7 +43,8 @@ struct Panels {
   int64_t panel_stride = kPanel;
 };
 
-// Up to kTileRows rows of A and of C. Those of C may overlap, if the epilogue adds.
+// Pointers to at most kTileRows rows of A and of C. The rows of C may overlap, if the epilogue adds
+// to C.
 struct Tile {
   // `place(i)` gives the two pointers of row i.
   template <class Place>
@@ -55,7 +59,8 @@ struct Tile {
   std::array<float*, kTileRows> c;
 };
 
-// Fetches a block of a matrix into the second-level cache, a few lines at each of so many calls.
+// Prefetches a block of a matrix into the second-level cache, spread over a given number of calls,
+// a few cache lines in each.
 class Lookahead {
  public:
   Lookahead() = default;
@@ -135,7 +140,7 @@ HWY_NOINLINE void MultiplyPanel(const Tile& tile, const Walk& walk, const Panels
   }
 }
 
-// The tile's rows of C, over all of B's columns.
+// Computes the tile's rows of C, for all of B's columns.
 template <int kVectors = kTileVectors>
 HWY_INLINE void MultiplyTile(const Tile& tile, const Walk& walk, const Panels& panels,
                              const Epilogue& epilogue, Lookahead& ahead, int64_t column = 0) {
@@ -149,8 +154,8 @@ HWY_INLINE void MultiplyTile(const Tile& tile, const Walk& walk, const Panels& p
     MultiplyTile<kVectors - 1>(tile, walk, panels, epilogue, ahead, column);
 }
 
-// One column of the tile's rows of C, from that column of B. The walk has whole runs, of step 1,
-// and the epilogue neither scales nor adds.
+// Computes one column of the tile's rows of C, from that column of B. The walk must have whole runs
+// with a step of 1, and the epilogue must neither scale nor add.
 HWY_INLINE void MultiplyColumn(const Tile& tile, const Walk& walk, const float* b, int64_t column,
                                const Epilogue& epilogue) {
   const Tag<float> d;

@@ -17,7 +17,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-// A line is the channels of one pixel of one row.
+// A line is all the channels of one pixel of one batch row.
 template <class T>
 class BatchNormIn {
  public:
@@ -61,12 +61,12 @@ class BatchNormIn {
     T* bias_grad = task_.bias_grad.data<T>();
     Sum(
         [&](int64_t i, int64_t c, int64_t n) {
-          V slope = Load(dy + i, n);
+          V gradient = Load(dy + i, n);
           if (task_.relu)
-            slope = hn::IfThenElseZero(
-                (y != nullptr ? Load(y + i, n) : Affine(i, c, n)) > Splat<V>(0), slope);
-          Store(slope, dz + i, n);
-          return std::pair(slope, slope * Normal(i, c, n));
+            gradient = hn::IfThenElseZero(
+                (y != nullptr ? Load(y + i, n) : Affine(i, c, n)) > Splat<V>(0), gradient);
+          Store(gradient, dz + i, n);
+          return std::pair(gradient, gradient * Normal(i, c, n));
         },
         [&](int64_t c, double gradients, double products) {
           bias_grad[c] = static_cast<T>(gradients);
@@ -78,11 +78,12 @@ class BatchNormIn {
     T* dx = task_.dx.data<T>();
     const T* weight_grad = task_.weight_grad.data<T>();
     const T* bias_grad = task_.bias_grad.data<T>();
-    const V share = Splat<V>(task_.from_batch ? 1 / static_cast<double>(real_lines_) : 0);
+    const V inverse_count = Splat<V>(task_.from_batch ? 1 / static_cast<double>(real_lines_) : 0);
     ForLines(real_lines_, [&](int64_t i, int64_t c, int64_t n) {
       const V common = Load(bias_grad + c, n) + Normal(i, c, n) * Load(weight_grad + c, n);
-      Store((Load(dz + i, n) - share * common) * Load(weight_ + c, n) * Load(inverse_ + c, n),
-            dx + i, n);
+      Store(
+          (Load(dz + i, n) - inverse_count * common) * Load(weight_ + c, n) * Load(inverse_ + c, n),
+          dx + i, n);
     });
     for (T* grad : {dx, dz})
       std::fill(grad + real_lines_ * channels_, grad + lines_ * channels_, T{0});
@@ -105,7 +106,8 @@ class BatchNormIn {
     });
   }
 
-  // Adds up pairs of terms over the real lines, in parts that do not depend on the threads.
+  // Sums pairs of terms over the lines that are not padding. The partial sums are split in the same
+  // way for any number of threads.
   template <class Terms, class Finish>
   void Sum(const Terms& terms, const Finish& finish) const {
     constexpr int64_t kLeastLines = 32;
@@ -208,19 +210,19 @@ void NormalizeRowGradient(const LayerNormTask& task, int64_t row) {
   T* dx = task.dx.data<T>() + row * width;
   const T mean = task.statistics.data<T>()[2 * row];
   const T inverse = task.statistics.data<T>()[2 * row + 1];
-  T level = 0;
-  T tilt = 0;
-#pragma omp simd reduction(+ : level, tilt)
+  T mean_grad = 0;
+  T mean_product = 0;
+#pragma omp simd reduction(+ : mean_grad, mean_product)
   for (int64_t i = 0; i < width; ++i) {
     products[i] = dy[i] * (x[i] - mean) * inverse;
-    level += dy[i] * weight[i];
-    tilt += products[i] * weight[i];
+    mean_grad += dy[i] * weight[i];
+    mean_product += products[i] * weight[i];
   }
-  level /= static_cast<T>(width);
-  tilt /= static_cast<T>(width);
+  mean_grad /= static_cast<T>(width);
+  mean_product /= static_cast<T>(width);
 #pragma omp simd
   for (int64_t i = 0; i < width; ++i)
-    dx[i] = inverse * (dy[i] * weight[i] - level - (x[i] - mean) * inverse * tilt);
+    dx[i] = inverse * (dy[i] * weight[i] - mean_grad - (x[i] - mean) * inverse * mean_product);
 }
 
 void LayerNorm(const LayerNormTask& task, bool gradient) {

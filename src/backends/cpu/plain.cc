@@ -24,7 +24,7 @@ struct Loop {
   template <class Work>
   static void Run(Device&, int64_t rows, int64_t width, const Work& work) {
     ParallelFor(rows, width, [&](int64_t begin, int64_t end) {
-      const Work own = work;  // No store can alias what it captured.
+      const Work own = work;  // A local copy, so that no store can alias its captures.
       for (int64_t row = begin; row < end; ++row) {
         for (int64_t column = 0; column < width; ++column) own(row, column);
       }

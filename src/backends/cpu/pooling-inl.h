@@ -1,4 +1,4 @@
-// Pooling in fp32, in vectors of channels. Included once for each target.
+// Pooling in fp32, in vectors of channels. Included once for each Highway target.
 #if defined(LAMINA_CPU_POOLING_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAMINA_CPU_POOLING_INL_H_
 #undef LAMINA_CPU_POOLING_INL_H_
@@ -77,9 +77,10 @@ HWY_INLINE void SpreadWindow(const PoolingTask& task, const Place& at, const flo
     return;
   }
   ForVectors<float>(0, w.channels, [&](int64_t c, int64_t n) {
-    const Floats share = Load(dy + out + c, n) / Splat<Floats>(task.Counted(at.row, at.column));
+    const Floats pixel_grad =
+        Load(dy + out + c, n) / Splat<Floats>(task.Counted(at.row, at.column));
     Pixels(w, at).ForEach(
-        [&](int64_t in, int32_t) { Store(Load(dx + in + c, n) + share, dx + in + c, n); });
+        [&](int64_t in, int32_t) { Store(Load(dx + in + c, n) + pixel_grad, dx + in + c, n); });
   });
 }
 

@@ -19,14 +19,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-// A row's passes each read or write, so alone they would leave the memory idle half of the time.
-// Each asks for what a later one needs.
+// Each pass over a row either reads or writes, which alone would leave the memory idle half of the
+// time. So each pass prefetches what a later one needs.
 template <class T>
 HWY_INLINE void Prefetch(const T* elements, int64_t index) {
   __builtin_prefetch(reinterpret_cast<const char*>(elements) + index * sizeof(T), 0, 2);
 }
 
-// Adds up `term(i, count)` over a row: in vector lanes for a while, then in a double.
+// Sums `term(i, count)` over a row. It accumulates short stretches in vector lanes, and adds their
+// totals in a double.
 template <class T, class Term>
 HWY_INLINE double SumOver(int64_t length, const Term& term) {
   constexpr int64_t kRun = 64 * kLanes<T>;
@@ -53,7 +54,7 @@ HWY_INLINE Vector<T> MaxOver(const T* x, int64_t length) {
   return hn::MaxOfLanes(d, most);
 }
 
-// A 16-bit y would round the exponentials, so there they are computed twice in place of stored.
+// Storing the exponentials in a 16-bit y would round them, so in that case they are computed twice.
 template <bool kLog, class T>
 inline constexpr bool kStoresExp = !kLog && !kIsHalf<T>;
 
@@ -106,7 +107,8 @@ HWY_INLINE void FinishGradient(const T* y, const T* dy, Vector<T> sum, T* dx, in
         dx, n);
 }
 
-// Lines that run across memory are taken side by side, one in each lane of a few vectors.
+// Lines that are not contiguous in memory are processed side by side, one in each lane of a few
+// vectors.
 template <class T>
 struct Tile {
   static constexpr int64_t kVectors = 128;

@@ -18,12 +18,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-// Integers wrap round, which only unsigned ones may.
+// Integer sums wrap around, which C++ defines only for unsigned types.
 template <class T>
 using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
 
 constexpr int64_t kSideBySide = 64;
-constexpr int64_t kCacheLineCost = 16;  // Of an element that has a line to itself.
+constexpr int64_t kCacheLineCost = 16;  // The cost of an element that has a cache line to itself.
 
 // Sums `count` diagonals that start `apart` from each other.
 template <class T, class Apart>
@@ -49,7 +49,7 @@ HWY_INLINE auto Widened(T x) {
   }
 }
 
-// In two sums, so that each addition need not wait for the last.
+// It uses two accumulators, so that each addition need not wait for the one before.
 template <class T>
 HWY_INLINE Total<T> SumAlong(const T* x, int64_t stride, int64_t count) {
   decltype(Widened(*x)) even = count % 2 == 0 ? 0 : Widened(x[(count - 1) * stride]);
@@ -61,7 +61,8 @@ HWY_INLINE Total<T> SumAlong(const T* x, int64_t stride, int64_t count) {
   return even + odd;
 }
 
-// For few long diagonals. The pieces are fixed, so that the result does not depend on the threads.
+// For a few long diagonals. Each is cut into fixed pieces, so that the result does not depend on
+// the number of threads.
 template <class T>
 T SumInPieces(const TraceTask& task, const T* x) {
   std::array<Total<T>, kSideBySide> sums{};
@@ -126,8 +127,8 @@ template <class T>
 void SpreadOverDiagonals(const TraceTask& task, const T* dy, T* dx) {
   constexpr int64_t kCachedElements = 4096;
   const int64_t slab = task.rows * task.row_stride();
-  // A few slabs at a time, while their zeros are still in the cache. Runs of `inner` elements are
-  // sooner copied by rows.
+  // Works on a few slabs at a time, while their zeros are still in the cache. Runs of `inner`
+  // elements are faster to copy row by row.
   if (slab <= (task.inner == 1 ? 16 * kCachedElements : kCachedElements / 4)) {
     return ParallelFor(task.outer, slab, [&](int64_t begin, int64_t end) {
       for (int64_t last = 0; begin < end; begin = last) {

@@ -9,7 +9,8 @@
 namespace lamina::cpu {
 namespace {
 
-// In bands of the source's columns, so that the lines that are read serve several of the result's.
+// Works in bands of the source's columns, so that each cache line that is read serves several rows
+// of the result.
 void Transpose(const TransposeOp& op) {
   const int64_t rows = op.rows;
   const int64_t columns = op.columns;

@@ -23,8 +23,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-// The history of a weight that gets no gradient decays into subnormal numbers, on which many
-// processors are a hundred times slower.
+// The optimizer state of a weight that gets no gradient decays into subnormal numbers, on which
+// many processors are a hundred times slower.
 class FlushSubnormals {
 #ifdef __SSE__
  public:
@@ -38,7 +38,8 @@ class FlushSubnormals {
 #endif
 };
 
-// In a fixed number of parts, so that the result does not depend on the threads.
+// It uses a fixed number of partial sums, so that the result does not depend on the number of
+// threads.
 template <class T>
 double SumOfSquares(const UpdateTask& task, std::span<const UpdateChunk> chunks,
                     const StepRecord& step) {
@@ -62,7 +63,7 @@ double SumOfSquares(const UpdateTask& task, std::span<const UpdateChunk> chunks,
   return std::accumulate(parts.begin(), parts.end(), 0.0);
 }
 
-// Returns whether all stayed finite.
+// Returns whether all the updated values are finite.
 template <UpdateRule::Kind kKind, class T>
 bool UpdateOne(const UpdateTask& task, const UpdateChunk& chunk, const ElementUpdate<T> update) {
   constexpr int kStates = UpdateRule::StateCount(kKind);

@@ -1,5 +1,6 @@
-// What the vector kernels share: loads and stores for every element type and for the short end of
-// an array, and functions that are right at infinities and NaN. Included once for each target.
+// What the vector kernels share: loads and stores for every element type and for the remainder at
+// the end of an array, and functions that are right at infinities and NaN. Included once for each
+// Highway target.
 #if defined(LAMINA_CPU_VECTOR_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAMINA_CPU_VECTOR_INL_H_
 #undef LAMINA_CPU_VECTOR_INL_H_
@@ -130,8 +131,8 @@ HWY_INLINE V KeepNaN(V x, V otherwise) {
   return hn::IfThenElse(hn::IsNaN(x), x, otherwise);
 }
 
-// For x up to 70, which is all that a softmax or a sigmoid needs, and so in fewer steps than
-// Highway's.
+// Valid for x up to 70, which is all that a softmax or a sigmoid needs. That lets it take fewer
+// instructions than Highway's Exp.
 template <class V>
 HWY_INLINE V Exp(V x) {
   const hn::DFromV<V> d;
