@@ -26,7 +26,7 @@ class CudaBackend : public Backend {
  public:
   Device& Open(int index) override {
     static std::mutex mutex;
-    // The devices are never destroyed, as the CUDA runtime may go first.
+    // The devices are never destroyed, because the CUDA runtime may shut down first.
     static std::map<int, CudaDevice*> devices;
     const std::lock_guard lock(mutex);
     if (devices.contains(index)) return *devices[index];
@@ -150,7 +150,7 @@ std::function<void()> CudaDevice::Fence() {
   };
 }
 
-// In pieces, since the driver may keep other threads' calls waiting during a copy to pageable
+// Copies in pieces, because the driver may block other threads' calls during a copy to pageable
 // memory.
 void CudaDevice::CopyAside(void* to, const void* from, int64_t bytes) {
   constexpr int64_t kPiece = 1 << 20;

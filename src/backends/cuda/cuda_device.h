@@ -36,8 +36,8 @@ class CudaDevice final : public GpuDevice {
   void OnSideStream(const std::function<void()>& enqueue) override;
   void Join() override;
 
-  // Scratch for one library call or kernel at a time on each branch. The first use must come before
-  // any capture.
+  // Scratch for one library call or kernel at a time, on each of the main and side streams. The
+  // first use must come before any graph capture.
   static constexpr int64_t kWorkspaceBytes = 32 << 20;
   void* workspace();
 

@@ -8,7 +8,7 @@ namespace lamina::cuda {
 // Throws Error if this build has no kernels that it can run.
 GpuSpec DescribeGpu(int index);
 
-// A kernel that does nothing, about which the driver can be asked.
+// An empty kernel, whose attributes can be queried from the driver.
 const void* EmptyKernel();
 
 }  // namespace lamina::cuda

@@ -52,7 +52,7 @@ cudaDataType CudaType(DType dtype) {
   return dtype == DType::kFloat16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
-// All that the choice of an algorithm depends on.
+// Everything that the choice of an algorithm depends on.
 struct GemmCase {
   Device* device;
   GemmShape shape;
@@ -66,7 +66,7 @@ struct GemmCase {
 
 using MatrixLayout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
-// Of a batch of row-major [rows, columns].
+// The layout of a batch of row-major matrices of [rows, columns].
 MatrixLayout NewLayout(DType dtype, int64_t rows, int64_t columns, int64_t ld, int64_t batch,
                        int64_t stride) {
   cublasLtMatrixLayout_t made = nullptr;
@@ -86,7 +86,7 @@ MatrixLayout NewLayout(DType dtype, int64_t rows, int64_t columns, int64_t ld, i
 
 class GemmPlan {
  public:
-  // Nothing if cuBLASLt has no algorithm for the case.
+  // Returns nothing if cuBLASLt has no algorithm for the case.
   static std::optional<GemmPlan> Find(const GemmCase& wanted, const void* bias) {
     GemmPlan plan(wanted, bias);
     return plan.ChooseAlgorithm() ? std::optional(std::move(plan)) : std::nullopt;
@@ -149,7 +149,7 @@ class GemmPlan {
             "cublasLtMatmulPreferenceSetAttribute");
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CudaDevice::kWorkspaceBytes});
-    // A split sum must not be added up in a 16-bit result.
+    // The partial sums of split-K must not be accumulated in a 16-bit result.
     const uint32_t sums = IsFullPrecision(case_.dtype) ? CUBLASLT_REDUCTION_SCHEME_MASK
                                                        : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, sums);
@@ -214,7 +214,7 @@ GemmPlan PlanFor(GemmCase wanted, const void* bias) {
 void GemmInCublas(const GemmOp& op) {
   static std::mutex mutex;
   static auto& plans =
-      *new std::map<GemmCase, GemmPlan>;  // The CUDA runtime may go before a destructor.
+      *new std::map<GemmCase, GemmPlan>;  // The CUDA runtime may shut down before destructors run.
   const GemmCase wanted = CaseOf(op);
   const std::lock_guard lock(mutex);
   if (!plans.contains(wanted)) plans.emplace(wanted, PlanFor(wanted, op.bias.raw()));

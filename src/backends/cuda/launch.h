@@ -17,8 +17,9 @@ struct Grid {
   bool cooperative = false;  // All blocks run at once, so that they may wait for each other.
 };
 
-// `arguments` points to each of the kernel's. If `overlaps`, the kernel waits by itself for the one
-// before it; see DependentLaunch. Throws RunError if the grid needs more than the card has.
+// `arguments` holds a pointer to each of the kernel's arguments. `overlaps` asks for a programmatic
+// dependent launch, in which the kernel itself waits for the previous one; see DependentLaunch.
+// Throws RunError if the grid needs more than the card has.
 void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool overlaps,
                   void** arguments);
 

@@ -14,13 +14,13 @@ namespace lamina::cuda {
 
 inline void Check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // So that the next launch is not blamed for it.
+  cudaGetLastError();  // Clears the error, so that the next launch does not report it.
   throw RunError(std::string("CUDA failed in ") + doing + ": " + cudaGetErrorString(status));
 }
 
 inline cudaStream_t StreamOf(Device& device) { return static_cast<cudaStream_t>(device.stream()); }
 
-// The work on `follower` from now on waits for that on `leader` so far.
+// Makes all later work on `follower` wait for the work that is enqueued on `leader` so far.
 inline void Follow(cudaStream_t follower, cudaStream_t leader, cudaEvent_t event) {
   Check(cudaEventRecord(event, leader), "cudaEventRecord");
   Check(cudaStreamWaitEvent(follower, event), "cudaStreamWaitEvent");

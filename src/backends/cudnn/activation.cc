@@ -59,7 +59,7 @@ class CudnnActivationLayer : public ActivationLayer {
           .Set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, tensor(kX));
     };
     const Engine::Options options{
-        .tensor_cores = true};  // Its engines are marked so, and multiply no matrices.
+        .tensor_cores = true};  // Its engines carry this mark, although they run no GEMM.
     forward_ = Engine::Find(
         net.device(), operation(forward).Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, tensor(kY)),
         options);

@@ -1,6 +1,6 @@
 // cuDNN normalises over the whole batch, and a captured step cannot tell it to leave rows out. So
-// Lamina's own kernels follow it, and do the work again if the batch has padding. They also keep
-// the stored statistics, and apply those outside training.
+// Lamina's own kernels run after it, and redo the work if the batch has padding. They also update
+// the running statistics, and apply those outside training.
 #include "layers/neuron/batch_norm.h"
 
 #include "backends/cudnn/graph.h"

@@ -76,7 +76,7 @@ class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
 
   void Prepare(const LayerProto& conf, SetupContext& net) override {
     // With one channel, cuDNN's deterministic weight gradient takes several times as long as a
-    // product.
+    // GEMM.
     if (window_.channels == 1 && conf.type() != kCudnnConv) {
       ConvolutionLayer::Prepare(conf, net);
       return net.AddNote("by Lamina's own kernels");
@@ -107,13 +107,13 @@ class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
     if (trains) net.AddScratch({weight_shape(), net.dtype()});
   }
 
-  // Nets repeat their shapes, and a search takes milliseconds.
+  // The results are cached, because nets repeat their shapes and a search takes milliseconds.
   std::optional<Engine> Find(const Operation& operation, bool adds = false) const {
     const std::tuple key(device_, operation.type, adds, dtype_, window_, filters_, groups_,
                          options_.tensor_cores, options_.most_bytes);
     static std::mutex mutex;
-    static auto& known = *new std::map<std::remove_const_t<decltype(key)>,
-                                       std::optional<Engine>>;  // cuDNN may go before a destructor.
+    // Never destroyed, because cuDNN may shut down before destructors run.
+    static auto& known = *new std::map<std::remove_const_t<decltype(key)>, std::optional<Engine>>;
     const std::lock_guard lock(mutex);
     if (!known.contains(key))
       known.emplace(key, Engine::Find(*device_, Describe(operation, adds), options_));

@@ -132,7 +132,7 @@ std::optional<Engine> Engine::Find(Device& device, Descriptor operation, const O
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     std::vector<Descriptor> configs = Ranked(graph, mode);
     if (options.prefers_tensor_cores) std::ranges::stable_partition(configs, UsesTensorCores);
-    // Compiling takes up to a second for each.
+    // Engines that are compiled at run time go last, since each takes up to a second to compile.
     std::stable_partition(configs.begin(), configs.end(), std::not_fn(IsCompiledAtRunTime));
     for (const Descriptor& config : configs) {
       if (!options.is_exact && !IsExactEnough(config, options.tensor_cores)) continue;

@@ -69,14 +69,16 @@ class Engine {
  public:
   struct Options {
     bool tensor_cores = false;
-    int64_t most_bytes = int64_t{1} << 30;  // Of the workspace.
-    // The operation gives the same bits in any order, whatever is noted of its engine.
+    int64_t most_bytes = int64_t{1} << 30;  // The limit on the workspace.
+    // The operation gives the same bits in any order of execution, whatever cuDNN's numerical notes
+    // say of its engine.
     bool is_exact = false;
-    bool prefers_tensor_cores = false;  // Where they are allowed, whatever the heuristic says.
+    // Prefer them where they are allowed, whatever the heuristic says.
+    bool prefers_tensor_cores = false;
   };
 
-  // The one that cuDNN's heuristic ranks first among the deterministic ones, if there is one.
-  // Nothing is chosen by timing. `operation` is not yet finalised.
+  // Returns the deterministic engine that cuDNN's heuristic ranks first, if there is one. Nothing
+  // is chosen by timing. `operation` must not be finalised yet.
   static std::optional<Engine> Find(Device& device, Descriptor operation, const Options& options);
 
   int64_t workspace_bytes() const { return workspace_bytes_; }

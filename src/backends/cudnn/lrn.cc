@@ -16,7 +16,7 @@ class CudnnLRNLayer : public LrnLayer {
   void Setup(const LayerProto& conf, SetupContext& net) override {
     LrnLayer::Setup(conf, net);
     const Shape& x = net.source(0).shape;
-    // Around a window of even size, cuDNN leans the other way than PyTorch.
+    // With a window of even size, cuDNN puts the extra channel on the other side than PyTorch does.
     const bool suits = task_.size % 2 == 1 && task_.size <= CUDNN_LRN_MAX_N &&
                        task_.k >= CUDNN_LRN_MIN_K && task_.beta >= CUDNN_LRN_MIN_BETA &&
                        x.size() <= kMostElements;

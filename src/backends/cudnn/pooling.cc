@@ -6,13 +6,13 @@
 namespace lamina::cuda {
 namespace {
 
-// Both operations have a tensor like the source and one like the output. In training a maximum also
-// has each winner's place in its window, as a signed byte.
+// Both operations have a tensor like the source and one like the output. In training, max pooling
+// also has the argmax indices: each maximum's position in its window, as a signed byte.
 
 constexpr int64_t kMostTaps = 128;
 
-// The padding after the last pixel, which is more than that before the first where a window hangs
-// over.
+// The padding after the last pixel. It is larger than the padding before the first pixel if the
+// last window reaches past the padded image.
 int64_t EndPadding(const Slide& slide) {
   return std::max(slide.pad, slide.Pixel(slide.out - 1, slide.kernel) - slide.in);
 }
@@ -40,7 +40,7 @@ class CudnnPoolLayer : public PoolingLayer {
 
   void Prepare(SetupContext& net, const Shape& output) override {
     const auto& [images, channels, y, x] = task_.window;
-    // cuDNN would count what hangs over the padding too.
+    // cuDNN's average would also count the part of a window that reaches past the padding.
     const bool hangs = task_.count_padding && (EndPadding(y) > y.pad || EndPadding(x) > x.pad);
     // cuDNN 9.14 accepts an average in bf16, and then gives wrong numbers.
     const bool differs = task_.average && (hangs || net.dtype() == DType::kBFloat16);

@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
   StorePart(sums, c < columns.channels, parts + columns.part() * columns.channels + c);
 }
 
-// The same as BiasGradientKernel, at the speed of memory, for rows of whole packs.
+// The same as BiasGradientKernel, but at full memory bandwidth. The rows must be whole packs.
 void TallGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob& dz,
                   const Blob& sums) {
   Device& device = dy.device();

@@ -8,7 +8,7 @@
 
 namespace lamina::cuda {
 
-// The hardware's quick division is good to two units in the last place of a float.
+// The hardware's fast division is accurate to two units in the last place of a float.
 template <class W>
 __device__ inline W Quotient(W a, W b) {
   if constexpr (std::is_same_v<W, float>) return __fdividef(a, b);
@@ -21,8 +21,8 @@ __device__ inline Wide<T> Sigmoid(Wide<T> x) {
   return Quotient<Wide<T>>(x < 0 ? small : 1, 1 + small);
 }
 
-// ln(1 + e) for e in [0, 1], as 2 atanh(e / (2 + e)): the library's log1pf would be slower than
-// memory.
+// ln(1 + e) for e in [0, 1], computed as 2 atanh(e / (2 + e)). With the library's log1pf, the
+// kernel would be bound by arithmetic and not by memory.
 template <class T>
 __device__ inline Wide<T> LogOnePlus(Wide<T> e) {
   if constexpr (std::is_same_v<T, double>) return std::log1p(e);

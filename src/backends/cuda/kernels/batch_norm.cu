@@ -1,4 +1,5 @@
-// Each way takes three kernels: sums in parts, their totals, and one pass that writes the result.
+// The forward and the backward pass each take three kernels: one for partial sums, one for their
+// totals, and one that writes the result.
 #include "backends/cuda/kernels/columns.cuh"
 #include "backends/cuda/kernels/kernels.h"
 #include "ops/batch_norm.h"
@@ -58,7 +59,7 @@ Arguments<T> ArgumentsOf(const BatchNormTask& task, int pack) {
           real(task.bias_grad)};
 }
 
-// What a thread knows of one of its channels.
+// The values that a thread keeps for one of its channels.
 template <class W>
 struct Channel {
   __device__ W Affine(W x) const { return fma(x - mean, scale, bias); }
@@ -82,9 +83,9 @@ __device__ void StoreParts(const Arguments<T>& a, const Wide<T> (&first)[kSize],
   StorePart(second, c < a.columns.channels, to + a.columns.channels);
 }
 
-// The sums are of differences from the first line, so that a large mean costs no precision. They go
-// from the end, which the layer before has left in the cache, to the start, where the next pass
-// begins.
+// The sums are of differences from the first line, so that a large mean costs no precision. The
+// kernel reads from the end of x, which the previous layer has left in the cache, to the start,
+// where the next kernel begins.
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
     MomentsKernel(DependentLaunch dependency, Arguments<T> a) {
@@ -148,8 +149,8 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
   });
 }
 
-// With a residual, it also writes that one's gradient, which the last pass then reads in place of
-// dy and y.
+// With a residual, it also writes the residual's gradient, which the last kernel then reads in
+// place of dy and y.
 template <class T, int kSize, bool kResidual>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
     GradientSumsKernel(DependentLaunch dependency, Arguments<T> a) {
@@ -200,12 +201,12 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
   if (a.idle() || c >= a.columns.channels) return;
   Channel<W> channels[kSize];
   LoadChannels(a, c, channels);
-  const W share = a.from_batch ? W{1} / a.real_lines() : 0;
-  W level[kSize];
-  W tilt[kSize];
+  const W inverse_count = a.from_batch ? W{1} / a.real_lines() : 0;
+  W mean_dz[kSize];
+  W x_factor[kSize];
   for (int e = 0; e < kSize; ++e) {
-    level[e] = share * a.bias_grad[c + e];
-    tilt[e] = share * a.weight_grad[c + e] * a.inverse[c + e];
+    mean_dz[e] = inverse_count * a.bias_grad[c + e];
+    x_factor[e] = inverse_count * a.weight_grad[c + e] * a.inverse[c + e];
   }
   const bool masks = a.relu && a.residual_grad == nullptr;
   const T* gradients = a.residual_grad != nullptr ? a.residual_grad : a.dy;
@@ -216,8 +217,8 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
     for (int e = 0; e < kSize; ++e) {
       const W x = Widen(packs[0].at[e]);
       const W dz = !masks || channels[e].Affine(x) > 0 ? Widen(packs[1].at[e]) : 0;
-      const W slope = channels[e].scale * (dz - level[e] - (x - channels[e].mean) * tilt[e]);
-      dx.at[e] = Narrow<T>(i < real_elements ? slope : 0);
+      const W x_grad = channels[e].scale * (dz - mean_dz[e] - (x - channels[e].mean) * x_factor[e]);
+      dx.at[e] = Narrow<T>(i < real_elements ? x_grad : 0);
     }
     dx.StoreWhole(a.dx + i);
   });

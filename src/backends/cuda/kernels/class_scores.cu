@@ -53,7 +53,8 @@ __global__ void __launch_bounds__(1024)
 void ScoreClasses(const CrossEntropyOp& task) {
   const int64_t lines = task.labels->size();
   const bool whole_block = task.rule.classes > 2048;
-  // A block has one slot of each metric, so many lines need large blocks.
+  // Each block has one slot of each metric, which limits the number of blocks. So many lines need
+  // large blocks.
   const unsigned threads = whole_block || lines > kMetricSlots * 4 ? 1024 : 4 * kWarp;
   const int64_t blocks = whole_block ? lines : CeilDiv(lines, threads / kWarp);
   DispatchFloating(task.scores->dtype(), [&]<class T>() {

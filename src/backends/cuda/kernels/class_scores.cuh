@@ -7,7 +7,7 @@
 
 namespace lamina::cuda {
 
-// The threads of one line: a warp, or the whole block.
+// The threads that work on one line (one label's scores): a warp, or the whole block.
 template <bool kWholeBlock>
 struct Team {
   __device__ static int size() { return kWholeBlock ? blockDim.x : kWarp; }
@@ -17,7 +17,7 @@ struct Team {
   __device__ static T All(T value, Combine combine, T identity) {
     return kWholeBlock ? BlockAll(value, combine, identity) : WarpAll(value, combine);
   }
-  // Calls `work(c)` for this member's classes.
+  // Calls `work(c)` for each class that this thread handles.
   template <class Work>
   __device__ static void ForEach(int64_t classes, const Work& work) {
 #pragma unroll(kWholeBlock ? 4 : 1)
@@ -26,7 +26,8 @@ struct Team {
   }
 };
 
-// Of the labels that count: their weight, and their number. Every block finds them for itself.
+// The total weight and the number of the labels that are not ignored. Every block computes them for
+// itself.
 __device__ inline Metric LabelTotals(const ClassLabels& rule, const int32_t* labels,
                                      int64_t lines) {
   if (rule.all_alike()) return {static_cast<double>(lines), static_cast<double>(lines)};
@@ -38,7 +39,7 @@ __device__ inline Metric LabelTotals(const ClassLabels& rule, const int32_t* lab
   return {BlockAll(totals.sum, Plus(), 0.0), BlockAll(totals.count, Plus(), 0.0)};
 }
 
-// What the gradient of a label that counts is multiplied by.
+// The factor on the gradient of a label that is not ignored.
 template <class W>
 __device__ W GradientFactor(const ClassLabels& rule, const Metric& totals) {
   return totals.sum > 0 ? static_cast<W>(rule.scale) / static_cast<W>(totals.sum) : 0;

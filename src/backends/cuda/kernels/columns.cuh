@@ -11,9 +11,10 @@
 
 namespace lamina::cuda {
 
-// Blocks are `tiles` across and `parts` down. A block's rows of threads take lines in turn.
+// The grid is `tiles` blocks across and `parts` blocks down. A block's rows of threads take the
+// lines round-robin.
 struct Columns {
-  // All blocks run at once, so that none is left to run alone at the end.
+  // All blocks are resident at once, so that no last wave leaves most of the card idle.
   static constexpr int kBlocksTogether = 3;
 
   Columns(Device& device, int64_t all_lines, int64_t all_channels, int pack, int64_t most_parts)
@@ -41,16 +42,17 @@ struct Columns {
   int parts;
 };
 
-// Calls `work.operator()<pack>()` with the most elements that one access may take.
+// Calls `work.operator()<pack>()`, where `pack` is the most elements that one vectorised access can
+// take.
 template <class T, class Work>
 void DispatchPack(int64_t channels, const Work& work) {
   constexpr int kSize = Pack<T>::kSize;
   channels % kSize == 0 ? work.template operator()<kSize>() : work.template operator()<1>();
 }
 
-// Calls `work(i, packs)` for each of this thread's lines, where packs[s] is that of from[s] at i,
-// or zeros for a null. Each thread has a ring in shared memory, into which the next lines are on
-// their way.
+// Calls `work(i, packs)` for each of this thread's lines, where packs[s] is the pack of from[s] at
+// i, or zeros if from[s] is null. Each thread prefetches its next lines into a ring buffer in
+// shared memory.
 template <int kSize, bool kBackwards = false, class T, int kSources, class Work>
 __device__ void ForLines(const Columns& columns, int64_t lines, const T* const (&from)[kSources],
                          const Work& work) {
@@ -106,15 +108,15 @@ __device__ void StorePart(const W (&sums)[kSize], bool inside, W* to) {
   }
 }
 
-// For the kernel that adds the parts up: a channel is a column of a block.
+// In the kernel that adds up the partial sums, each column of a block's threads takes one channel.
 inline constexpr unsigned kPartColumns = 8;
 inline constexpr unsigned kPartRows = 64;
 inline Grid PartsGrid(int64_t channels) {
   return {CeilDiv(channels, kPartColumns), {kPartColumns, kPartRows}};
 }
 
-// The totals of `count` parts of [kSums, channels], at this thread's channel. Only the block's
-// first row of threads gets them.
+// The totals of `count` partial sums of shape [kSums, channels], at this thread's channel. Only the
+// block's first row of threads gets them.
 template <int kSums, class W>
 __device__ Pack<W, kSums> SumOfParts(const W* parts, int count, int64_t channels) {
   constexpr int kRowsInWarp = kWarp / kPartColumns;
@@ -150,7 +152,7 @@ __global__ void TotalKernel(DependentLaunch dependency, Columns columns, const W
   if (threadIdx.y == 0 && GridThread() < columns.channels) sums[GridThread()] = sum;
 }
 
-// Whether a sum of rows is worth two kernels. The first keeps its parts in the workspace.
+// Whether a sum of rows is worth two kernels. The first keeps its partial sums in the workspace.
 inline constexpr int64_t kMostSumParts = 512;
 inline bool IsTall(int64_t lines, int64_t channels) { return lines > 1024 && channels <= 1 << 16; }
 

@@ -45,21 +45,21 @@ __device__ inline T Narrow(Wide<T> x) {
   }
 }
 
-// The hardware's quick exponential is far more exact than a 16-bit result.
+// The hardware's fast exponential is far more accurate than a 16-bit result.
 template <class T>
 __device__ inline Wide<T> ExpFor(Wide<T> x) {
   if constexpr (sizeof(T) == 2) return __expf(x);
   return std::exp(x);
 }
 
-// The elements of one access: by default the widest, 16 bytes.
+// The elements of one vectorised load or store. The default is the widest, 16 bytes.
 template <class T, int kCount = 16 / sizeof(T)>
 struct alignas(kCount * sizeof(T)) Pack {
   static constexpr int kSize = kCount;
 
   __device__ static Pack Load(const T* from) { return *reinterpret_cast<const Pack*>(from); }
   __device__ void Store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
-  // A copy, in one instruction.
+  // Returns a copy that is loaded in one instruction.
   __device__ Pack Whole() const {
     if constexpr (sizeof(Pack) == sizeof(uint4)) {
       const uint4 words = *reinterpret_cast<const uint4*>(this);
@@ -69,7 +69,7 @@ struct alignas(kCount * sizeof(T)) Pack {
     }
     return *this;
   }
-  // To global memory, in one instruction. nvcc often splits a Store of 16-bit elements into
+  // Stores to global memory in one instruction. nvcc often splits a Store of 16-bit elements into
   // several.
   __device__ void StoreWhole(T* to) const {
     if constexpr (sizeof(Pack) == sizeof(uint4)) {
@@ -88,12 +88,12 @@ struct alignas(kCount * sizeof(T)) Pack {
   T at[kCount];
 };
 
-// How many bytes past a 16-byte boundary.
+// The number of bytes by which an address lies past a 16-byte boundary.
 __host__ __device__ inline int Misalignment(const void* memory) {
   return static_cast<int>(reinterpret_cast<uintptr_t>(memory) % 16);
 }
 
-// Divides numbers below 2^31 by a multiplication.
+// Divides numbers below 2^31 by a fixed divisor, using a multiplication.
 class Divisor {
  public:
   Divisor() = default;
@@ -122,7 +122,7 @@ struct Plus {
   }
 };
 
-// It passes over a NaN, which then spoils the sum of exponentials anyway.
+// It ignores a NaN, which makes the sum of exponentials NaN anyway.
 struct Larger {
   template <class T>
   __device__ T operator()(T a, T b) const {
@@ -168,7 +168,8 @@ __device__ inline T ColumnAll(T value, Combine combine) {
 }
 
 // Calls `use(i, load(i))` for i from `first` to `end`, by `stride`, with several loads in flight.
-// In a loop whose length it does not know, the compiler would wait for each.
+// In a plain loop of unknown length, the compiler would wait for each load before it issued the
+// next.
 template <int kTogether, class Load, class Use>
 __device__ inline void ForLoaded(int first, int end, int stride, const Load& load, const Use& use) {
 #pragma unroll 1

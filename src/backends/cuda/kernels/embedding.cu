@@ -1,7 +1,7 @@
-// A block takes a part of one row of the table, and looks for its id among all. That is more work
-// than scattering, and needs no atomics, whose order would change the bits. Where the table has
-// more rows than there are ids, it is zeroed, and a block takes the row of one id, at its first
-// place.
+// The gradient of an embedding. A block takes a part of one row of the table, and searches all the
+// ids for that row's. This is more work than a scatter, but needs no atomics, whose order would
+// change the result's bits. If the table has more rows than there are ids, it is zeroed first, and
+// each id's row is summed by the block at the id's first occurrence.
 #include "backends/cuda/kernels/common.cuh"
 #include "backends/cuda/kernels/kernels.h"
 #include "ops/embedding.h"

@@ -1,6 +1,7 @@
-// A block takes one band of an image's rows after another. It holds the pixels under the band, and
-// the tensor cores read each patch from those through two tables of offsets: a pixel's plus a
-// tap's. The band's pixels are numbered window by window, so that a maximum runs over neighbours.
+// An implicit GEMM. A block processes bands of an image's rows, one after another. It holds the
+// input pixels under the band in shared memory, and the tensor cores read each patch from there
+// through two tables: an element's offset is its pixel's plus its tap's. The band's pixels are
+// numbered by pooling window, so that a maximum runs over neighbours.
 #include "backends/cuda/kernels/first_convolution.h"
 
 #include "backends/cuda/kernels/columns.cuh"
@@ -11,7 +12,7 @@ namespace lamina::cuda {
 namespace {
 
 constexpr int kWarps = kBlock / kWarp;
-constexpr int kSide = 32;  // Of a warp's sums.
+constexpr int kSide = 32;  // The side of a warp's square of accumulators.
 constexpr int kBlocksTogether = 3;
 constexpr uint8_t kNoArgmax = 255;
 
@@ -61,7 +62,7 @@ struct Bands {
   __host__ __device__ int maps_ld() const { return padded_filters + 8; }
   __host__ __device__ int weights_ld() const { return padded_patch + 4; }
   __host__ __device__ int frame_size() const { return y.frame * frame_row.value(); }
-  // The maps also hold each warp's sums when the gradient ends.
+  // At the end of the backward kernel, the maps' memory also holds each warp's sums.
   __host__ __device__ int weights() const {
     return std::max(pixels * maps_ld(), kWarps * kSide * kSide);
   }
@@ -69,7 +70,8 @@ struct Bands {
   __host__ __device__ int pixel_offsets() const { return biases() + padded_filters; }
   __host__ __device__ int tap_offsets() const { return pixel_offsets() + pixels; }
   __host__ __device__ int frame() const { return tap_offsets() + padded_patch; }
-  // A frame of ones follows, at which the taps past the patch point. The first is the bias's.
+  // A frame of ones follows, to which the taps past the end of the patch point. The first of those
+  // taps gives the bias's gradient.
   int bytes() const { return 4 * (frame() + 2 * frame_size()); }
 
   Grid grid(Device& device) const {
@@ -139,7 +141,7 @@ class Band {
     return maps_ + pixel * b_.maps_ld() + filter;
   }
   __device__ int64_t first_output() const { return first_output_; }
-  __device__ int outputs() const { return outputs_; }  // Pixels, after the maximum.
+  __device__ int outputs() const { return outputs_; }  // Pixels, after max pooling.
 
  private:
   const Bands& b_;
@@ -239,8 +241,8 @@ __device__ void Spread(const Bands& b, const Band& band, Divisor packs, const T*
                });
 }
 
-// Each warp keeps one square of [filters, patch + 1] over a slice of every band's pixels. A block's
-// totals are one of `parts`.
+// Each warp accumulates one square of [filters, patch + 1] over a slice of every band's pixels.
+// Each block writes its totals as one partial sum in `parts`.
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, kBlocksTogether)
     GradientKernel(DependentLaunch dependency, const __grid_constant__ Bands b, Divisor packs,

@@ -1,5 +1,6 @@
-// A convolution of few channels whose source needs no gradient, with the ReLU and the maximum after
-// it. Libraries do it badly, since the sum for each output is so short. It needs Ampere or later.
+// A convolution with few input channels whose source needs no gradient, fused with the ReLU and the
+// max pooling after it. Libraries are slow on it, because the sum for each output is so short. It
+// needs Ampere or later.
 #pragma once
 
 #include "lamina/blob.h"
@@ -10,16 +11,17 @@ namespace lamina::cuda {
 struct FirstConvolution {
   Window window;
   int64_t filters = 0;
-  // The maximum's windows, which lie edge to edge.
+  // The size of the max pooling's windows, which have no overlap and no space between them.
   int64_t pool_height = 1;
   int64_t pool_width = 1;
   bool rectifies = false;
-  bool tf32x3 = false;  // As in WarpSums.
+  bool tf32x3 = false;  // Use 3xTF32; see WarpSums.
 
   int64_t patch() const { return window.channels * window.taps(); }
   int64_t out_height() const { return window.y.out / pool_height; }
   int64_t out_width() const { return window.x.out / pool_width; }
-  // Whether the gradient needs a byte for each output, which says which pixel won, if any.
+  // Whether the backward pass needs a byte for each output, which holds the argmax index or says
+  // that no pixel gets a gradient.
   bool selects() const { return rectifies || pool_height * pool_width > 1; }
 
   // Whether the kernels can do it on this device.

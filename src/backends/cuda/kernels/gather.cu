@@ -9,13 +9,14 @@ namespace {
 struct LabelRows {
   const uint32_t* from;
   uint32_t* to;
-  int64_t words;  // In a row.
+  int64_t words;  // The words in a row.
 };
 
 constexpr int kMovesEach = 8;
 
 // Each row has blockDim.x threads in each of `parts` blocks, and they move kSize elements at a
-// time. No kernel of a step writes the data, so it is read while the last step ends.
+// time. No kernel of a step writes the data set, so it can be read while the previous step is still
+// finishing.
 template <class From, class T, int kSize>
 __global__ void GatherKernel(DependentLaunch dependency, RowOrder order, const StepInfo* step,
                              const From* data, Wide<T> mean, Wide<T> scale, T* batch, int64_t rows,

@@ -8,8 +8,8 @@ namespace lamina::cuda {
 
 inline constexpr KernelSource kCudaKernel{"cuda", DeviceKind::kGpu, 1};
 
-// Copies a few bytes from the host, which may change them at once: they travel as a kernel's
-// argument. cudaMemcpyAsync makes no such promise.
+// Copies a few bytes from the host. They are passed as a kernel argument, so the host may change
+// them as soon as the call returns, which cudaMemcpyAsync does not promise.
 inline constexpr int64_t kMostPosted = 2048;
 void Post(Device& device, void* to, const void* from, int64_t bytes);
 

@@ -1,4 +1,4 @@
-// Launching kernels, and letting them overlap.
+// Kernel launches, with programmatic dependent launch where a kernel asks for it.
 #pragma once
 
 #include <type_traits>
@@ -8,9 +8,10 @@
 namespace lamina::cuda {
 
 // Programmatic dependent launch. From Hopper on, in a captured graph, a kernel whose first
-// parameter is one of these starts while the kernel before it still runs. Every thread calls Await.
-// Until then it may not write, and may read only what that one kernel does not write. None of its
-// pointers may be __restrict__, since the compiler could then move their loads above the wait.
+// parameter has this type starts while the previous kernel is still running. Every thread must call
+// Await. Until then it must not write, and may read only what the previous kernel does not write.
+// None of the kernel's pointers may be __restrict__, since the compiler could then move their loads
+// above the wait.
 struct DependentLaunch {
   __device__ void Await() const {
 #if __CUDA_ARCH__ >= 900

@@ -39,12 +39,12 @@ __global__ void LayerNormGradientKernel(int64_t width, const T* x, const W* weig
   const W mean = statistics[int64_t{2} * blockIdx.x];
   const W inverse = statistics[int64_t{2} * blockIdx.x + 1];
   const auto normal = [&](int64_t i) { return (Widen(x[first + i]) - mean) * inverse; };
-  const auto slope = [&](int64_t i) { return Widen(dy[first + i]) * weight[i]; };
-  const W level = RowMean<W>(width, slope);
-  const W tilt = RowMean<W>(width, [&](int64_t i) { return slope(i) * normal(i); });
+  const auto normal_grad = [&](int64_t i) { return Widen(dy[first + i]) * weight[i]; };
+  const W mean_grad = RowMean<W>(width, normal_grad);
+  const W mean_product = RowMean<W>(width, [&](int64_t i) { return normal_grad(i) * normal(i); });
   for (int64_t i = threadIdx.x; i < width; i += blockDim.x) {
     products[first + i] = Widen(dy[first + i]) * normal(i);
-    dx[first + i] = Narrow<T>(inverse * (slope(i) - level - normal(i) * tilt));
+    dx[first + i] = Narrow<T>(inverse * (normal_grad(i) - mean_grad - normal(i) * mean_product));
   }
 }
 

@@ -1,11 +1,11 @@
-// out[i] = function(i, in[0][i], in[1][i], ...) at the speed of memory.
+// Computes out[i] = function(i, in[0][i], in[1][i], ...) at full memory bandwidth.
 #pragma once
 
 #include "backends/cuda/kernels/common.cuh"
 
 namespace lamina::cuda {
 
-inline constexpr int kMapPacks = 2;  // For each thread, all loaded before any is used.
+inline constexpr int kMapPacks = 2;  // Each thread loads all its packs before it uses any.
 
 template <class T, int kInputs>
 struct MapBlobs {

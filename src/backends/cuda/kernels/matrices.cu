@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
-// For thin matrices, where a warp's scattered reads soon come back to the same cache lines.
+// For skinny matrices, where a warp's scattered reads soon come back to the same cache lines.
 constexpr int kThinEach = 8;
 
 template <class From, class To>

@@ -1,5 +1,6 @@
-// Hopper's barriers that count bytes, and the copies that report to them. On older cards these do
-// nothing, and the host never chooses a path that needs them.
+// Hopper's mbarrier, a barrier that also counts bytes, and the asynchronous copies (TMA, and stores
+// to another block of a cluster) that signal it. On older cards these do nothing, and the host
+// never chooses a path that needs them.
 #pragma once
 
 #include <cuda.h>
@@ -22,9 +23,9 @@
 
 namespace lamina::cuda {
 
-// It lives in shared memory. A phase ends when all who were to announce bytes have, and those bytes
-// have come. One thread calls Init, and the others meet it at some other barrier before they use
-// it.
+// An mbarrier, which must be in shared memory. A phase completes when all the expected threads have
+// called Announce, and the bytes that they announced have arrived. One thread calls Init, and the
+// others must synchronise with it at another barrier before they use this one.
 class MBarrier {
  public:
   __device__ void Init(int announcers) {
@@ -32,7 +33,7 @@ class MBarrier {
                      "r"(announcers)
                      : "memory");
   }
-  // After Init, for the copy engine and the cluster's other blocks.
+  // Call it after Init, to make the barrier visible to TMA and to the cluster's other blocks.
   __device__ static void Publish() {
     LAMINA_ON_HOPPER("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
@@ -43,7 +44,7 @@ class MBarrier {
                      : "memory");
   }
 
-  // For the end of an even phase, or an odd one.
+  // Waits for the end of an even phase (parity 0) or of an odd one (parity 1).
   __device__ void Await(int parity) {
     int done = 1;
     do {
@@ -55,7 +56,8 @@ class MBarrier {
     } while (done == 0);
   }
 
-  // The map's box at (row, column), with zeros for all that is outside the matrix.
+  // Starts a TMA copy of the tensor map's box at (row, column). Elements outside the matrix become
+  // 0.
   __device__ void FetchBox(const CUtensorMap* map, int row, int column, float* to) {
     LAMINA_ON_HOPPER("cp.async.bulk.tensor.2d." LAMINA_TMA_DESTINATION
                      ".global.mbarrier::complete_tx::bytes [%0], [%1, "
@@ -64,7 +66,7 @@ class MBarrier {
                      : "memory");
   }
 
-  // Writes to the same place as `to` in another block of the cluster, and tells that one's barrier.
+  // Writes to the address `to` in another block of the cluster, and signals that block's barrier.
   __device__ void Send(const Pack<float>& four, float* to, unsigned block) {
     LAMINA_ON_HOPPER(
         "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 "

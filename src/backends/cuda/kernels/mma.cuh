@@ -1,17 +1,18 @@
-// Products of fp32 matrices on tensor cores, a warp at a time. They need Ampere or later.
+// Warp-level GEMMs of fp32 matrices on tensor cores. They need Ampere or later.
 #pragma once
 
 #include "backends/cuda/kernels/common.cuh"
 
 namespace lamina::cuda {
 
-// A warp's part of a product: 16 kDown rows and 8 kAcross columns.
+// The accumulators for one warp's part of a GEMM: 16 kDown rows and 8 kAcross columns.
 template <int kDown, int kAcross>
 class WarpSums {
  public:
-  // Adds a(m, k) b(k, n) over [begin, end), in whole eights. The operands are cut to TF32. If
-  // `exact`, what that loses is multiplied too, which is as good as fp32. With `kPairs`, a lane
-  // takes two neighbours of each eight, which suits other pitches.
+  // Adds a(m, k) b(k, n) for k in [begin, end), in steps of eight. The operands are cut to TF32.
+  // With `tf32x3`, the bits that this drops are multiplied too (3xTF32), which is as accurate as
+  // fp32. With `kPairs`, a lane takes two neighbouring k of each eight, which suits other leading
+  // dimensions.
   template <bool kPairs = false, class A, class B>
   __device__ void Add(bool tf32x3, int begin, int end, const A& a, const B& b) {
     if (tf32x3) {
@@ -23,8 +24,9 @@ class WarpSums {
     }
   }
 
-  // Adds a depth of eight, of which each member of a group holds two. a(i, e) is in row
-  // 16 i + Group() + e % 2 * 8, at its depth e / 2; b(j, e) is in column 8 j + Group(), at depth e.
+  // Adds eight values of k from operands that are in registers, where each lane of a group holds
+  // two of the eight. a(i, e) is in row 16 i + Group() + e % 2 * 8, at the lane's k number e / 2.
+  // b(j, e) is in column 8 j + Group(), at the lane's k number e.
   template <bool kTf32x3, class A, class B>
   __device__ void AddHeld(const A& a, const B& b) {
     Fragment<2, kTf32x3> right[kAcross];
@@ -39,7 +41,8 @@ class WarpSums {
 #pragma unroll
       for (int j = 0; j < kAcross; ++j) {
         if constexpr (kTf32x3) {
-          // Tensor cores round their sums towards 0, so the long sum is kept outside them.
+          // Tensor cores round their sums towards 0, so the running total is accumulated outside
+          // them.
           float part[4] = {};
           Mma(left.low, right[j].high, part);
           Mma(left.high, right[j].low, part);
@@ -55,12 +58,12 @@ class WarpSums {
   // The lanes of a warp are eight groups of four.
   __device__ static int Group() { return threadIdx.x % kWarp / 4; }
   __device__ static int Member() { return threadIdx.x % 4; }
-  // Of a lane's four sums in each 16 x 8, those of `Row(e)` and `Column(e)`.
+  // A lane has four accumulators in each 16 x 8 fragment. Number e is at Row(e) and Column(e).
   __device__ static int Row(int e) { return Group() + e / 2 * 8; }
   __device__ static int Column(int e) { return 2 * Member() + e % 2; }
   __device__ float& at(int e) { return sums_[0][0][e]; }
 
-  // Into a matrix in shared memory, whose pitch is even.
+  // Stores the sums in a matrix in shared memory, whose leading dimension must be even.
   __device__ void Store(float* to, int ld) const {
 #pragma unroll
     for (int i = 0; i < kDown; ++i) {
@@ -120,8 +123,8 @@ class WarpSums {
   float sums_[kDown][kAcross][4] = {};
 };
 
-// A block's dynamic shared memory. Whole warps call it, once: the shuffle keeps the compiler from
-// asking the hardware for the address again at each use, which is slow.
+// Returns the block's dynamic shared memory. Call it once, from whole warps. The shuffle keeps the
+// compiler from reading the address from the hardware again at each use, which is slow.
 __device__ inline float* SharedFloats() {
   extern __shared__ __align__(128) float4 dynamic_shared[];
   const auto address = SharedAddress(dynamic_shared);

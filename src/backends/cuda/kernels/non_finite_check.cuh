@@ -1,4 +1,5 @@
-// How an update reports the first step after which something is not finite.
+// The non-finite check, by which an update reports the first step after which something is NaN or
+// infinite.
 #pragma once
 
 #include "backends/cuda/kernels/common.cuh"
@@ -14,7 +15,7 @@ class NonFiniteCheck {
         num_metrics_(task.metrics.size()),
         first_bad_step_(task.first_bad_step.data<int64_t>()) {}
 
-  // By one block. Each thread gets 0, or NaN if one of its share is not finite.
+  // One block calls this. Each thread gets 0, or NaN if a metric that it checked is not finite.
   __device__ double CheckMetrics() const {
     double check = 0;
     for (int64_t i = threadIdx.x; i < num_metrics_; i += blockDim.x) check += metrics_[i] * 0;

@@ -1,6 +1,7 @@
-// A block takes a tile of rows and features through all steps, a thread for each element. The
-// blocks of the same rows are a team, which meets at its counter between two steps; teams never
-// wait for each other. A block's warps divide the depth of its product.
+// A persistent kernel. A block takes a tile of rows and features through all time steps, with a
+// thread for each element. The blocks that have the same rows form a team, which synchronises on a
+// counter between time steps. Teams never wait for each other. Within a block, the GEMM is split
+// along k among the warps.
 #include <cuda/atomic>
 #include <optional>
 
@@ -14,13 +15,13 @@ namespace {
 
 constexpr int kWarps = kBlock / kWarp;
 constexpr int kWide = 32, kNarrow = 16;  // A tile's features.
-constexpr int kChunk = 16;               // Of the depth: four for each member of a group of lanes.
-constexpr int kCounterStride = 32;       // A cache line each.
+constexpr int kChunk = 16;               // Values of k: four for each lane of a group.
+constexpr int kCounterStride = 32;       // Gives each counter its own cache line.
 
-// Of the warps' sums in shared memory, so that they are stored with no bank conflict.
+// The leading dimension of the warps' sums in shared memory, padded to avoid bank conflicts.
 __host__ __device__ constexpr int LdOfSums(int height) { return height + 4; }
 
-// A block's product is [height, depth] times [depth, rows].
+// A block's GEMM is [height, depth] times [depth, rows].
 constexpr int64_t SharedBytes(int height, int64_t depth, int rows, int64_t element_bytes) {
   return kWarps * rows * LdOfSums(height) * int64_t{sizeof(float)} +
          height * RoundUp(depth, kChunk) * element_bytes;
@@ -28,19 +29,19 @@ constexpr int64_t SharedBytes(int height, int64_t depth, int rows, int64_t eleme
 
 struct Sizes {
   int rows, steps, width;
-  int team;      // Its blocks.
-  bool aligned;  // Every vector can be read in fours.
+  int team;      // The number of blocks in a team.
+  bool aligned;  // Every vector can be read four elements at a time.
   bool tf32x3;
 };
 
-// A block's product with W_hh, for a plain::CellStep or its gradient.
+// A block's GEMM with W_hh, for a plain::CellStep or its gradient.
 template <class Form, int kFeatures>
 class Tile {
  public:
   using T = typename Form::Element;
   static constexpr int kRows = kBlock / kFeatures;
   static constexpr int kHeight = Form::kSums * kFeatures;
-  static constexpr int kVectors = Form::kBackward ? Form::kGates : 1;  // In the depth.
+  static constexpr int kVectors = Form::kBackward ? Form::kGates : 1;  // Along k.
 
   __device__ explicit Tile(const Sizes& sizes)
       : sizes_(sizes),
@@ -54,7 +55,8 @@ class Tile {
   __device__ int row() const { return top_ + threadIdx.x / kFeatures; }
   __device__ int feature() const { return left_ + threadIdx.x % kFeatures; }
 
-  // Each lane keeps just the weights that it multiplies, so nobody waits for this.
+  // Loads the weights into shared memory. Each lane stores only the weights that it will multiply,
+  // so no barrier is needed.
   __device__ void Keep(const T* weight) {
     const auto chunk = [](int i) { return Warp() + i / kStrips * kWarps; };
     ForLoaded<12>(
@@ -132,7 +134,8 @@ class Tile {
     return four;
   }
 
-  // From row m of the block's product: forward a row of W_hh, and backward a column.
+  // Loads from row m of the GEMM's left operand: a row of W_hh in the forward pass, and a column in
+  // the backward pass.
   __device__ Four Weights(const T* weight, int m, int k) const {
     const int width = sizes_.width;
     const int feature = left_ + m % kFeatures;
@@ -147,12 +150,12 @@ class Tile {
   Four* weights_;
 };
 
-// How many steps the blocks of a team have done, added up.
+// A team's counter: the total number of time steps that its blocks have finished.
 class Progress {
  public:
   __device__ explicit Progress(int32_t& counter) : counter_(counter) {}
 
-  // The whole block calls both.
+  // All threads of the block must call both of these.
   __device__ void Await(int count) {
     while (threadIdx.x == 0 && counter_.load(::cuda::memory_order_acquire) < count) {
     }
@@ -200,7 +203,8 @@ struct Tiling {
   Grid grid;
 };
 
-// A wide tile reads less in each step, and a narrow one keeps half the weights.
+// A wide tile reads less in each time step, and a narrow one needs shared memory for only half as
+// many weights.
 std::optional<Tiling> TilingOf(const Recurrence& task, const GpuSpec& card) {
   const int gates = GatesOf(task.cell);
   const int64_t element = SizeOf(task.dtype);
@@ -249,7 +253,8 @@ void RunSteps(const Recurrence& task, const CellBlobs& blobs, const Blob& weight
 }  // namespace
 
 bool Recurrence::Fits(Device& device) const {
-  // Beyond this, cuBLASLt's 16-bit products win, though they take a launch for each step.
+  // Beyond this, cuBLASLt's 16-bit GEMMs are faster, although they take a launch for each time
+  // step.
   constexpr int64_t kMostGatesIn16Bits = 1536;
   if (!IsFullPrecision(dtype) && GatesOf(cell) * hidden > kMostGatesIn16Bits) return false;
   const GpuSpec& card = SpecOf(device);

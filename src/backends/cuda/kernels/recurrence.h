@@ -11,9 +11,9 @@ struct Recurrence {
   int64_t rows = 0;
   int64_t hidden = 0;
   DType dtype = DType::kFloat32;
-  bool tf32x3 = false;  // As in WarpSums.
+  bool tf32x3 = false;  // Use 3xTF32; see WarpSums.
 
-  // Whether the kernels can do it on this device, and sooner than a product for each step.
+  // Whether the kernels support it on this device, and are faster than a GEMM for each time step.
   bool Fits(Device& device) const;
   BlobSpec ScratchSpec() const;
 

@@ -1,5 +1,5 @@
-// A reduction with many terms for each output. A block combines a part of one output's terms, and a
-// second kernel the parts, both in a fixed order.
+// A reduction with many terms for each output. Each block reduces a part of one output's terms, and
+// a second kernel reduces the partial results. Both work in a fixed order.
 #include "backends/cuda/kernels/common.cuh"
 #include "ops/reduce.h"
 
@@ -31,7 +31,8 @@ __global__ void __launch_bounds__(kWarp)
     y[blockIdx.x] = Narrow<Out>(static_cast<Wide<Out>>(combine.Finish(total, terms)));
 }
 
-// With more outputs than these, the plain kernel's thread for each fills the card.
+// With more outputs than this, the plain kernel, which has a thread for each output, fills the
+// card.
 bool HasManyTerms(const ReduceOp& op) {
   return op.terms.count >= 4 * kWarp && op.outputs.count <= 1 << 17;
 }

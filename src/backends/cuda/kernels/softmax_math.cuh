@@ -36,7 +36,7 @@ struct Accumulator {
   W lost = 0;
 };
 
-// Of a part of a line: its largest x, and the sum of exp(x - that).
+// The softmax statistics of a part of a line: its largest x, and the sum of exp(x - largest).
 template <class W>
 struct Normalizer {
   W most;
@@ -58,10 +58,10 @@ __device__ inline Normalizer<Wide<T>> Normalize(Line& line) {
   W most = -INFINITY;
   line.Each([&](W x, W) { most = fmax(most, x); });
   most = line.All(most, Larger(), W{-INFINITY});
-  // A part that is all -inf adds nothing, where a whole line of it is NaN.
+  // A part that is all -inf adds nothing to the sum, although a whole line of -inf gives NaN.
   const W shift = Line::kSplit && most == -INFINITY ? 0 : most;
   Accumulator<W, Line::kLong> total;
-  // The quick exponential is off only where the term is too small to matter to the sum.
+  // The fast exponential is inaccurate only where the term is too small to matter to the sum.
   using Term = std::conditional_t<Line::kSplit && std::is_same_v<T, float>, Float16, T>;
   line.Each([&](W x, W) { total.Add(ExpFor<Term>(x - shift)); });
   Normalizer<W> own{most, line.All(total.sum, Plus(), W{0})};
@@ -91,7 +91,7 @@ __device__ inline void SoftmaxLine(Line& line, bool log) {
   log ? SoftmaxLineAs<T, kGradient, true>(line) : SoftmaxLineAs<T, kGradient, false>(line);
 }
 
-// Each of these returns false, having done nothing, if the shape is not one that it serves.
+// Each of these returns false, having done nothing, if it does not support the shape.
 template <class T, bool kGradient>
 bool SoftmaxOfShortLines(Device& device, const SoftmaxBlobs<T>& blobs);
 template <class T, bool kGradient>

@@ -25,14 +25,14 @@ __device__ inline Pack<T> Opaque(const Pack<T>& pack) {
   return *reinterpret_cast<const Pack<T>*>(&words);
 }
 
-// Each block writes its part into every block's shared memory, so none reads from one that has
-// ended.
+// Each block writes its partial result into every block's shared memory, so that no block reads
+// from one that has exited.
 template <class W, class Combine>
 __device__ inline W ClusterAll(W value, Combine combine) {
 #if __CUDA_ARCH__ >= 900
   __shared__ W parts[kLargestCluster];
   const auto cluster = cooperative_groups::this_cluster();
-  cluster.barrier_wait();  // For the kernel's opening arrival: all blocks have started.
+  cluster.barrier_wait();  // Pairs with the arrive at the kernel's start: all blocks are running.
   if (threadIdx.x < cluster.num_blocks()) {
     cluster.map_shared_rank(parts, threadIdx.x)[cluster.block_rank()] = value;
   }
@@ -118,7 +118,7 @@ struct HeldRow {
   T loose_b{};
   T* out;
   T* loose_out;
-  int packs;  // From this thread's first to the row's end.
+  int packs;  // The packs from this thread's first to the end of the row.
   int team;
 };
 

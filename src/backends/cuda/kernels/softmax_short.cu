@@ -18,7 +18,7 @@ struct OwnLine {
     }
   }
 
-  // The smallest kMost that fits is the one chosen, so only the last few can be missing.
+  // The smallest kMost that fits the line is chosen, so only the last few elements can be absent.
   __device__ bool Has(int i) const { return i < kMost - 8 || i < length; }
 
   template <class Visit>
@@ -61,7 +61,8 @@ __global__ void __launch_bounds__(kBlock) SideBySideKernel(SoftmaxBlobs<T> blobs
 
 constexpr int kStagedPacks = 5;  // For each thread.
 
-// Few or none do. The block moves whole [length, inner] slabs through shared memory, in packs.
+// For when few lines or none lie side by side. The block stages whole [length, inner] slabs through
+// shared memory, in packs.
 template <class T, bool kGradient, int kMost>
 __global__ void __launch_bounds__(kBlock) StagedKernel(SoftmaxBlobs<T> blobs, int slabs_per_block) {
   constexpr int kSize = Pack<T>::kSize;
@@ -111,7 +112,8 @@ bool Run(Device& device, const SoftmaxBlobs<T>& blobs) {
     if constexpr (kMost < 32) return Run<T, kGradient, kMost + 8>(device, blobs);
     return false;
   }
-  // Rows of a few whole packs do better with the row kernel: here they would share banks.
+  // Rows of a few whole packs are faster in the row kernel, because here they would cause bank
+  // conflicts.
   if (task.inner == 1 && task.length % kSize == 0 && task.length >= 4 * kSize) return false;
   const int64_t slab = task.length * task.inner;
   if (slab > INT32_MAX) return false;

@@ -1,4 +1,5 @@
-// The diagonal is read where it lies. How many threads share one depends on how many there are.
+// Diagonals are read in place. The number of threads that sum one diagonal depends on how many
+// diagonals there are.
 #include <cub/block/block_reduce.cuh>
 #include <cub/warp/warp_reduce.cuh>
 
@@ -8,7 +9,7 @@
 namespace lamina::cuda {
 namespace {
 
-// Integers wrap round, which only unsigned ones may.
+// Integer sums wrap around, which C++ defines only for unsigned types.
 template <class T>
 using Total = std::conditional_t<std::is_integral_v<T>, unsigned long long, Wide<T>>;
 
@@ -77,7 +78,7 @@ void SumDiagonals(Device& device, const TraceTask& task, const T* x, T* y) {
   Launch(SumPartsKernel<T>, device, {outputs}, sums, parts, y);
 }
 
-// A little quicker than a memset in a graph.
+// In a graph, this is a little faster than a memset.
 __global__ void ZeroKernel(uint4* packs, int64_t count) {
   const int64_t first = int64_t{blockIdx.x} * 2 * kBlock + threadIdx.x;
   if (first < count) packs[first] = {};
@@ -145,7 +146,7 @@ void Trace(const TraceOp& op) {
 
 void TraceGradient(const TraceGradientOp& op) {
   constexpr int64_t kSparseBytes =
-      1024;  // Between elements, above which a second pass costs little.
+      1024;  // The distance between elements above which a second pass costs little.
   const int64_t elements = op.task.outputs() * op.task.length;
   const bool dense = op.dx.bytes() <= elements * kSparseBytes && op.dx.size() <= INT32_MAX &&
                      Misalignment(op.dx.raw()) == 0;

@@ -1,4 +1,5 @@
-// One block updates one chunk. One more block watches the metrics.
+// The optimizer's kernel. Each block updates one chunk, and one extra block checks that the metrics
+// are finite.
 #include "backends/cuda/kernels/non_finite_check.cuh"
 #include "ops/loss_scale.h"
 #include "ops/update.h"
@@ -17,14 +18,15 @@ struct Arguments {
   T* values;
   const T* grads;
   uint16_t* half_copy;
-  LossScale* loss_scale;  // If there is one, `rounded` is fp16, and else bf16.
+  LossScale* loss_scale;  // If it is set, the 16-bit weight copy is fp16, and otherwise bf16.
   T* first;
   T* second;
   double* norm_parts;
   NonFiniteCheck non_finite;
 
   __device__ double scale() const { return loss_scale != nullptr ? loss_scale->scale : 1; }
-  // Of the gradients, by a whole block. It is not finite if one of them is not.
+  // The gradients' sum of squares, computed by a whole block. It is not finite if any gradient is
+  // not.
   __device__ double SumOfSquares() const { return BlockAll(norm_parts[threadIdx.x], Plus(), 0.0); }
 };
 

@@ -1,5 +1,5 @@
-// On a GPU, a net's first convolution becomes one layer with the ReLU and the maximum that follow
-// it, in either order. See kernels/first_convolution.h.
+// On a GPU, a net's first convolution becomes one layer with the ReLU and the max pooling that
+// follow it, in either order. See kernels/first_convolution.h.
 #include "backends/cuda/kernels/first_convolution.h"
 
 #include "lamina/job.pb.h"

@@ -1,4 +1,5 @@
-// On a GPU, the steps of a GRU or an LSTM become one kernel each way. See kernels/recurrence.h.
+// On a GPU, all time steps of a GRU or an LSTM run in one kernel forward and one backward. See
+// kernels/recurrence.h.
 #include "layers/neuron/recurrent.h"
 
 #include "backends/cuda/kernels/recurrence.h"
@@ -30,7 +31,8 @@ class OnChipRecurrentLayer : public RecurrentLayer {
 class RecurrenceFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
-    constexpr int64_t kFewestSteps = 4;  // That repay the loading of the weights.
+    // With fewer, loading the weights costs more than it saves.
+    constexpr int64_t kFewestSteps = 4;
     const auto* head = chain.At<RecurrentLayer>(0);
     if (head == nullptr || head->steps() < kFewestSteps) return {};
     const Recurrence task{head->cell(), head->rows(), head->hidden(), chain.dtype,

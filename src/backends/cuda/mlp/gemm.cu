@@ -1,5 +1,6 @@
-// One stage, forward or backward. A small batch has too few tiles to fill the card, so on Hopper
-// the blocks of a cluster each sum a part of a tile, and then each finishes some of its rows.
+// The GEMM of one stage, forward or backward. A small batch has too few tiles to fill the card, so
+// on Hopper it uses split-K: each block of a cluster computes a partial sum of one tile, and then
+// reduces and stores some of the tile's rows.
 #include "backends/cuda/kernels/loop.cuh"
 #include "backends/cuda/mlp/tile.cuh"
 
@@ -7,7 +8,8 @@ namespace lamina::cuda::mlp {
 namespace {
 
 constexpr int kLargestCluster = 8;
-// Panels in flight. The short ring fits the 99 kB that a block may have on consumer cards.
+// The depth of the pipeline, in panels. The short ring fits the 99 kB of shared memory that a block
+// may have on consumer cards.
 constexpr int kLongRing = 5;
 constexpr int kShortRing = 4;
 
@@ -19,14 +21,15 @@ struct Arguments {
   Batch batch;
   Stage stage;
   SourceGradient dx;
-  int width, depth;  // Of the result, and of the sum.
+  int width, depth;  // The GEMM's n and k.
   Divisor tiles_down, splits;
   int split_steps;
-  Divisor rows_each;  // Of a tile, that each of its blocks finishes.
+  Divisor rows_each;  // The rows of a tile that each of its blocks reduces.
 };
 
-// Where a block gets the parts of the rows that it finishes: [parts, rows_each, kSide]. The blocks
-// of a cluster write to each other, and each counts the bytes that arrive, which needs no fence.
+// The shared memory in which a block receives the split-K partial sums of the rows that it reduces:
+// [splits, rows_each, kSide]. The blocks of a cluster write to each other's buffers, and each
+// counts the arriving bytes with an mbarrier, so no fence is needed.
 template <int kSide>
 class SplitKBuffer {
  public:
@@ -42,7 +45,7 @@ class SplitKBuffer {
     LAMINA_ON_HOPPER("barrier.cluster.arrive.relaxed;" ::: "memory");
   }
 
-  // Before Exchange: all of the cluster's blocks must be ready.
+  // Waits until all of the cluster's blocks are ready. Call it before Exchange.
   __device__ void AwaitCluster() const {
     if (!clustered()) return;
     LAMINA_ON_HOPPER("barrier.cluster.wait;" ::: "memory");
@@ -124,7 +127,8 @@ __global__ void __launch_bounds__(kBlock, 2)
       stage.dz[row * stage.dz_ld() + column] = derivative;
     }
   } else {
-    // Slopes are read a few ahead, the first ones during the exchange.
+    // The activation derivatives are loaded a few iterations ahead, the first ones during the
+    // exchange.
     constexpr int kAhead = 4;
     const int stride = kRowsAtOnce * a.dx.ld;
     float* to = a.dx.to + row * a.dx.ld + column;
@@ -143,9 +147,10 @@ __global__ void __launch_bounds__(kBlock, 2)
   }
 }
 
-// The most blocks for each tile with which all clusters run at once, `together` blocks to a
-// multiprocessor. A cluster lies in one group of those. Cards of one model differ in their groups,
-// and must give the same bits, so this counts only what all of them have.
+// The largest split-K factor with which all clusters run at once, at `together` blocks for each
+// multiprocessor. A cluster must lie within one group of multiprocessors (a GPC). Cards of the same
+// model differ in the sizes of their groups, but must give the same bits, so this counts only what
+// all of them have.
 int SplitsFor(const GpuSpec& card, int64_t tiles, int depth, int together) {
   constexpr int kLeastDepth = 128;
   constexpr int kLargestGroup = 18;
@@ -173,7 +178,8 @@ void LaunchGemm(const Batch& batch, const Stage& stage, SourceGradient dx) {
   const GpuSpec& card = SpecOf(*batch.device);
   const int width = kForward ? stage.out : stage.in;
   const int depth = kForward ? stage.in : stage.out;
-  // Large tiles read less, and small ones wait less. Only split-K lets large ones fill the card.
+  // Large tiles read less memory, and small ones have lower latency. Large ones fill the card only
+  // with split-K.
   const bool large = int64_t{batch.rows} * width * depth > 1 << 26;
   DispatchSide(large && batch.rows > 32 && card.largest_cluster > 1, [&]<int kSide>() {
     const int64_t down = CeilDiv(batch.rows, kSide);
@@ -211,8 +217,8 @@ void Multiply(const Batch& batch, const Stage& stage, SourceGradient dx) {
 
 }  // namespace
 
-// The kernel for the gradients needs less shared memory than these, and the head takes what there
-// is.
+// The weight gradient kernel needs less shared memory than these, and the fused head adapts to what
+// there is.
 bool RunsOn(const GpuSpec& card) {
   return card.has_ampere_kernels() && HasRoomForRing<kShortRing>(card);
 }

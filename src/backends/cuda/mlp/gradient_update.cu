@@ -1,5 +1,6 @@
-// The gradients of all of a chain's params in one kernel, a tile for each block, with the update
-// applied as they leave the tensor cores. One more block watches the metrics.
+// The fused weight gradient and update. One kernel computes the gradients of all of a chain's
+// params, a tile in each block, and applies the optimizer's update without storing them. One extra
+// block checks that the metrics are finite.
 #include "backends/cuda/kernels/non_finite_check.cuh"
 #include "backends/cuda/mlp/tile.cuh"
 
@@ -12,7 +13,7 @@ constexpr int kMostJobs = 2 * kMostStages;
 template <int kSide>
 using ShortTile = Tile<kSide, 3>;
 
-// A weight's gradient is dz' x, and a bias's is one row: the sum of dz's.
+// A weight's gradient is dz' x. A bias's gradient is one row, the sum of the rows of dz.
 struct Factors {
   Operand dz, x;
 };
@@ -30,13 +31,13 @@ struct Arguments {
   Factors factors[kMostStages];
   Batch batch;
   Job jobs[kMostJobs];
-  unsigned first_blocks[kMostJobs + 1];  // Past the jobs, the number of tiles.
+  unsigned first_blocks[kMostJobs + 1];  // After the last job, the total number of tiles.
   UpdateRule rule;
-  float *values, *first, *second;  // The flat buffers.
+  float *values, *first, *second;  // The flat params and optimizer state.
   NonFiniteCheck non_finite;
 };
 
-// Up to four numbers of a row of a param.
+// Up to four neighbouring elements in a row of a param.
 struct Run {
   __device__ Four Load(const float* from) const {
     Four four{};
@@ -102,8 +103,8 @@ __global__ void __launch_bounds__(kBlock, 3)
   const bool updates = job.target.gradient == nullptr;
   const int64_t offset = job.target.chunk.offset;
   float* const state[] = {a.values + offset, a.first + offset, a.second + offset};
-  // The state would not fit in registers beside the sums. A small tile's waits in shared memory,
-  // and a large one's in the cache.
+  // The weights and the optimizer state would not fit in registers beside the accumulators. A small
+  // tile prefetches them into shared memory, and a large one into the L2 cache.
   constexpr bool kHolds = T::kFours == 1;
   __shared__ Four held[kHolds ? 1 + kStates : 1][kHolds ? kBlock : 1];
 #pragma unroll
@@ -127,7 +128,7 @@ __global__ void __launch_bounds__(kBlock, 3)
         dz, x, top, left, 0, T::Steps(a.batch.rows), kSide == 32 && a.batch.tf32x3,
         [&] { dependency.Await(); }, [] {});
   }
-  Four own[T::kFours][3] = {};  // The weights, and their histories.
+  Four own[T::kFours][3] = {};  // The weights and their optimizer state.
 #pragma unroll
   for (int i = 0; i < T::kFours && updates; ++i) {
     for (int s = 0; s <= kStates; ++s)
@@ -198,7 +199,7 @@ void GradientsAndUpdate(const Batch& batch, std::span<const Stage> stages,
                         std::span<const Target> targets, const UpdateTask* update) {
   int64_t small_tiles = 0;
   for (const Stage& stage : stages) small_tiles += CeilDiv(stage.in, 32) * CeilDiv(stage.out, 32);
-  // An exact product leaves no registers for a large tile.
+  // 3xTF32 leaves too few registers for a large tile.
   DispatchSide(!batch.tf32x3 && small_tiles > 6 * SpecOf(*batch.device).multiprocessors,
                [&]<int kSide>() { LaunchGradientUpdate<kSide>(batch, stages, targets, update); });
 }

@@ -1,5 +1,6 @@
-// The last stages and the loss, forward and backward, for a few rows in each block. The weights are
-// the left operand of the tensor cores, and the rows are the eight columns of the right one.
+// The fused head and loss: the last stages and the loss, forward and backward, in one kernel. Each
+// block takes a few rows of the batch. The weights are the left operand of the tensor cores, and
+// the batch's rows are the eight columns of the right one.
 #include "backends/cuda/kernels/class_scores.cuh"
 #include "backends/cuda/mlp/stage.cuh"
 
@@ -10,15 +11,16 @@ constexpr int kWarps = 16;
 constexpr int kThreads = kWarps * kWarp;
 using Sums = WarpSums<1, 1>;
 
-// A matrix in shared memory. Its width is padded with zeros to the tensor cores' 16, and its pitch
-// so that a warp's reads meet in no bank.
+// A matrix in shared memory. Its width is padded with zeros to a multiple of 16 for the tensor
+// cores, and its leading dimension is padded to avoid bank conflicts.
 struct Held {
   __host__ __device__ int ld() const { return width + 4; }
 
   int offset, width;
 };
 
-// How the warps share a product. Where the result is narrow, several take a slice of each sum.
+// How a GEMM is split among the warps. If the result is narrow, several warps each take a slice of
+// k.
 struct SplitK {
   SplitK() = default;
   SplitK(int width, int depth) {
@@ -33,7 +35,8 @@ struct SplitK {
   int slice_depth = 0;
 };
 
-// A stage's place in shared memory. Its slopes become its dz.
+// Where a stage's matrices lie in shared memory. The backward pass overwrites its activation
+// derivatives with dz.
 struct Place {
   Held x, x_derivatives, weight, bias, y, derivatives;
   SplitK forward, backward;
@@ -61,7 +64,7 @@ struct Layout {
   }
 
   int count;
-  int64_t floats = 4 * kThreads;  // The slices' sums come first.
+  int64_t floats = 4 * kThreads;  // The split-K partial sums come first.
   Place places[kMostStages]{};
 };
 
@@ -80,7 +83,7 @@ __device__ __noinline__ Output OutputApart(const Stage& stage, const StepInfo& s
   return OutputOf(stage, step, index, z);
 }
 
-// One block's work, with all its threads.
+// The work of one block. All its threads call these methods.
 class Rows {
  public:
   __device__ explicit Rows(const Arguments& a)
@@ -182,7 +185,7 @@ class Rows {
     __syncthreads();
   }
 
-  // Adds those of the next warps, to `count` in all.
+  // Adds the split-K partial sums of the following warps, `count` slices in all.
   __device__ void AddSlices(Sums& sums, int count) const {
     float4* own = reinterpret_cast<float4*>(shared_) + threadIdx.x;
     *own = {sums.at(0), sums.at(1), sums.at(2), sums.at(3)};
@@ -199,8 +202,8 @@ class Rows {
   int top_, rows_;
 };
 
-// Each row has a warp for its loss and another for its accuracy. What they need from memory is read
-// long before.
+// Each row has one warp for its loss and another for its accuracy. They load what they need from
+// global memory early, to hide the latency.
 class LossAndAccuracy {
  public:
   __device__ LossAndAccuracy(const Arguments& a, const Rows& rows, int64_t real_rows)
@@ -213,7 +216,7 @@ class LossAndAccuracy {
     real_ = real;
   }
 
-  // The loss follows a bare inner product, so its gradient is the last dz.
+  // The loss follows an inner product with no activation, so its gradient is the last stage's dz.
   __device__ void Score(const Stage& last, const Place& place) const {
     __shared__ float results[2][kHeadRows];
     const bool counts = real_ && a_.rule.Counts(label_);

@@ -1,5 +1,6 @@
-// The kernels of a chain of inner products in training, in fp32, on batches so small that a step is
-// bound by latency or by reading the weights. Pointers are the device's.
+// The fused kernels that train an MLP (a chain of inner products) in fp32. They are for batches so
+// small that a step is bound by latency or by reading the weights. All pointers are to device
+// memory.
 #pragma once
 
 #include <span>
@@ -12,16 +13,18 @@
 
 namespace lamina::cuda::mlp {
 
-// So that their description fits a kernel's 4 kB of arguments.
+// The description of all stages must fit in a kernel's 4 kB of arguments.
 inline constexpr int kMostStages = 7;
-inline constexpr int kHeadRows = 8;  // For each block, which has a slot of each metric.
+// The rows of each block of the fused head and loss. Each block has its own slot of each metric.
+inline constexpr int kHeadRows = 8;
 inline constexpr int kMostRows = kHeadRows * kMetricSlots;
 
 // Where a stage's backward pass puts dz W.
 struct SourceGradient {
-  float* to = nullptr;  // Null if it is not wanted.
+  float* to = nullptr;  // Null if the gradient is not wanted.
   int ld = 0;
-  bool multiplies = false;  // What is there already: the slopes of the stage before.
+  // Multiply by what `to` holds: the previous stage's activation derivatives.
+  bool multiplies = false;
 };
 
 // y = dropout(f(x W' + b)), where W is [out, in].
@@ -32,16 +35,17 @@ struct Stage {
   float drop_ratio = 0;
   float kept_scale = 1;
   Random random{0};
-  int64_t row_size = 0;  // Of y, in a row of the batch.
+  int64_t row_size = 0;  // The elements of y in one row of the batch.
 
   const float* x = nullptr;
   float* weight = nullptr;
   float* bias = nullptr;  // May be null.
   float* y = nullptr;
-  // The forward pass leaves dy/dz here, and the backward pass multiplies it into the gradient of z.
+  // The forward pass stores the activation derivative dy/dz here, and the backward pass multiplies
+  // that by the gradient of y, which gives the gradient of z.
   float* dz = nullptr;
 
-  // So that its rows are aligned.
+  // The leading dimension of dz, padded so that its rows are aligned.
   LAMINA_HOST_DEVICE int dz_ld() const { return (out + 3) & ~3; }
   LAMINA_HOST_DEVICE SourceGradient derivatives() const { return {dz, dz_ld(), true}; }
 };
@@ -50,7 +54,7 @@ struct Stage {
 struct Batch {
   Device* device;
   int rows;
-  bool tf32x3;  // As in WarpSums.
+  bool tf32x3;  // Use 3xTF32; see WarpSums.
   const StepRecord* step;
 };
 
@@ -59,23 +63,24 @@ bool RunsOn(const GpuSpec& card);
 
 void Forward(const Batch& batch, const Stage& stage);
 void Backward(const Batch& batch, const Stage& stage, SourceGradient dx);
-// Multiplies the last stage's slopes by the gradient of its output.
+// Multiplies the last stage's activation derivatives by the gradient of its output.
 void StartBackward(const Batch& batch, const Stage& stage, const float* dy);
 
-// Rows do not depend on each other, so a block that holds the weights of the last stages takes a
-// few rows through them, through the loss, and back. This is how many of those it can hold.
+// The fused head and loss. Rows do not depend on each other, so a block that holds the weights of
+// the last stages (the head) in shared memory can take a few rows forward through them, through the
+// loss, and back. HeadLength returns how many stages fit.
 int HeadLength(Device& device, std::span<const Stage> stages);
 void RunHeadAndLoss(const Batch& batch, std::span<const Stage> stages, const CrossEntropyOp& loss,
                     SourceGradient dx);
 
-// What becomes of a param's gradient.
+// Where a param's gradient goes.
 struct Target {
   float* gradient = nullptr;  // If it is null, the param is updated.
   UpdateChunk chunk{};
 };
 
-// The gradients of all params, which have a target each, in order. `update` is null if no param is
-// updated.
+// The fused weight gradient and update. `targets` has an entry for each param, in order. `update`
+// is null if no param is updated.
 void GradientsAndUpdate(const Batch& batch, std::span<const Stage> stages,
                         std::span<const Target> targets, const UpdateTask* update);
 

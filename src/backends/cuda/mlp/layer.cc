@@ -15,14 +15,14 @@
 namespace lamina::cuda::mlp {
 namespace {
 
-// What the rule finds in a chain.
+// What MlpFusion has matched in a chain.
 struct Design {
   int rows = 0;
   std::vector<Stage> stages{};
   std::vector<bool> has_bias{};
   std::optional<ClassScores> loss{};
-  int head = 0;    // The stages that run with the loss.
-  Shape output{};  // Of the last layer that it replaces.
+  int head = 0;    // The number of stages in the fused head and loss.
+  Shape output{};  // The shape of the last replaced layer's output.
 };
 
 class MlpLayer : public Layer, public FusedUpdateLayer {
@@ -84,7 +84,7 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
   }
 
  private:
-  // The stages that have kernels of their own.
+  // The number of stages before the head, each of which has its own kernels.
   int body() const { return static_cast<int>(design_.stages.size()) - design_.head; }
   bool IsOutput(const Stage& stage) const {
     return !design_.loss && &stage == &design_.stages.back();
@@ -132,7 +132,7 @@ class MlpFusion : public Fusion {
   }
 
  private:
-  // Beyond this, the arithmetic is what counts, and cuBLASLt's is faster.
+  // A larger GEMM is bound by arithmetic, and there cuBLASLt is faster.
   static bool IsSmall(const GemmShape& gemm) {
     constexpr int64_t kFewRows = 128;
     constexpr int64_t kMostWidth = 1 << 20;
@@ -167,7 +167,8 @@ class MlpFusion : public Fusion {
     return next - first;
   }
 
-  // Ranks and passes weigh a loss's gradient before it goes on, so there it stays a layer.
+  // With several ranks or micro-batches, a loss's gradient is weighted before it is propagated, so
+  // the loss then stays a separate layer.
   static bool AddLoss(const Chain& chain, int position, Design& design) {
     const auto* loss = chain.At<SoftmaxLossLayer>(position);
     if (loss == nullptr || chain.At<InnerProductLayer>(position - 1) == nullptr) return false;

@@ -9,8 +9,8 @@
 namespace lamina::cuda::mlp {
 
 Operand InBoxes(Device& device, const Matrix& matrix, int box_rows, int box_columns) {
-  // The runtime has loaded the driver, and its own way to ask for a function differs between
-  // versions.
+  // The CUDA runtime has already loaded the driver. The runtime's own call for looking up a driver
+  // function differs between versions, so it is not used.
   static const auto encode = reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(
       dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuTensorMapEncodeTiled"));
   Operand operand{.map = {}, .matrix = matrix, .mapped = false};

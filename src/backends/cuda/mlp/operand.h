@@ -6,14 +6,14 @@
 
 namespace lamina::cuda::mlp {
 
-// A row-major matrix, of which all outside [rows, columns] counts as 0.
+// A row-major matrix. Elements outside [rows, columns] read as 0.
 struct Matrix {
   const float* data;
   int ld, rows, columns;
 };
 
-// A matrix that is read in boxes. Hopper's copy engine fetches them if its rows are aligned, which
-// is quicker than threads are.
+// A matrix that is read in rectangular boxes. On Hopper, TMA copies them if the rows are aligned,
+// which is faster than loading them with threads.
 struct Operand {
   CUtensorMap map;
   Matrix matrix;

@@ -13,12 +13,12 @@ namespace lamina::cuda::mlp {
 
 using Four = Pack<float, 4>;
 
-// Whether its rows can be read in fours.
+// Whether its rows can be read four elements at a time.
 __device__ inline bool IsAligned(const Matrix& m) {
   return (m.ld | m.columns) % 4 == 0 && Misalignment(m.data) == 0;
 }
 
-// Starts to copy kCount numbers to shared memory, or else zeros.
+// Starts an asynchronous copy of kCount floats to shared memory, or of zeros unless `exists`.
 template <int kCount>
 __device__ __forceinline__ void FetchOrZero([[maybe_unused]] float* to,
                                             [[maybe_unused]] const float* from,
@@ -76,7 +76,7 @@ __device__ __forceinline__ Output Activated(const Activation& f, float z) {
   return {NAN, NAN};
 }
 
-// Element `index` of y, and its slope.
+// Element `index` of y, and its activation derivative.
 __device__ __forceinline__ Output OutputOf(const Stage& stage, const StepInfo& step, int index,
                                            float z) {
   const auto [y, derivative] = Activated(stage.activation, z);

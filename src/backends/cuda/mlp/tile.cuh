@@ -1,5 +1,5 @@
-// One square tile of a matrix product, by a block of eight warps. So few warps cannot hide each
-// other's instructions, so the loop has as few as it can.
+// One square tile of a GEMM, computed by a block of eight warps. So few warps cannot hide each
+// other's latency, so the main loop has as few instructions as possible.
 #pragma once
 
 #include "backends/cuda/kernels/mbarrier.cuh"
@@ -7,21 +7,21 @@
 
 namespace lamina::cuda::mlp {
 
-// How an operand lies in memory: each of its rows runs along the sum, or across it.
+// How an operand lies in memory: its rows run either along k, or across it.
 enum class Lies { kAlong, kAcross };
 
-// The operands come in panels, through a ring in shared memory. Each warp has 32 x 32 sums and,
-// where that is more warps than the tile needs, a slice of each panel's depth.
+// The operands are loaded in panels, through a ring buffer in shared memory. Each warp has 32 x 32
+// accumulators. If there are more warps than the tile needs, they also split each panel along k.
 template <int kSide, int kRing>
 class Tile {
  public:
-  static constexpr int kFours = kSide * kSide / 4 / kBlock;  // That each thread has of the result.
+  static constexpr int kFours = kSide * kSide / 4 / kBlock;  // Each thread's packs of four results.
   static constexpr int kDepth = 2048 / kSide;
 
   __host__ __device__ static int Steps(int depth) { return (depth + kDepth - 1) / kDepth; }
-  // The shared memory that so many need.
+  // The shared memory, in floats, that this many steps need.
   static constexpr int Floats(int steps) { return kStepFloats * std::clamp(steps, 2, kRing); }
-  // The place in the tile of a thread's four number i.
+  // The position in the tile of this thread's pack number i.
   __device__ static int Row(int i) { return i * kRowsAtOnce + threadIdx.x / (kSide / 4); }
   __device__ static int Column() { return threadIdx.x % (kSide / 4) * 4; }
   static constexpr int kRowsAtOnce = 4 * kBlock / kSide;
@@ -33,8 +33,8 @@ class Tile {
 
   __device__ explicit Tile(float* shared) : shared_(shared) {}
 
-  // The tile at (top, left), summed over `steps` panels from `begin` on. It calls `before_b` and
-  // fetches b's first panels, then calls `before_a`, and only then reads a.
+  // Computes the tile at (top, left), summed over `steps` panels from `begin` on. It calls
+  // `before_b` and fetches b's first panels, then calls `before_a`, and only then reads a.
   template <Lies kA, Lies kB, class BeforeB, class BeforeA>
   __device__ void Multiply(const Operand& a, const Operand& b, int top, int left, int begin,
                            int steps, bool tf32x3, const BeforeB& before_b,
@@ -94,7 +94,7 @@ class Tile {
     __syncthreads();
   }
 
-  // After Multiply.
+  // This thread's pack number i of the result. Call it after Multiply.
   __device__ Four Sum(int i) const {
     const float* first = shared_ + Row(i) * kSumsLd + Column();
     Four sum = Four::Load(first);
@@ -114,7 +114,7 @@ class Tile {
   static constexpr int kPanelFloats = kDepth * kSumsLd;
   static constexpr int kStepFloats = 2 * kPanelFloats;
 
-  // One operand's. Their rows are padded so that a warp's reads meet in no bank.
+  // The panels of one operand. Their rows are padded to avoid bank conflicts.
   template <Lies kLies>
   struct Panels {
     static constexpr bool kAlong = kLies == Lies::kAlong;
