@@ -11,8 +11,8 @@ namespace lamina::mpi {
 
 inline std::mutex call_mutex;
 
-// Calls a function of MPI's, and checks its status. Two threads take turns here, so once the
-// watchdog runs, the function must be one that does not block.
+// Calls an MPI function and checks its status. Two threads share a lock here, so once the watchdog
+// runs, the function must not block.
 template <class Function, class... Args>
 void Call(Function function, Args... args) {
   const std::lock_guard lock(call_mutex);

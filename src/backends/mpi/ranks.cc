@@ -1,5 +1,5 @@
-// Ranks through MPI, and the CPU's AllReducer. Every collective is a non-blocking one, for the
-// watchdog's sake.
+// Ranks through MPI, and the CPU's AllReducer. Every collective is a non-blocking one, so that the
+// watchdog can interrupt the wait.
 #include "runtime/ranks.h"
 
 #include <dlfcn.h>
@@ -19,7 +19,7 @@
 namespace lamina::mpi {
 namespace {
 
-// MPI counts in ints.
+// Splits a blob into pieces, because MPI's counts are ints.
 void ForPieces(const Blob& blob, const std::function<void(const Blob&)>& work) {
   constexpr int64_t kMost = 1 << 26;
   const Blob flat = blob.Reshaped({blob.size()});
@@ -34,7 +34,7 @@ void ExposeLibrary() {
     dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
 }
 
-// A collective under way, with the memory that it works on.
+// A collective in progress, with the memory that it works on.
 struct Pending {
   std::vector<Blob> memory;
   MPI_Request request = MPI_REQUEST_NULL;
@@ -92,8 +92,8 @@ class MpiRanks : public Ranks {
     return *value.data<double>();
   }
 
-  // MPI only recommends that all ranks get the same bits, and what a run does next depends on
-  // these.
+  // MPI recommends, but does not guarantee, that all ranks get the same bits from an all-reduce. A
+  // run's next decisions depend on these values, so they must agree.
   void AllReduce(const Blob& blob) override {
     Reduce(blob);
     Broadcast(blob);
@@ -175,7 +175,7 @@ class MpiAllReducer : public AllReducer {
       pending_.push_back(MpiRanks::StartReducing(piece, MPI_SUM, CopyToSend(piece)));
     });
   }
-  // MPI works only while it is being called.
+  // MPI makes progress only while it is being called.
   void Nudge() override {
     while (!pending_.empty() && IsDone(pending_.front().request)) pending_.pop_front();
   }
@@ -185,8 +185,9 @@ class MpiAllReducer : public AllReducer {
   void AllReduce(const Blob& blob) override { ranks_->Reduce(blob); }
 
  private:
-  // In place, Open MPI sends whole buckets up a tree and down again. From a copy, and with four
-  // ranks or more, each adds up a part. Forcing that algorithm gives wrong sums in 4.1.1.
+  // For an all-reduce in place, Open MPI sends whole buckets up a tree and down again. From a
+  // separate send buffer, and with four ranks or more, each rank reduces a part. Forcing that
+  // algorithm gives wrong sums in Open MPI 4.1.1.
   Blob CopyToSend(const Blob& piece) {
     if (ranks_->size() < 4) return {};
     Blob& copy = copies_[piece.raw()];

@@ -1,5 +1,5 @@
-// When a run fails, each rank tells all others how it stands. From that they all work out the same
-// message, which the first of those that answered prints.
+// When a run fails, each rank sends its state to all the others. From those states they all work
+// out the same error message, and the first of the ranks that answered prints it.
 #pragma once
 
 #include <mpi.h>
@@ -18,7 +18,7 @@ class RollCall {
  public:
   enum class State : int {
     kFailed,    // By a fault of its own.
-    kTimedOut,  // The others kept it waiting.
+    kTimedOut,  // It timed out while it waited for the others.
     kWaiting,   // It learned of the failure while it waited for them.
     kBusy,      // It learned of it, and did not come back from its work.
     kGone,      // It has printed the message.
@@ -33,9 +33,9 @@ class RollCall {
   RollCall(const RollCall&) = delete;
   RollCall& operator=(const RollCall&) = delete;
 
-  // Only a rank's first answer counts, and kGone.
+  // Only a rank's first answer counts, except that kGone always does.
   void Answer(State state, const std::string& message = "", int status = 1);
-  // Takes in the answers that have come, and moves this rank's own along.
+  // Receives the answers that have arrived, and makes progress on sending this rank's own.
   void Listen();
   void Close();
 

@@ -16,13 +16,14 @@ namespace {
 using State = RollCall::State;
 
 constexpr std::chrono::milliseconds kTick(20);
-// In seconds after news of a failure. A rank first gets a moment to meet the same fault itself, and
-// then longer to come back from its step.
+// Seconds after the news of a failure. A rank first gets a moment in which to hit the same fault
+// itself, and then a longer time in which to return from its step.
 constexpr double kMoment = 0.2;
 constexpr double kGrace = 2;
 constexpr double kRollCall = 2 * kGrace;
 
-// Leaves out long gaps, so that a job that was suspended as a whole goes on afterwards.
+// A clock that leaves out long pauses, so that a job that was suspended as a whole does not time
+// out when it continues.
 class RunningTime {
  public:
   double Lap() { return std::min(std::exchange(lap_, {}).seconds(), 1.0); }
@@ -49,7 +50,7 @@ void Watchdog::Await(MPI_Request& request, double timeouts) {
       roll_call_.Answer(late ? State::kTimedOut : State::kWaiting);
       FailRun("another rank has failed");
     }
-    // Ranks may outnumber the cores.
+    // Yields the core, since there may be more ranks than cores.
     seconds < kSecondsToSpin ? std::this_thread::yield()
                              : std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
@@ -76,7 +77,7 @@ void Watchdog::Watch(const std::stop_token& stop) {
     const double lap = clock.Lap();
     roll_call_.Listen();
     if (roll_call_.Begun()) since_alarm_ += lap;
-    // The others have left, and not every launcher ends what is left over.
+    // The other ranks have exited, and not every launcher kills the ones that remain.
     if (const auto status = roll_call_.Heard(State::kGone);
         status && since_alarm_ > timeout_ + kRollCall)
       _exit(*status);
@@ -107,7 +108,8 @@ void Watchdog::ListenUntil(const std::function<bool()>& done, double seconds) {
     roll_call_.Listen();
 }
 
-// A launcher ends all ranks when the first exits, so none may until rank 0 has saved and spoken.
+// A launcher kills all ranks when the first one exits, so none may exit until rank 0 has saved and
+// printed its message.
 void Watchdog::Depart() {
   const auto gone = [&] { return roll_call_.Heard(State::kGone).has_value(); };
   const double patience = timeout_ + kRollCall;

@@ -1,6 +1,6 @@
-// Sees to it that no rank waits for ever. Every wait polls, and gives up when another rank has
-// failed or its time is up. A thread listens for such news, and ends the process itself if the main
-// thread is stuck.
+// Makes sure that no rank waits for ever. Every wait polls, and gives up when another rank has
+// failed or the timeout has passed. A thread listens for failures of other ranks, and ends the
+// process itself if the main thread is stuck.
 #pragma once
 
 #include <atomic>
@@ -17,7 +17,7 @@ class Watchdog {
   Watchdog(MPI_Comm comm, int rank, std::vector<std::string> hosts);
 
   void set_timeout(double seconds) { timeout_ = seconds; }
-  // Waits for up to `timeouts` of them. Throws RunError if it gives up.
+  // Waits for the request, for up to `timeouts` times the timeout. Throws RunError if it gives up.
   void Await(MPI_Request& request, double timeouts = 1);
   // As in Ranks. With 0 timeouts the work is not timed.
   void Guard(const std::function<void()>& work, double timeouts,

@@ -1,5 +1,6 @@
-// The GPU's AllReducer. NCCL runs on a stream of its own, which forks from the device's and joins
-// it again through events, so a captured step holds the sums as a branch beside the backward pass.
+// The GPU's AllReducer. NCCL runs on a side stream, which forks from the device's stream and joins
+// it again through events. So in a captured step, the all-reduces form a branch that overlaps the
+// backward pass.
 #include <nccl.h>
 
 #include <algorithm>
@@ -43,14 +44,14 @@ class NcclAllReducer : public AllReducer {
  public:
   void Connect(Ranks& ranks, Device& device) override {
     device_ = &device;
-    StreamOf(device);  // Makes it the current one.
+    StreamOf(device);  // Makes it the current device.
     AllowSharedCards(ranks);
     ncclUniqueId id{};
     if (ranks.leads()) Check(ncclGetUniqueId(&id), "ncclGetUniqueId");
     std::memcpy(id.internal, ranks.FromLeader({id.internal, sizeof id.internal}).data(),
                 sizeof id.internal);
 
-    // The sums go first, since other GPUs wait for them.
+    // All-reduces get the highest priority, since other GPUs wait for them.
     int least = 0;
     int greatest = 0;
     Check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange");
@@ -72,14 +73,16 @@ class NcclAllReducer : public AllReducer {
     if (std::exchange(forked_, false)) Follow(StreamOf(*device_), stream_.get(), event_.get());
   }
 
-  // A communicator does one thing at a time, so this comes after the sums that have started.
+  // A communicator runs one collective at a time, so this comes after the all-reduces that have
+  // already started.
   void AllReduce(const Blob& blob) override {
     Start(blob);
     Wait();
   }
 
  private:
-  // NCCL makes its links in the first sum, which can take longer than a step may.
+  // NCCL connects the ranks during the first all-reduce, which can take longer than a step is
+  // allowed to.
   void Meet(const Ranks& ranks, const ncclUniqueId& id) {
     ncclComm_t communicator = nullptr;
     Check(ncclCommInitRank(&communicator, ranks.size(), id, ranks.rank()), "ncclCommInitRank");

@@ -157,7 +157,7 @@ class OnednnConvLayer : public ConvolutionLayer {
     stream_.wait();
   }
 
-  const int threads_ = Threads();  // A plan holds only for the number that it was made for.
+  const int threads_ = Threads();  // A plan is valid only for this number of threads.
   dnnl::stream stream_{Engine()};
   memory::desc x_, y_, weight_, bias_;
   Operation forward_, to_source_, to_weight_;
