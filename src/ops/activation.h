@@ -63,7 +63,7 @@ struct BiasGradientOp {
   const Blob& y;
   const Blob& dy;
   const Blob& dz;
-  const Blob& bias_grad;  // Of the master type.
+  const Blob& bias_grad;  // Of the master dtype.
 
   const Blob& key() const { return dy; }
 };

@@ -11,23 +11,28 @@ namespace lamina {
 
 // y = f((x - mean) / deviation * weight + bias + residual), on [rows, pixels, channels].
 struct BatchNormTask {
-  static constexpr int64_t kParts = 512;  // The most into which the sums are split.
+  static constexpr int64_t kParts = 512;  // The largest number of partial sums.
 
   int64_t pixels = 1;
   double momentum = 0;
   double epsilon = 0;
-  bool from_batch = false;  // The statistics are the real rows', and the stored ones follow them.
+  // Use the statistics of the batch's rows, without the padding, and update the running statistics
+  // from them.
+  bool from_batch = false;
   bool relu = false;
   bool has_residual = false;
-  // A library has done the work for the whole batch, which stands unless some rows are padding.
+  // A library has already normalised the whole batch. Its result is kept unless some rows are
+  // padding.
   bool amends = false;
-  // Each way first adds up over the rows, and then writes y or dx. Ranks meet between the two.
+  // Each direction has two halves: it sums over the rows, and then writes y or dx. Synchronised
+  // batch norm runs an all-reduce between the two.
   bool sums = true;
   bool writes = true;
 
   const StepInfo* step = nullptr;
   Blob x{}, residual{}, y{};
-  Blob weight{}, bias{}, running_mean{}, running_var{};  // These and the next two are real.
+  // These and the next two have the master dtype.
+  Blob weight{}, bias{}, running_mean{}, running_var{};
   Blob statistics{};  // Two rows, each aligned and with a number for each channel.
   Blob parts{};       // Scratch: [kParts, 2, channels].
   Blob dy{}, dx{}, residual_grad{}, weight_grad{}, bias_grad{};
@@ -74,8 +79,8 @@ struct ToMomentsOp {
   const Blob& key() const { return own; }
 };
 
-// From the all-reduced terms to the mean and the variance of all rows, which the running ones
-// follow.
+// Computes the mean and the variance of all ranks' rows from the all-reduced terms, and updates the
+// running statistics.
 struct FromMomentsOp {
   static constexpr const char* kName = "from_moments";
 
@@ -86,8 +91,8 @@ struct FromMomentsOp {
   const Blob& key() const { return all; }
 };
 
-// Moves the stored statistics of one channel towards those of `count` values. One value has no
-// variance.
+// Moves the running statistics of one channel towards those of `count` values. A single value has
+// no variance.
 template <class T>
 LAMINA_HOST_DEVICE void Track(double momentum, double count, double mean, double variance,
                               T& running_mean, T& running_var) {

@@ -88,7 +88,8 @@ void ConvolveGradientByGemm(const ConvolutionGradientOp& op) {
 
 }  // namespace
 
-// A CPU's patches should stay in its cache, and a GPU's should fill it with work.
+// On a CPU, the im2col buffer should fit in the cache. On a GPU, it should be large enough to fill
+// the card with work.
 Shape ConvolutionGeometry::PatchesShape(const Device& device) const {
   const int64_t wanted = device.kind() == DeviceKind::kCpu ? 1 << 19 : 1 << 24;
   const Shape image{window.out_pixels(), weight_shape().row_size()};

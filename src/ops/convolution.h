@@ -57,7 +57,7 @@ struct ConvolutionGradientOp {
   const Blob& weight;
   const Blob& packed_weight;
   const Blob& patches;
-  const Blob& packed_gradient;  // Scratch like the weight, of the master type.
+  const Blob& packed_gradient;  // Scratch like the weight, of the master dtype.
   const Blob& dy;
   const Blob& dx;
   const Blob& weight_grad;

@@ -30,7 +30,7 @@ struct TransposeOp {
   const Blob& from;
   int64_t rows;
   int64_t columns;
-  const Blob& to;  // It may have the master type.
+  const Blob& to;  // It may have the master dtype.
 
   const Blob& key() const { return from; }
 };

@@ -8,11 +8,11 @@
 
 namespace lamina {
 
-// How scores are held against class labels. A line is the scores of one label.
+// The settings of a loss over class labels. A line is the scores of one label.
 //
-// With weights w, smoothing e and C classes, class c's share of a line whose label is y is
-//   q[c] = (1 - e) w[y] [c = y] + e w[c] / C
-// and the loss is scale * the sum of -q[c] ln p[c] over lines and classes, over the sum of w[y].
+// With weights w, smoothing e and C classes, class c's share of a line whose label is y is   q[c] =
+// (1 - e) w[y] [c = y] + e w[c] / C and the loss is scale * the sum of -q[c] ln p[c] over lines and
+// classes, over the sum of w[y].
 struct ClassLabels {
   int64_t classes = 0;
   int64_t lines_in_row = 1;

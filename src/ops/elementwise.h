@@ -31,7 +31,7 @@ struct UnaryOp {
   static constexpr const char* kName = "unary";
 
   ops::Unary function;
-  Strides strides;  // Of x, as the operand a.
+  Strides strides;  // The strides of x, as operand a.
   const Blob& x;
   const Blob& y;
 

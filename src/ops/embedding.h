@@ -1,4 +1,4 @@
-// Ids are int32, or of the master type.
+// Ids are int32, or of the master dtype.
 #pragma once
 
 #include "ops/kernel.h"
@@ -24,7 +24,7 @@ struct SumByIdOp {
 
   const Blob& ids;
   const Blob& dy;
-  const Blob& sums;  // Of the master type.
+  const Blob& sums;  // Of the master dtype.
 
   const Blob& key() const { return dy; }
 };

@@ -15,19 +15,19 @@ struct GatherRowsOp {
   const StepInfo* step;
   double mean;
   double scale;
-  const Dataset& data;  // Its features are bytes, or of the master type. It may have no labels.
+  const Dataset& data;  // Its features are bytes, or of the master dtype. It may have no labels.
   const Blob& rows;     // Scratch: an int64 for each row of the batch.
   const Dataset& batch;
 
   const Blob& key() const { return batch.features; }
 };
 
-// Gathers a batch of [channels, height, width] images, each cut out of the padded original.
+// Gathers a batch of [channels, height, width] images, each cropped from the padded original.
 struct ImageGatherTask {
-  // What was drawn for one image.
+  // The random choices for one image.
   struct Draw {
     int64_t row;
-    int32_t top, left;  // Of the cut, in the original.
+    int32_t top, left;  // The crop's corner in the original.
     int32_t hole_top, hole_left;
     bool mirrored;
   };
@@ -36,16 +36,16 @@ struct ImageGatherTask {
   int64_t channels = 1;
   int64_t height = 0, width = 0;
   int64_t out_height = 0, out_width = 0;
-  bool at_random = false;  // Otherwise the cut is the middle, and the next three have no effect.
+  bool at_random = false;  // Otherwise it is a centre crop, and the next three have no effect.
   int64_t pad = 0;
   bool mirror = false;
   int64_t cutout = 0;
   const double* scaling = nullptr;  // On the device: each channel's mean, and 1 / its deviation.
-  // If they are set, these are real, and stand in for those with a number for each pixel of each
-  // channel.
+  // If they are set, they replace `scaling` with a number for each pixel of each channel. They have
+  // the master dtype.
   const void* means = nullptr;
   const void* deviations = nullptr;
-  // If it is not 0, a label is this many planes of an image's size, and is cut as its image is.
+  // If it is not 0, a label is this many planes of an image's size, and is cropped as its image is.
   int64_t label_planes = 0;
 };
 

@@ -11,8 +11,8 @@ struct LayerNormTask {
   Blob statistics;  // [rows, 2]
   Blob bias{}, y{};
   Blob dy{}, dx{};
-  Blob products{};  // Real: becomes dy times the normalised x, whose rows add up to weight's
-                    // gradient.
+  Blob products{};  // In the master dtype. It receives dy times the normalised x, whose
+                    // rows add up to the weight's gradient.
 };
 
 struct LayerNormOp {

@@ -7,9 +7,9 @@
 
 namespace lamina {
 
-// In an fp16 job, what the losses' gradients are multiplied by, so that small ones do not
-// underflow. A step whose gradients overflow changes no param and halves it; a long run of others
-// doubles it.
+// Dynamic loss scaling. In an fp16 job, the losses' gradients are multiplied by this scale, so that
+// small ones do not underflow. A step whose gradients overflow changes no param and halves the
+// scale. A long run of steps without overflow doubles it.
 struct LossScale {
   static constexpr float kLeast = 0x1p-14F;
   static constexpr float kMost = 0x1p24F;

@@ -29,7 +29,7 @@ struct LrnGradientOp {
   LrnTask task;
   const Blob& x;
   const Blob& dy;
-  const Blob& scratch;  // Two numbers of the master type for each of x.
+  const Blob& scratch;  // Two numbers of the master dtype for each of x.
   const Blob& dx;
 
   const Blob& key() const { return dx; }

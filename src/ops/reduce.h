@@ -13,7 +13,7 @@ struct SumRowsOp {
   static constexpr const char* kName = "sum_rows";
 
   const Blob& x;
-  const Blob& sums;  // Of the master type.
+  const Blob& sums;  // Of the master dtype.
 
   const Blob& key() const { return x; }
 };
@@ -25,12 +25,13 @@ struct ReduceOp {
   Strides outputs;  // Where in x the terms of each element of y start.
   Strides terms;    // Where each term lies from there.
   const Blob& x;
-  const Blob& y;  // It may have the master type.
+  const Blob& y;  // It may have the master dtype.
 
   const Blob& key() const { return x; }
 };
 
-// How a reduction starts and goes on. A NaN spoils a maximum or a minimum, as it does a sum.
+// A reduction's initial value and combining function. A NaN propagates through a maximum or a
+// minimum, as it does through a sum.
 struct Combiner {
   LAMINA_HOST_DEVICE double start() const {
     return reduction == ops::Reduction::kMax   ? -HUGE_VAL

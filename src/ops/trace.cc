@@ -18,7 +18,8 @@ TraceGeometry TraceOf(const Shape& shape, int64_t offset, int axis1, int axis2) 
     Fail("axis1 is {} and axis2 is {}, which are one axis of {}; they must be two in [{}, {})",
          axis1, axis2, shape.ToString(), -rank, rank);
   }
-  offset = std::clamp(offset, -shape[first], shape[second]);  // Beyond these it is as empty.
+  // Beyond these limits the diagonal is empty too.
+  offset = std::clamp(offset, -shape[first], shape[second]);
   if (first > second) {
     std::swap(first, second);
     offset = -offset;

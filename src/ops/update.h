@@ -18,15 +18,16 @@ struct UpdateTask {
   Blob chunks;  // UpdateChunks, as bytes.
   Blob values;  // These are flat, and laid out alike.
   Blob grads;
-  Blob half_copy;   // The values in a 16-bit type, for a job that computes in one; else empty.
+  Blob half_copy;   // The 16-bit weight copy. It is empty unless the job computes in 16 bits.
   Blob loss_scale;  // As in ParamStore. Only a GPU has one.
   std::vector<Blob> states;
   Blob norm_parts;  // Scratch: kNormParts of fp64.
   Blob metrics;     // The train net's.
-  // One int64, which stays at -1 until a step leaves a weight, a history or a metric not finite.
+  // One int64, which stays at -1 until a step leaves a weight, the optimizer state or a metric not
+  // finite.
   Blob first_bad_step;
 
-  // Null if the rule keeps fewer.
+  // Buffer i of the optimizer state, or null if the rule has fewer buffers.
   template <class T>
   T* state(size_t i) const {
     return i < states.size() ? states[i].data<T>() : nullptr;
@@ -34,8 +35,8 @@ struct UpdateTask {
   int64_t num_chunks() const { return chunks.bytes() / static_cast<int64_t>(sizeof(UpdateChunk)); }
 };
 
-// An update in which each weight depends on its own gradient alone. The task has its rule at once,
-// and its blobs before the first step.
+// An update in which each weight depends only on its own gradient. The task's rule is set from the
+// start, and its blobs are set before the first step.
 struct LocalUpdate {
   const UpdateTask* task;
   double weight_decay;

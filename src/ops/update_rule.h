@@ -1,4 +1,5 @@
-// The arithmetic of the updaters, for one element. The CPU and GPU kernels both compile it.
+// The arithmetic of the updaters (optimizers), for one element. The CPU and GPU kernels both
+// compile it.
 #pragma once
 
 #include <cmath>
@@ -21,7 +22,7 @@ struct UpdateRule {
   double clip_high = HUGE_VAL;
   double clip_norm = 0;  // 0 for none.
 
-  // The numbers that it keeps for each weight.
+  // How many numbers of optimizer state the rule keeps for each weight.
   LAMINA_HOST_DEVICE static constexpr int StateCount(Kind kind) {
     switch (kind) {
       case kSgd:
@@ -93,7 +94,8 @@ class ElementUpdate {
     return (g > high_ ? high_ : g) * scale_;
   }
 
-  // Updates the weight w and its histories h and u. Returns 0, or NaN if any is no longer finite.
+  // Updates the weight w and its optimizer state h and u. Returns 0, or NaN if any is no longer
+  // finite.
   template <UpdateRule::Kind kKind>
   LAMINA_HOST_DEVICE T Apply(T g, T& w, T& h, T& u) const {
     using R = UpdateRule;

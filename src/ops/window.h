@@ -33,7 +33,8 @@ struct Slide {
   LAMINA_HOST_DEVICE int64_t EndWindow(int64_t pixel) const {
     return Min((pixel + pad) / stride + 1, out);
   }
-  // What a window counts in an average. What hangs over the padding too never counts.
+  // The number of pixels by which a window's average divides. The part of a window that reaches
+  // past the padding never counts.
   LAMINA_HOST_DEVICE int64_t Counted(int64_t window, bool padding) const {
     return padding ? Min(Pixel(window, kernel), in + pad) - Pixel(window, 0)
                    : End(window) - Begin(window);
@@ -55,7 +56,7 @@ struct Window {
   LAMINA_HOST_DEVICE int64_t taps() const { return y.kernel * x.kernel; }
   LAMINA_HOST_DEVICE int64_t in_pixels() const { return y.in * x.in; }
   LAMINA_HOST_DEVICE int64_t out_pixels() const { return y.out * x.out; }
-  // Of a pixel's first channel, in the input and in the output.
+  // The offset of a pixel's first channel, in the input and in the output.
   LAMINA_HOST_DEVICE int64_t In(int64_t image, int64_t row, int64_t column) const {
     return ((image * y.in + row) * x.in + column) * channels;
   }

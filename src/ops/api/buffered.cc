@@ -30,7 +30,7 @@ std::vector<Blob> CutUp(const Blob& buffer, const BufferParts& parts, const Blob
   return blobs;
 }
 
-// The statistics, and the terms of the weight's gradient.
+// The buffer holds the statistics, and the terms of the weight's gradient.
 BufferParts LayerNormParts(const BlobSpec& x, const Shape& weight) {
   if (x.shape.size() == 0 || weight.rank() > x.shape.rank() ||
       !std::equal(weight.dims().rbegin(), weight.dims().rend(), x.shape.dims().rbegin()))

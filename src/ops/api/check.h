@@ -36,7 +36,7 @@ inline void ExpectMaster(std::string_view name, const Blob& blob, const Shape& s
                          const Blob& like) {
   Expect(name, blob, {shape, MasterType(like.dtype())}, like.device());
 }
-// Of any shape, and of that type or its master type.
+// The blob may have any shape, and either that dtype or its master dtype.
 inline void ExpectResult(std::string_view name, const Blob& blob, const Blob& like) {
   const bool master = blob.dtype() == MasterType(like.dtype());
   Expect(name, blob, {blob.shape(), master ? blob.dtype() : like.dtype()}, like.device());

@@ -7,7 +7,7 @@
 namespace lamina::ops {
 namespace {
 
-// Of a batch of stored [rows, columns].
+// Checks a blob that stores a batch of matrices of [rows, columns].
 void CheckMatrices(const char* name, const Blob& blob, int64_t rows, int64_t columns, int64_t ld,
                    int64_t batch, int64_t stride) {
   if (ld < columns)

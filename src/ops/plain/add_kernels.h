@@ -47,8 +47,8 @@ void AddFullPrecisionKernels() {
   (AddKernel({"plain", Loop::kDevice, 0}, RunInFullPrecision<Loop, Ops>), ...);
 }
 
-// Those that both devices need, because a back end has no kernel of its own for some of their
-// cases.
+// The plain kernels that both devices need, because a back end has no kernel of its own for some
+// cases of these ops.
 template <class Loop>
 void AddKernelsOfEveryDevice() {
   AddKernels<Loop, BinaryOp, CellGradientOp, CellOp, Col2imOp, CopyRunsOp, GatherImagesOp, GemmOp,

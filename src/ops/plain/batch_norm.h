@@ -6,7 +6,7 @@
 
 namespace lamina::plain {
 
-// A line is the channels of one pixel of one row.
+// A line is all the channels of one pixel of one batch row.
 template <class Loop, class T>
 struct BatchNormChannels {
   using R = Accumulator<T>;
@@ -122,9 +122,9 @@ void Plain(const ToMomentsOp& op) {
   Loop::Run(task.x.device(), 1, channels, [=] LAMINA_HOST_DEVICE(int64_t, int64_t c) {
     const auto count = static_cast<double>(step->rows * pixels);
     const double mean = own[c];
-    const double share = RecordOf(*step).fraction_of_micro_batch;
-    moments[c] = share * mean;
-    moments[channels + c] = share * (mean * mean + own[channels + c] * (count - 1) / count);
+    const double fraction = RecordOf(*step).fraction_of_micro_batch;
+    moments[c] = fraction * mean;
+    moments[channels + c] = fraction * (mean * mean + own[channels + c] * (count - 1) / count);
   });
 }
 

@@ -13,7 +13,7 @@ void Plain(const Im2colOp& op) {
   const T* x = op.x.data<T>();
   T* patches = op.patches.data<T>();
   const int64_t depth = w.taps() * range.count;
-  const auto channels = static_cast<uint32_t>(range.count);  // Narrow numbers divide much sooner.
+  const auto channels = static_cast<uint32_t>(range.count);  // 32-bit division is much faster.
   const auto across = static_cast<uint32_t>(w.x.kernel);
   Loop::Run(op.x.device(), w.images * w.out_pixels(), depth,
             [=] LAMINA_HOST_DEVICE(int64_t patch, uint32_t i) {
@@ -93,7 +93,7 @@ void Plain(const ConvolutionOp& op) {
   });
 }
 
-// Many terms add to each element of a gradient, so one thread does it all.
+// Many terms add to each element of a gradient, so a single thread computes the whole gradient.
 template <class Loop, class T>
 void Plain(const ConvolutionGradientOp& op) {
   const ConvolutionGeometry g = op.geometry;

@@ -75,11 +75,12 @@ void Plain(const RandomLossGradientOp& op) {
   const int64_t width = op.dx.shape().row_size();
   Loop::Run(op.dx.device(), op.dx.shape()[0], width,
             [=] LAMINA_HOST_DEVICE(int64_t row, int64_t column) {
-              // It is a sum, and the engine weighs a part of a batch as if it were a mean.
-              const double share = RecordOf(*step).fraction_of_step;
+              // This loss is a sum, but the engine weights each shard as if it were a mean, so the
+              // weight is divided out here.
+              const double fraction = RecordOf(*step).fraction_of_step;
               const float drawn = DrawsOf(random, *step, width).Uniform(row * width + column);
               dx[row * width + column] =
-                  row < step->rows && share > 0 ? static_cast<T>(drawn / share) : 0;
+                  row < step->rows && fraction > 0 ? static_cast<T>(drawn / fraction) : 0;
             });
 }
 
