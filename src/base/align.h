@@ -6,7 +6,7 @@
 
 namespace lamina {
 
-// Of every blob that the engine places: what cuBLASLt's fastest kernels ask for.
+// The alignment of every blob that the engine places, which cuBLASLt's fastest kernels require.
 inline constexpr int64_t kAlignment = 256;
 
 LAMINA_HOST_DEVICE constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }

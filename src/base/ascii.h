@@ -1,5 +1,5 @@
-// Digits and letter case by ASCII alone. <cctype> follows the program's locale, where I and i may
-// be no pair.
+// Digits and letter case in ASCII only. <cctype> follows the program's locale, in which I and i may
+// not be the same letter.
 #pragma once
 
 namespace lamina {

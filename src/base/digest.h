@@ -21,7 +21,7 @@ class Digest {
   std::shared_ptr<void> state_;
 };
 
-// Of a blob on the CPU.
+// The bytes of a blob on the CPU.
 inline std::string_view RawBytes(const Blob& blob) {
   return {static_cast<const char*>(blob.raw()), static_cast<size_t>(blob.bytes())};
 }

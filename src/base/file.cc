@@ -27,7 +27,7 @@ FileDescriptor OpenToRead(const fs::path& path, int flags) {
   return fd;
 }
 
-// A full disk is no mistake of the user's, as a missing folder is.
+// A missing folder is the user's mistake, but a full disk is a failed run.
 [[noreturn]] void FailToCreate(const fs::path& path) {
   const bool machine_fault = errno == ENOSPC || errno == EDQUOT || errno == EIO;
   const std::string message = fmt::format("cannot write {}: {}", path.string(), SystemMessage());
@@ -102,7 +102,7 @@ void WriteAll(int fd, std::string_view bytes, const fs::path& path) {
 AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
-  if (fs::is_regular_file(status)) path_ = fs::canonical(path);  // Through a link, not over it.
+  if (fs::is_regular_file(status)) path_ = fs::canonical(path);  // Follows a symbolic link.
   if (fs::is_regular_file(status) || !fs::exists(status)) {
     temporary_ = path_.string() + std::string(kTemporarySuffix);
   }

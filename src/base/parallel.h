@@ -11,7 +11,7 @@
 
 namespace lamina {
 
-// Calls `work(begin, end)` on one share of [0, count) in each thread. `cost` is roughly the number
+// Calls `work(begin, end)` on one chunk of [0, count) in each thread. `cost` is roughly the number
 // of elements that one item touches; small work stays on the caller's thread.
 template <class Work>
 void ParallelFor(int64_t count, int64_t cost, const Work& work) {
@@ -27,7 +27,7 @@ void ParallelFor(int64_t count, int64_t cost, const Work& work) {
   RunShares(threads, std::cref(run));
 }
 
-// The same over elements, with shares that start on cache lines.
+// The same over elements, with chunks that start on cache lines.
 template <class Work>
 void ParallelSpans(int64_t count, int64_t cost, const Work& work) {
   constexpr int64_t kUnit = 32;

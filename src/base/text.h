@@ -22,7 +22,7 @@ std::string Plural(int64_t count, std::string_view noun);
 // Lines up the cells in columns, two spaces apart.
 std::string FormatTable(const std::vector<std::vector<std::string>>& rows);
 
-// Without its namespaces.
+// A class's name without its namespaces.
 std::string ClassName(const std::type_info& type);
 
 // A hash that is the same on every machine and in every version.

@@ -53,7 +53,7 @@ class alignas(64) Helper {
     try {
       std::thread([this] { Serve(); }).detach();
     } catch (const std::system_error&) {
-      return;  // With no thread to take them, its shares all go back.
+      return;  // With no threads, the caller runs all the shares itself.
     }
   }
 

@@ -1,18 +1,19 @@
-// Lamina's threads. OpenMP's barriers wait for every thread, spinning, so that two jobs on the same
-// cores slow each other fifty times. Here a share that its thread has not begun goes back to the
-// caller, and whoever waits gives the core away.
+// Lamina's thread pool. OpenMP's barriers spin until every thread arrives, so two jobs on the same
+// cores slow each other down fifty times. Here, the caller takes back any share (one thread's part
+// of the work) that its thread has not begun, and a waiting thread yields its core.
 #pragma once
 
 #include <functional>
 
 namespace lamina {
 
-// Calls `work(share)` for each of [0, shares), as far as it can on a thread each, which is the same
-// from call to call. While the team is busy, a caller does all its shares itself. If any throws,
-// this throws one of those exceptions.
+// Calls `work(share)` for each of [0, shares). Where possible, each share runs on its own thread,
+// which is the same from call to call. While the pool is busy, a caller runs all its shares itself.
+// If any share throws, this rethrows one of those exceptions.
 void RunShares(int shares, const std::function<void(int)>& work);
 
-// From now on the shares run on OpenMP's threads, for a library that keeps those spinning anyway.
+// From now on the shares run on OpenMP's threads. This is for when a library keeps those threads
+// spinning anyway.
 void JoinOpenMp();
 
 }  // namespace lamina

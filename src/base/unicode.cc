@@ -37,7 +37,7 @@ const utf8proc_uint8_t* BytesOf(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
 
-// Of the character that the text starts with, or 0 if it is not UTF-8.
+// The length in bytes of the text's first character, or 0 if that is not UTF-8.
 size_t LengthOfFirst(std::string_view text) {
   utf8proc_int32_t code = 0;
   return std::max<utf8proc_ssize_t>(utf8proc_iterate(BytesOf(text), std::ssize(text), &code), 0);

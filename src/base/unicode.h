@@ -14,7 +14,7 @@ bool IsUtf8(std::string_view text);
 std::string MendUtf8(std::string_view text);
 // Unicode's NFKC case folding, and without any kind of space.
 std::string FoldCaseAndSpace(std::string_view text);
-// In a terminal's columns, roughly: one for each character.
+// The approximate width in a terminal, counting one column for each character.
 size_t WidthOf(std::string_view text);
 
 // Each byte as the character of that number, and back.

@@ -7,9 +7,9 @@
 
 namespace lamina {
 
-// Calls `work(share, piece)` for the `pieces` of each of `shares`. A thread starts on the same
-// share each time, whose data is then in its cache, and goes on to help with the others: cores are
-// seldom equally fast, least of all a virtual machine's.
+// Calls `work(share, piece)` for the `pieces` pieces of each of `shares` shares. A thread starts on
+// the same share in every call, so that its data is in the thread's cache, and then steals pieces
+// of the others. This helps because cores are seldom equally fast, especially in a virtual machine.
 template <class Work>
 void RunWithWorkStealing(int64_t shares, int64_t pieces, int64_t cost_of_share, const Work& work) {
   struct alignas(64) Cursor {

@@ -26,7 +26,7 @@ struct Setting {
   bool libraries = true;    // Whether a plain type may be computed by cuDNN or oneDNN.
   bool microkernel = true;  // As in ops::MathOptions.
   BatchSplit split{};
-  Ranks* ranks = nullptr;  // Set if the division has several.
+  Ranks* ranks = nullptr;  // Set if the batch is split among several ranks.
 };
 
 // Whether the two layouts differ for this shape.
@@ -34,7 +34,7 @@ inline bool LayoutMatters(const Shape& shape) {
   return shape.rank() > 2 && shape[1] > 1 && shape.Count(2, shape.rank()) > 1;
 }
 
-// That, and all that it declared.
+// A layer's Setting, and everything that its Setup declared.
 struct Declaration {
   struct Output {
     BlobSpec spec;
@@ -46,9 +46,9 @@ struct Declaration {
     DefaultInit init;
     bool state = false;
     bool full_precision = false;  // It stays fp32 in a 16-bit job.
-    int sharers = 1;              // What it adds to the number that the updater divides by.
+    int sharers = 1;  // What it adds to the count by which the updater divides a shared gradient.
     bool normal = false;  // Its default is the standard normal distribution, in place of `init`.
-    bool agreed = false;  // A state that all ranks change alike.
+    bool agreed = false;  // A state that all ranks change in the same way.
   };
   struct Buffer {
     BlobSpec spec;
@@ -59,7 +59,7 @@ struct Declaration {
   Setting setting;
   std::string layer_name;
   std::vector<BlobSpec> sources;
-  Layout offered_layout = Layout::kPlanar;  // That in which the first source is made.
+  Layout offered_layout = Layout::kPlanar;  // The layout in which the first source is produced.
   bool streamed = false;                    // For an input layer; see Stream.
 
   std::vector<Output> outputs{};
@@ -119,7 +119,7 @@ inline BlobSpec MetricsSpec(int64_t metrics) {
   return {{metrics, kMetricSlots, 2}, DType::kFloat64};
 }
 
-// What one metric's slots, on the CPU, stand for. A metric named "rmse" sums squared errors.
+// The value of a metric, from its slots on the CPU. A metric named "rmse" sums squared errors.
 double MeanOf(const std::string& name, const Blob& slots);
 
 }  // namespace lamina

@@ -26,7 +26,7 @@ inline bool IsFullPrecision(DType dtype) {
   return dtype == DType::kFloat32 || dtype == DType::kFloat64;
 }
 
-// The type of params and of data, in a job that computes in `dtype`.
+// The master dtype: the type of params and of data, in a job that computes in `dtype`.
 inline DType MasterType(DType dtype) { return dtype == DType::kFloat64 ? dtype : DType::kFloat32; }
 
 template <class Work>

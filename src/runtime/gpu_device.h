@@ -13,8 +13,8 @@ class GpuDevice : public Device {
   static GpuDevice& Of(Device& gpu) { return static_cast<GpuDevice&>(gpu); }
 
   virtual const GpuSpec& spec() const = 0;
-  // What `enqueue` enqueues comes after all work so far, and may run beside later work, up to Join.
-  // Only a captured graph has that second stream.
+  // Runs `enqueue` on a side stream. Its work comes after all work so far, and may overlap later
+  // work until Join. Only a captured graph has a side stream.
   virtual void OnSideStream(const std::function<void()>& enqueue) = 0;
   virtual void Join() = 0;
 };

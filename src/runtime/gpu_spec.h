@@ -39,7 +39,7 @@ constexpr int CodePathOf(int capability) {
 // The card that LAMINA_EMULATE_GPU names, if it is set. Throws Error if it names none.
 std::optional<GpuSpec> EmulatedGpu();
 
-// What is left of the `real` card under the limits of `emulated`. Throws Error if the real one is
+// The limits of the `real` card, lowered to those of `emulated`. Throws Error if the real card is
 // the smaller of the two.
 GpuSpec HeldTo(const GpuSpec& real, const GpuSpec& emulated);
 

@@ -25,7 +25,7 @@ std::mutex mutex;
 std::vector<std::string> loaded;
 
 // Loading a library runs its code, and protobuf ends the process there if two .proto files clash.
-// So a copy of this process tries first. Returns what went wrong in it, or nothing.
+// So a forked child tries first. Returns what went wrong in it, or nothing.
 std::string TryLoading(const fs::path& path) {
   constexpr char kSurvived = '\1';
   std::array<int, 2> ends{};

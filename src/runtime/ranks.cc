@@ -12,7 +12,8 @@
 namespace lamina {
 namespace {
 
-// A launcher may have given each process cores of its own, or the same to several.
+// Divides the machine among its ranks. A launcher may have given each process cores of its own, or
+// the same cores to several.
 void ShareMachine(Ranks& ranks, int processes) {
   const std::string own = HostName() + ' ' + AllowedCores();
   const auto rivals = std::ranges::count(ranks.Gather(own, Ranks::Patience::kUsual), own);
@@ -45,7 +46,7 @@ Ranks& Ranks::Join() {
   } catch (const Error& error) {
     Fail("{} processes were launched, but {}", Launched(), error.what());
   }
-  // It lasts as long as the process, since a run that fails must not wait for MPI to shut down.
+  // It is never destroyed, because a run that fails must not wait for MPI to shut down.
   Ranks& ranks = *Registry::Global().Create<Ranks>(kBuiltIn).release();
   if (ranks.size() != Launched()) {
     Fail(

@@ -16,35 +16,40 @@ namespace lamina {
 
 class Ranks;
 
-// Adds a device's blobs up over the ranks, in place, as a part of the step. They are fp32 or fp64.
+// All-reduces (sums) a device's blobs over the ranks, in place, as a part of the step. The blobs
+// are fp32 or fp64.
 class AllReducer : public Component {
  public:
   static constexpr std::string_view kFamily = "reducer";
 
   virtual void Connect(Ranks& ranks, Device& device) = 0;
-  // The sum goes on beside the work that follows, until Wait. It may need Nudge to move.
+  // Starts an all-reduce that overlaps the work that follows, until Wait. It may need calls of
+  // Nudge to make progress.
   virtual void Start(const Blob& blob) = 0;
   virtual void Nudge() {}
   virtual void Wait() = 0;
-  // The work that follows sees this one.
+  // An all-reduce that finishes before the work that follows.
   virtual void AllReduce(const Blob& blob) = 0;
 };
 
-// This class itself is a process that has no others. The MPI module's derives from it.
+// This base class is a single process with no other ranks. The MPI module derives its own class
+// from it.
 class Ranks : public Component {
  public:
   static constexpr std::string_view kFamily = "ranks";
 
-  // kLong is for waiting on work that is not shared evenly, such as reading and writing files.
+  // kLong is for waiting on work that is not spread evenly over the ranks, such as reading and
+  // writing files.
   enum class Patience { kUsual, kLong };
 
   static Ranks& Alone();
   // The processes that mpirun or srun started with this one, or 0 if no launcher did.
   static int Launched();
-  // Meets those. It also shares this machine's cores and memory out, and silences all logs but one.
+  // Connects to those processes. It also divides this machine's cores and memory among its ranks,
+  // and silences all logs but one.
   static Ranks& Join();
 
-  // More than one stands for the first of so many, to plan with.
+  // With a size above 1, it acts as rank 0 of that many, which is enough to plan a job.
   explicit Ranks(int size = 1) : size_(size), local_size_(size) {}
 
   int rank() const { return rank_; }
@@ -54,16 +59,16 @@ class Ranks : public Component {
   bool several() const { return size_ > 1; }
 
   virtual void set_timeout(double /*seconds*/) {}
-  // What each rank gave.
+  // An all-gather: returns what each rank passed in.
   virtual std::vector<std::string> Gather(const std::string& own, Patience) { return {own}; }
   virtual double Max(double own, Patience) { return own; }
-  // Of blobs on the CPU, in place. All get the same bits.
+  // Collectives on CPU blobs, in place. All ranks get the same bits.
   virtual void AllReduce(const Blob&) {}
   virtual void Broadcast(const Blob&) {}  // From rank 0.
 
   bool Any(bool own) { return Max(own ? 1 : 0, Patience::kUsual) > 0; }
   void WaitForAll() { Max(0, Patience::kLong); }
-  // Rank 0's.
+  // Returns rank 0's string on every rank.
   std::string FromLeader(const std::string& own) {
     return Gather(leads() ? own : "", Patience::kLong)[0];
   }
@@ -72,12 +77,14 @@ class Ranks : public Component {
   AllReducer& all_reducer() const { return *all_reducer_; }
 
   // Runs work that may hang, in a layer or on a GPU. If the run fails meanwhile, another thread
-  // calls `rescue` and leaves. With a patience, the work itself fails the run if it outlasts that.
+  // calls `rescue` and ends the process. If a patience is given, the run also fails when the work
+  // takes longer than that.
   virtual void Guard(const std::function<void()>& work, std::optional<Patience> /*patience*/,
                      const std::function<void()>& /*rescue*/) {
     work();
   }
-  // Any one rank may call it. If there are others, all processes end, and one says why.
+  // Any single rank may call it. If there are other ranks, all processes end, and one of them
+  // prints why.
   virtual void Leave(const std::string& /*why*/, int /*status*/) {}
   // The last call of a run that did not fail.
   virtual void Finish() {}

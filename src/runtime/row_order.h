@@ -12,8 +12,8 @@ struct RowOrder {
   int64_t data_rows = 0;
   bool shuffle = false;
   Random random{0};
-  // If it is not 0, the data is a Stream's, which is in order already: two steps, each of
-  // `streamed_micro_batches` with this many rows.
+  // If it is not 0, the data is a Stream's staging buffer, which is already in order. That holds
+  // two steps, each with `streamed_micro_batches` micro-batches of this many rows.
   int64_t streamed_rows = 0;
   int64_t streamed_micro_batches = 1;
 

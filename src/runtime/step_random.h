@@ -5,8 +5,8 @@
 
 namespace lamina {
 
-// A layer's draws in one step, `width` for each row. A row gets the same however the batch is
-// divided.
+// A layer's random numbers for one step, `width` for each row. A row gets the same numbers however
+// the batch is sharded.
 LAMINA_HOST_DEVICE inline Random DrawsOf(Random random, const StepInfo& step, int64_t width) {
   return random.Fork(step.step).From(step.first_row * width);
 }

@@ -4,20 +4,21 @@
 
 namespace lamina {
 
-// The StepInfo that the engine really hands out: it goes on with what only it needs. The host
-// works these out ahead, so that a schedule is ordinary host code.
+// The StepInfo that the engine really passes to layers, extended with the fields that only the
+// engine needs. The host computes these ahead of time, so that a schedule is ordinary host code.
 struct StepRecord : StepInfo {
   double learning_rate = 0;
-  double first_correction = 1;   // 1 / (1 - beta1^t), for Adam and its kin.
+  double first_correction = 1;   //  1 / (1 - beta1^t), for Adam and its variants.
   double second_correction = 1;  // 1 / sqrt(1 - beta2^t)
-  // The alpha and beta of a matrix product that adds its result straight to the weights.
+  // The alpha and beta of a GEMM that adds its result straight to the weights.
   float minus_rate = 0;
   float one = 1;
 
-  // See BatchSplit. A rank that gets no rows runs on one of another's, and its shares are 0.
+  // See BatchSplit. A rank whose shard is empty runs on one row of another rank's, with both
+  // fractions set to 0.
   int64_t micro_batch = 0;
-  int64_t rows_in_micro_batch = 0;     // Of all ranks.
-  double fraction_of_micro_batch = 1;  // `rows` over those.
+  int64_t rows_in_micro_batch = 0;     // Summed over all ranks.
+  double fraction_of_micro_batch = 1;  // `rows` / rows_in_micro_batch
   double fraction_of_step = 1;
 };
 
