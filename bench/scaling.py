@@ -17,7 +17,8 @@ from pathlib import Path
 
 from compare import HERE, default_program, measure, spread, take_turns
 
-# What the estimate assumes of a sum: bytes a microsecond through each GPU, and its microseconds.
+# What the estimate assumes of an all-reduce: the bandwidth through each GPU, in bytes a
+# microsecond, and the latency, in microseconds.
 GPUS_IN_A_MACHINE = 8
 NVLINK = (300e3, 20)
 NETWORKS = {
@@ -77,7 +78,7 @@ def scale_ranks(name: str, args: argparse.Namespace) -> None:
 
 
 def estimate(workload: str, args: argparse.Namespace) -> None:
-    """From no overlap, to all but the last bucket's sum hidden behind the backward pass."""
+    """From no overlap, to the backward pass hiding every all-reduce but the last bucket's."""
     name, _, measured = workload.partition("=")
     step = float(measured)
     buckets = json.loads(measure(bench(name, args, *on_ranks(2, 2)), "cpu").output)["buckets"]

@@ -9,7 +9,8 @@
 namespace lamina {
 
 std::vector<Bucket> FindBuckets(const Plan& plan, const ParamStore& params) {
-  // A small one costs more in latency than it hides, and with a few large ones little overlaps.
+  // The limits on a bucket's size. A small bucket costs more in latency than its overlap saves, and
+  // with a few large ones, little of the all-reduce overlaps the backward pass.
   constexpr int64_t kLeastBytes = 256 << 10;
   constexpr int64_t kMostBytes = 25 << 20;
   const BlobSpec grads = params.grads_spec();
@@ -67,7 +68,8 @@ std::vector<Op> GradientAllReduce::LastMicroBatch(const std::vector<Op>& ops) co
   for (size_t i = 0; i < ops.size(); ++i) {
     Op op = ops[i];
     if (ranks_->several() && next != buckets.begin()) {
-      if (op.on_host) all.push_back(Wait());  // It ends a graph, and no sum may outlast one.
+      // A host op ends a graph, and no all-reduce may continue past the end of one.
+      if (op.on_host) all.push_back(Wait());
       op.run = [run = op.run, this](const StepRecord* step) {
         run(step);
         ranks_->all_reducer().Nudge();

@@ -1,5 +1,5 @@
-// Adds up the gradients of a batch's parts: over the passes in a buffer of its own, and over the
-// ranks in buckets, each of which leaves as soon as the backward pass has filled it.
+// Sums the gradients of a batch's shards. Micro-batches are accumulated in a separate buffer. Ranks
+// are all-reduced in buckets, and each bucket starts as soon as the backward pass has filled it.
 #pragma once
 
 #include <vector>
@@ -8,14 +8,14 @@
 
 namespace lamina {
 
-// A run of the flat gradients, in elements.
+// A range of the flat gradients, in elements.
 struct Bucket {
   int64_t offset = 0;
   int64_t size = 0;
-  size_t last_call = 0;  // That writes to it.
+  size_t last_call = 0;  // The last layer call that writes to it.
 };
 
-// In the order in which they fill.
+// The buckets, in the order in which the backward pass fills them.
 std::vector<Bucket> FindBuckets(const Plan& plan, const ParamStore& params);
 std::vector<int64_t> BucketBytes(const Plan& plan, const ParamStore& params);
 
@@ -23,7 +23,8 @@ class GradientAllReduce {
  public:
   GradientAllReduce(const NeuralNet& net, const ParamStore& params, Ranks& ranks);
 
-  // Both take an op for each of the net's calls. The last pass leaves the sum in the gradients.
+  // Both take an op for each of the net's calls. The last micro-batch leaves the sum in the
+  // gradients.
   std::vector<Op> EarlyMicroBatch(std::vector<Op> ops) const;
   std::vector<Op> LastMicroBatch(const std::vector<Op>& ops) const;
 
@@ -35,7 +36,7 @@ class GradientAllReduce {
   const NeuralNet* net_;
   const ParamStore* params_;
   Ranks* ranks_;
-  Blob earlier_;  // The sum over a step's passes so far. It is 0 between steps.
+  Blob earlier_;  // The sum over a step's micro-batches so far. It is 0 between steps.
 };
 
 }  // namespace lamina

@@ -17,7 +17,7 @@ bool DependsOnLabels(const Node& node) {
   return !labels.empty() && (labels[0].ignored || !labels[0].weights.empty());
 }
 
-// The forward ops that lead to these tensors, which go by their roots.
+// The forward ops that are needed to compute these tensors, which are identified by their roots.
 std::vector<Op> OpsFor(const NeuralNet& net, std::set<int> tensors) {
   const Plan& plan = net.plan();
   std::vector<Op> ops;
@@ -33,10 +33,10 @@ std::vector<Op> OpsFor(const NeuralNet& net, std::set<int> tensors) {
 }
 
 void Weigh(const std::vector<std::optional<Blob>>& blobs, const std::vector<bool>& wanted,
-           const double* share, bool divides) {
+           const double* fraction, bool divides) {
   for (size_t i = 0; i < blobs.size(); ++i) {
     if (blobs[i] && (wanted.empty() || wanted[i]))
-      RunOp(WeighOp{share, divides, blobs[i]->Reshaped({1, blobs[i]->size()})});
+      RunOp(WeighOp{fraction, divides, blobs[i]->Reshaped({1, blobs[i]->size()})});
   }
 }
 
@@ -53,7 +53,7 @@ LossWeights::LossWeights(const NeuralNet& net, Ranks& ranks) : net_(&net), ranks
   }
   if (!needs_counting()) return;
   labels_.emplace(OpsFor(net, labels), net.device(), false);
-  shares_ = Blob({net.batches().split.micro_batches, std::ssize(by_labels_)}, DType::kFloat64);
+  fractions_ = Blob({net.batches().split.micro_batches, std::ssize(by_labels_)}, DType::kFloat64);
   selected_ = Blob({std::ssize(by_labels_)}, DType::kFloat64, net.device());
 }
 
@@ -66,11 +66,12 @@ std::vector<Op> LossWeights::Ops() const {
                                 ? nullptr
                                 : selected_.data<double>() + (found - by_labels_.begin());
     ops[i].run = [run = ops[i].run, &blobs = net_->bindings()[i], counted](const StepRecord* step) {
-      const double* share = counted != nullptr ? counted : &step->fraction_of_step;
-      Weigh(blobs.output_grads, {}, share, true);  // What it passes on is weighed already.
+      const double* fraction = counted != nullptr ? counted : &step->fraction_of_step;
+      // The gradient that it passes through is weighted already.
+      Weigh(blobs.output_grads, {}, fraction, true);
       run(step);
-      Weigh(blobs.source_grads, blobs.wants_source_grads, share, false);
-      Weigh(blobs.param_grads, blobs.wants_param_grads, share, false);
+      Weigh(blobs.source_grads, blobs.wants_source_grads, fraction, false);
+      Weigh(blobs.param_grads, blobs.wants_param_grads, fraction, false);
     };
   }
   return ops;
@@ -79,24 +80,24 @@ std::vector<Op> LossWeights::Ops() const {
 void LossWeights::Count(int64_t step) {
   if (!needs_counting()) return;
   const size_t losses = by_labels_.size();
-  const std::span<double> shares = shares_.span<double>();
+  const std::span<double> fractions = fractions_.span<double>();
   const Blob totals(selected_.spec());
-  shares_.Zero();
+  fractions_.Zero();
   for (int64_t micro_batch = 0; micro_batch < net_->batches().MicroBatchesIn(step); ++micro_batch) {
     const StepRecord record = net_->batches().ShardAt(step, micro_batch);
     labels_->Run(0, 1, [&](int64_t) { return record; });
     for (size_t i = 0; i < losses && record.fraction_of_step > 0; ++i)
-      totals.data<double>()[i] += shares[micro_batch * losses + i] =
+      totals.data<double>()[i] += fractions[micro_batch * losses + i] =
           WeightOfLabels(by_labels_[i], record.rows);
   }
   ranks_->AllReduce(totals);
-  for (size_t i = 0; i < shares.size(); ++i) {
-    if (shares[i] > 0) shares[i] /= totals.data<double>()[i % losses];
+  for (size_t i = 0; i < fractions.size(); ++i) {
+    if (fractions[i] > 0) fractions[i] /= totals.data<double>()[i % losses];
   }
 }
 
 void LossWeights::Select(int64_t micro_batch) const {
-  if (needs_counting()) selected_.CopyFrom(shares_.Rows(micro_batch, 1));
+  if (needs_counting()) selected_.CopyFrom(fractions_.Rows(micro_batch, 1));
 }
 
 double LossWeights::WeightOfLabels(size_t call, int64_t rows) const {
