@@ -16,7 +16,7 @@ class ChangeLayoutLayer : public Floating<ConnectionLayer>, public Exportable {
   Values Export(GraphBuilder&, const Context& layer) const override { return layer.sources; }
 
  private:
-  int64_t rows_ = 0;  // Of one image of the source, as it is stored.
+  int64_t rows_ = 0;  // The rows of one source image, as it is stored.
   int64_t columns_ = 0;
 };
 

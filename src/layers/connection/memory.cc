@@ -1,6 +1,6 @@
 // A pair of layers that carry a value from one step to the next, through a param that they share.
-// kRecall puts it out; its source only gives it a place in the net. No gradient goes through
-// either.
+// kRecall outputs the value, and its source only gives it a place in the net. No gradient goes
+// through either layer.
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"

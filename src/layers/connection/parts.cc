@@ -24,7 +24,7 @@ int AxisOf(SetupContext& net, int asked, std::string_view name) {
   return axis;
 }
 
-// Class labels are only moved, which they can be as floats.
+// Class labels are only copied, so they can be treated as floats.
 Blob AsFloating(const Blob& blob) {
   return IsFloating(blob.dtype()) ? blob : blob.View({blob.shape()}, 0);
 }

@@ -24,7 +24,7 @@ int ClassAxis(const SoftmaxLossProto& conf, const Shape& x, const Shape& labels)
            Plural(x.row_size() / x[axis], "label"));
   }
   if (labels.row_size() == 1) return 0;
-  // Where both would do, sequences have their classes last, and images theirs first.
+  // If both axes fit, sequences are taken to have their classes last, and images first.
   for (const int axis : {x.rank() == 3 ? last : 1, x.rank() == 3 ? 1 : last}) {
     if (suits(axis)) return axis;
   }
@@ -41,7 +41,8 @@ void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net) {
   net.ExpectSources(2);
   const Shape& x = FeatureShape(net, 0);
   const BlobSpec& labels = net.source(1);
-  if (labels.dtype != DType::kInt32) net.ExpectClassLabels(1, 0);  // Which says what is wrong.
+  // It throws an error that says what is wrong.
+  if (labels.dtype != DType::kInt32) net.ExpectClassLabels(1, 0);
   axis_ = ClassAxis(conf, x, labels.shape);
   if (axis_ == 1) net.UseLayouts(Layout::kChannelsLast, Layout::kChannelsLast);
   rule_ = {axis_ == 0 ? x.row_size() : x[axis_],

@@ -14,7 +14,7 @@ class ClassScores {
  public:
   // Checks the two sources against the settings.
   void Setup(const SoftmaxLossProto& conf, SetupContext& net);
-  // With the sources filled in, and nothing asked for.
+  // The op with the sources filled in, and no results requested.
   CrossEntropyOp TaskOf(const Pass& pass);
 
   const SetupContext::ClassLabels& labels() const { return labels_; }

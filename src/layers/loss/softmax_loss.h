@@ -18,7 +18,7 @@ class SoftmaxLossLayer : public Floating<LossLayer> {
 
   // Leaves all the work to ComputeGradient, and the output unwritten.
   void Defer() { deferred_ = true; }
-  // Takes the settings of that kNLLLoss, and like it has no output. Before Setup.
+  // Takes the settings of that kNLLLoss and, like it, has no output. Call it before Setup.
   void Replace(const LayerProto& loss) { replaced_ = &loss; }
 
   const ClassScores& classes() const { return classes_; }

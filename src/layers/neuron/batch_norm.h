@@ -20,7 +20,7 @@ class BatchNormLayer : public Floating<NeuronLayer>, public Exportable {
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
 
-  // Before Setup.
+  // Fuses in the residual addition, the ReLU, or both. Call it before Setup.
   void Absorb(bool residual, bool relu);
 
  protected:

@@ -19,13 +19,14 @@ class ConvolutionLayer : public Floating<NeuronLayer>, public Exportable {
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
 
-  // After Setup.
+  // It is valid after Setup.
   const Window& window() const { return window_; }
   int64_t filters() const { return filters_; }
   int64_t groups() const { return groups_; }
 
  protected:
-  // The end of Setup. A variant that cannot serve these shapes calls this one, and the verbs here.
+  // The last part of Setup. A variant that does not support these shapes falls back on this
+  // implementation, and on this class's forward and backward passes.
   virtual void Prepare(const LayerProto& conf, SetupContext& net);
 
   ConvolutionGeometry geometry() const { return {window_, filters_, groups_}; }

@@ -1,4 +1,5 @@
-// y = scale * a square of each image. In training the square lies at random, and may be mirrored.
+// y = scale * a square crop of each image. In training the crop is at a random position, and may be
+// mirrored.
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"

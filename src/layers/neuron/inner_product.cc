@@ -44,7 +44,7 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
 }
 
 void InnerProductLayer::ComputeFeature(Phase phase, const Pass& pass) {
-  // A prediction must pass a NaN on. In training, the update's own check finds it.
+  // A prediction must pass a NaN on. In training, the update's non-finite check finds it.
   RunOp(GemmOp{.shape = output_gemm_,
                .a = pass.source(0),
                .b = pass.param(0),

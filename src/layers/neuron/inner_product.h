@@ -17,10 +17,10 @@ class InnerProductLayer : public Floating<NeuronLayer>, public FusedSgdLayer, pu
 
   Values Export(GraphBuilder& graph, const Context& layer) const override;
   bool FuseSgd(int param) override { return param == 0 && (fuses_sgd_ = true); }
-  // Before Setup. Its gradient must be a function of its output.
+  // Fuses an activation in, whose gradient must be a function of its output. Call it before Setup.
   void Absorb(const Activation& activation) { activation_ = activation; }
 
-  // After Setup: that of x and W.
+  // The shape of the GEMM of x and W. It is valid after Setup.
   const GemmShape& output_gemm() const { return output_gemm_; }
 
  private:

@@ -37,7 +37,8 @@ void PoolingLayer::ComputeGradient(const Pass& pass) {
   RunOp(PoolingGradientOp{task_, pass.output_grad(0), pass.buffer(0), pass.source_grad(0)});
 }
 
-// Runtimes disagree on ceil_mode, so a last window that hangs over gets padding of its own.
+// Runtimes disagree on ceil_mode, so a last window that reaches past the padding is exported with
+// extra padding.
 Exportable::Values PoolingLayer::Export(GraphBuilder& graph, const Context& layer) const {
   const bool average = task_.average;
   const Value images = ExportWithChannels(graph, layer);

@@ -194,8 +194,8 @@ void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& bl
                  math_});
   }
   if (steps_ == 1) return has_initial_ ? void() : grad.Zero();
-  // Each step's gradient meets the state before it. With those of the first steps at 0, that is one
-  // product, of the two blobs shifted by a step.
+  // W_hh's gradient pairs each step's gradient with the previous step's state. Once the first
+  // steps' gradients are zeroed, that is a single GEMM of the two blobs, shifted by one step.
   RunOp(CopyRunsOp{{rows_, gate_width(), 0, steps_ * gate_width()}, NoBlob(), blobs.hidden_grads});
   RunOp(GemmOp{{gate_width(), hidden_, rows_ * steps_ - 1, true},
                ElementsFrom(blobs.hidden_grads, gate_width()),

@@ -26,11 +26,12 @@ class RecurrentLayer : public Floating<NeuronLayer>, public Exportable {
  protected:
   enum Param { kInputWeight, kHiddenWeight, kInputBias, kHiddenBias };
 
-  // What a variant replaces. y and dy are of every step.
+  // The methods that a variant overrides. y and dy cover every time step.
   virtual void Prepare(SetupContext& net);
   virtual void Forward(const Pass& pass, const Blob& y);
   virtual void Backward(const Pass& pass, const Blob& y, const Blob& dy);
-  // Or only these parts of them, in which each step waits for its neighbour.
+  // A variant may override only these parts instead, in which each time step depends on its
+  // neighbour.
   virtual void RunSteps(const Pass& pass, const CellBlobs& blobs) const;
   virtual void RunStepGradients(const Pass& pass, const CellBlobs& blobs) const;
 

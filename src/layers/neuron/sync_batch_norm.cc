@@ -10,8 +10,9 @@ SyncBatchNorm::SyncBatchNorm(SetupContext& net, int64_t channels)
     : pairs_(net.AddScratch({{2, channels}, MasterType(net.dtype())})),
       moments_(net.AddScratch({{2, channels}, DType::kFloat64})) {}
 
-// The pairs stand in for the stored statistics. With a momentum of 1 they become those of this
-// rank's rows, and once they are those of all, the kernels apply them.
+// The pairs take the place of the running statistics. With a momentum of 1, the kernels write the
+// statistics of this rank's rows there. After the all-reduce they are those of all rows, and the
+// kernels apply them.
 void SyncBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const {
   const Blob& pairs = pass.buffer(pairs_);
   const Blob& moments = pass.buffer(moments_);
@@ -33,7 +34,7 @@ void SyncBatchNorm::Forward(const BatchNormTask& task, const Pass& pass) const {
 }
 
 // dx needs the means of the params' gradients over all rows. The kernels divide by this rank's
-// rows, so they get its share of the sums.
+// number of rows, so they are given the all-reduced sums times this rank's fraction of the rows.
 void SyncBatchNorm::Backward(BatchNormTask task, const Pass& pass) const {
   const Blob& pairs = pass.buffer(pairs_);
   task.writes = false;

@@ -1,5 +1,5 @@
-// Batch norm over the rows of all ranks. It runs the usual kernels in two halves, and between them
-// the ranks add up two numbers for each channel.
+// Synchronised batch norm, which normalises over the rows of all ranks. It runs the usual kernels
+// in two halves, and between them all-reduces two numbers for each channel.
 #pragma once
 
 #include "lamina/layer.h"
@@ -15,7 +15,7 @@ class SyncBatchNorm {
   void Backward(BatchNormTask task, const Pass& pass) const;
 
  private:
-  int pairs_, moments_;  // Buffers of [2, channels]: real, and fp64.
+  int pairs_, moments_;  // Buffers of [2, channels], in the master dtype and in fp64.
 };
 
 }  // namespace lamina

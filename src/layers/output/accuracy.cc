@@ -1,4 +1,4 @@
-// Reports the share of labels that are among their k best scores.
+// Reports the fraction of labels that are among their k best scores.
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/loss/class_scores.h"
