@@ -138,7 +138,7 @@ std::span<const std::string_view> MissingWords() {
   return kWords;
 }
 
-// Those before the empty one could also be labels.
+// The missing words that come before the empty one in the list could also be labels.
 bool IsSurelyMissing(std::string_view cell) {
   return !EndsInDigit(cell) &&
          IsAmong(cell, {std::ranges::find(MissingWords(), ""), MissingWords().end()});

@@ -20,7 +20,8 @@ const char* NounFor(ColumnKind kind) {
   return kind == DATE ? "date" : kind == BOOLEAN ? "yes or no" : "number";
 }
 
-// Such as -12.345, with so few digits that one division rounds it correctly. Otherwise NaN.
+// Parses a number such as -12.345, with so few digits that one division rounds it correctly.
+// Returns NaN for anything else.
 double TakeShortDecimal(const char*& at, char decimal) {
   constexpr int kExactDigits = 15;
   static constexpr std::array kPowers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
@@ -39,7 +40,7 @@ double TakeShortDecimal(const char*& at, char decimal) {
   return static_cast<double>(static_cast<int64_t>(digits)) / kPowers[after] * (1 - 2 * negative);
 }
 
-// Numbers each text, in the order in which they come.
+// Numbers the distinct texts in the order in which they first appear.
 class Spellings {
  public:
   int64_t IndexOf(std::string_view text) {

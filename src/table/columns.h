@@ -27,8 +27,8 @@ struct ColumnRequest {
   bool binary = false;    // Yes and no are the numbers 1 and 0.
 };
 
-// A stray word becomes a missing value, with a warning. A row that cannot be used, as one with an
-// infinity, is added to the table's faults.
+// A word in a column of numbers or dates becomes a missing value, with a warning. A row that cannot
+// be used, as one with an infinity, is added to the table's faults.
 std::vector<Column> ReadColumns(Table& table, const std::vector<ColumnRequest>& requests,
                                 const MissingCodes& codes);
 

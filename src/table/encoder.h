@@ -1,9 +1,10 @@
 // A column's features, in order:
 //   number     z / (1 + (z / 3)^2)^(1/4), where z = (x - mean) / std, so that no outlier swamps
-//              the rest; then for each bin, the share of it that lies below x
+//              the rest; then for each bin, the fraction of it that lies below x
 //   date       the same of its days; then one-hot codes of its month, weekday and perhaps hour
 //   category   its one-hot code, which is all 0 for a rare or a new one
-// and last, if training had gaps there, whether it is missing. A missing number is the median.
+// and last, if the column had missing values in training, whether this one is missing. A missing
+// number is replaced by the median.
 #pragma once
 
 #include <span>

@@ -16,7 +16,7 @@ using RowSpan = std::span<const int64_t>;
 
 struct Level {
   std::string key;
-  std::string text;  // Its commonest spelling.
+  std::string text;  // Its most common spelling.
   int64_t count = 0;
   int64_t count_of_text = 0;
 };
@@ -41,7 +41,7 @@ std::vector<Level> LevelsOf(const Column& column, RowSpan rows, bool exact) {
   return levels;
 }
 
-// Rare categories get no feature, and so look as a new one does.
+// Rare categories get no feature, so they are encoded like an unseen one.
 void FindCategories(const Column& column, RowSpan rows, FoundColumnProto& found) {
   constexpr size_t kMost = 255;
   constexpr size_t kFew = 32;
@@ -54,8 +54,8 @@ void FindCategories(const Column& column, RowSpan rows, FoundColumnProto& found)
   for (const Level& level : levels) found.add_category(level.text);
 }
 
-// Quantiles in which a value counts as the root of its frequency, so that a common one, such as a
-// zero, does not take all the bins.
+// Finds the bins' edges. They are quantiles in which a value is weighted by the square root of its
+// frequency, so that a common value, such as zero, does not take all the bins.
 void FindEdges(const std::vector<double>& sorted, int bins, FoundColumnProto& found) {
   std::vector<std::pair<double, double>> steps;  // Each value, and the weight up to it.
   for (auto run = sorted.begin(); run != sorted.end();) {
@@ -98,7 +98,7 @@ bool FindScale(const Column& column, RowSpan rows, int bins, FoundColumnProto& f
     numbers.push_back(number);
     to_next = stride == 1 ? 1
                           : 1 + Random(0).Bits(numbers.size()) %
-                                    (2 * stride - 1);  // The rows may have a period.
+                                    (2 * stride - 1);  // The rows may be periodic.
   }
   const double deviation = std::sqrt(squares / static_cast<double>(count));
   const bool varies = deviation > 1e-300;

@@ -6,8 +6,8 @@
 
 namespace lamina {
 
-// How to fill, scale and encode each column, from these training rows alone. A column that they do
-// not vary is left out. The classes are those of all rows.
+// How to fill, scale and encode each column, from these training rows alone. A column that is
+// constant in these rows is left out. The classes are those of all rows.
 TableFindingsProto FindEncodings(const TableData& data, std::span<const int64_t> rows,
                                  const TableProto& conf);
 

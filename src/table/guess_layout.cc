@@ -42,7 +42,8 @@ bool IsValue(std::string_view cell) {
   return IsNumber(cell) || ParseDate(cell, {}) || ParseDate(cell, {.day_first = true});
 }
 
-// The commonest number of cells. Titles may outnumber the rows of a very short table.
+// The most common number of cells in a row. In a very short table, title lines may outnumber the
+// rows.
 size_t UsualWidth(const Sample& sample) {
   std::map<size_t, double> weights;
   for (const SampleRow& row : sample) weights[row.cells.size()] += row.cells.size() == 1 ? 0.3 : 1;
@@ -51,7 +52,8 @@ size_t UsualWidth(const Sample& sample) {
   return usual;
 }
 
-// High if the rows are equally wide, and their cells hold no sign of another separator or quote.
+// Scores a guess at the format. The score is high if the rows are equally wide, and their cells
+// show no sign of another separator or quote.
 double Plausibility(const Sample& sample) {
   const size_t width = sample.empty() ? 0 : UsualWidth(sample);
   if (width < 2) return 0;
@@ -102,7 +104,7 @@ Dialect GuessDialect(std::string_view text, size_t start, const TableFormatProto
   return best;
 }
 
-// What the body says of a row, column by column.
+// Compares a row with the table's body, column by column, to see whether it is a header.
 bool LooksLikeHeader(const Sample& sample, size_t index) {
   const std::vector<std::string>& first = sample[index].cells;
   int words_over_values = 0;
@@ -183,7 +185,8 @@ size_t SkipLines(std::string_view text, size_t at, int64_t lines) {
   return at;
 }
 
-// The first row that is the table's own. Titles may be as wide as that, if a header follows.
+// The first row that belongs to the table. Title lines may be as wide as the table, if a header
+// follows them.
 size_t FirstOwnRow(const Sample& sample, size_t width, const TableProto& conf) {
   constexpr size_t kMostTitles = 100;
   for (size_t r = 0; r < std::min(sample.size(), kMostTitles); ++r) {
@@ -209,7 +212,7 @@ size_t FirstOwnRow(const Sample& sample, size_t width, const TableProto& conf) {
   return 0;
 }
 
-// As R writes them: all different, and no measurements.
+// Whether the first column holds row names as R writes them: all different, and not measurements.
 bool StartsWithRowNames(const Sample& sample, size_t width) {
   std::set<std::string> names;
   const auto has_own_name = [&](const SampleRow& row) {

@@ -14,8 +14,8 @@ inline constexpr size_t kMostColumns = 100'000;
 // Where a table's cells lie in its text.
 struct TableLayout {
   Dialect dialect;
-  size_t start = 0;         // Of the header, or else of the first row.
-  int64_t title_lines = 0;  // Before that.
+  size_t start = 0;         // The offset of the header, or else of the first row.
+  int64_t title_lines = 0;  // The lines before `start`.
   bool header = false;
   bool row_names = false;                // The header has no cell for the first column.
   std::vector<std::string> first_row{};  // As wide as the table.

@@ -44,13 +44,13 @@ void WarnOfCodes(const TableData& data, const Column& column, const Rows& rows) 
     if (!only_negative && (gap < span / 2 || code == -1 || (run.size() == 1 && gap < 5 * span)))
       continue;
     Warn(
-        "{}: column {} has the value {}, and otherwise {} to {}. If it stands for a gap, add "
+        "{}: column {} has the value {}, and otherwise {} to {}. If it means a missing value, add "
         "--missing {}",
         data.path, Shown(column.name), code, rest.front(), rest.back(), code);
   }
 }
 
-// How unlike the targets of neighbouring rows are: 0 if they agree, and 1 for a random order.
+// How much the targets of neighbouring rows differ: 0 if they agree, and 1 for a random order.
 class Unlikeness {
  public:
   Unlikeness(const Column& target, const Rows& rows) : target_(target) {
@@ -63,7 +63,7 @@ class Unlikeness {
   }
 
   double Of(const Rows& order) const { return by_chance_ > 0 ? Sum(order) / by_chance_ : 1; }
-  // Whether agreement could hardly be luck.
+  // Whether agreement is unlikely to be chance.
   bool IsTelling() const { return classes_.empty() || by_chance_ >= 10; }
 
  private:
@@ -86,7 +86,7 @@ class Unlikeness {
 
 void WarnOfLeak(const TableData& data, const Column& column, Rows rows,
                 const Unlikeness& unlikeness) {
-  // Categories go in a random order, since that of the file might follow the target.
+  // Categories are put in a random order, since their order in the file might follow the target.
   const auto key = [&](int64_t row) {
     const double value = std::isnan(column.values[row]) ? INFINITY : column.values[row];
     const bool category = column.kind == CATEGORY && !std::isinf(value);

@@ -17,7 +17,8 @@ struct SampledCell {
 };
 using SampledColumn = std::vector<SampledCell>;
 
-// One row from each stretch of the table, not always the first, lest the table have a period.
+// Samples one row from each stretch of the table. It is not always the first, in case the table is
+// periodic.
 std::vector<SampledColumn> SampleColumns(const Table& table, const MissingCodes& codes) {
   constexpr int64_t kMostRows = 20'000;
   constexpr int64_t kMostCells = 50'000;
@@ -133,7 +134,7 @@ void ChooseStyle(const Table& table, const TableProto& conf, const FoundColumnPr
 void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile& profile) {
   std::unordered_set<std::string_view> texts;
   std::unordered_set<double> numbers;
-  std::optional<double> lead;  // Of the number over the row's.
+  std::optional<double> lead;  // The number minus the row's number.
   for (const auto& [text, row] : column) {
     const std::optional<double> number = ParseNumber(text, profile.style);
     if (number && codes.Has(*number)) continue;
@@ -225,7 +226,8 @@ Inference InferKind(const std::string& name, const ColumnProfile& profile) {
   if (both && profile.yeses + profile.noes == profile.filled && profile.numbers < profile.filled)
     return {BOOLEAN};
   if (most(profile.dates)) return {DATE};
-  // Words among numbers are strays if they are few, or few kinds of word among many numbers.
+  // Words in a column of numbers are treated as stray values if there are few of them, or few
+  // distinct words among many numbers.
   const int64_t words = profile.distinct - profile.distinct_numbers;
   const bool strays = 50 * profile.numbers >= 49 * profile.filled ||
                       (most(profile.numbers) && profile.distinct_numbers > 2 * words) ||
@@ -233,7 +235,8 @@ Inference InferKind(const std::string& name, const ColumnProfile& profile) {
   const bool varied = profile.filled >= 8 * kEnoughToJudge
                           ? 2 * profile.distinct > profile.filled
                           : 10 * profile.distinct > 9 * profile.filled;
-  // Zeros in front make a code, unless there are too many for that, as with times such as 0530.
+  // Leading zeros mark a column as codes, unless it has too many distinct values for that, as with
+  // times such as 0530.
   if (strays && (profile.padded_numbers == 0 || (varied && profile.long_numbers == 0))) {
     const bool unique =
         100 * profile.distinct >= 99 * profile.filled && profile.whole_numbers == profile.numbers;

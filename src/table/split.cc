@@ -15,8 +15,8 @@ namespace {
 
 using Rows = std::vector<int64_t>;
 
-// For each spelling, a number that is the same however the text is spelt, and wherever it first
-// comes.
+// A hash for each spelling, which depends neither on how the text is spelt nor on where it first
+// appears.
 std::vector<uint64_t> HashesOf(const Column& column) {
   std::vector<uint64_t> hashes;
   hashes.reserve(column.spellings.size());
@@ -29,12 +29,12 @@ class Splitter {
   Splitter(const TableData& data, const TableSplitProto& split)
       : data_(data), split_(split), random_(Random(split.seed()).Fork(StableHash("table split"))) {}
 
-  // Moves that share of `rows` out, and returns it.
-  Rows Take(Rows& rows, double share, int fold) const {
-    if (share == 0) return {};
-    const std::vector<bool> taken = split_.has_by_time()    ? Latest(rows, share)
-                                    : split_.has_by_group() ? ByGroup(rows, share, fold)
-                                                            : ByClass(rows, share, fold);
+  // Moves that fraction of `rows` out, and returns those rows.
+  Rows Take(Rows& rows, double fraction, int fold) const {
+    if (fraction == 0) return {};
+    const std::vector<bool> taken = split_.has_by_time()    ? Latest(rows, fraction)
+                                    : split_.has_by_group() ? ByGroup(rows, fraction, fold)
+                                                            : ByClass(rows, fraction, fold);
     Rows held;
     std::ranges::copy_if(rows, std::back_inserter(held), [&](int64_t row) { return taken[row]; });
     std::erase_if(rows, [&](int64_t row) { return taken[row]; });
@@ -42,29 +42,29 @@ class Splitter {
   }
 
  private:
-  static int64_t CountOf(size_t rows, double share) {
-    return std::max<int64_t>(std::llround(static_cast<double>(rows) * share), 1);
+  static int64_t CountOf(size_t rows, double fraction) {
+    return std::max<int64_t>(std::llround(static_cast<double>(rows) * fraction), 1);
   }
 
   // Rows of one time stay together.
-  std::vector<bool> Latest(const Rows& rows, double share) const {
+  std::vector<bool> Latest(const Rows& rows, double fraction) const {
     const std::vector<double>& time = data_.split_key->values;
     Rows order = rows;
-    const auto cut = order.end() - CountOf(rows.size(), share);
+    const auto cut = order.end() - CountOf(rows.size(), fraction);
     std::ranges::nth_element(order, cut, {}, [&](int64_t row) { return time[row]; });
     std::vector<bool> taken(data_.size());
     for (const int64_t row : rows) taken[row] = time[row] >= time[*cut];
     return taken;
   }
 
-  std::vector<bool> ByGroup(const Rows& rows, double share, int fold) const {
+  std::vector<bool> ByGroup(const Rows& rows, double fraction, int fold) const {
     const std::vector<uint64_t> hashes = HashesOf(*data_.split_key);
     std::map<uint64_t, Rows> groups;
     for (const int64_t row : rows)
       groups[random_.Fork(fold).Bits(hashes[static_cast<size_t>(data_.split_key->values[row])])]
           .push_back(row);
     std::vector<bool> taken(data_.size());
-    int64_t wanted = CountOf(rows.size(), share);
+    int64_t wanted = CountOf(rows.size(), fraction);
     bool any = false;
     for (const auto& [order, members] : groups) {
       const bool last_chance = !any && order == groups.rbegin()->first;
@@ -75,8 +75,9 @@ class Splitter {
     return taken;
   }
 
-  // Each class gives its share to within a row, but keeps one.
-  std::vector<bool> ByClass(const Rows& rows, double share, int fold) const {
+  // A stratified split. Each class gives up that fraction of its rows, to within one row, but keeps
+  // at least one.
+  std::vector<bool> ByClass(const Rows& rows, double fraction, int fold) const {
     const bool classes = data_.target && data_.target->kind == CATEGORY;
     const std::vector<uint64_t> hashes =
         classes ? HashesOf(*data_.target) : std::vector<uint64_t>{0};
@@ -100,7 +101,7 @@ class Splitter {
       for (int64_t i = size - 1; i > 0; --i)
         std::swap(members[i], members[random_.Bits(seen + i) % (i + 1)]);
       seen += members.size();
-      const int64_t count = std::clamp<int64_t>(CountOf(seen, share) - given, 0, size - 1);
+      const int64_t count = std::clamp<int64_t>(CountOf(seen, fraction) - given, 0, size - 1);
       for (int64_t i = 0; i < count; ++i) taken[members[(fold * count + i) % size]] = true;
       given += count;
     }

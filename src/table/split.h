@@ -7,7 +7,7 @@
 
 namespace lamina {
 
-// The rows of one net, in the file's order. The test rows do not depend on the validation share.
+// The rows of one net, in the file's order. The test rows do not depend on the validation fraction.
 std::vector<int64_t> RowsFor(Phase phase, const TableData& data, const TableSplitProto& split);
 
 }  // namespace lamina

@@ -60,7 +60,8 @@ class Table {
   void Fetch();
   void NameColumns();
   void Index(size_t at);
-  // The bytes of the line there if it is surely an ordinary row, with no quotes; else 0.
+  // The length in bytes of the line at `at` if it is surely an ordinary row with no quotes, and
+  // otherwise 0.
   size_t PlainRowAt(size_t at) const;
   bool RepeatsHeader(Cells cells) const;
   bool KeepsBlank(const Tokenizer::Row& row, size_t end) const;

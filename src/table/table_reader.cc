@@ -39,7 +39,7 @@ class TableReader : public RowReader {
     return labels;
   }
 
-  // Another layer inherits all but what is of this file alone.
+  // Another layer inherits all the findings except those that apply only to this file.
   void AddFindings(LayerProto& layer) const override {
     if (layer.table_conf().has_found()) return;
     std::error_code ignored;
@@ -88,7 +88,7 @@ class TableReader : public RowReader {
     return spec;
   }
 
-  // What is said of a table is said once, however many jobs share it.
+  // A table's warnings are printed once, however many jobs share it.
   void Learn() {
     *conf_.mutable_found() = FindEncodings(*data_, rows_, conf_);
     std::call_once(*data_->reported, [&] {
