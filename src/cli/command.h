@@ -18,8 +18,8 @@ class App;
 
 namespace lamina::cli {
 
-// Declares a command's arguments. It stands in front of CLI11, which is slow to compile. A name
-// without dashes is positional.
+// Declares a command's arguments. It hides CLI11, which is slow to compile. A name without dashes
+// is positional.
 class Arguments {
  public:
   explicit Arguments(CLI::App& app) : app_(&app) {}

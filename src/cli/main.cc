@@ -99,8 +99,8 @@ int Run(const std::vector<std::string>& words) {
   return commands[chosen.get_name()]->Run();
 }
 
-// If a standard stream is closed, the next file to be opened takes its number, and gets what is
-// printed.
+// If a standard stream is closed, the next file to be opened would take its descriptor and receive
+// what is printed.
 void FillClosedStreams() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
@@ -121,7 +121,8 @@ Failure FailureOf(const std::exception& error) {
 int main(int argc, char** argv) {
   using namespace lamina::cli;
   FillClosedStreams();
-  // Both would end the process in place of a failed write, which has a message.
+  // Both signals would end the process. When they are ignored, the write fails with an error
+  // message.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {

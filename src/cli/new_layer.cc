@@ -96,8 +96,8 @@ class NewLayerCommand : public Command {
       Fail("cannot make the folder {}: {}", folder.string(), error.message());
     }
     const std::string name = SnakeCase(type);
-    // Two plugins cannot share a number, so take one of half a billion, above those that protobuf
-    // keeps.
+    // Two plugins cannot share a field number, so this picks one of half a billion, above the range
+    // that protobuf reserves.
     const uint64_t number = 20'000 + StableHash(name) % 500'000'000;
     const Words words{{"@type@", type},
                       {"@name@", name},

@@ -20,7 +20,7 @@ class ArrayFile {
 
   // Throws Error, naming the row and the column, at a finite value that `dtype` cannot hold.
   Blob Read(DType dtype) const;
-  // One row, from any thread, unless there is an obstacle.
+  // Reads one row, from any thread. It must not be called if WhyNotByRows gives a reason.
   void ReadRow(int64_t row, DType dtype, void* into) const;
   std::optional<std::string> WhyNotByRows() const;
 

@@ -9,8 +9,8 @@
 
 namespace lamina {
 
-// How the rows of a data set fall into steps. An epoch's last batch is short, unless batches wrap
-// round the end; then they start at row `skip`.
+// How the rows of a data set are divided into steps. An epoch's last batch is short, unless batches
+// wrap around the end, in which case they start at row `skip`.
 struct Batches {
   int64_t rows = 0;
   int64_t batch_size = 1;
@@ -28,12 +28,12 @@ struct Batches {
     return {step, step / per_epoch(), position, std::min(batch_size, rows - position)};
   }
 
-  // A short batch may need fewer than the division has.
+  // A short batch may need fewer micro-batches than the split has.
   int64_t MicroBatchesIn(int64_t step) const {
     return CeilDiv(At(step).rows, CeilDiv(batch_size, split.micro_batches));
   }
 
-  // This rank's rows in one pass of a step.
+  // This rank's shard of one micro-batch of a step.
   StepRecord ShardAt(int64_t step, int64_t micro_batch) const {
     StepRecord record{At(step)};
     const BatchSplit::Range all = BatchSplit::Part(record.rows, micro_batch, MicroBatchesIn(step));

@@ -14,8 +14,8 @@ namespace lamina {
 // The data of one input layer. Its shapes are known, and checked, before the long work of Load.
 class Feed {
  public:
-  // `reader` is the layer's own, unless the data comes from elsewhere. `trained` is the train net's
-  // feed in the same place, whose findings hold here too.
+  // `reader` is the layer's own, unless the data comes from elsewhere. `trained` is the
+  // corresponding feed of the train net, whose findings apply here too.
   Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained = nullptr,
        std::unique_ptr<DataReader> reader = nullptr);
 
@@ -27,7 +27,7 @@ class Feed {
   // the vocabulary.
   void Complete(LayerProto& conf) const;
 
-  // The whole numbers that a layer takes for classes or ids.
+  // The whole numbers that a layer accepts as classes or ids.
   struct Range {
     int64_t end;
     std::optional<int32_t> ignored;

@@ -37,7 +37,7 @@ class RecordReader : public RowReader {
     if (store.has_label()) spec.labels = {{file_->size()}, DType::kInt32};
     spec_ = spec;
     if (first.size() != row.size())
-      ReadRow(0, nullptr, nullptr);  // Which says so, before any memory is taken.
+      ReadRow(0, nullptr, nullptr);  // This throws the error before any memory is allocated.
     return spec;
   }
 

@@ -17,7 +17,7 @@ void RowReader::ReadRows(const std::function<int64_t(int64_t)>& row, const Datas
   auto* labels = into.labels.empty() ? nullptr : static_cast<std::byte*>(into.labels.raw());
   const int64_t feature_bytes = into.features.bytes() / rows;
   const int64_t label_bytes = into.labels.empty() ? 0 : into.labels.bytes() / rows;
-  // Short rows go in runs, lest the threads contend for each.
+  // Threads take short rows in runs, so that they do not contend for each row.
   const int64_t size = into.features.shape().row_size();
   const int64_t run = std::max<int64_t>(2048 / size, 1);
   ParallelEach((rows + run - 1) / run, run * size, [&](int64_t index) {

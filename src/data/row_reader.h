@@ -8,7 +8,7 @@
 namespace lamina {
 
 // A built-in reader, which can also give any one row, so that its data need not fit in memory. The
-// types that it announces are those that the engine keeps: uint8, int32, or the job's real type.
+// types that it announces are those that the engine keeps: uint8, int32, or the job's master dtype.
 class RowReader : public DataReader {
  public:
   DataSpec Open(const LayerProto& conf, DType real) final { return spec_ = Describe(conf, real); }
@@ -20,7 +20,7 @@ class RowReader : public DataReader {
   void ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const;
 
   virtual std::optional<std::string> WhyNotByRows() const { return std::nullopt; }
-  // The labels alone, if they are at hand and the features are known to be sound.
+  // Returns only the labels, if they are already in memory and the features are known to be valid.
   virtual std::optional<Blob> OnlyLabelsNeedChecking() const { return std::nullopt; }
   // Adds the settings that it found in the data, which a model and the other nets' readers need.
   virtual void AddFindings(LayerProto&) const {}

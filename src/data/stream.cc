@@ -15,7 +15,7 @@ Stream::Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Dev
 }
 
 void Stream::Stage(int64_t step, RowOrder order) {
-  if (step == staged_step_) return;  // For an earlier pass.
+  if (step == staged_step_) return;  // It was staged for an earlier micro-batch.
   staged_step_ = -1;
   order.streamed_rows = 0;
   if (ahead_.valid() && ahead_step_ == step) {
@@ -41,9 +41,9 @@ void Stream::Stage(int64_t step, RowOrder order) {
 void Stream::Fill(int64_t step, const RowOrder& order) const {
   const int64_t size = batches_.shard_size();
   for (int64_t micro_batch = 0; micro_batch < batches_.MicroBatchesIn(step); ++micro_batch) {
-    const StepRecord share = batches_.ShardAt(step, micro_batch);
+    const StepRecord shard = batches_.ShardAt(step, micro_batch);
     const auto row = [&](int64_t i) {
-      return rows_.empty() ? order.RowOf(share, i) : rows_[order.RowOf(share, i)];
+      return rows_.empty() ? order.RowOf(shard, i) : rows_[order.RowOf(shard, i)];
     };
     feed_->ReadRows(
         row,

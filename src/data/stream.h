@@ -12,12 +12,12 @@
 
 namespace lamina {
 
-// Data that stays in its files. There is memory for two batches, which the device reads in place: a
-// step's is number step % 2. While a GPU works on one, a thread of the stream's own fills the
-// other.
+// Data that stays in its files. There are two staging buffers of one batch each, which the device
+// reads in place, and a step uses buffer step % 2. While a GPU works on one, the stream's own
+// thread fills the other.
 class Stream {
  public:
-  // `rows` are those of the feed that the net has; if it is empty, all.
+  // `rows` lists the feed's rows that this net uses. If it is empty, the net uses all of them.
   Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Device& device);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -48,7 +48,7 @@ class Stream {
   std::mutex mutex_;
   std::condition_variable_any asked_;
   std::packaged_task<void()> request_;
-  std::jthread thread_;  // It lasts, and so does its team of decoding threads.
+  std::jthread thread_;  // It is long-lived, so that its pool of decoding threads is too.
 };
 
 }  // namespace lamina

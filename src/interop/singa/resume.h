@@ -5,7 +5,7 @@
 namespace lamina {
 
 // If the newest checkpoint in the job's workspace is SINGA's, returns a job that starts from it,
-// and clears `resume`, since that is a new run of Lamina's. Otherwise returns the job.
+// and clears `resume`, since for Lamina that is a new run. Otherwise returns the job unchanged.
 Job ResumingSingasRun(Job job, const std::filesystem::path& workspace, bool& resume);
 
 }  // namespace lamina

@@ -12,7 +12,7 @@ void FindOurCheckpoints(Job& job);
 // The fields must have been checked, and the paths located. A job in today's form stays as it is.
 void RewriteSingaForms(Job& job);
 
-// Those that the job's cluster asks for.
+// The number of workers that the job's cluster asks for.
 int64_t WorkersIn(const Job& job);
 
 }  // namespace lamina
