@@ -22,7 +22,7 @@ struct BlobSpec {
 };
 
 // A dense row-major tensor on one device. A Blob is a handle: its copies share their elements, and
-// `const` does not reach them. Only To, As, CopyFrom and ToVector copy elements.
+// a const Blob's elements can still be written. Only To, As, CopyFrom and ToVector copy elements.
 class Blob {
  public:
   Blob() = default;  // No elements.

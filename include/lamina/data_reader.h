@@ -30,7 +30,8 @@ class DataReader : public Component {
   static constexpr std::string_view kFamily = "data reader";
 
   // Finds the shapes, reading as little as it can, so that the job is checked before any long work.
-  // `real` is the job's floating-point type; data of another one is converted to it.
+  // `real` is the job's master dtype (fp32 or fp64); data of another floating-point type is
+  // converted to it.
   virtual DataSpec Open(const LayerProto& conf, DType real) = 0;
   virtual Dataset Read() = 0;
 };

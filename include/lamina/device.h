@@ -36,7 +36,8 @@ class Device {
   virtual void Synchronize() = 0;
   // Returns a function, for any thread, that waits for the work that is enqueued by now.
   virtual std::function<void()> Fence() = 0;
-  // To the host, from any thread, beside the queue: neither waits for the other.
+  // Copies to the host on a side stream, from any thread. The copy and the device's queue do not
+  // wait for each other.
   virtual void CopyAside(void* to, const void* from, int64_t bytes) = 0;
 
   // Returns a function that repeats what `enqueue` enqueues. A GPU captures it as a CUDA graph.

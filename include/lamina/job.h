@@ -34,8 +34,8 @@ class Job {
   // from the job file's folder.
   std::filesystem::path Locate(const std::string& path) const;
 
-  // Loads those that are not loaded yet. For one whose file is missing, a plugin of the same file
-  // name that is loaded stands in.
+  // Loads the job's plugins that are not loaded yet. If a plugin's file is missing, a loaded plugin
+  // with the same file name is used instead.
   void LoadPlugins();
 
  private:

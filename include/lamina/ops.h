@@ -3,7 +3,7 @@
 //
 // An op writes into blobs that the caller gives it. It allocates nothing and does not wait for the
 // device, so it may be called in ComputeFeature and ComputeGradient. Its blobs lie on one device
-// and have one floating-point type, except where it says "master type": that is fp64 for fp64, and
+// and have one floating-point type, except where it says "master dtype": that is fp64 for fp64, and
 // otherwise fp32, as a param's gradient is. A negative axis counts from the end. Anything wrong
 // throws Error.
 #pragma once
@@ -90,7 +90,7 @@ struct GemmShape {
   auto operator<=>(const GemmShape&) const = default;
 };
 
-// C may have the master type. It must not overlap A or B.
+// C may have the master dtype. It must not overlap A or B.
 void Gemm(const GemmShape& shape, const Blob& a, const Blob& b, const Blob& c,
           const GemmOptions& options = {});
 
@@ -122,7 +122,7 @@ void Apply(Binary function, const Blob& a, double b, const Blob& y);
 
 // Reduces over the axes along which y would be broadcast to the shape of x: an x of [B, T, C] and a
 // y of [C] or [1, 1, C] give a number for each channel. So kSum is the gradient of broadcasting. y
-// may have the master type.
+// may have the master dtype.
 enum class Reduction { kSum, kMean, kMax, kMin };
 void Reduce(Reduction reduction, const Blob& x, const Blob& y);
 
@@ -145,13 +145,13 @@ void TraceGradient(const Blob& dy, int64_t offset, int axis1, int axis2, const B
 // Give its spec to SetupContext::AddSaved, and run the gradient once after each forward call. A
 // gradient that is not wanted may be an empty blob.
 
-// The gradients of an op's source and of its two params. The last two have the master type.
+// The gradients of an op's source and of its two params. The last two have the master dtype.
 struct Gradients {
   Blob x{}, weight{}, bias{};
 };
 
 // Normalises over the last axes of x, whose shape the weight and the bias have. Those two have the
-// master type. The gradient for x must be given.
+// master dtype. The gradient for x must be given.
 BlobSpec LayerNormBuffer(const BlobSpec& x, const Shape& weight);
 void LayerNorm(const Blob& x, const Blob& weight, const Blob& bias, double epsilon,
                const Blob& buffer, const Blob& y);
@@ -162,7 +162,7 @@ void LayerNormGradient(const Blob& x, const Blob& weight, const Blob& buffer, co
 // last; see SetupContext::UseLayouts.
 
 struct BatchNormParams {
-  Blob weight, bias, running_mean, running_var;  // Each is [C], of the master type.
+  Blob weight, bias, running_mean, running_var;  // Each is [C], of the master dtype.
   double epsilon = 1e-5;
   double momentum = 0.1;
   // It uses the statistics of the batch's real rows, and moves the running ones towards them.

@@ -1,5 +1,5 @@
-// Makes a shared library a plugin: loading it runs its LAMINA_REGISTER blocks. The CUDA back end
-// comes in by the same door.
+// Makes a shared library a plugin: loading it runs its LAMINA_REGISTER blocks. The CUDA back end is
+// loaded in the same way.
 #pragma once
 
 #include "lamina/data_reader.h"

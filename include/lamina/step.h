@@ -15,10 +15,11 @@ namespace lamina {
 struct StepInfo {
   int64_t step;      // Updates finished so far; outside training, batches finished.
   int64_t epoch;     // Passes over the data finished so far.
-  int64_t position;  // Of the batch's first row, in this epoch's order.
+  int64_t position;  // The position of the batch's first row in this epoch's order.
   int64_t rows;      // The batch's real rows. The rest is padding, which must count in nothing.
-  // With several ranks or accumulation, a layer gets a part of the job's batch at a time, and the
-  // fields above are that part's. It starts at this row of the whole.
+  // With several ranks or gradient accumulation, a layer gets one shard of the job's batch at a
+  // time, and the fields above describe that shard. This is the shard's first row in the whole
+  // batch.
   int64_t first_row = 0;
 };
 
