@@ -31,6 +31,39 @@ int lamina_predict(const lamina_model* model, const float* input, int64_t rows, 
 int lamina_predict_rows(const lamina_model* model, const char* const* names, int64_t columns,
                         const char* const* cells, int64_t rows, float* output);
 
+/* A model may have several inputs and outputs. Each name is NULL past the last. */
+const char* lamina_input_name(const lamina_model* model, int64_t index);
+const char* lamina_output_name(const lamina_model* model, int64_t index);
+/* The numbers in one row of that input or output, or -1 if there is none of that name. */
+int64_t lamina_named_input_size(const lamina_model* model, const char* name);
+int64_t lamina_named_output_size(const lamina_model* model, const char* name);
+
+/* NOLINTBEGIN(modernize-use-using, readability-identifier-naming, performance-enum-size) */
+typedef enum {
+  LAMINA_FLOAT32,
+  LAMINA_FLOAT64,
+  LAMINA_INT32,
+  LAMINA_INT64,
+  LAMINA_UINT8
+} lamina_dtype;
+
+typedef struct {
+  const char* name;
+  lamina_dtype dtype;
+  const void* data; /* Raw rows, one after another. */
+} lamina_input;
+
+typedef struct {
+  const char* name;
+  float* data; /* Room for rows * lamina_named_output_size() numbers. */
+} lamina_output;
+/* NOLINTEND(modernize-use-using, readability-identifier-naming, performance-enum-size) */
+
+/* Takes all of the model's inputs, in any order, and writes the outputs that are asked for. It
+   returns as lamina_predict does. */
+int lamina_predict_named(const lamina_model* model, const lamina_input* inputs, int64_t input_count,
+                         int64_t rows, const lamina_output* outputs, int64_t output_count);
+
 #ifdef __cplusplus
 }
 #endif

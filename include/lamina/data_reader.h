@@ -11,7 +11,8 @@ namespace lamina {
 class LayerProto;
 
 // The whole of a data set, with the rows along axis 0. Features are uint8, which stays that small
-// on the device, or floating point. Labels are int32 classes, or floating-point targets.
+// on the device, or floating point, or int32 if the layer's store_conf says `integers`. Labels are
+// int32 classes, or floating-point targets.
 struct DataSpec {
   BlobSpec features;
   std::optional<BlobSpec> labels{};

@@ -59,4 +59,14 @@ struct TestOptions {
 
 Scores Test(const std::filesystem::path& model, const TestOptions& options = {});
 
+// For a net with several input layers or named arrays: their files, by name. `options.data` and
+// `options.labels` may stand for the one of each that is left out.
+struct NamedFiles {
+  std::map<std::string, std::filesystem::path> data{};
+  std::map<std::string, std::filesystem::path> labels{};
+};
+
+Scores TestNamed(const std::filesystem::path& model, const NamedFiles& files,
+                 const TestOptions& options = {});
+
 }  // namespace lamina

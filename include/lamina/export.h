@@ -60,7 +60,7 @@ class Exportable {
 
   struct Context {
     const LayerProto& conf;
-    Values sources{};
+    Values sources{};            // int64 where the layer gets integers, else fp32.
     std::vector<Blob> params{};  // In fp32, on the CPU.
     // As in Setup. Their batch size is not the graph's.
     std::vector<Shape> source_shapes{}, output_shapes{};

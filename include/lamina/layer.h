@@ -71,7 +71,7 @@ class SetupContext {
   Phase phase() const;
   Device& device() const;
   DType dtype() const;       // Of the floating-point blobs that this layer sees and makes.
-  bool allows_tf32() const;  // Whether fp32 matrix products may round their operands to TF32.
+  bool allows_tf32() const;  // Whether fp32 GEMMs may round their operands to TF32.
   Random random() const;     // This layer's own stream. Fork it by the step.
   int num_sources() const;
   const BlobSpec& source(int index) const;
@@ -96,9 +96,11 @@ class SetupContext {
   void ExpectClassLabels(int source, int64_t classes);
   // The same check of the data, for labels of any shape. The caller has checked the source itself.
   void DeclareClassLabels(ClassLabels labels);
-  // The first source holds whole numbers in [0, count), which the engine checks in the data. They
-  // come as int32, or as fp32 or fp64, and no layer before this one rounds them to 16 bits.
-  void ExpectIds(int64_t count);
+  // That source holds ids or lengths: whole numbers in [0, limit), which the engine checks in the
+  // training data. The layer gets them as int32, no layer before it rounds them to 16 bits, and
+  // they have no gradient. In data to predict on, a number that is not whole comes as -1.
+  // Features that a layer has not asked for in this way always come as floating-point numbers.
+  void ExpectIntegers(int source, int64_t limit = INT32_MAX);
 
   int AddOutput(const Shape& shape);
   int AddOutput(const BlobSpec& spec);
@@ -118,7 +120,7 @@ class SetupContext {
   void Declare(Trait trait);
   void Declare(int param, ParamTrait trait);
   // The outputs are consecutive parts of the one source, along this axis. Ids and labels in them
-  // are then checked in the data.
+  // are then checked in the data, and a source of integers comes as int32.
   void DeclareSlices(int axis);
   // For the gradient checker: this source gets no gradient by design; and the gradient is that of
   // this fraction of the loss that the layer reports.

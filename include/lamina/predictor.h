@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,13 +32,23 @@ class Predictor {
   Blob Predict(const Blob& rows) const;
   // For a net with several input layers: one blob for each, in the job's order.
   Blob Predict(const std::vector<Blob>& inputs) const;
+  // Takes a blob for each of input_names(), and gives one for each of output_names(). The other
+  // methods give, and describe, only the first output.
+  std::map<std::string, Blob> PredictNamed(const std::map<std::string, Blob>& inputs) const;
   // For a model of a table: rows of cells, written as in a CSV file, under these names in any
   // order.
   Blob PredictRows(const std::vector<std::string>& columns,
                    const std::vector<std::vector<std::string>>& rows) const;
 
+  // The input layers and named arrays on which the outputs depend, in the job's order.
+  std::vector<std::string> input_names() const;
   // The shape of one row of each input.
   std::vector<Shape> input_shapes() const;
+  // The type to which each is converted: int32 if it holds `integers`, else dtype().
+  std::vector<DType> input_dtypes() const;
+  // The job's `output` list, or else the one layer that is predicted; and one row of each.
+  std::vector<std::string> output_names() const;
+  std::vector<Shape> output_shapes() const;
   // That of one row of the prediction.
   Shape output_shape() const;
   // The columns that a model of a table needs. Predict takes them in this order, if all are

@@ -55,12 +55,17 @@ std::string Suggest(std::string_view word, const std::vector<std::string>& known
   if (ranked[0].first <= std::max<size_t>(2, word.size() / 3)) {
     return fmt::format("; did you mean \"{}\"?", known[ranked[0].second]);
   }
-  std::vector<std::string> nearest;
-  for (size_t i = 0; i < std::min(kMostListed, ranked.size()); ++i) {
-    nearest.push_back(known[ranked[i].second]);
+  const bool lists_all = known.size() <= kMostListed;
+  std::vector<std::string> listed;
+  for (const auto& [distance, position] : ranked) {
+    const std::string& name = known[position];
+    const bool close =
+        2 * distance <= word.size() || (word.size() >= 3 && name.find(word) != std::string::npos);
+    if (lists_all || (close && listed.size() < kMostListed)) listed.push_back(name);
   }
-  return fmt::format("; the {} are: {}", known.size() > kMostListed ? "nearest" : "choices",
-                     fmt::join(nearest, ", "));
+  if (listed.empty()) return "";
+  return fmt::format("; the {} are: {}", lists_all ? "choices" : "nearest",
+                     fmt::join(listed, ", "));
 }
 
 std::string FormatCount(int64_t count) {

@@ -10,7 +10,7 @@
 namespace lamina {
 
 // The end of a message about an unknown `word`: `; did you mean "relu"?` if one of `known` is near
-// it, else a list of the nearest few.
+// it. Otherwise it lists all of a few choices, or those of many that resemble the word, if any do.
 std::string Suggest(std::string_view word, const std::vector<std::string>& known);
 
 std::string FormatCount(int64_t count);  // "1,234,567"

@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/text.h"
 #include "lamina/predictor.h"
 
 struct lamina_model {  // NOLINT(readability-identifier-naming)
   lamina::Predictor predictor;
   std::vector<std::string> columns = predictor.column_names();
+  std::vector<std::string> inputs = predictor.input_names();
+  std::vector<std::string> outputs = predictor.output_names();
 };
 
 namespace {
@@ -33,6 +36,37 @@ void Require(const lamina_model* model, const void* input, int64_t rows, const f
 
 const char* NameAt(const std::vector<std::string>& names, int64_t index) {
   return index >= 0 && index < std::ssize(names) ? names[index].c_str() : nullptr;
+}
+
+size_t IndexOf(const char* name, const std::vector<std::string>& names, const char* what) {
+  if (name == nullptr) lamina::Fail("the name of an {} is NULL", what);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    lamina::Fail("the model has no {} \"{}\"{}", what, name, lamina::Suggest(name, names));
+  return found - names.begin();
+}
+
+// The caller's memory, which is only read.
+lamina::Blob Borrowed(const void* data, int64_t rows, int64_t width, lamina::DType dtype) {
+  const std::shared_ptr<void> memory(std::shared_ptr<void>(), const_cast<void*>(data));
+  return {{{rows, width}, dtype}, lamina::Cpu(), memory};
+}
+
+lamina::DType DTypeFor(const lamina_input& input) {
+  using enum lamina::DType;
+  switch (input.dtype) {
+    case LAMINA_FLOAT32:
+      return kFloat32;
+    case LAMINA_FLOAT64:
+      return kFloat64;
+    case LAMINA_INT32:
+      return kInt32;
+    case LAMINA_INT64:
+      return kInt64;
+    case LAMINA_UINT8:
+      return kUInt8;
+  }
+  lamina::Fail("the dtype of input \"{}\" is not a lamina_dtype", input.name);
 }
 
 }  // namespace
@@ -68,9 +102,8 @@ const char* lamina_column_name(const lamina_model* model, int64_t index) {
 int lamina_predict(const lamina_model* model, const float* input, int64_t rows, float* output) {
   return Guarded([&] {
     Require(model, input, rows, output);
-    // It is only read.
-    const std::shared_ptr<void> borrowed(std::shared_ptr<void>(), const_cast<float*>(input));
-    const lamina::Blob given({{rows, lamina_input_size(model)}}, lamina::Cpu(), borrowed);
+    const lamina::Blob given =
+        Borrowed(input, rows, lamina_input_size(model), lamina::DType::kFloat32);
     std::ranges::copy(model->predictor.Predict(given).span<float>(), output);
   });
 }
@@ -89,5 +122,55 @@ int lamina_predict_rows(const lamina_model* model, const char* const* names, int
     std::vector<std::vector<std::string>> table;
     for (int64_t row = 0; row < rows; ++row) table.push_back(texts(cells + row * columns));
     std::ranges::copy(model->predictor.PredictRows(texts(names), table).span<float>(), output);
+  });
+}
+
+const char* lamina_input_name(const lamina_model* model, int64_t index) {
+  return model != nullptr ? NameAt(model->inputs, index) : nullptr;
+}
+
+const char* lamina_output_name(const lamina_model* model, int64_t index) {
+  return model != nullptr ? NameAt(model->outputs, index) : nullptr;
+}
+
+int64_t lamina_named_input_size(const lamina_model* model, const char* name) {
+  int64_t size = -1;
+  Guarded([&] {
+    Require(model, nullptr, 0, nullptr);
+    size = model->predictor.input_shapes()[IndexOf(name, model->inputs, "input")].size();
+  });
+  return size;
+}
+
+int64_t lamina_named_output_size(const lamina_model* model, const char* name) {
+  int64_t size = -1;
+  Guarded([&] {
+    Require(model, nullptr, 0, nullptr);
+    size = model->predictor.output_shapes()[IndexOf(name, model->outputs, "output")].size();
+  });
+  return size;
+}
+
+int lamina_predict_named(const lamina_model* model, const lamina_input* inputs, int64_t input_count,
+                         int64_t rows, const lamina_output* outputs, int64_t output_count) {
+  return Guarded([&] {
+    if (model == nullptr || inputs == nullptr || outputs == nullptr || input_count < 1 ||
+        output_count < 1)
+      lamina::Fail("the model is NULL, or there are no inputs or no outputs");
+    const std::vector<lamina::Shape> shapes = model->predictor.input_shapes();
+    std::map<std::string, lamina::Blob> given;
+    for (const lamina_input& input : std::span(inputs, input_count)) {
+      const int64_t width = shapes[IndexOf(input.name, model->inputs, "input")].size();
+      Require(model, input.data, rows, outputs[0].data);
+      if (!given.emplace(input.name, Borrowed(input.data, rows, width, DTypeFor(input))).second)
+        lamina::Fail("input \"{}\" is given twice", input.name);
+    }
+    for (const lamina_output& output : std::span(outputs, output_count)) {
+      IndexOf(output.name, model->outputs, "output");
+      Require(model, inputs[0].data, rows, output.data);
+    }
+    const std::map<std::string, lamina::Blob> made = model->predictor.PredictNamed(given);
+    for (const lamina_output& output : std::span(outputs, output_count))
+      std::ranges::copy(made.at(output.name).span<float>(), output.data);
   });
 }

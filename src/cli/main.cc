@@ -33,7 +33,9 @@ void Arguments::Optional(const std::string& name, const std::string& placeholder
 }
 void Arguments::Repeated(const std::string& name, const std::string& placeholder,
                          std::vector<std::string>& values, const std::string& help) {
-  app_->add_option(name, values, help)->type_name(placeholder)->allow_extra_args(false);
+  app_->add_option(name, values, help)
+      ->type_name(placeholder)
+      ->allow_extra_args(!name.starts_with('-'));
 }
 void Arguments::Flag(const std::string& name, bool& value, const std::string& help) {
   app_->add_flag(name, value, help);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
@@ -10,10 +11,49 @@
 #include "cli/table_flags.h"
 #include "data/array_file.h"
 #include "model/input_files.h"
+#include "model/named_files.h"
 #include "report/predictions_csv.h"
 
 namespace lamina::cli {
 namespace {
+
+// Where one of the model's outputs goes: a .npy file, a CSV file, or CSV on standard output.
+class OutputWriter {
+ public:
+  OutputWriter(const ModelRunner::Output& output, std::string path, const std::string& id)
+      : path_(std::move(path)), csv_(output, id, [this](std::string_view text) {
+          file_ ? file_->Write(text) : Print(text);
+        }) {
+    if (!path_.empty() && !is_array()) file_.emplace(path_);
+    if (is_array() && !id.empty()) Warn("--id has no effect on a .npy file");
+  }
+
+  const std::string& path() const { return path_; }
+  int64_t rows() const { return rows_; }
+
+  void Add(const Blob& part, const std::vector<std::string>& ids) {
+    is_array() ? parts_.push_back(part) : csv_.Add(part, ids);
+    rows_ += part.shape()[0];
+  }
+
+  void Finish() {
+    if (file_) file_->Commit();
+    if (!is_array()) return;
+    const Blob all(parts_[0].shape().Row().Batched(rows_));
+    for (int64_t first = 0; const Blob& part : parts_)
+      all.Rows(std::exchange(first, first + part.shape()[0]), part.shape()[0]).CopyFrom(part);
+    WriteNpy(path_, all);
+  }
+
+ private:
+  bool is_array() const { return path_.ends_with(".npy"); }
+
+  std::string path_;  // Empty for standard output.
+  std::optional<AtomicFile> file_;
+  PredictionsCsv csv_;
+  std::vector<Blob> parts_;
+  int64_t rows_ = 0;
+};
 
 class PredictCommand : public Command {
  public:
@@ -22,16 +62,18 @@ class PredictCommand : public Command {
            "  lamina predict runs/mlp/model.safetensors images.npy -o probabilities.npy\n"
            "  lamina predict runs/mlp/model.safetensors images.npy --layer relu2 -o features.npy\n"
            "  lamina predict runs/sales/model.safetensors new.csv --id customer -o churn.csv\n"
-           "  lamina predict runs/finetune/model.safetensors photos/ --id file";
+           "  lamina predict runs/finetune/model.safetensors photos/ --id file\n"
+           "  lamina predict runs/pairs/model.safetensors left=a.npy right=b.npy -o '{output}.npy'";
   }
 
   void Declare(Arguments& arguments) override {
     arguments.Required("MODEL", model_, "A model or a checkpoint");
-    arguments.Required(
-        "INPUT", inputs_,
-        "Raw rows: a table, an array for each input layer, or images or folders of them");
+    arguments.Required("INPUT", inputs_,
+                       "Raw rows: a table, images or folders of them, or an array for each input, "
+                       "in order or as NAME=FILE");
     arguments.Optional("-o,--output", "OUT", output_,
-                       "A .npy file, or else CSV; the default is standard output");
+                       "A .npy file, or else CSV; the default is standard output. With {output} in "
+                       "it, a file for each of the model's outputs");
     arguments.Optional("--layer", "NAME", layer_,
                        "Write this layer's output in place of the prediction");
     arguments.Optional("--id", "COLUMN", id_,
@@ -42,60 +84,62 @@ class PredictCommand : public Command {
 
   int Run() override {
     flags_.Apply();
-    CheckOutput();
+    if (output_ == "-") output_.clear();
+    if (flags_.json && output_.empty())
+      Fail("--json needs -o, since both would go to standard output");
     const std::string device = flags_.OpenedDevice();
     ModelRunner model(model_, {device, layer_, flags_.overrides});
-    const PredictRequest request{inputs_, id_, table_.Settings()};
-    const int64_t rows =
-        output_.ends_with(".npy") ? WriteArray(model, request) : WriteCsv(model, request);
-    if (!ToStandardOutput()) Note("wrote {} to {}", Plural(rows, "row"), output_);
-    if (flags_.json) {
-      PrintJson({{"rows", rows}, {"output", output_}, {"device", device}});
+    std::deque<OutputWriter> writers;
+    for (const std::string& path : OutputPaths(model)) {
+      RefuseToOverwrite(path);
+      writers.emplace_back(model.outputs()[writers.size()], path, id_);
     }
+    PredictFiles(model, {inputs_, id_, table_.Settings()},
+                 [&](const std::vector<Blob>& outputs, const std::vector<std::string>& ids) {
+                   for (size_t i = 0; i < writers.size(); ++i) writers[i].Add(outputs[i], ids);
+                 });
+    Json json{{"rows", writers[0].rows()}, {"output", writers[0].path()}, {"device", device}};
+    for (size_t i = 0; OutputWriter & writer : writers) {
+      writer.Finish();
+      if (!output_.empty()) Note("wrote {} to {}", Plural(writer.rows(), "row"), writer.path());
+      if (writers.size() > 1) json["outputs"][model.outputs()[i++].name] = writer.path();
+    }
+    if (flags_.json) PrintJson(json);
     return 0;
   }
 
  private:
-  bool ToStandardOutput() const { return output_.empty() || output_ == "-"; }
+  // One for each output, or one for the first alone.
+  std::vector<std::string> OutputPaths(const ModelRunner& model) const {
+    constexpr std::string_view kPlaceholder = "{output}";
+    const size_t at = output_.find(kPlaceholder);
+    if (at == std::string::npos) {
+      if (model.outputs().size() > 1) {
+        Note("this is the output \"{}\", the first of {}; -o '{}.npy' writes them all",
+             model.outputs()[0].name, model.outputs().size(), kPlaceholder);
+      }
+      return {output_};
+    }
+    std::vector<std::string> paths;
+    for (const ModelRunner::Output& output : model.outputs()) {
+      // A name comes from the model file, which must not choose the folder.
+      if (output.name.find('/') != std::string::npos || output.name == "..")
+        Fail("the output \"{}\" cannot name a file; write it with --layer", output.name);
+      paths.push_back(std::string(output_).replace(at, kPlaceholder.size(), output.name));
+    }
+    return paths;
+  }
 
-  void CheckOutput() const {
-    if (flags_.json && ToStandardOutput())
-      Fail("--json needs -o, since both would go to standard output");
-    std::vector<std::string> read = inputs_;
-    read.push_back(model_);
+  void RefuseToOverwrite(const std::string& output) const {
+    std::vector<std::string> read{model_};
+    for (const std::string& argument : inputs_) {
+      const auto named = SplitNamedFile(argument);
+      read.push_back(named ? named->second : argument);
+    }
     for (const std::string& path : read) {
       std::error_code missing;
-      if (std::filesystem::equivalent(path, output_, missing)) Fail("-o would overwrite {}", path);
+      if (std::filesystem::equivalent(path, output, missing)) Fail("-o would overwrite {}", path);
     }
-  }
-
-  int64_t WriteArray(ModelRunner& model, const PredictRequest& request) const {
-    if (!id_.empty()) Warn("--id has no effect on a .npy file");
-    std::vector<Blob> parts;
-    int64_t rows = 0;
-    PredictFiles(model, request, [&](const Blob& part, const auto&) {
-      rows += parts.emplace_back(part).shape()[0];
-    });
-    const Blob all(parts[0].shape().Row().Batched(rows));
-    for (int64_t first = 0; const Blob& part : parts) {
-      all.Rows(std::exchange(first, first + part.shape()[0]), part.shape()[0]).CopyFrom(part);
-    }
-    WriteNpy(output_, all);
-    return rows;
-  }
-
-  int64_t WriteCsv(ModelRunner& model, const PredictRequest& request) const {
-    std::optional<AtomicFile> file;
-    if (!ToStandardOutput()) file.emplace(output_);
-    PredictionsCsv csv(model, id_,
-                       [&](std::string_view text) { file ? file->Write(text) : Print(text); });
-    int64_t rows = 0;
-    PredictFiles(model, request, [&](const Blob& part, const std::vector<std::string>& ids) {
-      csv.Add(part, ids);
-      rows += part.shape()[0];
-    });
-    if (file) file->Commit();
-    return rows;
   }
 
   TableFlags table_;

@@ -1,22 +1,43 @@
+#include "base/fail.h"
 #include "cli/flags.h"
 #include "cli/table_flags.h"
 #include "fit/evaluation.h"
+#include "model/named_files.h"
 #include "report/scores_json.h"
 
 namespace lamina::cli {
 namespace {
 
+// Adds those of the form NAME=FILE to `named`, and returns the last that has no name, if any.
+std::string SortFiles(const std::vector<std::string>& arguments,
+                      std::map<std::string, std::filesystem::path>& named) {
+  std::string unnamed;
+  for (const std::string& argument : arguments) {
+    if (argument.empty()) Fail("a file's name is empty");
+    if (const auto file = SplitNamedFile(argument)) {
+      if (!named.insert(*file).second) Fail("input \"{}\" is given twice", file->first);
+    } else {
+      unnamed = argument;
+    }
+  }
+  return unnamed;
+}
+
 class TestCommand : public Command {
  public:
   std::string Examples() const override {
     return "  lamina test runs/mlp/model.safetensors\n"
-           "  lamina test runs/mlp/model.safetensors images.npy --labels labels.npy --json";
+           "  lamina test runs/mlp/model.safetensors images.npy --labels labels.npy --json\n"
+           "  lamina test runs/pairs/model.safetensors left=a.npy right=b.npy --labels same.npy";
   }
 
   void Declare(Arguments& arguments) override {
     arguments.Required("MODEL", model_, "A model or a checkpoint");
-    arguments.Optional("DATA", "", data_, "Raw rows; the default is the job's test data");
-    arguments.Optional("--labels", "FILE", labels_, "Their labels");
+    arguments.Repeated(
+        "DATA", "", data_,
+        "Raw rows, or NAME=FILE for each of several inputs; the default is the job's test data");
+    arguments.Repeated("--labels", "FILE", labels_,
+                       "Their labels, or NAME=FILE for each of several inputs");
     table_.Declare(arguments);
     flags_.Declare(arguments);
   }
@@ -24,8 +45,14 @@ class TestCommand : public Command {
   int Run() override {
     flags_.Apply();
     const std::string device = flags_.OpenedDevice();
-    const Evaluation evaluation =
-        Evaluate(model_, {device, data_, labels_, flags_.overrides}, table_.Settings(), false);
+    NamedFiles named;
+    const TestOptions options{device, SortFiles(data_, named.data),
+                              SortFiles(labels_, named.labels), flags_.overrides};
+    if (data_.size() > named.data.size() + 1)
+      Fail("there are several files of data; say which input each is for, as NAME=FILE");
+    const Evaluation evaluation = named.data.empty() && named.labels.empty()
+                                      ? Evaluate(model_, options, table_.Settings(), false)
+                                      : Evaluation{TestNamed(model_, named, options)};
     Json json = ToJson(evaluation.scores);
     json["device"] = device;
     json.update(DetailsJson(evaluation));
@@ -36,7 +63,8 @@ class TestCommand : public Command {
  private:
   RunFlags flags_;
   TableFlags table_;
-  std::string model_, data_, labels_;
+  std::string model_;
+  std::vector<std::string> data_, labels_;
 };
 
 }  // namespace

@@ -45,7 +45,10 @@ class ArrayReader : public RowReader {
       return {{shape, DType::kUInt8}, BlobSpec{{shape[0]}, DType::kInt32}};
     }
     const ArrayFile& features = features_.emplace(store.path());
-    DataSpec spec{{features.shape(), features.holds_bytes() ? DType::kUInt8 : real}};
+    const bool integers = store.integers() && !features.holds_floats();
+    DataSpec spec{{features.shape(), features.holds_bytes() ? DType::kUInt8
+                                     : integers             ? DType::kInt32
+                                                            : real}};
     if (store.has_label_path()) {
       const ArrayFile& labels = labels_.emplace(store.label_path());
       spec.labels = {labels.shape(), labels.holds_floats() ? real : DType::kInt32};

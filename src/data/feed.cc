@@ -8,11 +8,14 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/array_file.h"
+#include "data/integers.h"
 #include "job/schema.h"
 #include "runtime/finite.h"
 
 namespace lamina {
 namespace {
+
+constexpr double kFirstInexactFloat = 1 << 24;  // 2^24 + 1 rounds to this too.
 
 class InMemory : public DataReader {
  public:
@@ -82,7 +85,8 @@ Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
     features.shape = At(features_name_, [&] {
                        return RowShape(store, features.shape);
                      }).Batched(features.shape[0]);
-    if (features.dtype != DType::kUInt8) features.dtype = real;
+    if (features.dtype != DType::kUInt8)
+      features.dtype = store.integers() && !IsFloating(features.dtype) ? DType::kInt32 : real;
     if (!spec_.labels) return;
     BlobSpec& labels = *spec_.labels;
     if (labels.shape.rank() == 0 || labels.shape[0] != rows() || labels.shape.size() == 0) {
@@ -124,6 +128,7 @@ Dataset Feed::Load(Fingerprinter* seen) const {
       return {};
     }
     Dataset data = reader_->Read();
+    if (conf_.store_conf().integers()) RequireIntegers(data.features, 0, features_name_);
     data.features = Conform(data.features, spec_.features, features_name_);
     CheckFeatures(data.features, 0);
     if (spec_.labels) {
@@ -154,6 +159,7 @@ void Feed::Scan(const std::function<void(const Dataset&)>& see) const {
   for (int64_t first = 0; first < rows(); first += most) {
     const Dataset part = RowsOf(buffer, 0, std::min(most, rows() - first));
     by_rows_->ReadRows([&](int64_t i) { return first + i; }, part);
+    if (conf_.store_conf().integers()) RequireIntegers(part.features, first, features_name_);
     CheckFeatures(part.features, first);
     if (spec_.labels) CheckLabels(part.labels, first);
     see(part);
@@ -164,16 +170,24 @@ void Feed::CheckFeatures(const Blob& features, int64_t first) const {
   RequireFinite(features, first, features_name_);
   const StoreProto& store = conf_.store_conf();
   for (const Range& allowed : ids_) {
-    Dispatch<uint8_t, float, double>(features.dtype(), [&]<class T>() {
+    Dispatch<uint8_t, int32_t, float, double>(features.dtype(), [&]<class T>() {
       const std::span<const T> values = features.span<T>();
       ForEachIn(allowed, features.shape(), [&](int64_t i) {
         const double id = (values[i] - store.mean_value()) * (1 / store.std_value());
-        if (id >= 0 && id < static_cast<double>(allowed.end) && id == std::floor(id)) return;
-        Fail(
-            "{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]; see its "
-            "vocab_size",
-            features_name_, DescribeCell(features.shape(), first * features.shape().row_size() + i),
-            id, allowed.layer, allowed.end - 1);
+        const auto cell = [&] {
+          return DescribeCell(features.shape(), first * features.shape().row_size() + i);
+        };
+        if (!(id >= 0 && id < static_cast<double>(allowed.end) && id == std::floor(id))) {
+          Fail("{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]{}",
+               features_name_, cell(), id, allowed.layer, allowed.end - 1,
+               allowed.end < INT32_MAX ? "; see its vocab_size" : "");
+        }
+        if (std::is_same_v<T, float> && id >= kFirstInexactFloat) {
+          Fail(
+              "{}: {} has an id of about {}, which fp32 cannot hold exactly; save the ids as an "
+              "array of integers, and set store_conf {{ integers: true }}",
+              features_name_, cell(), id);
+        }
       });
     });
   }

@@ -130,11 +130,12 @@ NetSpec SelectFedTestNet(const Job& job) {
   }
 }
 
-// A loss that only trains still says what the scores mean. Adds the first, if `net` has its
-// sources.
-void AdoptLoss(const NetSpec& trained, NetSpec& net) {
-  const auto loss = std::find_if(trained.layers.begin(), trained.layers.end(),
-                                 [](const LayerSpec& layer) { return layer.role == Role::kLoss; });
+// A loss that only trains still says what the scores mean. Adds the one of that name, or with no
+// name the first, if `net` has its sources.
+void AdoptLoss(const NetSpec& trained, const std::string& name, NetSpec& net) {
+  const auto loss = std::ranges::find_if(trained.layers, [&](const LayerSpec& layer) {
+    return layer.role == Role::kLoss && (name.empty() || layer.name() == name);
+  });
   if (loss == trained.layers.end()) return;
   LayerSpec adopted = *loss;
   for (Link& source : adopted.sources) {
@@ -179,13 +180,18 @@ std::optional<NetSpec> SelectNet(const Job& job, Phase phase) {
 
 NetSpec SelectInferenceNet(const Job& job) {
   NetSpec net = SelectFedTestNet(job);
-  if (!net.Has(Role::kLoss)) AdoptLoss(SelectTrainNet(job), net);
+  if (!net.Has(Role::kLoss)) AdoptLoss(SelectTrainNet(job), "", net);
+  for (const std::string& name : job.proto().neuralnet().output()) {
+    if (std::ranges::count(net.layers, name, &LayerSpec::name) == 0)
+      AdoptLoss(SelectTrainNet(job), name, net);
+  }
   return net;
 }
 
-NetSpec Ancestry(const NetSpec& net, int last) {
+NetSpec Ancestry(const NetSpec& net, std::vector<Link>& results) {
+  const int last = static_cast<int>(net.layers.size()) - 1;
   std::vector<bool> needed(last + 1);
-  needed[last] = true;
+  for (const Link& result : results) needed[result.layer] = true;
   for (int i = last; i >= 0; --i) {
     if (!needed[i]) continue;
     for (const Link& source : net.layers[i].sources) needed[source.layer] = true;
@@ -199,6 +205,7 @@ NetSpec Ancestry(const NetSpec& net, int last) {
       source.layer = position[source.layer];
     }
   }
+  for (Link& result : results) result.layer = position[result.layer];
   return kept;
 }
 

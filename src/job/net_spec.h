@@ -38,6 +38,7 @@ struct LayerSpec {
   std::vector<Link> sources{};
 
   const std::string& name() const { return conf.name(); }
+  bool is_named_array() const { return conf.store_conf().has_array_of(); }
 };
 
 // Each layer stands after its sources, and otherwise in the job's order.
@@ -57,7 +58,8 @@ std::optional<NetSpec> SelectNet(const Job& job, Phase phase);
 // If it has no loss, it takes the train net's.
 NetSpec SelectInferenceNet(const Job& job);
 
-// Only layer `last` and the layers from which it is computed.
-NetSpec Ancestry(const NetSpec& net, int last);
+// Only the layers that `results` name, and those from which they are computed. It renumbers
+// `results` to suit.
+NetSpec Ancestry(const NetSpec& net, std::vector<Link>& results);
 
 }  // namespace lamina

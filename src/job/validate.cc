@@ -13,6 +13,7 @@
 #include "job/blocks.h"
 #include "job/dialect.h"
 #include "job/layer_list.h"
+#include "job/named_arrays.h"
 #include "job/parse.h"
 #include "job/table_inputs.h"
 
@@ -160,6 +161,7 @@ Job Validated(Job job) {
   FieldChecker(job).Check(job.proto(), "", "");
   job.LoadPlugins();
   for (const auto& dialect : dialects) dialect->Rewrite(job);
+  ExpandNamedArrays(job);
   SplitTableInputs(job);
   CheckCombinations(job);
   return job;

@@ -44,7 +44,7 @@ class Wirer {
       Fail("{}: the {} net has a layer of this name already, at {}; rename one, or use include",
            layer.place, NameOf(phase_), job_.Where(LayerPath(layers_[first->second].index)));
     }
-    if (layer.role == Role::kInput) inputs_.push_back(i);
+    if (layer.role == Role::kInput && !layer.is_named_array()) inputs_.push_back(i);
   }
 
   void Connect(int i) {
@@ -56,8 +56,10 @@ class Wirer {
     for (int s = 0; s < layer.conf.srclayers_size(); ++s)
       layer.sources.push_back(Resolve(layer, s));
     if (layer.sources.empty()) {
-      if (i == 0) Fail("{}: it has no srclayers, and no layer stands above it", layer.place);
-      layer.sources.push_back({i - 1, NextOutput(i - 1)});
+      int above = i - 1;
+      while (above >= 0 && layers_[above].is_named_array()) --above;
+      if (above < 0) Fail("{}: it has no srclayers, and no layer stands above it", layer.place);
+      layer.sources.push_back({above, NextOutput(above)});
     }
     if (TakesLabels(layer) && layer.sources.size() == 1) {
       layer.sources.push_back({LabelledInput(layer), Link::kLabels});

@@ -4,8 +4,10 @@
 
 namespace lamina {
 
-void FoldLayers(NetSpec& net, NamedBlobs& tensors, const PlanOptions& options) {
+void FoldLayers(Prediction& prediction, NamedBlobs& tensors, const PlanOptions& options) {
+  NetSpec& net = prediction.net;
   std::vector<int> readers(net.layers.size());
+  for (const Link& result : prediction.results) ++readers[result.layer];
   for (const LayerSpec& layer : net.layers) {
     for (const Link& source : layer.sources) ++readers[source.layer];
   }

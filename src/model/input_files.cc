@@ -15,6 +15,7 @@
 #include "data/image/listing.h"
 #include "data/number_lines.h"
 #include "data/sniff.h"
+#include "model/named_files.h"
 #include "runtime/dispatch.h"
 
 namespace lamina {
@@ -32,6 +33,7 @@ Blob ReadSingasFile(const std::string& path, LayerProto conf, const Shape& row) 
   store.set_path(path);
   store.set_stream(false);
   store.clear_label_path();
+  store.clear_integers();
   store.set_has_label(conf.type() == kCSVInput &&
                       std::ssize(NumberLines(path, store.separator()).Read(0)) > row.size());
   return Feed({conf, 0, LayerType_Name(conf.type()), Role::kInput, "predict"}, {}).Load().features;
@@ -63,17 +65,18 @@ bool PredictInParts(ModelRunner& model, const std::string& path, const Predictio
   constexpr int64_t kBytesAtOnce = 8 << 20;
   const InputKind kind = SniffInput(path);
   std::error_code ignored;
-  if (model.rows().size() > 1 || model.table() != nullptr ||
+  if (model.inputs().size() > 1 || model.table() != nullptr ||
+      model.inputs()[0].dtype != model.dtype() ||
       std::filesystem::file_size(path, ignored) < kBytesAtOnce)
     return false;
-  const Shape& row = model.rows()[0];
+  const Shape& row = model.inputs()[0].row;
   const int64_t most = std::max<int64_t>(kBytesAtOnce / SizeOf(model.dtype()) / row.size(), 1);
   const auto run = [&](int64_t rows, const std::function<void(int64_t, void*)>& read) {
     const Blob batch(row.Batched(std::min(most, rows)), model.dtype());
     for (int64_t first = 0; first < rows; first += most) {
       const int64_t count = std::min(most, rows - first);
       ParallelEach(count, row.size(), [&](int64_t i) { read(first + i, batch.Rows(i, 1).raw()); });
-      sink(model.Run({batch.Rows(0, count)}), {});
+      sink(model.RunAll({batch.Rows(0, count)}), {});
     }
     return true;
   };
@@ -113,28 +116,26 @@ FileDescriptor Spool(int pipe) {
 
 // A batch at a time, so that the images need not fit in memory. One that is skipped gets a row of
 // NaN.
-Blob PredictImages(ModelRunner& model, const LayerProto& input,
-                   const std::vector<std::string>& images) {
+std::vector<Blob> PredictImages(ModelRunner& model, const LayerProto& input,
+                                const std::vector<std::string>& images) {
   const ImageFit fit =
-      At("the model cannot take images", [&] { return FitOf(input, model.rows()[0]); });
+      At("the model cannot take images", [&] { return FitOf(input, model.inputs()[0].row); });
   const int64_t count = std::ssize(images);
   const Blob batch(fit.shape.Batched(std::min<int64_t>(count, input.store_conf().batchsize(0))),
                    DType::kUInt8);
   ImageFaults faults;
-  Blob all;
+  std::vector<Blob> all = model.AllocateOutputs(count);
   for (int64_t first = 0; first < count; first += batch.shape()[0]) {
     const int64_t rows = std::min(batch.shape()[0], count - first);
     ParallelEach(rows, 1 << 16, [&](int64_t i) {
       faults.Try(first + i, "",
                  [&] { ReadImage(images[first + i], fit, batch.Rows(i, 1).data<uint8_t>()); });
     });
-    const Blob part = model.Run({batch.Rows(0, rows)});
-    if (first == 0) all = Blob(part.shape().Row().Batched(count));
-    all.Rows(first, rows).CopyFrom(part);
+    model.RunInto({AsRows(batch.Rows(0, rows), model.inputs()[0].row)}, all, first);
   }
   faults.Report(count, input.image_conf().skip_bad());
   for (int64_t i = 0; i < count; ++i) {
-    if (faults.Has(i)) std::ranges::fill(all.Rows(i, 1).span<float>(), NAN);
+    if (faults.Has(i)) BlankRow(all, i);
   }
   return all;
 }
@@ -142,7 +143,7 @@ Blob PredictImages(ModelRunner& model, const LayerProto& input,
 }  // namespace
 
 void PredictFiles(ModelRunner& model, const PredictRequest& request, const PredictionSink& sink) {
-  const std::vector<std::string>& paths = request.paths;
+  const std::vector<std::string> paths = InInputOrder(request.paths, model.input_names());
   const auto is_array = [](const std::string& path) {
     return path.ends_with(".npy") || path.ends_with(".npy.gz");
   };
@@ -159,23 +160,26 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
   }
   if (request.table.ByteSizeLong() > 0) Warn("the flags for tables have no effect on this input");
   const LayerProto input = SelectInferenceNet(model.job()).Inputs()[0]->conf;
-  const std::vector<Shape>& shapes = model.rows();
+  const std::vector<ModelRunner::Input>& inputs = model.inputs();
   const auto holds_images = [&](const std::string& path) {
     const InputKind kind = SniffInput(path);
     return kind == InputKind::kImage || kind == InputKind::kFolder ||
            (kind == InputKind::kText && input.type() == kImageFolderInput);
   };
-  if (shapes.size() > 1 || !std::ranges::all_of(paths, holds_images)) {
+  if (inputs.size() > 1 || !std::ranges::all_of(paths, holds_images)) {
     if (!request.id.empty()) Fail("--id is \"{}\", and an array has no ids", request.id);
     if (paths.size() == 1 && PredictInParts(model, paths[0], sink)) return;
     std::vector<Blob> rows;
-    for (const std::string& path : paths)
-      rows.push_back(
-          ReadRows(path, input, shapes[std::min(rows.size(), shapes.size() - 1)], model.dtype()));
+    for (const std::string& path : paths) {
+      const ModelRunner::Input& wanted = inputs[std::min(rows.size(), inputs.size() - 1)];
+      // fp64 holds every int32, and shows the runner any number that is not one.
+      rows.push_back(ReadRows(path, input, wanted.row,
+                              IsFloating(wanted.dtype) ? wanted.dtype : DType::kFloat64));
+    }
     return sink(At(fmt::format("{}", fmt::join(paths, ", ")),
                    [&] {
                      return model.table() != nullptr ? PredictNumbers(model, rows[0])
-                                                     : model.Run(rows);
+                                                     : model.RunAll(rows);
                    }),
                 {});
   }

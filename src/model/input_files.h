@@ -8,8 +8,8 @@
 namespace lamina {
 
 struct PredictRequest {
-  // An array for each input layer; or, for a model with one, any number of tables, or of images and
-  // folders and lists of them. "-" is standard input.
+  // An array for each input, in order or as NAME=FILE; or, for a model with one, any number of
+  // tables, or of images and folders and lists of them. "-" is standard input.
   std::vector<std::string> paths;
   std::string id{};    // A table's column, or for images "file".
   TableProto table{};  // Adds to a table model's settings.

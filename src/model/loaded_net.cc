@@ -59,11 +59,11 @@ const NeuralNet& LoadedNet::ForScoring(NetSpec spec, const std::vector<Feed*>& f
   return Bind(std::move(inputs));
 }
 
-void LoadedNet::Fold(NetSpec& spec) { FoldLayers(spec, file_.tensors, options_); }
+void LoadedNet::Fold(Prediction& prediction) { FoldLayers(prediction, file_.tensors, options_); }
 
 const NeuralNet& LoadedNet::ForPredicting(const Prediction& prediction) {
   const std::vector<DataSpec> batches = prediction.Batches(dtype());
-  options_.result = prediction.result;
+  options_.results = prediction.results;
   net_ = &nets_.emplace_back(prediction.net, batches, options_, params_);
   int64_t bytes = 0;
   for (const DataSpec& batch : batches) bytes += BytesOf(batch);

@@ -34,7 +34,7 @@ class LoadedNet {
   // again for another batch size.
   const NeuralNet& ForPredicting(const Prediction& prediction);
   // Before that, unless fusions are switched off.
-  void Fold(NetSpec& spec);
+  void Fold(Prediction& prediction);
 
  private:
   void Allocate(int64_t data_bytes);

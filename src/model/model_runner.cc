@@ -1,9 +1,13 @@
 #include "model/model_runner.h"
 
+#include <fmt/ranges.h>
+
 #include <bit>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "data/integers.h"
 
 namespace lamina {
 namespace {
@@ -17,6 +21,10 @@ std::mutex& GpuMutex() {
 }
 
 }  // namespace
+
+void BlankRow(const std::vector<Blob>& outputs, int64_t row) {
+  for (const Blob& output : outputs) std::ranges::fill(output.Rows(row, 1).span<float>(), NAN);
+}
 
 Blob AsRows(const Blob& given, const Shape& row) {
   const Shape& shape = given.shape();
@@ -34,16 +42,17 @@ ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOption
 ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
                          const std::lock_guard<std::mutex>&)
     : loaded_(model, options.device, options.overrides),
-      prediction_(PredictionOf(SelectInferenceNet(loaded_.job()), options.layer)) {
+      prediction_(PredictionOf(loaded_.job(), options.layer)) {
   constexpr int64_t kEfficientBatch = 256;
   constexpr int64_t kSmallArena = 16 << 20;
-  loaded_.Fold(prediction_.net);
+  loaded_.Fold(prediction_);
   const std::vector<const LayerSpec*> layers = prediction_.net.Inputs();
   if (layers.size() == 1 && layers[0]->conf.table_conf().has_found())
     table_ = layers[0]->conf.table_conf();
-  unscales_ = table_ && prediction_.of_labels && kind() == Prediction::Kind::kValues;
   const std::vector<DataSpec> inputs = prediction_.Batches(loaded_.dtype());
-  for (const DataSpec& input : inputs) rows_.push_back(input.features.shape.Row());
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs_.push_back(
+        {layers[i]->name(), inputs[i].features.shape.Row(), inputs[i].features.dtype});
   largest_batch_ = inputs[0].features.shape[0];
   first_ = &Add(largest_batch_).net;
   batch_is_fixed_ = std::ranges::any_of(plan().nodes, [](const Node& node) {
@@ -51,7 +60,19 @@ ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOption
   });
   if (!batch_is_fixed_ && plan().arena_bytes / largest_batch_ * kEfficientBatch < kSmallArena)
     largest_batch_ = std::max(largest_batch_, kEfficientBatch);
-  if (kind() != Prediction::Kind::kValues && first_->result().shape().rank() == 2) NameClasses();
+  for (size_t i = 0; i < prediction_.outputs.size(); ++i) {
+    Output& output =
+        outputs_.emplace_back(Output{prediction_.outputs[i], first_->result(i).shape().Row()});
+    const bool values = output.kind == Prediction::Kind::kValues;
+    output.is_regression = table_ && values && !output.labels.empty();
+    if (!values && output.row.rank() == 1) output.class_names = ClassNames(output);
+  }
+}
+
+std::vector<std::string> ModelRunner::input_names() const {
+  std::vector<std::string> names;
+  for (const Input& input : inputs_) names.push_back(input.name);
+  return names;
 }
 
 ModelRunner::Sized& ModelRunner::Add(int64_t batch) {
@@ -69,47 +90,79 @@ ModelRunner::Sized& ModelRunner::NetFor(int64_t rows) {
   return found != nets_.end() ? found->second : Add(batch);
 }
 
-Blob ModelRunner::Run(const std::vector<Blob>& given) {
-  if (given.size() != rows_.size()) {
-    Fail("the model takes {}, and got {}", Plural(std::ssize(rows_), "input"), given.size());
+std::vector<Blob> ModelRunner::AsInputRows(const std::vector<Blob>& given) const {
+  if (given.size() != inputs_.size()) {
+    Fail("the model takes {}, and got {}{}", Plural(std::ssize(inputs_), "input"), given.size(),
+         inputs_.size() > 1 ? fmt::format("; they are: {}", fmt::join(input_names(), ", ")) : "");
   }
   std::vector<Blob> inputs;
   for (size_t i = 0; i < given.size(); ++i) {
-    inputs.push_back(AsRows(given[i], rows_[i]));
-    if (inputs[i].shape()[0] != inputs[0].shape()[0]) {
+    const std::string name = fmt::format("input \"{}\"", inputs_[i].name);
+    const auto as_rows = [&] { return AsRows(given[i], inputs_[i].row); };
+    Blob& rows = inputs.emplace_back(given.size() > 1 ? At(name, as_rows) : as_rows());
+    if (rows.shape()[0] != inputs[0].shape()[0]) {
       Fail("input 1 has {}, and input {} has {}", Plural(inputs[0].shape()[0], "row"), i + 1,
-           inputs[i].shape()[0]);
+           rows.shape()[0]);
     }
+    if (inputs_[i].dtype != DType::kInt32) continue;
+    if (&rows.device() != &Cpu()) rows = rows.To(Cpu());
+    RequireIntegers(rows, 0, name);
   }
+  return inputs;
+}
+
+std::vector<Blob> ModelRunner::AllocateOutputs(int64_t rows) const {
+  std::vector<Blob> outputs;
+  for (const Output& output : outputs_) outputs.emplace_back(output.row.Batched(rows));
+  return outputs;
+}
+
+std::vector<Blob> ModelRunner::RunAll(const std::vector<Blob>& given) {
+  const std::vector<Blob> inputs = AsInputRows(given);
+  std::vector<Blob> outputs = AllocateOutputs(inputs[0].shape()[0]);
+  RunInto(inputs, outputs, 0);
+  return outputs;
+}
+
+void ModelRunner::RunInto(const std::vector<Blob>& inputs, const std::vector<Blob>& outputs,
+                          int64_t first) {
   const std::lock_guard lock(first_->device().kind() == DeviceKind::kCpu ? mutex_ : GpuMutex());
   const int64_t rows = inputs[0].shape()[0];
-  Blob predictions(first_->result().shape().Row().Batched(rows));
   for (int64_t done = 0; done < rows;) {
     auto& [net, replayer] = NetFor(rows - done);
     const int64_t count = std::min(rows - done, net.batches().batch_size);
     for (size_t i = 0; i < inputs.size(); ++i) {
       net.inputs()[i].data.features.Rows(0, count).CopyFrom(
-          InType(inputs[i].Rows(done, count), dtype()));
+          InType(inputs[i].Rows(done, count), inputs_[i].dtype));
     }
     replayer.Run(0, 1, [&](int64_t) { return StepRecord{{0, 0, 0, count}}; });
-    predictions.Rows(done, count).CopyFrom(InType(net.result().Rows(0, count), DType::kFloat32));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Blob part = outputs[i].Rows(first + done, count);
+      part.CopyFrom(InType(net.result(i).Rows(0, count), DType::kFloat32));
+      if (!outputs_[i].is_regression) continue;
+      const FoundColumnProto& target = table_->found().target();
+      for (float& value : part.span<float>())
+        value = static_cast<float>(value * target.std() + target.mean());
+    }
     done += count;
   }
-  if (unscales_) {
-    const FoundColumnProto& target = table_->found().target();
-    for (float& value : predictions.span<float>())
-      value = static_cast<float>(value * target.std() + target.mean());
-  }
-  return predictions;
 }
 
-void ModelRunner::NameClasses() {
-  const int64_t classes = first_->result().shape().row_size();
-  for (const LayerProto& layer : loaded_.job().proto().neuralnet().layer()) {
+// A named array's classes have only its own names. Otherwise any input layer may give them.
+std::vector<std::string> ModelRunner::ClassNames(const Output& output) const {
+  const auto& layers = loaded_.job().proto().neuralnet().layer();
+  const bool of_array = std::ranges::any_of(layers, [&](const LayerProto& layer) {
+    return layer.name() == output.labels && layer.store_conf().has_array_of();
+  });
+  for (const LayerProto& layer : layers) {
     const auto& names = layer.store_conf().class_name();
-    if (names.size() == classes) return class_names_.assign(names.begin(), names.end());
+    const bool applies =
+        of_array ? layer.name() == output.labels : !layer.store_conf().has_array_of();
+    if (applies && names.size() == output.row.size()) return {names.begin(), names.end()};
   }
-  for (int64_t c = 0; c < classes; ++c) class_names_.push_back(std::to_string(c));
+  std::vector<std::string> numbers;
+  for (int64_t c = 0; c < output.row.size(); ++c) numbers.push_back(std::to_string(c));
+  return numbers;
 }
 
 }  // namespace lamina

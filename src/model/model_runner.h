@@ -13,21 +13,41 @@ namespace lamina {
 // Runs a model's net on what its input layers read: raw rows, or a table's encoded ones.
 class ModelRunner {
  public:
+  struct Input {
+    std::string name;
+    Shape row;
+    DType dtype;  // Rows are converted to it: int32, or the model's own type.
+  };
+  struct Output : Prediction::Output {
+    Shape row{};
+    std::vector<std::string> class_names{};
+    bool is_regression = false;  // Of a table's target, which comes back in the user's units.
+  };
+
   ModelRunner(const std::filesystem::path& model, const PredictOptions& options);
 
-  // From any thread. A table's target comes back in the user's units.
-  Blob Run(const std::vector<Blob>& inputs);
+  // From any thread. It takes a blob for each input, and gives one of fp32 for each output.
+  std::vector<Blob> RunAll(const std::vector<Blob>& inputs);
+  Blob Run(const std::vector<Blob>& inputs) { return RunAll(inputs)[0]; }
+  // The same in parts, for rows that are known to suit the model. RunInto fills the rows of
+  // `outputs` from `first` on.
+  std::vector<Blob> AllocateOutputs(int64_t rows) const;
+  void RunInto(const std::vector<Blob>& inputs, const std::vector<Blob>& outputs, int64_t first);
 
   const Job& job() const { return loaded_.job(); }
   DType dtype() const { return loaded_.dtype(); }
   const Plan& plan() const { return first_->plan(); }
   const ParamStore& params() const { return loaded_.params(); }
-  Prediction::Kind kind() const { return prediction_.kind; }
-  const std::vector<Shape>& rows() const { return rows_; }
-  const std::vector<std::string>& class_names() const { return class_names_; }
+  const std::vector<Input>& inputs() const { return inputs_; }
+  std::vector<std::string> input_names() const;
+  const std::vector<Output>& outputs() const { return outputs_; }
+  bool outputs_are_listed() const { return prediction_.listed; }
   // Null unless the model's one input is a table.
   const TableProto* table() const { return table_ ? &*table_ : nullptr; }
-  bool is_regression() const { return unscales_; }  // Of that table's target.
+  // These are the first output's.
+  Prediction::Kind kind() const { return outputs_[0].kind; }
+  const std::vector<std::string>& class_names() const { return outputs_[0].class_names; }
+  bool is_regression() const { return outputs_[0].is_regression; }
 
  private:
   struct Sized {
@@ -41,7 +61,9 @@ class ModelRunner {
 
   ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
               const std::lock_guard<std::mutex>& gpu_lock);
-  void NameClasses();
+  std::vector<std::string> ClassNames(const Output& output) const;
+  // Checks them, and gives each the shape [rows, row size].
+  std::vector<Blob> AsInputRows(const std::vector<Blob>& given) const;
   // A net for about that many rows, which is planned when it is first wanted.
   Sized& NetFor(int64_t rows);
   Sized& Add(int64_t batch);
@@ -53,11 +75,13 @@ class ModelRunner {
   int64_t largest_batch_ = 0;
   bool batch_is_fixed_ = false;
   std::mutex mutex_;
-  std::vector<Shape> rows_;
-  std::vector<std::string> class_names_;
+  std::vector<Input> inputs_;
+  std::vector<Output> outputs_;
   std::optional<TableProto> table_;
-  bool unscales_ = false;
 };
+
+// Fills that row of each output with NaN, which stands for no prediction.
+void BlankRow(const std::vector<Blob>& outputs, int64_t row);
 
 // `given` as [rows, row size]. It may also be one row on its own.
 Blob AsRows(const Blob& given, const Shape& row);

@@ -31,44 +31,29 @@ int FindTarget(const NetSpec& net, const std::string& name) {
   return static_cast<int>(found - layers.begin());
 }
 
-Prediction UpTo(const NetSpec& net, Link link, Prediction::Kind kind) {
-  NetSpec part = Ancestry(net, link.layer);
-  const int last = static_cast<int>(part.layers.size()) - 1;
-  return {std::move(part), {last, link.output}, kind};
-}
-
-}  // namespace
-
-std::vector<DataSpec> Prediction::Batches(DType real) const {
-  std::vector<DataSpec> batches;
-  for (const LayerSpec* layer : net.Inputs()) {
-    const StoreProto& store = layer->conf.store_conf();
-    const Shape row(std::vector<int64_t>(store.shape().begin(), store.shape().end()));
-    batches.push_back({{row.Batched(store.batchsize_size() > 0 ? store.batchsize(0) : 1), real}});
-  }
-  return batches;
-}
-
-Prediction PredictionOf(NetSpec net, const std::string& layer) {
+// Adds the output that a layer stands for. A loss that takes logits is replaced by its activation.
+void AddOutput(Prediction& prediction, int index, bool raw) {
   using Kind = Prediction::Kind;
-  const int index = FindTarget(net, layer);
-  LayerSpec& target = net.layers[index];
+  LayerSpec& target = prediction.net.layers[index];
+  Prediction::Output& output = prediction.outputs.emplace_back(Prediction::Output{target.name()});
+  Link& result = prediction.results.emplace_back(Link{index});
   if (target.role != Role::kLoss) {
     const bool softmax = (target.type == "kSoftmax" || target.type == "kCudnnSoftmax") &&
                          !target.conf.softmax_conf().has_axis();
-    return UpTo(net, {index}, softmax && layer.empty() ? Kind::kProbabilities : Kind::kValues);
+    if (softmax && !raw) output.kind = Kind::kProbabilities;
+    return;
   }
+  if (target.sources.size() > 1 && target.sources[1].output != 0)
+    output.labels = prediction.net.layers[target.sources[1].layer].name();
   const auto loss = Registry::Global().Create<Layer>(target.type);
   const LossLayer::Scores scores = dynamic_cast<LossLayer&>(*loss).scores();
-  if (scores == LossLayer::Scores::kValues) {
-    Prediction values = UpTo(net, target.sources[0], Kind::kValues);
-    values.of_labels = target.sources.size() > 1 && target.sources[1].output != 0;
-    return values;
+  if (scores == LossLayer::Scores::kValues || scores == LossLayer::Scores::kLogProbabilities) {
+    if (scores != LossLayer::Scores::kValues) output.kind = Kind::kLogProbabilities;
+    result = target.sources[0];
+    return;
   }
-  if (scores == LossLayer::Scores::kLogProbabilities)
-    return UpTo(net, target.sources[0], Kind::kLogProbabilities);
-
   const bool softmax = scores == LossLayer::Scores::kLogits;
+  output.kind = softmax ? Kind::kProbabilities : Kind::kEachLabel;
   LayerProto last;
   last.set_name(target.name());
   last.set_type(softmax ? kSoftmax : kSigmoid);
@@ -76,7 +61,34 @@ Prediction PredictionOf(NetSpec net, const std::string& layer) {
     last.mutable_softmax_conf()->set_axis(target.conf.softmaxloss_conf().axis());
   target = {last,         target.index, LayerType_Name(last.type()),
             Role::kOther, target.place, {target.sources[0]}};
-  return UpTo(net, {index}, softmax ? Kind::kProbabilities : Kind::kEachLabel);
+}
+
+}  // namespace
+
+std::vector<DataSpec> Prediction::Batches(DType master) const {
+  std::vector<DataSpec> batches;
+  for (const LayerSpec* layer : net.Inputs()) {
+    const StoreProto& store = layer->conf.store_conf();
+    const Shape row(std::vector<int64_t>(store.shape().begin(), store.shape().end()));
+    batches.push_back({{row.Batched(store.batchsize_size() > 0 ? store.batchsize(0) : 1),
+                        store.integers() ? DType::kInt32 : master}});
+  }
+  return batches;
+}
+
+Prediction PredictionOf(const Job& job, const std::string& layer) {
+  const auto& names = job.proto().neuralnet().output();
+  Prediction prediction{SelectInferenceNet(job), {}, {}, layer.empty() && !names.empty()};
+  if (!prediction.listed) AddOutput(prediction, FindTarget(prediction.net, layer), !layer.empty());
+  for (int i = 0; prediction.listed && i < names.size(); ++i) {
+    At(job.Where(fmt::format("neuralnet.output[{}]", i)), [&] {
+      if (std::ranges::count(names, names[i]) > 1) Fail("output \"{}\" is listed twice", names[i]);
+      AddOutput(prediction, FindTarget(prediction.net, names[i]), false);
+      prediction.outputs.back().name = names[i];
+    });
+  }
+  prediction.net = Ancestry(prediction.net, prediction.results);
+  return prediction;
 }
 
 }  // namespace lamina

@@ -8,20 +8,27 @@
 
 namespace lamina {
 
-// The part of a net that makes a prediction, with no labels needed.
+// The part of a net that makes predictions, with no labels needed.
 struct Prediction {
   enum class Kind { kValues, kProbabilities, kLogProbabilities, kEachLabel };
 
+  struct Output {
+    std::string name;
+    Kind kind = Kind::kValues;
+    std::string labels{};  // The input layer with whose labels a loss compares it, if there is one.
+  };
+
   NetSpec net;
-  Link result;
-  Kind kind = Kind::kValues;
-  bool of_labels = false;  // It feeds a loss that compares it with an input's labels.
+  std::vector<Output> outputs;
+  std::vector<Link> results;  // One for each output.
+  bool listed = false;        // The outputs are those of the job's `output` list.
 
   // One batch for each input layer, in the shapes that a model's job gives.
-  std::vector<DataSpec> Batches(DType real) const;
+  std::vector<DataSpec> Batches(DType master) const;
 };
 
-// Up to `layer` if that is given, else up to the first loss, else up to the last layer.
-Prediction PredictionOf(NetSpec net, const std::string& layer);
+// Of a model's job. It predicts `layer` if that is given, else the job's outputs, else the first
+// loss, else the last layer.
+Prediction PredictionOf(const Job& job, const std::string& layer);
 
 }  // namespace lamina

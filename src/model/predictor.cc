@@ -1,9 +1,19 @@
 #include "lamina/predictor.h"
 
+#include "base/fail.h"
 #include "model/model_runner.h"
+#include "model/named_files.h"
 #include "model/table_rows.h"
 
 namespace lamina {
+namespace {
+
+std::vector<Blob> PredictAll(ModelRunner& runner, const std::vector<Blob>& inputs) {
+  return runner.table() != nullptr && inputs.size() == 1 ? PredictNumbers(runner, inputs[0])
+                                                         : runner.RunAll(inputs);
+}
+
+}  // namespace
 
 Predictor::Predictor(const std::filesystem::path& model, const PredictOptions& options)
     : runner_(std::make_unique<ModelRunner>(model, options)) {}
@@ -14,23 +24,57 @@ Predictor::~Predictor() = default;
 Blob Predictor::Predict(const Blob& rows) const { return Predict(std::vector{rows}); }
 
 Blob Predictor::Predict(const std::vector<Blob>& inputs) const {
-  return runner_->table() != nullptr && inputs.size() == 1 ? PredictNumbers(*runner_, inputs[0])
-                                                           : runner_->Run(inputs);
+  return PredictAll(*runner_, inputs)[0];
+}
+
+std::map<std::string, Blob> Predictor::PredictNamed(
+    const std::map<std::string, Blob>& inputs) const {
+  const std::vector<std::string> names = input_names();
+  for (const auto& [name, rows] : inputs) RequireInputName(name, names);
+  std::vector<Blob> in_order;
+  for (const std::string& name : names) {
+    if (!inputs.contains(name)) Fail("the model also takes the input \"{}\"", name);
+    in_order.push_back(inputs.at(name));
+  }
+  std::map<std::string, Blob> outputs;
+  for (size_t i = 0; const Blob& output : PredictAll(*runner_, in_order))
+    outputs[runner_->outputs()[i++].name] = output;
+  return outputs;
 }
 
 Blob Predictor::PredictRows(const std::vector<std::string>& columns,
                             const std::vector<std::vector<std::string>>& rows) const {
-  return PredictCells(*runner_, columns, rows);
+  return PredictCells(*runner_, columns, rows)[0];
 }
+
+std::vector<std::string> Predictor::input_names() const { return runner_->input_names(); }
 
 std::vector<Shape> Predictor::input_shapes() const {
-  return runner_->table() != nullptr ? std::vector{Shape{runner_->table()->found().column_size()}}
-                                     : runner_->rows();
+  if (runner_->table() != nullptr) return {Shape{runner_->table()->found().column_size()}};
+  std::vector<Shape> shapes;
+  for (const ModelRunner::Input& input : runner_->inputs()) shapes.push_back(input.row);
+  return shapes;
 }
 
-Shape Predictor::output_shape() const {
-  return runner_->plan().tensors[runner_->plan().result].spec.shape.Row();
+std::vector<DType> Predictor::input_dtypes() const {
+  std::vector<DType> dtypes;
+  for (const ModelRunner::Input& input : runner_->inputs()) dtypes.push_back(input.dtype);
+  return dtypes;
 }
+
+std::vector<std::string> Predictor::output_names() const {
+  std::vector<std::string> names;
+  for (const ModelRunner::Output& output : runner_->outputs()) names.push_back(output.name);
+  return names;
+}
+
+std::vector<Shape> Predictor::output_shapes() const {
+  std::vector<Shape> shapes;
+  for (const ModelRunner::Output& output : runner_->outputs()) shapes.push_back(output.row);
+  return shapes;
+}
+
+Shape Predictor::output_shape() const { return runner_->outputs()[0].row; }
 
 std::vector<std::string> Predictor::column_names() const {
   std::vector<std::string> names;

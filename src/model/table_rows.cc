@@ -13,15 +13,15 @@ namespace lamina {
 namespace {
 
 // `columns` are the model's, in order.
-Blob PredictColumns(ModelRunner& model, std::vector<Column> columns) {
+std::vector<Blob> PredictColumns(ModelRunner& model, std::vector<Column> columns) {
   constexpr int64_t kRowsAtOnce = 4096;
   const TableFindingsProto& found = model.table()->found();
   for (int c = 0; c < found.column_size(); ++c) columns[c].name = found.column(c).name();
   const TableEncoder encoder(found, columns);
   const int64_t rows = std::ssize(columns[0].values);
   const Blob batch({std::min(rows, kRowsAtOnce), encoder.width()}, model.dtype());
-  Blob all;
-  for (int64_t first = 0; first == 0 || first < rows; first += kRowsAtOnce) {
+  std::vector<Blob> all = model.AllocateOutputs(rows);
+  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
     const int64_t count = std::min(kRowsAtOnce, rows - first);
     DispatchFullPrecision(batch.dtype(), [&]<class T>() {
       ParallelFor(count, encoder.width(), [&](int64_t begin, int64_t end) {
@@ -29,9 +29,7 @@ Blob PredictColumns(ModelRunner& model, std::vector<Column> columns) {
           encoder.Encode(first + i, batch.data<T>() + i * encoder.width());
       });
     });
-    const Blob part = model.Run({batch.Rows(0, count)});
-    if (first == 0) all = Blob(part.shape().Row().Batched(rows));
-    all.Rows(first, count).CopyFrom(part);
+    model.RunInto({batch.Rows(0, count)}, all, first);
   }
   return all;
 }
@@ -78,14 +76,13 @@ void PredictTable(ModelRunner& model, const std::string& path, const TableProto&
   for (bool more = true; more; more = table.ReadMore()) {
     std::vector<Column> columns = ReadColumns(table, requests, codes);
     table.ReportFaults(conf.skip_bad_rows(), "left without a prediction");
-    const Blob predictions = PredictColumns(model, std::move(columns));
-    for (const auto& [row, why] : table.faults())
-      std::ranges::fill(predictions.Rows(row, 1).span<float>(), NAN);
+    const std::vector<Blob> predictions = PredictColumns(model, std::move(columns));
+    for (const auto& [row, why] : table.faults()) BlankRow(predictions, row);
     sink(predictions, id < 0 ? std::vector<std::string>() : IdsOf(table, id));
   }
 }
 
-Blob PredictNumbers(ModelRunner& model, const Blob& given) {
+std::vector<Blob> PredictNumbers(ModelRunner& model, const Blob& given) {
   const TableFindingsProto& found = model.table()->found();
   std::vector<std::string> names(found.column_name().begin(), found.column_name().end());
   std::erase(names, found.target().name());
@@ -107,8 +104,8 @@ Blob PredictNumbers(ModelRunner& model, const Blob& given) {
   return PredictColumns(model, std::move(columns));
 }
 
-Blob PredictCells(ModelRunner& model, const std::vector<std::string>& names,
-                  const std::vector<std::vector<std::string>>& rows) {
+std::vector<Blob> PredictCells(ModelRunner& model, const std::vector<std::string>& names,
+                               const std::vector<std::vector<std::string>>& rows) {
   if (model.table() == nullptr) Fail("the model was not trained on a table, and takes arrays");
   const TableFindingsProto& found = model.table()->found();
   const MissingCodes codes(*model.table());

@@ -11,7 +11,7 @@ Scores TestJob(const Job& job, const std::string& device);
 
 // The net that Test runs, reading what the options name. `extra` adds to the settings of a table.
 NetSpec NetToTest(const std::filesystem::path& model, const Job& job, const TestOptions& options,
-                  const TableProto& extra);
+                  const TableProto& extra, const NamedFiles& named = {});
 Scores Test(const std::filesystem::path& model, const TestOptions& options,
             const TableProto& extra);
 

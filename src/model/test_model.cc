@@ -6,6 +6,7 @@
 #include "job/validate.h"
 #include "lamina/driver.h"
 #include "model/loaded_net.h"
+#include "model/named_files.h"
 #include "model/test_job.h"
 #include "net/evaluator.h"
 #include "net/resources.h"
@@ -19,53 +20,103 @@ bool HasTestData(const NetSpec& spec) {
                      [](const LayerSpec* input) { return InNet(input->conf, Phase::kTest); });
 }
 
-void PointAt(NetSpec& spec, const TestOptions& options) {
-  if (spec.Inputs().size() > 1) {
-    Fail("the net has {} input layers, so it can be tested only on its job's test data",
-         spec.Inputs().size());
+bool IsArrayOfLabels(const LayerSpec& layer) {
+  return layer.is_named_array() && layer.conf.store_conf().has_label_path();
+}
+
+// Either path may be empty.
+void PointAt(LayerSpec& layer, const std::filesystem::path& data,
+             const std::filesystem::path& labels, bool named) {
+  StoreProto& store = *layer.conf.mutable_store_conf();
+  std::error_code ignored;
+  if (layer.conf.type() != kImageFolderInput && layer.conf.type() != kTableInput &&
+      std::filesystem::is_directory(data, ignored)) {
+    layer.conf.set_type(kImageFolderInput);
+    layer.type = LayerType_Name(kImageFolderInput);
+    layer.conf.mutable_image_conf()->set_numbered(store.class_name().empty());
+    store.clear_label_path();
   }
+  if (store.has_label_path() && labels.empty())
+    Fail("{} needs its labels: add --labels {}FILE", data.string(),
+         named ? layer.name() + "=" : "");
+  if (!data.empty()) {
+    store.set_path(data);
+    store.clear_stream();
+    if (layer.conf.has_table_conf()) {
+      layer.conf.mutable_table_conf()->clear_split();
+      layer.conf.mutable_table_conf()->clear_format();
+    }
+    if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_begin();
+    if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_end();
+  }
+  if (!labels.empty()) store.set_label_path(labels);
+  layer.place = fmt::format("input layer \"{}\"", layer.name());
+}
+
+// A file with no name goes to the first input that has none, or the first of those with labels.
+NamedFiles WithUnnamed(NamedFiles files, const NetSpec& spec, const TestOptions& options) {
+  std::vector<std::string> names;
+  for (const LayerSpec* input : spec.Inputs()) names.push_back(input->name());
+  for (const auto* each : {&files.data, &files.labels}) {
+    for (const auto& [name, path] : *each) RequireInputName(name, names);
+  }
+  std::filesystem::path data = options.data;
+  std::filesystem::path labels = options.labels;
+  for (const LayerSpec* input : spec.Inputs()) {
+    const std::string& name = input->name();
+    if (IsArrayOfLabels(*input) && files.data.contains(name))
+      files.labels.emplace(name, files.data[name]);
+    const bool labelled = names.size() == 1 || input->conf.store_conf().has_label_path();
+    if (!labels.empty() && labelled && files.labels.emplace(name, labels).second) labels.clear();
+    if (!data.empty() && !IsArrayOfLabels(*input) && files.data.emplace(name, data).second)
+      data.clear();
+  }
+  for (const std::filesystem::path& left : {data, labels}) {
+    if (!left.empty()) Fail("{}: none of the model's inputs is left to take it", left.string());
+  }
+  return files;
+}
+
+void PointAt(NetSpec& spec, NamedFiles files) {
+  const bool new_data = !files.data.empty();
+  const bool named = spec.Inputs().size() > 1;
   for (LayerSpec& layer : spec.layers) {
     if (layer.role != Role::kInput) continue;
-    StoreProto& store = *layer.conf.mutable_store_conf();
-    std::error_code ignored;
-    if (layer.conf.type() != kImageFolderInput && layer.conf.type() != kTableInput &&
-        std::filesystem::is_directory(options.data, ignored)) {
-      layer.conf.set_type(kImageFolderInput);
-      layer.type = LayerType_Name(kImageFolderInput);
-      layer.conf.mutable_image_conf()->set_numbered(store.class_name().empty());
-      store.clear_label_path();
+    const std::filesystem::path& labels = files.labels[layer.name()];
+    const std::filesystem::path& data = IsArrayOfLabels(layer) ? labels : files.data[layer.name()];
+    if (new_data && data.empty()) {
+      Fail("the model also takes the input \"{0}\"; add {1}{0}=FILE", layer.name(),
+           IsArrayOfLabels(layer) ? "--labels " : "");
     }
-    if (store.has_label_path() && options.labels.empty()) {
-      Fail("{} needs its labels: add --labels FILE", options.data.string());
-    }
-    if (!options.data.empty()) {
-      store.set_path(options.data);
-      store.clear_stream();
-      if (layer.conf.has_table_conf()) {
-        layer.conf.mutable_table_conf()->clear_split();
-        layer.conf.mutable_table_conf()->clear_format();
-      }
-      if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_begin();
-      if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_end();
-    }
-    if (!options.labels.empty()) store.set_label_path(options.labels);
-    layer.place = fmt::format("input layer \"{}\"", layer.name());
+    if (!data.empty() || !labels.empty()) PointAt(layer, data, labels, named);
   }
+}
+
+Scores TestOn(const std::filesystem::path& model, const TestOptions& options,
+              const TableProto& extra, const NamedFiles& files) {
+  std::deque<Feed> feeds;  // The net's streams must end first.
+  LoadedNet loaded(model, options.device, options.overrides);
+  NetSpec spec = NetToTest(model, loaded.job(), options, extra, files);
+  std::vector<Feed*> in_order;
+  for (const LayerSpec* layer : spec.Inputs())
+    in_order.push_back(&feeds.emplace_back(*layer, loaded.setting()));
+  return Evaluator(loaded.ForScoring(std::move(spec), in_order, true), 0).Run();
 }
 
 }  // namespace
 
 NetSpec NetToTest(const std::filesystem::path& model, const Job& job, const TestOptions& options,
-                  const TableProto& extra) {
+                  const TableProto& extra, const NamedFiles& named) {
   NetSpec spec = SelectInferenceNet(job);
-  if (options.data.empty() && !HasTestData(spec)) {
+  NamedFiles files = WithUnnamed(named, spec, options);
+  if (files.data.empty() && !HasTestData(spec)) {
     Fail("{}: its job has no test data; name some: lamina test MODEL DATA --labels FILE",
          model.string());
   }
-  if (options.data.empty() && InNet(spec.Inputs()[0]->conf, Phase::kTrain)) {
+  if (files.data.empty() && InNet(spec.Inputs()[0]->conf, Phase::kTrain)) {
     Warn("{}: its job's test data is its training data", model.string());
   }
-  if (!options.data.empty() || !options.labels.empty()) PointAt(spec, options);
+  PointAt(spec, std::move(files));
   for (LayerSpec& layer : spec.layers) {
     if (layer.conf.type() == kTableInput) layer.conf.mutable_table_conf()->MergeFrom(extra);
   }
@@ -73,18 +124,17 @@ NetSpec NetToTest(const std::filesystem::path& model, const Job& job, const Test
 }
 
 Scores Test(const std::filesystem::path& model, const TestOptions& options) {
-  return Test(model, options, {});
+  return TestOn(model, options, {}, {});
 }
 
 Scores Test(const std::filesystem::path& model, const TestOptions& options,
             const TableProto& extra) {
-  std::deque<Feed> feeds;  // The net's streams must end first.
-  LoadedNet loaded(model, options.device, options.overrides);
-  NetSpec spec = NetToTest(model, loaded.job(), options, extra);
-  std::vector<Feed*> in_order;
-  for (const LayerSpec* layer : spec.Inputs())
-    in_order.push_back(&feeds.emplace_back(*layer, loaded.setting()));
-  return Evaluator(loaded.ForScoring(std::move(spec), in_order, true), 0).Run();
+  return TestOn(model, options, extra, {});
+}
+
+Scores TestNamed(const std::filesystem::path& model, const NamedFiles& files,
+                 const TestOptions& options) {
+  return TestOn(model, options, {}, files);
 }
 
 Scores TestJob(const Job& unchecked, const std::string& device) {

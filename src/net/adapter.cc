@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/elementwise.h"
+#include "ops/integers.h"
 #include "ops/loss_scale.h"
 
 namespace lamina {
@@ -63,7 +64,9 @@ class AdaptedCall {
 
     void Run() const {
       if (!scale.empty()) return RunOp(LossScaleOp{from, scale, divides, to});
-      from.dtype() == to.dtype() ? to.CopyFrom(from) : RunOp(ConvertOp{from, to});
+      if (from.dtype() == to.dtype()) return to.CopyFrom(from);
+      if (!IsFloating(from.dtype())) return RunOp(FromIntegersOp{from, to});
+      IsFloating(to.dtype()) ? RunOp(ConvertOp{from, to}) : RunOp(ToIntegersOp{from, to});
     }
   };
 

@@ -37,14 +37,13 @@ void Randomize(const LoneLayer& layer, Random seed, bool positive) {
   uint64_t stream = 0;
   for (int s = 0; s < std::ssize(blobs.sources); ++s) {
     const Random random = seed.Fork(stream++);
-    const bool ids = s == 0 && layer.declared().ids > 0;
-    double classes = ids ? static_cast<double>(layer.declared().ids) : 2;
+    const std::map<int, int64_t>& limits = layer.declared().integer_limits;
+    double classes = limits.contains(s) && limits.at(s) < INT32_MAX ? limits.at(s) : 2;
     for (const auto& labels : layer.declared().class_labels) {
       if (labels.source == s) classes = static_cast<double>(labels.classes);
     }
     Fill(*blobs.sources[s], [&](uint64_t i) {
-      if (ids || !IsFloating(blobs.sources[s]->dtype()))
-        return std::floor(random.Uniform(i) * classes);
+      if (!IsFloating(blobs.sources[s]->dtype())) return std::floor(random.Uniform(i) * classes);
       return positive ? 0.1 + 0.8 * random.Uniform(i) : random.Normal(i);
     });
   }

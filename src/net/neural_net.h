@@ -40,7 +40,7 @@ class NeuralNet {
   // One op, and its blobs, for each of the plan's calls.
   const std::vector<Op>& ops() const { return ops_; }
   const std::vector<Bindings>& bindings() const { return bindings_; }
-  Blob result() const { return *BlobOf(plan_.result); }
+  Blob result(size_t index) const { return *BlobOf(plan_.results[index]); }
 
   // The running sums of all metrics, and the means that they stand for. Reading waits for the
   // device.

@@ -34,8 +34,8 @@ struct PlanOptions {
   // This is the train net: it owns the params, and its gradients go to the updater.
   bool learns = false;
   std::optional<LocalUpdate> update{};  // Set if layers may do it in place.
-  // An output that the caller reads when the net has run.
-  std::optional<Link> result{};
+  // The outputs that the caller reads when the net has run.
+  std::vector<Link> results{};
   std::set<int> streamed{};   // The inputs whose data comes a batch at a time.
   bool once_through = false;  // The net scores each row once, so its batches do not wrap.
 
@@ -61,6 +61,10 @@ struct Tensor {
   bool labels = false;
   std::vector<int64_t> cells{};
   int64_t offset = 0;  // In the arena.
+
+  // Features that travel as int32. A layer sees them as floating point, unless it asks for
+  // integers.
+  bool is_integer_features() const { return spec.dtype == DType::kInt32 && input >= 0 && !labels; }
 };
 
 struct Node {
@@ -123,7 +127,7 @@ struct Plan {
   std::deque<Node> nodes{};          // One for each of those, and for each layer of `spec`.
   std::vector<LayerSummary> summaries{};
   std::vector<Call> calls{};
-  int result = kNoTensor;
+  std::vector<int> results{};  // Tensors.
   int num_metrics = 0;
   int64_t arena_bytes = 0;
 

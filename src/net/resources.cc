@@ -121,12 +121,13 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
       feeds[tensor.input]->RequireClasses(
           {labels.classes, labels.ignored, node.spec->name(), tensor.cells});
     }
-    if (node.declared.ids == 0) continue;
-    const Tensor& ids = plan.tensors[plan.Root(node.sources[0])];
-    const Feed::Range allowed{node.declared.ids, std::nullopt, node.spec->name(), ids.cells};
-    if (ids.input >= 0)
+    for (const auto& [source, limit] : node.declared.integer_limits) {
+      const Tensor& ids = plan.tensors[plan.Root(node.sources[source])];
+      if (ids.input < 0) continue;
+      const Feed::Range allowed{limit, std::nullopt, node.spec->name(), ids.cells};
       ids.labels ? feeds[ids.input]->RequireClasses(allowed)
                  : feeds[ids.input]->RequireIds(allowed);
+    }
   }
 }
 

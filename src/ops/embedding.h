@@ -1,12 +1,12 @@
-// Ids are int32, or of the master dtype.
+// Ids are int32.
 #pragma once
 
 #include "ops/kernel.h"
 
 namespace lamina {
 
-// Row i of y becomes row ids[i] of the table, or of the identity if that is empty. An id that is
-// not a whole number below `vocabulary` gives NaN.
+// Row i of y becomes row ids[i] of the table, or of the identity if that is empty. An id
+// outside [0, vocabulary) gives NaN.
 struct LookUpOp {
   static constexpr const char* kName = "look_up";
 

@@ -53,8 +53,8 @@ std::string LikelyLabels(const std::vector<std::string>& labels, std::span<const
 
 void PredictionsCsv::Add(const Blob& predictions, const std::vector<std::string>& ids) {
   constexpr size_t kPiece = 1 << 16;
-  const std::vector<std::string>& classes = model_->class_names();
-  const bool logs = model_->kind() == Prediction::Kind::kLogProbabilities;
+  const std::vector<std::string>& classes = output_->class_names;
+  const bool logs = output_->kind == Prediction::Kind::kLogProbabilities;
   const int64_t width = predictions.shape().row_size();
   std::string text;
   if (!std::exchange(started_, true))
@@ -63,9 +63,9 @@ void PredictionsCsv::Add(const Blob& predictions, const std::vector<std::string>
     const std::span<const float> row = predictions.span<float>().subspan(r * width, width);
     if (!id_name_.empty()) text += Cell(ids[r]) + ',';
     if (!classes.empty())
-      text += (model_->kind() == Prediction::Kind::kEachLabel ? LikelyLabels : BestClass)(classes,
-                                                                                          row) +
-              ',';
+      text +=
+          (output_->kind == Prediction::Kind::kEachLabel ? LikelyLabels : BestClass)(classes, row) +
+          ',';
     for (const float value : row) {
       const float shown = logs ? std::exp(value) : value;
       fmt::format_to(std::back_inserter(text), "{},", std::isnan(shown) ? std::abs(shown) : shown);

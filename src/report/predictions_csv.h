@@ -13,12 +13,12 @@ class PredictionsCsv {
  public:
   using Write = std::function<void(std::string_view)>;
 
-  PredictionsCsv(const ModelRunner& model, std::string id_name, Write write)
-      : model_(&model), id_name_(std::move(id_name)), write_(std::move(write)) {}
+  PredictionsCsv(const ModelRunner::Output& output, std::string id_name, Write write)
+      : output_(&output), id_name_(std::move(id_name)), write_(std::move(write)) {}
   void Add(const Blob& predictions, const std::vector<std::string>& ids);
 
  private:
-  const ModelRunner* model_;
+  const ModelRunner::Output* output_;
   std::string id_name_;
   Write write_;
   bool started_ = false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -61,6 +62,7 @@ struct Declaration {
   std::vector<BlobSpec> sources;
   Layout offered_layout = Layout::kPlanar;  // The layout in which the first source is produced.
   bool streamed = false;                    // For an input layer; see Stream.
+  bool offered_integers = false;  // The first source is made as int32, and shown as floating point.
 
   std::vector<Output> outputs{};
   std::vector<Param> params{};
@@ -70,8 +72,8 @@ struct Declaration {
   Reads reads = Reads::kSourcesAndOutputs;
   Layout source_layout = Layout::kPlanar;
   Layout output_layout = Layout::kPlanar;
-  int64_t ids = 0;     // If it is not 0, the first source holds whole numbers below it.
-  std::string note{};  // For `check`, beside the variant.
+  std::map<int, int64_t> integer_limits{};  // By source; see ExpectIntegers.
+  std::string note{};                       // For `check`, beside the variant.
   std::set<SetupContext::Trait> traits{};
   std::optional<int> slice_axis{};
   std::optional<int> constant_source{};

@@ -90,10 +90,12 @@ void SetupContext::DeclareClassLabels(ClassLabels labels) {
   declaration_->class_labels.push_back(std::move(labels));
 }
 
-void SetupContext::ExpectIds(int64_t count) {
-  if (IsFloating(source(0).dtype)) declaration_->sources[0].dtype = MasterType(source(0).dtype);
-  declaration_->ids = count;
-  DeclareConstantSource(0);
+void SetupContext::ExpectIntegers(int source, int64_t limit) {
+  const DType given = this->source(source).dtype;
+  if (!IsFloating(given) && given != DType::kInt32)
+    Fail("source {} holds {}, and the layer takes int32 or floating point", source, NameOf(given));
+  declaration_->sources[source].dtype = DType::kInt32;
+  declaration_->integer_limits[source] = limit;
 }
 
 int SetupContext::AddOutput(const Shape& shape) { return AddOutput(BlobSpec{shape, dtype()}); }
@@ -148,6 +150,7 @@ void SetupContext::Declare(int param, ParamTrait trait) {
 void SetupContext::DeclareSlices(int axis) {
   RequireIndex(axis, source(0).shape.rank(), "axis");
   declaration_->slice_axis = axis;
+  if (declaration_->offered_integers) declaration_->sources[0].dtype = DType::kInt32;
 }
 
 void SetupContext::DeclareConstantSource(int source) { declaration_->constant_source = source; }

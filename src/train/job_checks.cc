@@ -135,7 +135,8 @@ void CheckVocabulary(const Plan& plan, const JobProto& model) {
         Fail("{}: the text has {}, and it has room for {}; raise {}", node.spec->place,
              Plural(size, "distinct character"), room, remedy);
     };
-    if (node.declared.ids > 0) require(0, node.declared.ids, "its vocab_size");
+    for (const auto& [source, limit] : node.declared.integer_limits)
+      require(source, limit, "its vocab_size");
     for (const Declaration::ClassLabels& labels : node.declared.class_labels)
       require(labels.source, labels.classes, "the num_output before it");
   }

@@ -89,9 +89,9 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
 
 // Only to refuse a job whose model could not predict, which a test net would otherwise show.
 void PlannedJob::PlanPrediction() {
-  Prediction prediction = PredictionOf(SelectInferenceNet(ModelJob()), "");
+  Prediction prediction = PredictionOf(ModelJob(), "");
   PlanOptions options = options_;
-  options.result = prediction.result;
+  options.results = prediction.results;
   std::vector<DataSpec> inputs = prediction.Batches(params_.dtype());
   const NeuralNet planned(std::move(prediction.net), std::move(inputs), options, params_);
 }

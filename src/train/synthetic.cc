@@ -29,23 +29,6 @@ DataSpec RowSpec(const LayerSpec& layer, const Setting& setting) {
            DType::kUInt8}};
 }
 
-// The least vocab_size of the layers that read an input's features as ids.
-std::optional<int32_t> VocabularyOf(const NetSpec& net, const LayerSpec& input) {
-  std::optional<int32_t> least;
-  for (const LayerSpec& layer : net.layers) {
-    const int32_t size =
-        std::max(layer.conf.embedding_conf().vocab_size(), layer.conf.onehot_conf().vocab_size());
-    if (size == 0 || layer.sources.empty()) continue;
-    const LayerSpec* source = &net.layers[layer.sources[0].layer];
-    while (source->conf.type() == kSlice || source->conf.type() == kSplit ||
-           source->conf.type() == kReshape) {
-      source = &net.layers[source->sources[0].layer];
-    }
-    if (source == &input) least = std::min(least.value_or(size), size);
-  }
-  return least;
-}
-
 int64_t RowCount(const NetSpec& net, const std::vector<DataSpec>& rows, int64_t wanted) {
   constexpr int64_t kMostBytes = 256 << 20;
   const StoreProto& store = net.Inputs().front()->conf.store_conf();
@@ -63,16 +46,40 @@ Blob RandomBlob(const Shape& shape, double limit, Random random) {
   return blob;
 }
 
-// The shape of what `reader` compares with labels, found by planning the layers that make it.
-Shape ScoreShape(const NetSpec& net, const LayerSpec& reader, const std::map<int, DataSpec>& specs,
-                 PlanOptions options) {
-  NetSpec part = Ancestry(net, reader.sources[0].layer);
+// What synthetic data must suit. Planning finds it, with the layers that read labels left out.
+struct NetNeeds {
+  std::map<int, Shape> scores;    // By the index of a layer that compares them with labels.
+  std::map<int, int64_t> limits;  // Of ids, by the index of an input layer.
+};
+
+NetNeeds FindNeeds(const NetSpec& net, const std::map<int, DataSpec>& specs, PlanOptions options) {
+  std::vector<int> readers;
+  for (const LayerSpec& layer : net.layers) {
+    const bool reads_labels = layer.sources.size() > 1 && layer.sources[1].output != 0 &&
+                              net.layers[layer.sources[1].layer].role == Role::kInput;
+    if (!reads_labels && layer.role != Role::kLoss) continue;
+    readers.push_back(layer.index);
+    options.results.push_back(layer.sources[0]);
+  }
+  if (readers.empty()) return {};
+  NetSpec part = Ancestry(net, options.results);
   std::vector<DataSpec> inputs;
   for (const LayerSpec* input : part.Inputs()) inputs.push_back(specs.at(input->index));
-  options.result = {static_cast<int>(part.layers.size()) - 1, reader.sources[0].output};
   ParamStore params(options.setting.dtype, 0);
   const NeuralNet planned(std::move(part), std::move(inputs), options, params);
-  return planned.plan().tensors[planned.plan().result].spec.shape;
+  const Plan& plan = planned.plan();
+  NetNeeds needs;
+  for (size_t i = 0; i < readers.size(); ++i)
+    needs.scores[readers[i]] = plan.tensors[plan.results[i]].spec.shape;
+  for (const Node& node : plan.nodes) {
+    for (const auto& [source, limit] : node.declared.integer_limits) {
+      const int input = plan.tensors[node.sources[source]].input;
+      if (input < 0) continue;
+      int64_t& least = needs.limits.emplace(plan.spec.Inputs()[input]->index, limit).first->second;
+      least = std::min(least, limit == INT32_MAX ? 2 : limit);
+    }
+  }
+  return needs;
 }
 
 bool ReadsLabelsOf(const NetSpec& net, const LayerSpec& reader, const LayerSpec& input) {
@@ -116,15 +123,18 @@ std::vector<Dataset> SyntheticData(const Job& unchecked, int64_t wanted_rows) {
     specs[inputs[i]->index] = {WithRows(rows[i], count).features};
   }
 
+  const NetNeeds needs = FindNeeds(net, specs, options);
   std::vector<Dataset> data;
   for (const LayerSpec* input : inputs) {
     const Random random = Random(options.setting.seed).Fork(data.size());
     const BlobSpec& features = specs[input->index].features;
     const std::optional<BlobSpec>& labels = rows[data.size()].labels;
     Dataset& made = data.emplace_back();
-    if (const std::optional<int32_t> ids = VocabularyOf(net, *input)) {
-      made.features = *ids <= 256 ? RandomBlob<uint8_t>(features.shape, *ids, random)
-                                  : RandomBlob<int32_t>(features.shape, *ids, random);
+    const auto limit = needs.limits.find(input->index);
+    if (limit != needs.limits.end() || input->conf.store_conf().integers()) {
+      const auto ids = static_cast<double>(limit != needs.limits.end() ? limit->second : 2);
+      made.features = ids <= 256 ? RandomBlob<uint8_t>(features.shape, ids, random)
+                                 : RandomBlob<int32_t>(features.shape, ids, random);
     } else {
       made.features = features.dtype == DType::kUInt8
                           ? RandomBlob<uint8_t>(features.shape, 256, random)
@@ -134,8 +144,8 @@ std::vector<Dataset> SyntheticData(const Job& unchecked, int64_t wanted_rows) {
         std::find_if(net.layers.begin(), net.layers.end(),
                      [&](const LayerSpec& layer) { return ReadsLabelsOf(net, layer, *input); });
     if (reader == net.layers.end()) continue;
-    made.labels = RandomLabels(*reader, ScoreShape(net, *reader, specs, options), labels, count,
-                               random.Fork(0));
+    made.labels =
+        RandomLabels(*reader, needs.scores.at(reader->index), labels, count, random.Fork(0));
   }
   return data;
 }

@@ -67,6 +67,31 @@ def test_a_plugins_layer_exports_itself(lamina, build):
     assert_same_on_arrays(lamina, lambda shape: RANDOM.normal(size=shape))
 
 
+def test_named_inputs_and_outputs(lamina):
+    inputs = {"data": RANDOM.normal(size=(8, 6)).astype(np.float32), "ids": RANDOM.integers(0, 9, (8, 2))}
+    for name, rows in (inputs | {"labels": np.arange(8) % 3}).items():
+        np.save(f"{name}.npy", rows)
+    Path("job.conf").write_text("""
+        train_steps: 2  updater { learning_rate { base_lr: 0.1 } }
+        neuralnet {
+          output: ["kind", "vector", "ids"]
+          layer { name: "data" type: kArrayInput include: kTrain store_conf {
+                  path: "data.npy" label_path: "labels.npy" batchsize: 4
+                  array { name: "ids" path: "ids.npy" integers: true } } }
+          layer { name: "parts" type: kSlice srclayers: "ids" slice_conf { slice_dim: 1 size: [1, 1] } }
+          layer { name: "vector" type: kEmbedding embedding_conf { vocab_size: 9 feature_dim: 3 } }
+          layer { name: "all" type: kConcate srclayers: ["data", "vector", "parts:1"] concate_conf { concate_dim: 1 } }
+          layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+          layer { name: "kind" type: kSoftmaxLoss }
+        }""")
+    lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
+    session = exported(lamina)
+    assert [each.type for each in session.get_inputs()] == ["tensor(float)", "tensor(int64)"]
+    lamina("predict", MODEL, "ids=ids.npy", "data=data.npy", "-o", "p_{output}.npy", "--device", "cpu")
+    for name in ("kind", "vector", "ids"):
+        np.testing.assert_allclose(session.run([name], inputs)[0], np.load(f"p_{name}.npy"), 1e-4, 1e-4)
+
+
 POOL = "type: kPooling pooling_conf { kernel_x: 2 pad: 1 "
 GRU = "type: kGRU gru_conf { dim_hidden: 4 "
 LAYERS = {

@@ -11,6 +11,7 @@
 #include "ops/embedding.h"
 #include "ops/gather.h"
 #include "ops/gemm.h"
+#include "ops/integers.h"
 #include "ops/kernel_trial.h"
 #include "ops/layer_norm.h"
 #include "ops/loss_scale.h"
@@ -407,6 +408,24 @@ void AddBatchCases(Cases& cases) {
                         labelled ? t.Whole({all[0], 2}, 99) : Blob()},
                        Blob({s[0]}, DType::kInt64, t.device()),
                        {t.Values(s), labelled ? t.Whole({s[0], 2}, 99) : Blob()}});
+  }};
+  cases[GatherIntegersOp::kName] = {[](Trial& t) {
+    const Shape s = DrawMatrix(t);
+    const Shape all{s[0] + 3, s[1]};
+    const DType stored = std::array{DType::kUInt8, DType::kInt32, DType::kFloat32}[t.Draw(0, 2)];
+    t.Run(GatherIntegersOp{{all[0], t.Toss(), Random(5)},
+                           t.Step(s[0]),
+                           {t.Whole(all, 256, stored), t.Whole({all[0], 3}, 99)},
+                           Blob({s[0]}, DType::kInt64, t.device()),
+                           {t.Whole(s, 9), t.Whole({s[0], 3}, 99)}});
+  }};
+  cases[ToIntegersOp::kName] = {[](Trial& t) {
+    const Shape s = DrawMatrix(t);
+    t.Run(ToIntegersOp{t.Values(s, -300, 300), t.Whole(s, 9)});
+  }};
+  cases[FromIntegersOp::kName] = {[](Trial& t) {
+    const Shape s = DrawMatrix(t);
+    t.Run(FromIntegersOp{t.Whole(s, 256), t.Values(s)});
   }};
   cases[GatherImagesOp::kName] = {[=](Trial& t) {
     t.Run(GatherImagesOp{DrawCut(t, true),

@@ -7,14 +7,14 @@ namespace lamina::cpu {
 namespace {
 
 // Each thread owns a range of the table's rows, so no two threads write the same one.
-template <class T, class Id>
+template <class T>
 void SumOwnRows(const SumByIdOp& op, int64_t begin, int64_t end) {
   const int64_t width = op.sums.shape()[1];
   op.sums.Rows(begin, end - begin).Zero();
   const T* row = op.dy.data<T>();
-  for (const Id id : op.ids.span<Id>()) {
-    if (id >= static_cast<Id>(begin) && id < static_cast<Id>(end)) {
-      T* sum = op.sums.data<T>() + static_cast<int64_t>(id) * width;
+  for (const int64_t id : op.ids.span<int32_t>()) {
+    if (id >= begin && id < end) {
+      T* sum = op.sums.data<T>() + id * width;
 #pragma omp simd
       for (int64_t i = 0; i < width; ++i) sum[i] += row[i];
     }
@@ -25,10 +25,8 @@ void SumOwnRows(const SumByIdOp& op, int64_t begin, int64_t end) {
 void SumById(const SumByIdOp& op) {
   const int64_t vocabulary = op.sums.shape()[0];
   DispatchFullPrecision(op.dy.dtype(), [&]<class T>() {
-    Dispatch<int32_t, T>(op.ids.dtype(), [&]<class Id>() {
-      ParallelFor(vocabulary, op.sums.shape()[1] + op.dy.size() / vocabulary,
-                  [&](int64_t begin, int64_t end) { SumOwnRows<T, Id>(op, begin, end); });
-    });
+    ParallelFor(vocabulary, op.sums.shape()[1] + op.dy.size() / vocabulary,
+                [&](int64_t begin, int64_t end) { SumOwnRows<T>(op, begin, end); });
   });
 }
 

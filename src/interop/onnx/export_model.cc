@@ -32,16 +32,34 @@ std::vector<Value> ExportViews(Graph& graph, const Node& node, const Exportable:
   return views;
 }
 
+// In the graph, integers are int64, and all else is fp32.
+Value Converted(Graph& graph, const Value& value, DType from, DType to) {
+  if (IsFloating(from) == IsFloating(to)) return value;
+  return graph.Cast(value, IsFloating(to) ? DType::kFloat32 : DType::kInt64);
+}
+
+Value ExportInput(Graph& graph, const Node& node, const Exportable::Context& layer) {
+  const DType given = node.declared.sources[0].dtype;
+  const Value rows =
+      layer.conf.table_conf().has_found()
+          ? ExportTable(graph, layer.conf.table_conf())
+          : graph.Input(layer.conf.name(), layer.in().Row(),
+                        IsFloating(given) ? onnx::TensorProto::FLOAT : onnx::TensorProto::INT64);
+  return Converted(graph, rows, given, node.declared.outputs[0].spec.dtype);
+}
+
 // `values` has those of the tensors so far.
-std::vector<Value> ExportNode(Graph& graph, const Node& node, const ParamStore& params,
+std::vector<Value> ExportNode(Graph& graph, const Node& node, const ModelRunner& model,
                               const std::map<int, Value>& values) {
-  Exportable::Context layer = ContextOf(node, params);
-  if (node.spec->role != Role::kInput) {
-    for (const int source : node.sources) layer.sources.push_back(values.at(source));
-  } else if (layer.conf.table_conf().has_found()) {
-    return {ExportTable(graph, layer.conf.table_conf())};
-  } else {
-    layer.sources = {graph.Input(layer.conf.name(), layer.in().Row())};
+  Exportable::Context layer = ContextOf(node, model.params());
+  if (node.spec->role == Role::kInput) {
+    layer.sources = {ExportInput(graph, node, layer)};
+    if (layer.conf.table_conf().has_found()) return layer.sources;
+  }
+  for (size_t i = 0; node.spec->role != Role::kInput && i < node.sources.size(); ++i) {
+    const DType made = model.plan().tensors[node.sources[i]].spec.dtype;
+    const DType seen = node.computes() ? node.declared.sources[i].dtype : made;
+    layer.sources.push_back(Converted(graph, values.at(node.sources[i]), made, seen));
   }
   if (node.declared.Has(Trait::kChangesBatch))
     Fail("it cuts or joins the batch, whose size ONNX leaves free");
@@ -67,21 +85,26 @@ std::string ExportModel(const ModelRunner& model) {
   for (const Node& node : plan.nodes) {
     graph.set_scope(node.name);
     const std::vector<Value> made =
-        At(node.spec->place, [&] { return ExportNode(graph, node, model.params(), values); });
+        At(node.spec->place, [&] { return ExportNode(graph, node, model, values); });
     for (size_t i = 0; i < made.size(); ++i) values[node.outputs[i]] = made[i];
   }
-  Value result = values.at(plan.result);
-  if (model.is_regression()) {
-    const FoundColumnProto& target = model.table()->found().target();
-    result = graph.Op(
-        "Add", {graph.Op("Mul", {result, graph.Float(target.std())}), graph.Float(target.mean())});
+  for (size_t i = 0; i < plan.results.size(); ++i) {
+    const ModelRunner::Output& output = model.outputs()[i];
+    Value result = Converted(graph, values.at(plan.results[i]),
+                             plan.tensors[plan.results[i]].spec.dtype, DType::kFloat32);
+    if (output.is_regression) {
+      const FoundColumnProto& target = model.table()->found().target();
+      result = graph.Op("Add", {graph.Op("Mul", {result, graph.Float(target.std())}),
+                                graph.Float(target.mean())});
+    }
+    const bool probabilities = output.kind == Prediction::Kind::kProbabilities ||
+                               output.kind == Prediction::Kind::kEachLabel;
+    const char* usual_name = probabilities ? "probabilities" : "output";
+    graph.Output(result, model.outputs_are_listed() ? output.name : usual_name, output.row);
+    if (output.class_names.empty()) continue;
+    graph.Describe(i == 0 ? "class_names" : "class_names." + output.name,
+                   nlohmann::json(output.class_names).dump());
   }
-  const bool probabilities = model.kind() == Prediction::Kind::kProbabilities ||
-                             model.kind() == Prediction::Kind::kEachLabel;
-  graph.Output(result, probabilities ? "probabilities" : "output",
-               plan.tensors[plan.result].spec.shape.Row());
-  if (!model.class_names().empty())
-    graph.Describe("class_names", nlohmann::json(model.class_names()).dump());
   const TextProto& text = plan.spec.Inputs()[0]->conf.text_conf();
   if (text.has_vocabulary()) graph.Describe("vocabulary", text.vocabulary());
   return graph.Serialize();

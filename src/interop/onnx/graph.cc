@@ -76,10 +76,9 @@ Value Graph::Unique(const std::string& wanted) {
   return name;
 }
 
-Value Graph::Input(const std::string& name, const Shape& row, bool text) {
+Value Graph::Input(const std::string& name, const Shape& row, OnnxDataType type) {
   Value value = Unique(name);
-  Declare(*model_.mutable_graph()->add_input(), value,
-          text ? onnx::TensorProto::STRING : onnx::TensorProto::FLOAT, row);
+  Declare(*model_.mutable_graph()->add_input(), value, type, row);
   return value;
 }
 

@@ -19,7 +19,8 @@ class Graph final : public GraphBuilder {
   explicit Graph(const std::string& name);
 
   // Both have a free batch axis, and then that of a row.
-  Value Input(const std::string& name, const Shape& row, bool text = false);
+  Value Input(const std::string& name, const Shape& row,
+              onnx::TensorProto::DataType type = onnx::TensorProto::FLOAT);
   void Output(const Value& value, const std::string& name, const Shape& row);
   void Describe(const std::string& key, const std::string& text);
 

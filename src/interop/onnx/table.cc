@@ -42,7 +42,10 @@ class TableExporter {
 
  private:
   std::vector<Value> AddInputs(const FoundColumnProto& column) {
-    if (column.kind() != DATE) return {graph_.Input(column.name(), {1}, column.kind() != NUMBER)};
+    if (column.kind() != DATE)
+      return {graph_.Input(
+          column.name(), {1},
+          column.kind() == NUMBER ? onnx::TensorProto::FLOAT : onnx::TensorProto::STRING)};
     std::vector<Value> parts;
     for (const char* part : {".year", ".month", ".day"})
       parts.push_back(graph_.Input(column.name() + part, {1}));

@@ -24,7 +24,7 @@ int AxisOf(SetupContext& net, int asked, std::string_view name) {
   return axis;
 }
 
-// Class labels are only copied, so they can be treated as floats.
+// Integers are only copied, so they can be treated as floats.
 Blob AsFloating(const Blob& blob) {
   return IsFloating(blob.dtype()) ? blob : blob.View({blob.shape()}, 0);
 }
@@ -103,13 +103,13 @@ class SliceLayer : public Floating<ConnectionLayer>, public Exportable {
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
     const SliceProto& own = conf.slice_conf();
-    const auto& [whole, dtype] = net.source(0);
+    const Shape& whole = net.source(0).shape;
     const int axis = AxisOf(net, own.slice_dim(), "slice_dim");
     const std::vector<int64_t> extents = Extents(own, axis, whole[axis]);
     parts_ = {whole, net.KeepLayout(), axis, extents};
     net.DeclareSlices(axis);
     for (const int64_t extent : extents)
-      net.AddOutput(BlobSpec{WithExtent(whole, axis, extent), dtype});
+      net.AddOutput(BlobSpec{WithExtent(whole, axis, extent), net.source(0).dtype});
     net.GradientReads(Reads::kNothing);
   }
 

@@ -4,8 +4,16 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "lamina/job.pb.h"
+#include "ops/integers.h"
 
 namespace lamina {
+
+bool StoreInputLayer::Transforms(const LayerProto& conf) {
+  const StoreProto& store = conf.store_conf();
+  return conf.has_augment_conf() || store.mean_value() != 0 || store.std_value() != 1 ||
+         store.channel_mean_size() + store.channel_std_size() > 0 || store.has_mean_file() ||
+         store.has_std_file();
+}
 
 void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const StoreProto& store = conf.store_conf();
@@ -14,6 +22,11 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   order_ = {data[0], net.phase() == Phase::kTrain && store.shuffle(), net.random()};
   if (net.streams()) order_.streamed_rows = batch;
   order_.streamed_micro_batches = net.micro_batches();
+  integers_ = store.integers();
+  if (integers_ && Transforms(conf))
+    Fail(
+        "its features are integers, which cannot be scaled or augmented; leave out one or the "
+        "other");
   mean_ = store.mean_value();
   scale_ = 1 / store.std_value();
   const bool needs_images =
@@ -25,7 +38,7 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   } else if (images) {
     SetUpImages(conf, {1, row.size()}, net.phase());
   }
-  net.AddOutput(row.Batched(batch));
+  net.AddOutput(BlobSpec{row.Batched(batch), integers_ ? DType::kInt32 : net.dtype()});
   // Nets that name the same file share the param.
   const auto name = [](const char* what, const std::filesystem::path& path) {
     return fmt::format("{}({})", what, path.filename().string());
@@ -111,6 +124,7 @@ void StoreInputLayer::ComputeFeature(Phase, const Pass& pass) {
   const bool labelled = pass.num_sources() > 1;
   const Dataset data{pass.source(0), labelled ? pass.source(1) : NoBlob()};
   const Dataset batch{pass.output(0), labelled ? pass.output(1) : NoBlob()};
+  if (integers_) return RunOp(GatherIntegersOp{order_, pass.step(), data, pass.buffer(0), batch});
   if (!images_)
     return RunOp(GatherRowsOp{order_, pass.step(), mean_, scale_, data, pass.buffer(0), batch});
   images_->scaling = scaling_.On(pass.device());

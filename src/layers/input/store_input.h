@@ -20,6 +20,8 @@ class StoreInputLayer : public Floating<InputLayer>, public Exportable {
   Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   const RowOrder& order() const { return order_; }
+  // Whether these settings change the features, which then cannot travel as integers.
+  static bool Transforms(const LayerProto& conf);
 
  private:
   // Returns the shape of an image of the batch.
@@ -29,6 +31,7 @@ class StoreInputLayer : public Floating<InputLayer>, public Exportable {
   Shape SetUpLabelImages(const Shape& label);
 
   RowOrder order_;
+  bool integers_ = false;
   double mean_ = 0;
   double scale_ = 1;
   std::optional<ImageGatherTask> images_;

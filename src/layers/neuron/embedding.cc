@@ -18,7 +18,7 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable {
       Fail("it needs {}_conf {{ vocab_size: N }}", learns_ ? "embedding" : "onehot");
     const int64_t width = learns_ ? conf.embedding_conf().feature_dim() : vocabulary_;
 
-    net.ExpectIds(vocabulary_);
+    net.ExpectIntegers(0, vocabulary_);
     const Shape& ids = net.source(0).shape;
     std::vector<int64_t> dims = ids.dims();
     if (ids.row_size() == 1) dims.resize(1);
@@ -34,7 +34,6 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable {
   }
 
   void ComputeGradient(const Pass& pass) override {
-    if (pass.wants_source_grad(0)) pass.source_grad(0).Zero();
     if (learns_ && pass.wants_param_grad(0))
       RunOp(SumByIdOp{pass.source(0), pass.output_grad(0), pass.param_grad(0)});
   }
@@ -43,7 +42,7 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable {
     Ints dims = layer.out().Row().dims();
     const int64_t width = dims.back();
     dims.pop_back();
-    const Value ids = graph.Reshape(graph.Cast(layer.sources[0], DType::kInt64), Shape(dims));
+    const Value ids = graph.Reshape(layer.sources[0], Shape(dims));
     if (!layer.params.empty()) return {graph.Op("Gather", {graph.Constant(layer.params[0]), ids})};
     return {graph.Op("OneHot",
                      {ids, graph.List({width}), graph.Constant(Blob::From<float>({2}, {0, 1}))})};

@@ -6,7 +6,7 @@ namespace lamina {
 
 void DropUnused(Plan& plan) {
   std::vector<bool> read(plan.tensors.size());
-  if (plan.result != kNoTensor) read[plan.result] = true;
+  for (const int result : plan.results) read[result] = true;
   for (auto node = plan.nodes.rbegin(); node != plan.nodes.rend(); ++node) {
     const bool needed =
         !node->declared.metrics.empty() || node->spec->role == Role::kLoss ||

@@ -17,7 +17,7 @@ class Fuser {
       if (!plan.nodes[i].live()) continue;
       for (const int source : plan.nodes[i].sources) readers_[source].push_back(i);
     }
-    if (plan.result != kNoTensor) readers_[plan.result].push_back(kCaller);
+    for (const int result : plan.results) readers_[result].push_back(kCaller);
   }
 
   // At each layer, the rule that replaces the most wins.

@@ -54,8 +54,9 @@ class Lister {
           node.spec->place);
     }
     Call call{Call::Kind::kGradient, &node};
-    for (const int source : node.sources) {
-      call.wants_source_grads.push_back(trainable_[plan_.Root(source)]);
+    for (size_t i = 0; i < node.sources.size(); ++i) {
+      call.wants_source_grads.push_back(trainable_[plan_.Root(node.sources[i])] &&
+                                        IsFloating(node.declared.sources[i].dtype));
     }
     for (const Param* param : node.params) call.wants_param_grads.push_back(param->may_change());
     if (!(reached || node.starts_gradient())) return;
@@ -66,8 +67,11 @@ class Lister {
       call.operands.output_grads.push_back(OutputGrad(node, output));
     std::vector<Call> sums;
     for (size_t i = 0; i < node.sources.size(); ++i) {
-      const BlobSpec spec = plan_.tensors[node.sources[i]].spec;
-      const int grad = IsFloating(spec.dtype) ? plan_.Add({spec}) : kNoTensor;
+      // A layer may write the gradient of any source that it sees as floating point.
+      const BlobSpec& seen = node.declared.sources[i];
+      const BlobSpec made = plan_.tensors[node.sources[i]].spec;
+      const int grad =
+          IsFloating(seen.dtype) ? plan_.Add({IsFloating(made.dtype) ? made : seen}) : kNoTensor;
       call.operands.source_grads.push_back(grad);
       if (call.wants_source_grads[i])
         Collect(node, grad, grad_of_[plan_.Root(node.sources[i])], sums);

@@ -84,7 +84,7 @@ void PlaceTensors(Plan& plan) {
   for (const Call& call : plan.calls) {
     for (const int root : ArenaRoots(plan, call)) ++uses_left[root];
   }
-  if (plan.result != kNoTensor) ++uses_left[plan.Root(plan.result)];
+  for (const int result : plan.results) ++uses_left[plan.Root(result)];
 
   const bool reuse = plan.options.Enabled(kReuseMemoryPass);
   Arena arena;

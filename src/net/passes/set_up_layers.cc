@@ -19,11 +19,11 @@ class Builder {
 
   void Run() {
     for (const LayerSpec& spec : plan_.spec.layers) Add(spec, exact_[made_.size()]);
-    if (const std::optional<Link>& result = plan_.options.result) {
-      const Node& node = *made_[result->layer];
-      if (result->output >= std::ssize(node.outputs))
+    for (const Link& result : plan_.options.results) {
+      const Node& node = *made_[result.layer];
+      if (result.output >= std::ssize(node.outputs))
         Fail("{}: it has no such output", node.spec->place);
-      plan_.result = InLayout(node.outputs[result->output], Layout::kPlanar, *node.spec);
+      plan_.results.push_back(InLayout(node.outputs[result.output], Layout::kPlanar, *node.spec));
     }
   }
 
@@ -34,11 +34,31 @@ class Builder {
       const Declaration& declared = made_[i]->declared;
       if (declared.Has(Trait::kMakesIndices)) {
         carries[i] = true;
-      } else if (carries[i] || declared.ids > 0) {
-        for (const Link& source : plan_.spec.layers[i].sources) carries[source.layer] = true;
+        continue;
+      }
+      const std::vector<Link>& sources = plan_.spec.layers[i].sources;
+      for (int s = 0; s < std::ssize(sources); ++s) {
+        if (carries[i] || declared.integer_limits.contains(s)) carries[sources[s].layer] = true;
       }
     }
     return carries;
+  }
+
+  // After Run: the input layers whose floating-point features a layer takes, whole, as integers.
+  std::set<int> InputsReadAsIntegers() const {
+    std::set<int> roots;
+    for (const Node* node : made_) {
+      for (const auto& [source, limit] : node->declared.integer_limits)
+        roots.insert(plan_.Root(node->sources[source]));
+    }
+    std::set<int> inputs;
+    for (int i = 0; i < std::ssize(made_); ++i) {
+      const Node& node = *made_[i];
+      if (node.spec->role == Role::kInput && roots.contains(node.outputs[0]) &&
+          !node.spec->conf.store_conf().integers() && !StoreInputLayer::Transforms(node.spec->conf))
+        inputs.insert(i);
+    }
+    return inputs;
   }
 
  private:
@@ -203,11 +223,13 @@ void Declare(const Plan& plan, Node& node, const LayerSpec& spec) {
                    input ? "" : spec.name(),
                    {},
                    first.layout,
-                   input && plan.options.streamed.contains(first.input)};
+                   input && plan.options.streamed.contains(first.input),
+                   !input && first.is_integer_features()};
   std::string shapes;
   for (const int source : node.sources) {
     BlobSpec& seen = node.declared.sources.emplace_back(plan.tensors[source].spec);
-    if (IsFloating(seen.dtype) && !input) seen.dtype = node.declared.setting.dtype;
+    if (!input && (IsFloating(seen.dtype) || plan.tensors[source].is_integer_features()))
+      seen.dtype = node.declared.setting.dtype;
     shapes += (shapes.empty() ? "" : " and ") + plan.tensors[source].spec.shape.ToString();
   }
   SetupContext context(node.declared);
@@ -216,17 +238,21 @@ void Declare(const Plan& plan, Node& node, const LayerSpec& spec) {
 }
 
 void SetUpLayers(Plan& plan, ParamStore& params) {
-  std::vector<bool> exact(plan.spec.layers.size());
-  if (plan.options.result) exact[plan.options.result->layer] = true;
-  Builder first(plan, exact);
+  const auto with_results = [&](std::vector<bool> exact) {
+    for (const Link& result : plan.options.results) exact[result.layer] = true;
+    return exact;
+  };
+  Builder first(plan, with_results(std::vector<bool>(plan.spec.layers.size())));
   first.Run();
-  // A layer says that it needs ids only when those before it are set up. In a 16-bit job they are
-  // then set up again, in full precision.
-  std::vector<bool> carriers = first.CarriersOfIds();
-  if (!IsFullPrecision(plan.options.setting.dtype) && std::ranges::count(carriers, true) > 0) {
-    if (plan.options.result) carriers[plan.options.result->layer] = true;
+  // A layer asks for integers only when those before it are set up. They are then set up again:
+  // input layers give integers, and in a 16-bit job the layers in between keep full precision.
+  const std::vector<bool> carriers = first.CarriersOfIds();
+  const std::set<int> inputs = first.InputsReadAsIntegers();
+  if (!inputs.empty() ||
+      (!IsFullPrecision(plan.options.setting.dtype) && std::ranges::count(carriers, true) > 0)) {
     plan = {std::move(plan.spec), std::move(plan.inputs), std::move(plan.options)};
-    Builder(plan, carriers).Run();
+    for (const int i : inputs) plan.spec.layers[i].conf.mutable_store_conf()->set_integers(true);
+    Builder(plan, with_results(carriers)).Run();
   }
   FindParams(plan, params);
 }

@@ -12,6 +12,7 @@
 #include "ops/plain/embedding.h"
 #include "ops/plain/gather.h"
 #include "ops/plain/gemm.h"
+#include "ops/plain/integers.h"
 #include "ops/plain/layer_norm.h"
 #include "ops/plain/loss_scale.h"
 #include "ops/plain/lrn.h"
@@ -51,12 +52,13 @@ void AddFullPrecisionKernels() {
 // cases of these ops.
 template <class Loop>
 void AddKernelsOfEveryDevice() {
-  AddKernels<Loop, BinaryOp, CellGradientOp, CellOp, Col2imOp, CopyRunsOp, GatherImagesOp, GemmOp,
-             Im2colOp, LookUpOp, LossScaleOp, LrnGradientOp, LrnOp, PoolingGradientOp, PoolingOp,
-             ReduceOp, UnaryOp, WeighOp>();
+  AddKernels<Loop, BinaryOp, CellGradientOp, CellOp, Col2imOp, CopyRunsOp, FromIntegersOp,
+             GatherImagesOp, GemmOp, Im2colOp, LookUpOp, LossScaleOp, LrnGradientOp, LrnOp,
+             PoolingGradientOp, PoolingOp, ReduceOp, ToIntegersOp, UnaryOp, WeighOp>();
   AddFullPrecisionKernels<Loop, ContrastOp, CutImagesGradientOp, CutImagesOp, FromMomentsOp,
                           RandomLossGradientOp, RandomLossOp, SampleOp, SigmoidLossGradientOp,
                           SigmoidLossOp, SquaredDistanceOp, ToMomentsOp, TopKOp>();
+  AddKernel({"plain", Loop::kDevice, 0}, GatherIntegers<Loop>);
 }
 
 }  // namespace lamina::plain

@@ -12,14 +12,14 @@ namespace {
 
 constexpr int kPerLane = 4;
 
-template <class Id, class T>
+template <class T>
 __global__ void __launch_bounds__(1024)
-    SumByIdKernel(const Id* ids, int64_t count, bool by_place, const T* dy, int64_t width,
+    SumByIdKernel(const int32_t* ids, int64_t count, bool by_place, const T* dy, int64_t width,
                   int64_t rows, Wide<T>* sums) {
   const int64_t tiles = CeilDiv(width, kPerLane * kWarp);
   const int64_t place = blockIdx.x / tiles;
-  if (by_place && !(ids[place] >= 0 && ids[place] < static_cast<Id>(rows))) return;
-  const int64_t id = by_place ? static_cast<int64_t>(ids[place]) : place;
+  if (by_place && !(ids[place] >= 0 && ids[place] < rows)) return;
+  const int64_t id = by_place ? ids[place] : place;
   for (int64_t first = 0; by_place && first < place; first += blockDim.y * kWarp) {
     const int64_t earlier = first + threadIdx.y * kWarp + threadIdx.x;
     if (__syncthreads_or(earlier < place && ids[earlier] == ids[place])) return;
@@ -27,8 +27,7 @@ __global__ void __launch_bounds__(1024)
   const int64_t left = blockIdx.x % tiles * kPerLane * kWarp + threadIdx.x;
   Wide<T> own[kPerLane] = {};
   for (int64_t first = threadIdx.y * kWarp; first < count; first += blockDim.y * kWarp) {
-    const bool matches =
-        first + threadIdx.x < count && ids[first + threadIdx.x] == static_cast<Id>(id);
+    const bool matches = first + threadIdx.x < count && ids[first + threadIdx.x] == id;
     for (unsigned found = __ballot_sync(kAllLanes, matches); found != 0; found &= found - 1) {
       const T* row = dy + (first + __ffs(found) - 1) * width;
 #pragma unroll
@@ -52,10 +51,8 @@ void SumById(const SumByIdOp& op) {
   const int64_t blocks = (by_place ? op.ids.size() : rows) * CeilDiv(width, kPerLane * kWarp);
   const unsigned warps = blocks < 1024 ? 32 : 4;
   DispatchFloating(op.dy.dtype(), [&]<class T>() {
-    Dispatch<int32_t, Wide<T>>(op.ids.dtype(), [&]<class Id>() {
-      Launch(SumByIdKernel<Id, T>, op.dy.device(), {blocks, {kWarp, warps}}, op.ids.data<Id>(),
-             op.ids.size(), by_place, op.dy.data<T>(), width, rows, op.sums.data<Wide<T>>());
-    });
+    Launch(SumByIdKernel<T>, op.dy.device(), {blocks, {kWarp, warps}}, op.ids.data<int32_t>(),
+           op.ids.size(), by_place, op.dy.data<T>(), width, rows, op.sums.data<Wide<T>>());
   });
 }
 
