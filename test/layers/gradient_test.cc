@@ -76,7 +76,9 @@ std::vector<GradientCase> NetCasesFor(uint64_t seed) {
   const BlobSpec step_labels{{steps.shape[0], steps.shape[1]}, DType::kInt32};
   const std::string filters =
       fmt::format(" convolution_conf {{ num_filters: {}", groups * draw(1, 6));
-  const std::string slide = both("kernel", 2, 3) + both("stride", 1, 3) + both("pad", 0, 1);
+  std::string slide = both("pad", 0, 1);
+  slide += both("stride", 1, 3);
+  slide += both("kernel", 2, 3);
   const std::string window = slide + (seed % 2 == 0 ? "" : " ceil_mode: true");
   const std::string state = fmt::format("_conf {{ dim_hidden: {}", draw(1, 21));
   std::vector<GradientCase> cases{

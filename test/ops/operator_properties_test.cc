@@ -155,7 +155,9 @@ class OperatorProperties : public DeviceTest {
 
   void CheckSoftRelu(DType dtype) {
     const double threshold = static_cast<double>(Draw(1, 60)) / 2;
-    const Blob input = DrawBlob({Draw(1, 9000)}, dtype, Draw(0, 1), 12);
+    const int64_t shift = Draw(0, 1);
+    const int64_t size = Draw(1, 9000);
+    const Blob input = DrawBlob({size}, dtype, shift, 12);
     const Blob gradient = DrawBlob(input.shape(), dtype, 0);
     const Blob output = SoftRelu(input, threshold);
     const Values x = input.ToVector<double>();
@@ -195,8 +197,11 @@ TEST_P(OperatorProperties, SoftmaxOnRandomShapes) {
   ForEachKernelSet([&] {
     for (int round = 0; round < 240; ++round) {
       const Shape shape = DrawShape(1);
-      CheckSoftmax(shape, static_cast<int>(Draw(0, shape.rank() - 1)), kFloating[round % 4],
-                   Draw(0, 1) == 0, Draw(0, 2) / 2, Draw(0, 2) / 2);
+      const int64_t out_shift = Draw(0, 2) / 2;
+      const int64_t shift = Draw(0, 2) / 2;
+      const bool log = Draw(0, 1) == 0;
+      const auto axis = static_cast<int>(Draw(0, shape.rank() - 1));
+      CheckSoftmax(shape, axis, kFloating[round % 4], log, shift, out_shift);
     }
   });
 }

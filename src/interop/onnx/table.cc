@@ -157,9 +157,10 @@ class TableExporter {
     const auto share = [&](const Value& from, const Value& span) {
       return graph_.Cast(graph_.Op("Div", {graph_.Op("Sub", {x, from}), span}), DType::kFloat32);
     };
-    const Value z =
-        graph_.Op("Clip", {share(graph_.Double(column.mean()), graph_.Double(column.std())),
-                           graph_.Float(-kLargestZ), graph_.Float(kLargestZ)});
+    const Value mean = graph_.Double(column.mean());
+    const Value deviation = graph_.Double(column.std());
+    const Value z = graph_.Op(
+        "Clip", {share(mean, deviation), graph_.Float(-kLargestZ), graph_.Float(kLargestZ)});
     const Value base = Affine(graph_.Op("Mul", {z, z}), 1 / (kLinearRange * kLinearRange), 1);
     features_.push_back(graph_.Op("Div", {z, graph_.Op("Sqrt", {graph_.Op("Sqrt", {base})})}));
     if (column.edge_size() < 2) return;
@@ -168,9 +169,10 @@ class TableExporter {
     for (int i = 1; i < column.edge_size(); ++i)
       spans.push_back(column.edge(i) - column.edge(i - 1));
     const Shape bins{std::ssize(lows)};
-    features_.push_back(graph_.Op("Clip", {share(graph_.Constant(Blob::From(bins, lows)),
-                                                 graph_.Constant(Blob::From(bins, spans))),
-                                           graph_.Float(0), graph_.Float(1)}));
+    const Value starts = graph_.Constant(Blob::From(bins, lows));
+    const Value widths = graph_.Constant(Blob::From(bins, spans));
+    features_.push_back(
+        graph_.Op("Clip", {share(starts, widths), graph_.Float(0), graph_.Float(1)}));
   }
 
   Graph& graph_;
