@@ -7,11 +7,77 @@
 #include "backends/cpu/kernels.h"
 #include "data/array_file.h"
 #include "lamina/random.h"
+#include "layers/neuron/pooling.h"
 #include "support/fixtures.h"
-#include "train/planned_job.h"
+#include "train/worker.h"
 
 namespace lamina::test {
 namespace {
+
+// Numbers that are closer than this in fp64 are the same sum twice, as over a convolution's
+// padding.
+constexpr double kSameSum = 1e-13;
+
+// Whether fp32 might put two different sums of about 1, which are this far apart, in the other
+// order.
+bool IsNearTie(double gap) { return std::abs(gap) > kSameSum && std::abs(gap) < 3e-7; }
+
+// Between the two largest pixels of a window, in any channel.
+bool WindowHasNearTie(const Window& w, const double* x, int64_t image, int64_t row,
+                      int64_t column) {
+  for (int64_t channel = 0; channel < w.channels; ++channel) {
+    double largest = -HUGE_VAL;
+    double second = -HUGE_VAL;
+    for (int64_t down = w.y.Begin(row); down < w.y.End(row); ++down) {
+      for (int64_t across = w.x.Begin(column); across < w.x.End(column); ++across) {
+        const double value = x[w.In(image, down, across) + channel];
+        if (std::abs(value - largest) > kSameSum)
+          second = std::max(second, std::min(value, largest));
+        largest = std::max(largest, value);
+      }
+    }
+    if (IsNearTie(largest - second)) return true;
+  }
+  return false;
+}
+
+// A ReLU is a maximum too, of its source and 0.
+bool MaximumHasNearTie(const Node& node, const Blob& x) {
+  if (node.spec->type == "kReLU") return std::ranges::any_of(x.span<double>(), IsNearTie);
+  const PoolingTask& task = dynamic_cast<const PoolingLayer&>(*node.layer).task();
+  const Window& w = task.window;
+  for (int64_t image = 0; image < x.shape()[0] && !task.average; ++image) {
+    for (int64_t pixel = 0; pixel < w.out_pixels(); ++pixel) {
+      if (WindowHasNearTie(w, x.data<double>(), image, pixel / w.x.out, pixel % w.x.out))
+        return true;
+    }
+  }
+  return false;
+}
+
+// Trains the plain net in fp64, and looks at what its maxima are given. At a near-tie fp32 may
+// rightly send the gradient to another pixel.
+bool TrainingMeetsNearTie(Job job) {
+  job.Set("precision=kFP64");
+  job.Set("disable_pass=reuse_memory");
+  PlannedJob planned(job, {"cpu"});
+  planned.ReadData();
+  planned.Allocate();
+  planned.params().Initialize();
+  Worker worker(planned);
+  const NeuralNet& net = planned.train_net();
+  for (int64_t step = 0; step < planned.total_steps(); ++step) {
+    worker.Train(step, step + 1);
+    for (size_t i = 0; i < net.plan().calls.size(); ++i) {
+      const Call& call = net.plan().calls[i];
+      const std::string& type = call.node->spec->type;
+      if (call.kind != Call::Kind::kFeature || (type != "kReLU" && type != "kPooling")) continue;
+      const Blob real_rows = net.bindings()[i].sources[0]->Rows(0, worker.Describe(step).rows);
+      if (MaximumHasNearTie(*call.node, real_rows)) return true;
+    }
+  }
+  return false;
+}
 
 class Tiles : public FolderTest, public testing::WithParamInterface<std::string> {
  protected:
@@ -89,36 +155,52 @@ TEST_P(Tiles, TheEpilogueComesOnceAndKeepsNaN) {
 }
 
 TEST_P(Tiles, FusedConvolutionsTrainAsPlainOnesDo) {
-  const auto convolution = [&](const char* name, int64_t filters) {
-    return fmt::format(
-        R"(layer {{ name: "{}" type: kConvolution convolution_conf {{ num_filters: {} kernel_y: {} kernel_x: {}
-           stride_y: {} stride_x: {} pad_y: {} pad_x: {} bias_term: {} }} }})",
-        name, filters, Draw(1, 3), Draw(1, 4), Draw(1, 5) / 5 + 1, Draw(1, 5) / 5 + 1, Draw(1, 2),
-        Draw(0, 2), Draw(0, 3) > 0);
+  // A function's arguments are evaluated in no fixed order, so each draw has its own statement.
+  const auto convolution = [&](const char* name, int64_t most_filters) {
+    std::string settings = fmt::format("num_filters: {}", Draw(1, most_filters));
+    settings += fmt::format(" kernel_y: {}", Draw(1, 3));
+    settings += fmt::format(" kernel_x: {}", Draw(1, 4));
+    settings += fmt::format(" stride_y: {}", Draw(1, 5) / 5 + 1);
+    settings += fmt::format(" stride_x: {}", Draw(1, 5) / 5 + 1);
+    settings += fmt::format(" pad_y: {}", Draw(1, 2));
+    settings += fmt::format(" pad_x: {}", Draw(0, 2));
+    settings += fmt::format(" bias_term: {}", Draw(0, 3) > 0);
+    return fmt::format(R"(layer {{ name: "{}" type: kConvolution convolution_conf {{ {} }} }})",
+                       name, settings);
   };
-  // Among many more trials, some maximum would be a tie in fp32 and not in fp64.
-  for (int trial = 0; trial < 52; ++trial) {
+  const auto pooling = [&] {
+    std::string settings = Draw(0, 3) == 0 ? "pool: AVG" : "pool: MAX";
+    settings += fmt::format(" kernel: {}", Draw(2, 3));
+    settings += fmt::format(" stride: {}", Draw(0, 3) == 0 ? 1 : 2);
+    settings += fmt::format(" pad: {}", Draw(0, 3) / 3);
+    settings += fmt::format(" ceil_mode: {}", Toss());
+    return fmt::format(R"(layer {{ name: "pool" type: kPooling pooling_conf {{ {} }} }})",
+                       settings);
+  };
+  int near_ties = 0;
+  for (int trial = 0; trial < 80; ++trial) {
     const std::string relu = R"(layer { name: "relu" type: kReLU })";
-    const std::string pool = fmt::format(
-        R"(layer {{ name: "pool" type: kPooling pooling_conf {{ pool: {} kernel: {} stride: {} pad: {} ceil_mode: {} }} }})",
-        Draw(0, 3) == 0 ? "AVG" : "MAX", Draw(2, 3), Draw(0, 3) == 0 ? 1 : 2, Draw(0, 3) / 3,
-        Toss());
+    const std::string pool = pooling();
     const std::vector<std::string> tails{"", relu, pool, relu + pool, pool + relu};
     // A row of a window that is shorter than a vector has a kernel of its own.
-    const std::string layers =
-        convolution("first", Draw(1, trial < 40 ? 40 : 2)) + convolution("conv", Draw(1, 70)) +
-        tails[trial % 5] +
-        R"(layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
-                                  layer { name: "loss" type: kSoftmaxLoss })";
+    std::string layers = convolution("first", trial < 40 ? 40 : 2);
+    layers += convolution("conv", 70) + tails[trial % 5] + R"(
+        layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+        layer { name: "loss" type: kSoftmaxLoss })";
     Job job = ToyJob({"updater.type=kSGD", "updater.learning_rate.base_lr=0.003", "train_steps=2",
                       "disp_freq=0"},
                      layers);
     const Shape image{Draw(1, 3), Draw(7, 9), Draw(15, 17)};
     WriteToyData("train", 11, 1);
-    WriteNpy("train_x.npy", RandomBlob(image.Batched(11), 1));
     WriteNpy("test_x.npy", RandomBlob(image.Batched(21), 2));
     SetThreads(trial % 3 + 1);
-    SCOPED_TRACE(layers);
+    SCOPED_TRACE(fmt::format("trial {}: {}", trial, layers));
+    // Images that meet a near-tie are passed over, so every net is tested.
+    for (uint64_t seed = 3;; ++seed) {
+      WriteNpy("train_x.npy", RandomBlob(image.Batched(11), seed));
+      if (!TrainingMeetsNearTie(job)) break;
+      ASSERT_LE(++near_ties, 12) << "near-ties must be rare";
+    }
     ASSERT_THAT(FusionsIn(job), HasSubstr("conv"));
     const TrainResult fused = Train(job, {.device = "cpu"});
     const NamedBlobs weights = WeightsOf(fused.model);
@@ -128,6 +210,7 @@ TEST_P(Tiles, FusedConvolutionsTrainAsPlainOnesDo) {
     ASSERT_NEAR(fused.scores.at(Phase::kTest).values.at("loss"),
                 plain.scores.at(Phase::kTest).values.at("loss"), 1e-5);
   }
+  RecordProperty("near_ties", near_ties);
 }
 
 TEST_P(Tiles, ServeTheirFamilyAndCanBeSwitchedOff) {
