@@ -1,11 +1,15 @@
 #include "base/thread_pool.h"
 
+#include <fmt/ranges.h>
+#include <sched.h>
+
 #include <atomic>
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <thread>
 
+#include "data/array_file.h"
 #include "support/fixtures.h"
+#include "support/processor_time.h"
 
 namespace lamina::test {
 namespace {
@@ -44,14 +48,40 @@ TEST_F(Threading, ASleepingThreadWakesAndItsExceptionComesBack) {
 
 using SlowThreading = FolderTest;
 
+// The first two that this process may use, as taskset takes them.
+std::string TwoAllowedCores() {
+  cpu_set_t allowed{};
+  EXPECT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+  std::vector<int> cores;
+  for (int core = 0; core < CPU_SETSIZE && cores.size() < 2; ++core) {
+    if (CPU_ISSET(core, &allowed)) cores.push_back(core);
+  }
+  return fmt::format("{}", fmt::join(cores, ","));
+}
+
+// A thread that spins while the one that it waits for has no core uses up processor time. One
+// thread waits for none, so it gives the time that the job needs.
 TEST_F(SlowThreading, TwoJobsShareTheSameCores) {
-  const std::string bench = "lamina bench --synthetic --json --device cpu " +
-                            (SourceFolder() / "bench/jobs/mlp-small.conf").string();
-  const auto step_us = [](const std::string& command) {
-    return nlohmann::json::parse(Shell(command).out)["step_us"].get<double>();
+  WriteToyData("train", 1280, 1);
+  WriteNpy("train_x.npy", RandomBlob({1280, 784}, 1));
+  const auto train = [](int threads, const char* workspace) {
+    return fmt::format(
+        "taskset -c {} lamina train '{}' --device cpu --threads {} --workspace {} --set epochs=60"
+        " --set layer.data.store_conf.path=train_x.npy --set "
+        "layer.data.store_conf.label_path=train_y.npy",
+        TwoAllowedCores(), (SourceFolder() / "bench/jobs/mlp-small.conf").string(), threads,
+        workspace);
   };
-  const double alone = step_us(bench);
-  EXPECT_LT(step_us(bench + " >/dev/null & " + bench + "; wait"), 6 * alone);
+  const auto seconds_of = [](const std::string& command) {
+    return ProcessorSecondsOf([&] {
+      const Outcome outcome = Shell(command);
+      EXPECT_EQ(outcome.status, 0) << outcome.err;
+    });
+  };
+  const double alone = seconds_of(train(1, "alone"));
+  const double each = seconds_of(train(2, "a") + " & " + train(2, "b") + " && wait $!") / 2;
+  RecordProperty("seconds", fmt::format("{:.2f} {:.2f}", alone, each));
+  EXPECT_LT(each, 3 * alone);
 }
 
 }  // namespace

@@ -6,9 +6,9 @@
 #include <clocale>
 #include <locale>
 
-#include "base/stopwatch.h"
 #include "data/array_file.h"
 #include "support/fixtures.h"
+#include "support/processor_time.h"
 
 namespace lamina::test {
 namespace {
@@ -33,13 +33,17 @@ class Limits : public FolderTest {
  protected:
   void SetUp() override { WriteBytes("toy.conf", ToyJobText()); }
 
+  // Runs `lamina` on that many threads, and kills it once each has had that much processor time,
+  // which a busy machine does not add to. The limit on the clock only ends a deadlock.
+  static std::string Capped(int threads, int seconds) {
+    return fmt::format("ulimit -t {}; OMP_NUM_THREADS={} timeout 300 lamina ", threads * seconds,
+                       threads);
+  }
+
   // With 500 MB of address space, of which the program and its libraries take nearly half.
   static std::string Refusal(const std::string& command) {
-    const Stopwatch watch;
-    const Outcome outcome =
-        Shell("ulimit -v 500000; OMP_NUM_THREADS=1 timeout 10 lamina " + command + " --device cpu");
+    const Outcome outcome = Shell("ulimit -v 500000; " + Capped(1, 5) + command + " --device cpu");
     EXPECT_EQ(outcome.status, 2) << outcome.err;
-    EXPECT_LT(watch.seconds(), 5) << outcome.err;
     return outcome.err;
   }
   static std::string OfJob(const std::string& text) {
@@ -141,33 +145,47 @@ TEST_F(Limits, OfImages) {
 // Wherever the cap falls, the run ends well or says that memory is short.
 TEST_F(Limits, OfTheHostsMemory) {
   int finished = 0;
+  int refused = 0;
   for (int megabytes = 150; megabytes < 1100; megabytes += 25) {
     const Outcome outcome = Shell(
-        fmt::format("ulimit -v {}000; OMP_NUM_THREADS=2 timeout 5 lamina train toy.conf --device "
-                    "cpu --threads 2"
-                    " --set layer.fc1.innerproduct_conf.num_output=100000 --set checkpoint_freq=2 "
-                    "--set train_steps=3",
-                    megabytes));
-    finished += outcome.status == 0 ? 1 : 0;
+        fmt::format("ulimit -v {}000; {}train toy.conf --device cpu --threads 2"
+                    " --set layer.fc1.innerproduct_conf.num_output=100000 --set checkpoint_freq=2"
+                    " --set train_steps=3",
+                    megabytes, Capped(2, 5)));
+    ++(outcome.status == 0 ? finished : refused);
     if (outcome.status == 0) continue;
     ASSERT_THAT(outcome.err, Mentions("error:", "memory"))
         << megabytes << " MB: " << outcome.status;
   }
   EXPECT_GT(finished, 0);
+  EXPECT_GT(refused, 0);
 }
 
+// Ten times the layers take ten times the work, where a quadratic part would take a hundred.
 TEST_F(Limits, ANetOfTenThousandLayersTrainsResumesAndPredictsInSeconds) {
-  WriteBytes("deep.conf", ToyJobText(R"(
-    block { name: "unit" layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 6 } } layer { name: "norm" type: kLayerNorm } }
-    layer { name: "a" block: "unit" repeat: 5000 }
-    layer { name: "loss" type: kSoftmaxLoss })"));
-  for (const char* command :
-       {"train deep.conf --set train_steps=0", "train deep.conf --set train_steps=0 --resume",
-        "check deep.conf", "predict runs/toy/model.safetensors test_x.npy"}) {
-    const Stopwatch watch;
-    EXPECT_EQ(Shell("timeout 20 lamina "s + command + " --device cpu").status, 0) << command;
-    EXPECT_LT(watch.seconds(), 10) << command;
+  const auto seconds_for = [](int units) {
+    WriteBytes("deep.conf", ToyJobText(R"(
+      block { name: "unit" layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 6 } } layer { name: "norm" type: kLayerNorm } }
+      layer { name: "a" block: "unit" repeat: )" +
+                                       std::to_string(units) + R"( }
+      layer { name: "loss" type: kSoftmaxLoss })"));
+    std::map<std::string, double> seconds;
+    for (const char* command :
+         {"train deep.conf --set train_steps=0", "train deep.conf --set train_steps=0 --resume",
+          "check deep.conf", "predict runs/toy/model.safetensors test_x.npy"}) {
+      seconds[command] = ProcessorSecondsOf([&] {
+        EXPECT_EQ(Shell(Capped(1, 10) + command + " --device cpu").status, 0) << command;
+      });
+    }
+    return seconds;
+  };
+  const std::map<std::string, double> short_net = seconds_for(500);
+  std::string measured;
+  for (const auto& [command, seconds] : seconds_for(5000)) {
+    EXPECT_LT(seconds, 40 * short_net.at(command)) << command;
+    measured += fmt::format("{}: {:.2f} {:.2f}; ", command, short_net.at(command), seconds);
   }
+  RecordProperty("seconds", measured);
 }
 
 using Variety = FolderTest;
