@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
+#include "cpu/tiles.h"
 #include "data/array_file.h"
 #include "lamina/predictor.h"
 #include "support/fixtures.h"
 #include "support/layers.h"
+#include "support/passes.h"
 #include "train/planned_job.h"
 
 namespace lamina::test {
@@ -146,22 +148,33 @@ std::string RandomImageLayers(uint64_t seed) {
 }
 
 TEST_P(ImageLayers, EachPassAndLibraryGivesThePlainResult) {
+  std::set<std::string> acted;
   for (uint64_t seed = 0; seed < 8; ++seed) {
     const std::string layers = RandomImageLayers(seed);
     const TrainResult plain =
         Train(ImageJob(layers, {"precision=kFP64", "train_steps=9", "disable_pass=reuse_memory"}),
               {.device = "cpu"});
     const NamedBlobs expected = WeightsOf(plain.model);
-    for (const std::string pass : {"", "fuse_batch_norm", "fuse_convolution",
-                                   R"(["fuse_convolution", "libraries"])", "tiles"}) {
-      const TrainResult planned =
-          TrainHere(ImageJob(layers, {"train_steps=9", "disable_pass=" + pass}));
+    for (const std::string pass :
+         {"", "fuse_batch_norm", "fuse_convolution", "fuse_convolution,libraries", "tiles"}) {
+      const Job job = ImageJob(layers, {"train_steps=9", "disable_pass=" + pass});
+      const std::set<std::string> passes = PassesThatAct(job, GetParam());
+      for (const std::string& off : job.proto().disable_pass())
+        EXPECT_FALSE(passes.contains(off)) << off;
+      acted.insert(passes.begin(), passes.end());
+      const TrainResult planned = TrainHere(job);
       EXPECT_TRUE(Near(WeightsOf(planned.model), expected, 1e-5)) << "without " << pass << "\n"
                                                                   << layers;
       EXPECT_NEAR(planned.scores.at(Phase::kTest).values.at("loss"),
                   plain.scores.at(Phase::kTest).values.at("loss"), 1e-5);
     }
   }
+  const bool on_gpu = GetParam() == "gpu";
+  EXPECT_TRUE(acted.contains("fuse_batch_norm"));
+  EXPECT_EQ(acted.contains("fuse_convolution"), on_gpu || cpu::HasTiles());
+  EXPECT_EQ(acted.contains("tiles"), !on_gpu && cpu::HasTiles());
+  EXPECT_EQ(acted.contains("libraries"),
+            fs::exists(BuildFolder() / "lib/lamina" / (on_gpu ? "cudnn.so" : "onednn.so")));
 }
 
 // A pooling that changes nothing puts the same numbers in the other layout.

@@ -2,16 +2,19 @@
 
 #include <cmath>
 
-#include "base/stopwatch.h"
+#include "layers/built_in.h"
 #include "support/fixtures.h"
+#include "support/passes.h"
+#include "support/processor_time.h"
 #include "train/planned_job.h"
 
 namespace lamina::test {
 namespace {
 
 // A DAG with fan-out, shared and frozen params, views, dead ends and two losses. Each layer's
-// output has 6 values in a row, as the data does, so any can feed any other.
-std::string RandomLayers(uint64_t seed) {
+// output has 6 values in a row, as the data does, so any can feed any other. A `recurrent` layer,
+// if one is given, reads those as 6 steps.
+std::string RandomLayers(uint64_t seed, const std::string& recurrent) {
   auto draw = [seed, draws = 0](size_t count) mutable {
     return Random(seed).Bits(draws++) % count;
   };
@@ -42,46 +45,102 @@ std::string RandomLayers(uint64_t seed) {
                                   ? fmt::format("share_from: \"{}\"", weights[draw(weights.size())])
                               : use == 1 ? "lr_scale: 0"
                                          : "";
+    const bool from_last = draw(3) > 0;
+    const bool has_bias = draw(4) > 0;
+    const bool transposed = draw(3) == 0;
     add(fmt::format("kInnerProduct param {{ {} }} innerproduct_conf {{ num_output: 6 transpose: {} "
                     "bias_term: {} }}",
-                    param, draw(3) == 0, draw(4) > 0),
-        draw(3) > 0);
+                    param, transposed, has_bias),
+        from_last);
     if (use != 0) weights.push_back(names.back() + ".weight");
     add(plain[draw(plain.size())], true);
     if (draw(2) == 0) add(fmt::format("kAdd srclayers: \"{}\"", names[draw(names.size())]), true);
   }
+  if (!recurrent.empty()) {
+    text += fmt::format(R"(
+        layer {{ name: "steps" type: kReshape reshape_conf {{ shape: [6, 1] }} }}
+        layer {{ name: "state" type: {}_conf {{ dim_hidden: 6 last_step: true }} }}
+)",
+                        recurrent);
+    names.emplace_back("state");
+  }
   const bool in_two = draw(2) == 0;
   if (in_two) add("kLogSoftmax", true);
+  const std::string& target = names[draw(names.size())];
+  const std::string& guess = names[draw(names.size())];
   return text + fmt::format(R"(layer {{ name: "loss" type: {} softmaxloss_conf {{ scale: 0.7 }} }}
       layer {{ name: "error" type: kMSELoss srclayers: ["{}", "{}:0"] }})",
-                            in_two ? "kNLLLoss" : "kSoftmaxLoss", names[draw(names.size())],
-                            names[draw(names.size())]);
+                            in_two ? "kNLLLoss" : "kSoftmaxLoss", guess, target);
 }
 
 using Planning = DeviceTest;
 LAMINA_ON_EACH_DEVICE(Planning);
 
 TEST_P(Planning, EachPassGivesTheSameResultOnAndOff) {
-  for (uint64_t seed = 0; seed < 12; ++seed) {
-    const std::string layers = RandomLayers(seed);
-    const auto train = [&](const std::string& disabled) {
-      return TrainHere(ToyJob({seed % 2 == 0 ? "updater.type=kSGD" : "updater.delta=1e-4",
-                               "train_steps=40", "disp_freq=0", "disable_pass=" + disabled},
-                              layers));
+  using testing::Contains;
+  const bool on_gpu = GetParam() == "gpu";
+  std::map<std::string, int> graphs_changed;
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    const std::string layers = RandomLayers(seed, seed < 12   ? ""
+                                                  : seed < 14 ? "kGRU gru"
+                                                              : "kLSTM lstm");
+    SCOPED_TRACE(layers);
+    const auto without = [&](const std::string& disabled) {
+      return ToyJob({seed % 2 == 0 ? "updater.type=kSGD" : "updater.delta=1e-4", "train_steps=40",
+                     "disp_freq=0", "disable_pass=" + disabled},
+                    layers);
     };
-    const TrainResult plain = train("fuse,branch,reuse_memory,capture");
+    const Job plain_job = without("fuse,branch,reuse_memory,capture,tiles");
+    EXPECT_THAT(PassesThatAct(plain_job, GetParam()), testing::IsEmpty());
+    const TrainResult plain = TrainHere(plain_job);
     const NamedBlobs expected = WeightsOf(plain.model);
-    for (const char* pass :
-         {"", "fuse", "fuse_activation", "fuse_loss", "fuse_log_softmax", "fuse_update", "fuse_mlp",
-          "fuse_recurrence", "branch", "reuse_memory", "capture"}) {
-      const TrainResult planned = train(pass);
-      EXPECT_TRUE(Near(WeightsOf(planned.model), expected, 1e-5)) << "without " << pass << "\n"
-                                                                  << layers;
+
+    std::set<std::string> passes = PassesThatAct(without(""), GetParam());
+    for (const std::string& pass : passes) ++graphs_changed[pass];
+    passes.insert("");
+    if (on_gpu) passes.insert(kCapturePass);
+    for (const std::string& pass : passes) {
+      SCOPED_TRACE("without " + pass);
+      EXPECT_THAT(PassesThatAct(without(pass), GetParam()), Not(Contains(pass)));
+      const TrainResult planned = TrainHere(without(pass));
+      EXPECT_TRUE(Near(WeightsOf(planned.model), expected, 1e-5));
       for (const Phase phase : {Phase::kTrain, Phase::kTest}) {
         EXPECT_NEAR(planned.scores.at(phase).values.at("loss"),
                     plain.scores.at(phase).values.at("loss"), 1e-5);
       }
     }
+  }
+  std::vector<std::string> must_act{
+      "fuse", "fuse_activation", "fuse_loss", "fuse_log_softmax", "fuse_update", "reuse_memory"};
+  if (on_gpu) must_act.insert(must_act.end(), {"fuse_mlp", "fuse_recurrence", "branch"});
+  for (const std::string& pass : must_act) EXPECT_GT(graphs_changed[pass], 0) << pass;
+}
+
+// Counts the calls that the host makes to it in training.
+class CallCountingLayer : public OutputLayer {
+ public:
+  void Setup(const LayerProto&, SetupContext&) override {}
+  void ComputeFeature(Phase phase, const Pass&) override {
+    calls += phase == Phase::kTrain ? 1 : 0;
+  }
+  static inline int calls = 0;
+};
+
+TEST_P(Planning, ACapturedStepIsReplayedWithoutItsLayers) {
+  if (Registry::Global().Find<Layer>("test_call_counter") == nullptr)
+    AddForEveryDevice<CallCountingLayer>(Registry::Global(), "test_call_counter", {});
+  const auto calls_without = [&](const std::string& pass) {
+    CallCountingLayer::calls = 0;
+    TrainHere(ToyJob({"train_steps=200", "disp_freq=0", "disable_pass=" + pass}, R"(
+      layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+      layer { name: "loss" type: kSoftmaxLoss }
+      layer { name: "count" user_type: "test_call_counter" srclayers: "data" })"));
+    return CallCountingLayer::calls;
+  };
+  EXPECT_EQ(calls_without("capture"), 200);
+  // The first step runs as it is, and then there are graphs of one step and of up to 16.
+  if (GetParam() == "gpu") {
+    EXPECT_THAT(calls_without(""), testing::AllOf(testing::Ge(2), testing::Le(18)));
   }
 }
 
@@ -162,11 +221,20 @@ TEST_F(LongNet, ReusesMemory) {
   EXPECT_LT(planned.train_net().plan().arena_bytes, plain.train_net().plan().arena_bytes * 6 / 10);
 }
 
+// Ten times the layers take ten times the work, where a quadratic pass would take a hundred.
 TEST_F(LongNet, OfTenThousandLayersPlansInSeconds) {
-  const Stopwatch watch;
-  const PlannedJob planned(ToyJob({}, Chain(10000)), {"cpu"});
-  EXPECT_EQ(planned.params().params().size(), 10000);
-  EXPECT_LT(watch.seconds(), 10);
+  const auto seconds_for = [](int length, int times) {
+    const std::string layers = Chain(length);
+    return ProcessorSecondsOf([&] {
+      for (int i = 0; i < times; ++i)
+        EXPECT_EQ(PlannedJob(ToyJob({}, layers), {"cpu"}).params().params().size(), length);
+    });
+  };
+  const double ten_short = seconds_for(1000, 10);
+  const double one_long = seconds_for(10000, 1);
+  RecordProperty("seconds", fmt::format("{:.2f} {:.2f}", ten_short, one_long));
+  EXPECT_LT(one_long, 3 * ten_short);
+  EXPECT_LT(one_long, 10);
 }
 
 using Wiring = FolderTest;
