@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <chrono>
+#include <cmath>
 #include <csignal>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -50,10 +51,16 @@ constexpr const char* kTable =
     layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 2 } }
     layer { name: "loss" type: kSoftmaxLoss } })";
 
-void ExpectSameRun(const fs::path& whole, const fs::path& parts) {
-  for (const char* file : {"model.safetensors", "metrics.jsonl", "best.safetensors"}) {
-    if (!fs::exists(whole / file)) continue;
-    EXPECT_TRUE(ReadBytes(whole / file) == ReadBytes(parts / file)) << file;
+// The best params have a file if the job keeps only some checkpoints, and has a validation net.
+void ExpectSameRun(const fs::path& whole, const fs::path& parts, bool keeps_best) {
+  std::vector<std::string> files{"model.safetensors", "metrics.jsonl"};
+  if (keeps_best) files.emplace_back("best.safetensors");
+  for (const fs::path& run : {whole, parts})
+    EXPECT_EQ(fs::exists(run / "best.safetensors"), keeps_best) << run;
+  for (const std::string& file : files) {
+    const std::string expected = ReadBytes(whole / file);
+    EXPECT_FALSE(expected.empty()) << file;
+    EXPECT_TRUE(ReadBytes(parts / file) == expected) << file;
   }
 }
 
@@ -78,7 +85,7 @@ class ExactResume : public DeviceTest {
       if (stops % 3 == 1) fs::remove(Workspace("parts").CheckpointsNewestFirst()[0]);
     }
     EXPECT_GT(stops, 2);
-    ExpectSameRun("whole", "parts");
+    ExpectSameRun("whole", "parts", job.proto().has_keep_checkpoints());
   }
 
   std::string WarningsOf(const std::vector<std::string>& overrides,
@@ -139,7 +146,6 @@ TEST_P(ExactResume, HoldsForAStreamedTableAndItsBestParams) {
     text += fmt::format("{},k{},{}\n", Random(1).Normal(i), i % 4, i % 3 == 0 ? "yes" : "no");
   WriteBytes("t.csv", text);
   ExpectToHold(Job::FromText(kTable, "job"), {"keep_checkpoints=2"});
-  EXPECT_TRUE(fs::exists("parts/best.safetensors"));
   Job resident = Job::FromText(kTable, "job");
   for (const char* change : {"train_steps=60", "layer.data.store_conf.stream=false"})
     resident.Set(change);
@@ -193,8 +199,22 @@ int StatusOf(pid_t child) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
 }
 
-// Each kill comes at a random moment: while the run starts, or in the first quarter of its
-// training, most of which goes in writing checkpoints.
+// Leaves the child to be waited for.
+bool ChildHasEnded(pid_t child) {
+  siginfo_t info{};
+  return waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+double MetricsBytesIn(const fs::path& workspace) {
+  std::error_code missing;
+  const auto bytes = fs::file_size(workspace / "metrics.jsonl", missing);
+  return missing ? 0 : static_cast<double>(bytes);
+}
+
+// Each kill comes at a random moment. One in three comes about when the run has started. The others
+// wait for it to do up to a quarter of the training, most of which goes in writing checkpoints.
+// They go by its metrics and not by the clock, so they come in training however busy the machine
+// is.
 void ExpectToSurviveKills(const std::string& device, int kills) {
   const std::string job =
       ToyJobText(kConvolutional) +
@@ -210,20 +230,26 @@ void ExpectToSurviveKills(const std::string& device, int kills) {
     return watch.seconds();
   };
   const double start_up = time_of("0", "none");
-  const double training = std::max(time_of("1000", "whole") - start_up, 0.05);
-  int draws = 0;
-  for (int killed = 0; killed < kills;) {
+  time_of("1000", "whole");
+  for (int killed = 0, draws = 0; killed < kills; ++draws) {
+    const double share = Random(3).Uniform(draws);
+    const double goal =
+        MetricsBytesIn("parts") + std::lerp(0.02, 0.25, share) * MetricsBytesIn("whole");
     const pid_t child = StartRun(device, "parts");
-    const double share = Random(3).Uniform(draws++);
-    std::this_thread::sleep_for(
-        std::chrono::duration<double>(start_up / 2 + share * (start_up + training / 4)));
+    if (draws % 3 == 2) {
+      std::this_thread::sleep_for(std::chrono::duration<double>((0.5 + share) * start_up));
+    } else {
+      while (MetricsBytesIn("parts") < goal && !ChildHasEnded(child))
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      std::this_thread::sleep_for(std::chrono::microseconds(Random(4).Bits(draws) % 5000));
+    }
     kill(child, SIGKILL);
     int status = StatusOf(child);
     killed += status == -SIGKILL ? 1 : 0;
     if (status == -SIGKILL && killed < kills) continue;
     if (status == -SIGKILL) status = StatusOf(StartRun(device, "parts"));
     ASSERT_EQ(status, 0) << ReadBytes("log");
-    ExpectSameRun("whole", "parts");
+    ExpectSameRun("whole", "parts", true);
     EXPECT_THAT(Glob("parts/checkpoint/*tmp"), testing::IsEmpty());
     fs::remove_all("parts");
   }
