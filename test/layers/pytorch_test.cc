@@ -20,7 +20,8 @@ std::vector<BlobSpec> SourcesOf(const NamedBlobs& stored) {
 }
 
 void ExpectPyTorchsNumbers(const std::string& text, const NamedBlobs& stored,
-                           const Setting& setting, const Matcher& matches) {
+                           const Setting& setting, const Matcher& matches,
+                           const Matcher& output_matches = nullptr) {
   SCOPED_TRACE(text);
   const LoneLayer layer(ParseLayer(text), SourcesOf(stored), setting);
   const Bindings& blobs = layer.blobs();
@@ -38,7 +39,7 @@ void ExpectPyTorchsNumbers(const std::string& text, const NamedBlobs& stored,
   if (stored.contains("loss")) {
     EXPECT_TRUE(matches(Blob::From<double>({}, {*layer.Mean("loss")}), stored.at("loss")));
   } else {
-    EXPECT_TRUE(matches(OutputOf(layer), stored.at("output")));
+    EXPECT_TRUE((output_matches ? output_matches : matches)(OutputOf(layer), stored.at("output")));
     Put(stored.at("output_grad"), declared.output_layout, *blobs.output_grads[0]);
   }
   layer.Backward();
@@ -55,14 +56,34 @@ void ExpectPyTorchsNumbers(const std::string& text, const NamedBlobs& stored,
   }
 }
 
-// For results that are sums, whose errors follow their largest terms.
-Matcher Within(double share) {
-  return [share](const Blob& actual, const Blob& expected) {
-    double largest = 1;
+// For results that are sums, whose errors follow their largest terms. Those are taken to be at
+// least `least`, since terms may cancel.
+Matcher Within(double share, double least = 1) {
+  return [share, least](const Blob& actual, const Blob& expected) {
+    double largest = least;
     for (const double value : expected.ToVector<double>())
       largest = std::max(largest, std::abs(value));
     return Near(actual, expected, share * largest);
   };
+}
+
+// A case of max pooling with each pixel's rank in place of its value, counted from the median.
+// Rounding the values would make ties, which send a gradient elsewhere. Ranks are exact in 16 bits
+// and have the same winners, so PyTorch's gradient holds for them.
+NamedBlobs WithRanksForPixels(NamedBlobs stored) {
+  std::vector<float> sorted = stored.at("source0").ToVector<float>();
+  std::ranges::sort(sorted);
+  for (const char* name : {"source0", "output"}) {
+    std::vector<float> values = stored.at(name).ToVector<float>();
+    for (float& value : values) {
+      const auto median = sorted.begin() + std::ssize(sorted) / 2;
+      value = static_cast<float>(std::ranges::lower_bound(sorted, value) - median);
+    }
+    const Blob ranks = Blob::From(stored.at(name).shape(), values);
+    EXPECT_TRUE(Near(ranks.As(DType::kBFloat16), ranks, 0));
+    stored[name] = ranks;
+  }
+  return stored;
 }
 
 using LayersAgainstPyTorch = DeviceTest;
@@ -89,6 +110,9 @@ TEST_P(LayersAgainstPyTorch, SoDoThoseOfImagesAndSequences) {
     ExpectPyTorchsNumbers(text, stored, {.device = &device(), .libraries = false}, Within(1e-5));
     if (name.starts_with("convolution"))
       ExpectPyTorchsNumbers(text, stored, {.device = &device()}, Within(1e-5));
+    if (name.starts_with("max"))
+      ExpectPyTorchsNumbers(text, WithRanksForPixels(stored), {.device = &device()}, Within(1e-5),
+                            Within(0));
     if (!InCudnn(text).empty())
       ExpectPyTorchsNumbers(InCudnn(text), stored, {.device = &device()}, Within(1e-5));
   }
@@ -97,21 +121,26 @@ TEST_P(LayersAgainstPyTorch, SoDoThoseOfImagesAndSequences) {
 using Gpu = GpuTest;
 
 // A 16-bit run rounds the sources, the params and each result: a few roundings of the largest
-// value.
+// value. A maximum rounds nothing on its way forward.
 TEST_F(Gpu, LayersIn16BitsAreCloseToPyTorch) {
   const TensorFile file = ReadReference("net_layers");
+  ASSERT_GE(file.metadata.size(), 80);
   for (const auto& [name, text] : file.metadata) {
-    if (name.starts_with("max")) continue;  // Rounding makes ties, which send a gradient elsewhere.
+    const bool maximum = name.starts_with("max");
+    NamedBlobs stored = Under(file, name + "/");
+    if (maximum) stored = WithRanksForPixels(stored);
     for (const auto& [dtype, rounding] :
          {std::pair(DType::kFloat16, 0x1p-11), std::pair(DType::kBFloat16, 0x1p-8)}) {
       SCOPED_TRACE(NameOf(dtype));
-      const NamedBlobs stored = Under(file, name + "/");
+      // The smallest gradients are about 0.03, and the bound must stay below them.
+      const Matcher matches = Within(16 * rounding, 0.25);
+      const Matcher output_matches = maximum ? Within(0) : matches;
       ExpectPyTorchsNumbers(text, stored, {.device = &gpu(), .dtype = dtype, .libraries = false},
-                            Within(16 * rounding));
+                            matches, output_matches);
       if (!name.ends_with('0') || (InCudnn(text).empty() && !name.starts_with("convolution")))
         continue;
       ExpectPyTorchsNumbers(InCudnn(text).empty() ? text : InCudnn(text), stored,
-                            {.device = &gpu(), .dtype = dtype}, Within(16 * rounding));
+                            {.device = &gpu(), .dtype = dtype}, matches, output_matches);
     }
   }
 }
