@@ -187,30 +187,56 @@ TEST(Scorecards, HaveTheUsualDefinitions) {
   EXPECT_NEAR(amounts.r2.value(), 1 - 10.0 / 2, 1e-12);
 }
 
-class SlowFitting : public FolderTest {};
+struct RealTable {
+  const char* name;
+  const char* arguments;
+  const char* metric;
+  double bound;  // The least accuracy, or the most RMSE.
+};
 
-// bench/tables.py has the scores on fixed splits.
-TEST_F(SlowFitting, EveryRealTableTrainsAsItIs) {
+class SlowFitting : public FolderTest, public testing::WithParamInterface<RealTable> {};
+
+// Each bound is a few standard errors of its test rows from the usual score, which leaves room
+// for another processor's rounding. bench/tables.py has the scores on fixed splits.
+INSTANTIATE_TEST_SUITE_P(
+    , SlowFitting,
+    testing::ValuesIn(std::vector<RealTable>{
+        {"adult", "adult/adult.data --target 15 --test adult/adult.test", "accuracy", 0.86},
+        {"red_wine", "wine-quality/winequality-red.csv --target quality --task regress", "rmse",
+         0.67},
+        {"white_wine", "wine-quality/winequality-white.csv --target quality --task classify",
+         "accuracy", 0.64},
+        {"penguins", "penguins/penguins.csv --target species", "accuracy", 0.93},
+        {"raw_penguins", "penguins/penguins_raw.csv --target Species", "accuracy", 0.95},
+        {"optdigits", "optdigits/optdigits.tra --target 65 --test optdigits/optdigits.tes",
+         "accuracy", 0.968},
+        {"abalone", "abalone/abalone.data --target 9", "rmse", 2.12},
+        {"seoul_bike", "seoul-bike/*.csv --target 'Rented Bike Count'", "rmse", 165},
+        {"algerian_fires", "algerian-fires/*.csv --target Classes --skip-bad-rows", "accuracy",
+         0.9},
+        {"sao_paulo_traffic", "sao-paulo-traffic/*.csv --target 'Slowness in traffic (%)'", "rmse",
+         3.2}}),
+    [](const auto& each) { return each.param.name; });
+
+TEST_P(SlowFitting, ARealTableAsItIsReachesItsUsualScore) {
   const fs::path data = SharedOrSkip("data/adult");
   if (data.empty()) return;
-  for (const char* arguments :
-       {"adult/adult.data --target 15 --test adult/adult.test",
-        "wine-quality/winequality-red.csv --target quality --task regress",
-        "wine-quality/winequality-white.csv --target quality --task classify",
-        "penguins/penguins.csv --target species", "penguins/penguins_raw.csv --target Species",
-        "optdigits/optdigits.tra --target 65 --test optdigits/optdigits.tes",
-        "abalone/abalone.data --target 9", "seoul-bike/*.csv --target 'Rented Bike Count'",
-        "algerian-fires/*.csv --target Classes --skip-bad-rows",
-        "sao-paulo-traffic/*.csv --target 'Slowness in traffic (%)'"}) {
-    const Outcome outcome =
-        Shell(fmt::format("here=$PWD; cd {} && lamina fit {} --json --workspace $here/run",
-                          data.parent_path().string(), arguments));
-    ASSERT_EQ(outcome.status, 0) << outcome.err;
-    const Json result = Json::parse(outcome.out);
-    EXPECT_TRUE(result.contains("rmse")
-                    ? result["rmse"] < 0.9 * result["baseline"].get<double>()
-                    : result["accuracy"] > result["baseline"].get<double>() + 0.09)
-        << arguments << outcome.out;
+  const RealTable& table = GetParam();
+  const Outcome outcome =
+      Shell(fmt::format("here=$PWD; cd {} && lamina fit {} --json --workspace $here/run",
+                        data.parent_path().string(), table.arguments));
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Json result = Json::parse(outcome.out);
+  const double score = result.at(table.metric);
+  const double baseline = result.at("baseline");
+  RecordProperty("score", fmt::format("{:.4g} on {} rows, from {:.4g}", score,
+                                      result.at("rows").dump(), baseline));
+  if (std::string(table.metric) == "rmse") {
+    EXPECT_LE(score, table.bound);
+    EXPECT_LT(score, 0.9 * baseline);
+  } else {
+    EXPECT_GE(score, table.bound);
+    EXPECT_GT(score, baseline + 0.09);
   }
 }
 
