@@ -79,13 +79,13 @@ TEST_P(Plugins, AnFp32LayerTrainsInABf16Job) {
 
 TEST_P(Plugins, TheCustomLossAndUpdaterResistOutliersAndResumeExactly) {
   SetOut("custom_training");
-  EXPECT_LT(JsonOf("train job.conf --set checkpoint_freq=1000")["rmse"], 0.05);
+  EXPECT_LT(JsonOf("train job.conf --set checkpoint_freq=1000")["rmse"].get<double>(), 0.05);
   const std::string model = ReadBytes("runs/robust/model.safetensors");
   fs::remove("runs/robust/checkpoint/step1920.safetensors");
   EXPECT_THAT(Lamina("train job.conf --set checkpoint_freq=1000 --resume").err,
               HasSubstr("step1000"));
   EXPECT_TRUE(ReadBytes("runs/robust/model.safetensors") == model);
-  EXPECT_LT(JsonOf("train job.conf --set precision=kBF16")["rmse"], 0.05);
+  EXPECT_LT(JsonOf("train job.conf --set precision=kBF16")["rmse"].get<double>(), 0.05);
   EXPECT_GT(JsonOf("train job.conf --set layer.loss.user_type=kMSELoss")["rmse"], 0.5);
   EXPECT_EQ(JsonOf("gradcheck job.conf")["passed"], true);
 }

@@ -40,7 +40,7 @@ TEST_P(ReadyJobs, ThePlainMlpReachesItsAccuracyInLittleMemory) {
   EXPECT_GE(result["accuracy"], 0.88);
   EXPECT_EQ(result["rows"], 10000);
   if (GetParam() == "cpu") {
-    EXPECT_LT(result["peak_rss_bytes"], 150e6);
+    EXPECT_LT(result["peak_rss_bytes"].get<double>(), 150e6);
   }
 }
 
@@ -59,14 +59,14 @@ TEST_P(ReadyJobs, EachOperatorsExampleLearns) {
 
 TEST_P(ReadyJobs, LeNetAndTheAutoencoderLearn) {
   EXPECT_GE(Run("lenet.conf", "--set train_steps=300")["accuracy"], 0.7);
-  EXPECT_LE(Run("autoencoder.conf", "--set train_steps=300")["rmse"], 0.17);
+  EXPECT_LE(Run("autoencoder.conf", "--set train_steps=300")["rmse"].get<double>(), 0.17);
 }
 
 TEST_P(ReadyJobs, RbmsGiveTheAutoencoderAGoodStart) {
-  EXPECT_LE(Run("rbm/first.conf", "--set train_steps=300")["loss"], 35);
+  EXPECT_LE(Run("rbm/first.conf", "--set train_steps=300")["loss"].get<double>(), 35);
   Run("rbm/second.conf", "--set train_steps=300");
-  EXPECT_LE(Run("rbm/autoencoder.conf", "--set train_steps=0")["rmse"], 0.25);
-  EXPECT_LE(Run("rbm/autoencoder.conf", "--set train_steps=300")["rmse"], 0.17);
+  EXPECT_LE(Run("rbm/autoencoder.conf", "--set train_steps=0")["rmse"].get<double>(), 0.25);
+  EXPECT_LE(Run("rbm/autoencoder.conf", "--set train_steps=300")["rmse"].get<double>(), 0.17);
 }
 
 using SlowReadyJobs = ReadyJobs;
@@ -98,7 +98,7 @@ TEST_P(SlowReadyJobs, TheCharacterModelReachesItsLoss) {
 TEST_P(SlowReadyJobs, TheMlpWithDropoutStopsEarly) {
   const nlohmann::json result = Run("mlp_dropout.conf");
   EXPECT_GE(result["accuracy"], 0.89);
-  EXPECT_LT(result["step"], 50 * 422);
+  EXPECT_LT(result["step"].get<double>(), 50 * 422);
   EXPECT_EQ(result["val"]["rows"], 6000);
 }
 

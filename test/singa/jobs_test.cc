@@ -157,7 +157,9 @@ TEST_P(SingasJobs, AnRbmLearnsAndStartsAnAutoencoder) {
     layer { name: "loss" type: kEuclideanLoss srclayers: "image" srclayers: "data" })"),
           "--set checkpoint_path=out/checkpoint/step200-worker0 --set cluster.workspace=tuned")
           .err;
-  EXPECT_THAT(NumbersAfter("   Loss = ", log), testing::Each(testing::Lt(1.5))) << log;
+  EXPECT_THAT(NumbersAfter("   Loss = ", log),
+              testing::AllOf(testing::SizeIs(3), testing::Each(testing::Lt(1.5))))
+      << log;
 }
 
 // With weights of 0 every probability is a half, whatever is drawn.

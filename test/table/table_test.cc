@@ -287,7 +287,8 @@ TEST_F(Tables, AreSplitByClassByTimeOrByGroup) {
   EXPECT_EQ(parts("fold: 1")[Phase::kTest], parts("")[Phase::kTest]);
   EXPECT_NE(parts("fold: 1")[Phase::kVal], parts("")[Phase::kVal]);
   EXPECT_NE(parts("seed: 1")[Phase::kTest], parts("")[Phase::kTest]);
-  EXPECT_THAT(parts("by_time: \"t\"")[Phase::kTest], testing::Each(testing::Lt(20)));
+  EXPECT_THAT(parts("by_time: \"t\"")[Phase::kTest],
+              testing::AllOf(Not(testing::IsEmpty()), testing::Each(testing::Lt(20))));
   std::set<int64_t> groups;
   for (auto rows = parts("by_group: \"g\""); const int64_t row : rows[Phase::kTest])
     groups.insert(row % 10);

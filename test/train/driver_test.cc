@@ -47,7 +47,7 @@ TEST_P(Training, LearnsAndWritesItsWorkspace) {
   EXPECT_THAT(StepsOf("runs/toy", "test"), ElementsAre(21));
   const auto lines = MetricsOf("runs/toy", "train");
   EXPECT_EQ(lines[0]["rows"], 50);
-  EXPECT_LT(lines[2]["loss"], 0.7 * lines[0]["loss"].get<double>());
+  EXPECT_LT(lines[2]["loss"].get<double>(), 0.7 * lines[0]["loss"].get<double>());
 
   const std::string model = ReadBytes(result.model);
   TrainHere(Job::FromFile("runs/toy/job.conf"));
