@@ -38,7 +38,12 @@ if(LAMINA_SANITIZE STREQUAL address)
 endif()
 
 # Suites whose names start with Slow run under `scripts/test.sh --full`.
-gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
+# The character model trains for 14 minutes on two slow cores, and longer beside another test.
+set(longest_test SlowReadyJobs.TheCharacterModel*)
+gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     TEST_FILTER -${longest_test} PROPERTIES TIMEOUT 900)
+gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     TEST_FILTER ${longest_test} PROPERTIES TIMEOUT 3600)
 
 add_test(NAME SlowInterop.OtherToolsReadWhatLaminaWrites
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/interop/run.sh ${PROJECT_BINARY_DIR})
