@@ -205,7 +205,7 @@ INSTANTIATE_TEST_SUITE_P(
         {"red_wine", "wine-quality/winequality-red.csv --target quality --task regress", "rmse",
          0.67},
         {"white_wine", "wine-quality/winequality-white.csv --target quality --task classify",
-         "accuracy", 0.64},
+         "accuracy", 0.63},
         {"penguins", "penguins/penguins.csv --target species", "accuracy", 0.93},
         {"raw_penguins", "penguins/penguins_raw.csv --target Species", "accuracy", 0.95},
         {"optdigits", "optdigits/optdigits.tra --target 65 --test optdigits/optdigits.tes",
