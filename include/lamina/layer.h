@@ -168,7 +168,7 @@ class Layer : public Component {
 
   // Checks the settings and the sources' shapes, throwing Error, and declares the layer's blobs.
   virtual void Setup(const LayerProto& conf, SetupContext& net) = 0;
-  // The two compute verbs only enqueue work: on a GPU they are captured, and then replayed.
+  // The two compute methods only enqueue work: on a GPU they are captured, and then replayed.
   virtual void ComputeFeature(Phase phase, const Pass& pass) = 0;
   virtual void ComputeGradient(const Pass& pass) = 0;
 

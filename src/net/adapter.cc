@@ -14,11 +14,11 @@ using Blobs = std::vector<std::optional<Blob>>;
 class AdaptedCall {
  public:
   AdaptedCall(const Bindings& net, const Declaration& declared, bool gradient, Blob loss_scale,
-              Verb verb)
+              LayerMethod method)
       : net_device_(net.device),
         own_(net),
         loss_scale_(std::move(loss_scale)),
-        verb_(std::move(verb)) {
+        method_(std::move(method)) {
     own_.device = declared.setting.device;
     Stage(own_.metrics, own_.metrics.dtype(), true, true);
     for (size_t i = 0; i < own_.sources.size(); ++i) {
@@ -50,7 +50,7 @@ class AdaptedCall {
       step = &on_host;
     }
     for (const Move& move : in_) move.Run();
-    verb_(Pass(own_, step));
+    method_(Pass(own_, step));
     for (const Move& move : out_) move.Run();
   }
 
@@ -97,7 +97,7 @@ class AdaptedCall {
   Device* net_device_;
   Bindings own_;
   Blob loss_scale_;
-  Verb verb_;
+  LayerMethod method_;
   std::vector<Move> in_, out_;
 };
 
@@ -127,8 +127,9 @@ int64_t StagingBytes(const Plan& plan) {
 }
 
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
-                                             bool gradient, const Blob& loss_scale, Verb verb) {
-  return AdaptedCall(blobs, declared, gradient, loss_scale, std::move(verb));
+                                             bool gradient, const Blob& loss_scale,
+                                             LayerMethod method) {
+  return AdaptedCall(blobs, declared, gradient, loss_scale, std::move(method));
 }
 
 }  // namespace lamina

@@ -8,17 +8,18 @@
 
 namespace lamina {
 
-using Verb = std::function<void(const Pass&)>;
+using LayerMethod = std::function<void(const Pass&)>;
 
-// Calls `verb` on a net's blobs. A layer that was set up on another device than the net's (the host
-// adapter), or in another type, gets stand-ins for them: what it reads is copied in before, and
-// what it wrote is copied back after. If `loss_scale` is not empty, the layer is a loss that knows
-// nothing of that scale: the gradients that it writes are multiplied by it, and any that it reads
-// divided.
+// Calls `method` on a net's blobs. A layer that was set up on another device than the net's (the
+// host adapter), or in another type, gets staging buffers for them: what it reads is copied in
+// before, and what it wrote is copied back after. If `loss_scale` is not empty, the layer is a loss
+// that knows nothing of that scale: the gradients that it writes are multiplied by it, and any that
+// it reads divided.
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
-                                             bool gradient, const Blob& loss_scale, Verb verb);
+                                             bool gradient, const Blob& loss_scale,
+                                             LayerMethod method);
 
-// What a net's stand-ins take of its device's memory, at most. They are outside its arena.
+// What a net's staging buffers take of its device's memory, at most. They are outside its arena.
 int64_t StagingBytes(const Plan& plan);
 
 }  // namespace lamina

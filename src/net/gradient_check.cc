@@ -1,6 +1,6 @@
-// The objective is a loss's own mean, plus each output times fixed random weights. Its slope along
-// one element is taken from both sides, and the layer's gradient must lie between the two: that
-// also holds at a kink, such as ReLU's.
+// The objective is a loss's own mean, plus each output times fixed random weights. Its derivative
+// along one element is taken from both sides, and the layer's gradient must lie between the two:
+// that also holds at a kink, such as ReLU's.
 #include "lamina/gradient_check.h"
 
 #include <algorithm>
@@ -65,8 +65,8 @@ void Randomize(const LoneLayer& layer, Random seed, bool positive) {
 }
 
 // All that the layer computes, by name.
-std::vector<std::pair<std::string, Values>> Results(const LoneLayer& layer, float dirt = NAN) {
-  layer.Forward(dirt);
+std::vector<std::pair<std::string, Values>> Results(const LoneLayer& layer, float poison = NAN) {
+  layer.Forward(poison);
   std::vector<std::pair<std::string, Values>> results;
   const Bindings& blobs = layer.blobs();
   const auto add = [&](const std::string& name, const std::optional<Blob>& blob) {
@@ -78,7 +78,7 @@ std::vector<std::pair<std::string, Values>> Results(const LoneLayer& layer, floa
     results.emplace_back("its " + name, Values{*layer.Mean(name)});
   }
   if (dynamic_cast<const OutputLayer*>(&layer.layer()) != nullptr) return results;
-  layer.Backward(dirt);
+  layer.Backward(poison);
   for (size_t i = 0; i < blobs.sources.size(); ++i) {
     add(fmt::format("the gradient of source {}", i), blobs.source_grads[i]);
   }
@@ -151,14 +151,15 @@ class Differencer {
     const double steepest = std::inner_product(uphill.begin(), uphill.end(), gradient.begin(), 0.0);
     if (const auto found = Contradict(blob, uphill, steepest, kTogether, 0)) {
       return fmt::format(
-          "the gradient of {} adds up to a slope of {:.6g}, and finite differences give {:.6g}",
+          "the gradient of {} adds up to a derivative of {:.6g}, and finite differences give "
+          "{:.6g}",
           name, steepest, *found);
     }
     return std::nullopt;
   }
 
  private:
-  // The slope that finite differences give along a direction, if it is not the one claimed. A
+  // The derivative that finite differences give along a direction, if it is not the one claimed. A
   // function that bends sharply gets a second try, with a smaller step.
   std::optional<double> Contradict(const Blob& blob, const Values& direction, double claimed,
                                    double tolerance, double typical) const {

@@ -11,10 +11,10 @@
 namespace lamina {
 namespace {
 
-void Soil(const std::optional<Blob>& blob, float dirt) {
+void Poison(const std::optional<Blob>& blob, float poison) {
   if (!blob || !IsFloating(blob->dtype())) return;
   blob->CopyFrom(
-      Blob::From(blob->shape(), std::vector<float>(blob->size(), dirt)).As(blob->dtype()));
+      Blob::From(blob->shape(), std::vector<float>(blob->size(), poison)).As(blob->dtype()));
 }
 
 }  // namespace
@@ -62,9 +62,9 @@ void LoneLayer::SetRealRows(int64_t rows) const {
   step_.device().Copy(step_.raw(), &record, sizeof record);
 }
 
-void LoneLayer::Forward(float dirt) const {
+void LoneLayer::Forward(float poison) const {
   for (size_t i = 0; i < blobs_.outputs.size(); ++i) {
-    if (!declared_.outputs[i].view_of) Soil(blobs_.outputs[i], dirt);
+    if (!declared_.outputs[i].view_of) Poison(blobs_.outputs[i], poison);
   }
   blobs_.metrics.Zero();
   Enqueue(false);
@@ -76,15 +76,15 @@ void LoneLayer::Enqueue(bool gradient) const {
            : variant_.layer->ComputeFeature(declared_.setting.phase, pass);
 }
 
-void LoneLayer::Backward(float dirt) const {
+void LoneLayer::Backward(float poison) const {
   Bindings kept = blobs_;
   if (!declared_.reads_sources()) std::fill(kept.sources.begin(), kept.sources.end(), std::nullopt);
   if (!declared_.reads_outputs()) std::fill(kept.outputs.begin(), kept.outputs.end(), std::nullopt);
   for (size_t i = 0; i < kept.buffers.size(); ++i) {
-    if (!declared_.buffers[i].saved) Soil(kept.buffers[i], dirt);
+    if (!declared_.buffers[i].saved) Poison(kept.buffers[i], poison);
   }
-  for (const auto& grad : kept.source_grads) Soil(grad, dirt);
-  for (const auto& grad : kept.param_grads) Soil(grad, dirt);
+  for (const auto& grad : kept.source_grads) Poison(grad, poison);
+  for (const auto& grad : kept.param_grads) Poison(grad, poison);
   variant_.layer->ComputeGradient(Pass(kept, static_cast<const StepRecord*>(step_.raw())));
 }
 

@@ -25,9 +25,9 @@ class LoneLayer {
 
   // The default is the whole batch.
   void SetRealRows(int64_t rows) const;
-  // Each first fills what the layer must write with `dirt`.
-  void Forward(float dirt = NAN) const;
-  void Backward(float dirt = NAN) const;
+  // Each first fills what the layer must write with `poison`.
+  void Forward(float poison = NAN) const;
+  void Backward(float poison = NAN) const;
   // Only the layer's own work, for timing it.
   void Enqueue(bool gradient) const;
   // Of the last Forward. Nothing if the layer has no such metric.

@@ -30,16 +30,16 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
             [&blobs](const StepRecord*) { GpuDevice::Of(*blobs.device).Join(); }};
   }
   const bool gradient = call.kind == Call::Kind::kGradient;
-  const auto verb = [&node, gradient, phase](const Pass& pass) {
+  const auto method = [&node, gradient, phase](const Pass& pass) {
     At(node.spec->place, [&] {
       gradient ? node.layer->ComputeGradient(pass) : node.layer->ComputeFeature(phase, pass);
     });
   };
   const auto run =
-      Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(), verb);
+      Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(), method);
   if (!call.on_side_stream)
     return {node.name + (gradient ? " backward" : " forward"), run, node.on_host};
-  return {node.name + " backward, aside", [&blobs, run](const StepRecord* step) {
+  return {node.name + " backward, on the side stream", [&blobs, run](const StepRecord* step) {
             GpuDevice::Of(*blobs.device).OnSideStream([&] { run(step); });
           }};
 }

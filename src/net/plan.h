@@ -95,7 +95,7 @@ struct Call {
     kGradient,
     kZero,        // Of outputs[0].
     kAccumulate,  // outputs[0] += sources[0]
-    kJoin,        // Waits for the last call aside, whose operands it keeps in place until then.
+    kJoin,  // Waits for the side stream, and keeps its last call's operands in place until then.
   };
 
   Kind kind;
@@ -152,7 +152,7 @@ void ListCalls(Plan& plan);
 void FuseUpdates(Plan& plan);
 // Lets layers add their source's gradient to another without storing it.
 void FuseSums(Plan& plan);
-// On a GPU, moves the gradients of params aside, since only the update waits for them.
+// On a GPU, moves the gradients of params to a side stream, since only the update waits for them.
 void Branch(Plan& plan);
 // Gives each tensor of the arena its offset, reusing the memory of those that are no longer needed.
 void PlaceTensors(Plan& plan);

@@ -44,7 +44,7 @@ int64_t ArenaAt(const std::vector<const NeuralNet*>& nets, int64_t most_rows) {
   return bytes + staging;
 }
 
-std::string Amount(int64_t bytes) {
+std::string ExactBytes(int64_t bytes) {
   return fmt::format("{} bytes ({})", bytes, FormatBytes(bytes));
 }
 
@@ -59,7 +59,7 @@ bool RequireMemory(const MemoryNeeds& needs, const std::vector<const NeuralNet*>
     if (needed <= available) return;
     Fail("{}, and the job needs {} of memory on {}, where {} are available",
          mostly_data ? "the data is " + FormatBytes(needs.data) : LargestLayer(nets),
-         Amount(needed), where.name(), Amount(available));
+         ExactBytes(needed), where.name(), ExactBytes(available));
   };
   if (gpu) require(device, for_nets, false);
   require(Cpu(), needs.data + needs.host_copies + (gpu ? 0 : for_nets), needs.data > for_nets);

@@ -14,7 +14,7 @@ inline constexpr int64_t kForLibraries = 256 << 20;
 
 struct MemoryNeeds {
   int64_t params = 0;
-  int64_t training = 0;  // Gradients and the updater's histories.
+  int64_t training = 0;  // Gradients and optimizer state.
   int64_t activations = 0;
   int64_t staging = 0;  // See StagingBytes.
   int64_t data = 0;

@@ -36,7 +36,7 @@ PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
   total_steps_ =
       conf.has_epochs() ? conf.epochs() * train_net().batches().per_epoch() : conf.train_steps();
   learning_rate_.emplace(job_, total_steps_);
-  if (net(Phase::kTest) == nullptr) PlanPrediction();
+  if (net(Phase::kTest) == nullptr || conf.neuralnet().output_size() > 0) PlanPrediction();
   params_.LayOut();
   CheckNetsSuitJob(*this);
   CheckMemory();

@@ -1,4 +1,5 @@
-// One call is aside at a time, so that little memory has to outlast its place in the list.
+// The side stream has one call at a time, so that little memory has to outlast its place in the
+// list.
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -49,7 +50,7 @@ void Branch(Plan& plan) {
       continue;
     }
     Call part = Part(plan, call);
-    // Large products each fill the card, so the part does more good beside what follows them.
+    // A large GEMM fills the card, so the side stream gains more beside the calls after it.
     const bool late = plan.tensors[call.operands.output_grads[0]].spec.shape.size() >= kLarge;
     if (late) calls.push_back(call);
     if (join) calls.push_back(std::move(*join));
