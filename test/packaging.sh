@@ -50,6 +50,19 @@ case $1 in
     ((status == 1)) || fail "a wrong gradient gave the status $status"
     grep -q 'layer "act1"' errors
     ;;
+  ReleasedExamples)  # The examples of the first release, unchanged, against today's headers.
+    install_elsewhere
+    tar -xf "$source_folder/test/released/examples-7dc3b33.tar.gz" --strip-components=1
+    for example in custom_layer custom_training mlp predict; do
+      make_project $example -DCMAKE_PREFIX_PATH="$prefix"
+    done
+    mlp/build/mlp_example
+    (cd custom_training/build && lamina train job.conf)
+    (cd custom_layer/build && lamina train job.conf --json | expect_accuracy 0.97 && lamina gradcheck job.conf)
+    table/make_table.sh 300 >customers.csv
+    lamina fit customers.csv --target churned
+    for language in cpp c; do predict/build/predict_$language runs/customers/model.safetensors; done
+    ;;
   NewLayer)
     install_elsewhere
     lamina new-layer Soft-Gate2
