@@ -15,8 +15,8 @@ scripts/get-fashion-mnist.sh
 configure -DLAMINA_TESTS=ON -DLAMINA_CUDA="${LAMINA_CUDA:-AUTO}" \
   ${LAMINA_WERROR:+-DLAMINA_WERROR="$LAMINA_WERROR"}
 build --target all
-# One at a time, since each test may use every core.
-ctest --test-dir build --output-on-failure --no-tests=error "${selection[@]}" "$@"
+# test/scheduling.cmake lists the tests that must run alone.
+ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)" "${selection[@]}" "$@"
 if ((${#selection[@]} + $# == 0)); then
   scripts/sanitize.sh address
   scripts/sanitize.sh thread

@@ -38,19 +38,16 @@ if(LAMINA_SANITIZE STREQUAL address)
 endif()
 
 # Suites whose names start with Slow run under `scripts/test.sh --full`.
-# The character model trains for 14 minutes on two slow cores, and longer beside another test.
-set(longest_test SlowReadyJobs.TheCharacterModel*)
-gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                     TEST_FILTER -${longest_test} PROPERTIES TIMEOUT 900)
-gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                     TEST_FILTER ${longest_test} PROPERTIES TIMEOUT 3600)
+gtest_discover_tests(lamina_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 900)
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/scheduling.cmake)
 
 add_test(NAME SlowInterop.OtherToolsReadWhatLaminaWrites
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/interop/run.sh ${PROJECT_BINARY_DIR})
 
 if(LAMINA_INSTALL)
-  foreach(case InstalledExamples NewLayer NewLayerAgainstTheBuildFolder Packages FetchContent)
+  foreach(case InstalledExamples ReleasedExamples NewLayer NewLayerAgainstTheBuildFolder Packages FetchContent)
     add_test(NAME SlowPackaging.${case}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packaging.sh ${case} ${PROJECT_BINARY_DIR})
+    set_tests_properties(SlowPackaging.${case} PROPERTIES RESOURCE_LOCK build_folder)
   endforeach()
 endif()
