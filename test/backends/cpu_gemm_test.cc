@@ -1,13 +1,11 @@
-// The CPU's own products and convolutions against the plain ones in fp64, on each instruction set.
-#include "backends/cpu/gemm.h"
-
+// The CPU's own GEMMs and convolutions against the plain ones in fp64, on each instruction set.
 #include <fmt/core.h>
 #include <hwy/targets.h>
 
-#include "backends/cpu/kernels.h"
 #include "data/array_file.h"
 #include "lamina/random.h"
 #include "layers/neuron/pooling.h"
+#include "ops/gemm.h"
 #include "support/fixtures.h"
 #include "train/worker.h"
 
@@ -79,7 +77,9 @@ bool TrainingMeetsNearTie(Job job) {
   return false;
 }
 
-class Tiles : public FolderTest, public testing::WithParamInterface<std::string> {
+constexpr MathOptions kMicrokernel{.microkernel = true};
+
+class Microkernels : public FolderTest, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
     const int64_t target = GetParam() == "avx512" ? HWY_AVX3 : HWY_AVX2;
@@ -108,53 +108,56 @@ class Tiles : public FolderTest, public testing::WithParamInterface<std::string>
  private:
   uint64_t draws_ = 0;
 };
-INSTANTIATE_TEST_SUITE_P(, Tiles, testing::Values("avx512", "avx2"),
+INSTANTIATE_TEST_SUITE_P(, Microkernels, testing::Values("avx512", "avx2"),
                          [](const auto& each) { return each.param; });
 
-TEST_P(Tiles, ProductsMatchOpenBlasOnAnyNumberOfThreads) {
+TEST_P(Microkernels, GemmsMatchOpenBlasOnAnyNumberOfThreads) {
   for (int trial = 0; trial < 120; ++trial) {
     const auto size = [&](int which) { return Draw(1, trial % 6 == which ? 1400 : 70); };
     GemmShape p{size(0) + 2, size(trial % 2 == 0 ? 2 : 1), size(2), Toss(), Toss()};
     if (trial % 6 == 2) p.n = p.n / 3 + 1;
     if (Toss()) p.lda = p.a_ld() + Draw(1, 9);
     if (Toss()) p.ldc = p.n + Draw(1, 9);
-    const GemmOptions options{.accumulate = Toss(), .microkernel = true};
+    const double beta = Toss() ? 1 : 0;
     SCOPED_TRACE(fmt::format("trial {}: {} x {} x {}", trial, p.m, p.n, p.k));
-    ASSERT_TRUE(cpu::SuitsMicrokernel(p, DType::kFloat32));
+    ASSERT_EQ(GemmKernelName(p, kMicrokernel, DType::kFloat32, Cpu()), "microkernel");
+    ASSERT_EQ(GemmKernelName(p, kMicrokernel, DType::kFloat64, Cpu()), "OpenBLAS");
     const Blob a = RandomBlob({p.transpose_a ? p.k : p.m, p.a_ld()}, 1);
     const Blob b = RandomBlob({p.k * p.n}, 2);
     const Blob before = RandomBlob({p.m, p.c_ld()}, 3);
     const Blob expected = before.As(DType::kFloat64);
-    cpu::Gemm(p, a.As(DType::kFloat64), b.As(DType::kFloat64), expected, options, -0.5);
+    RunOp(GemmOp{p, a.As(DType::kFloat64), b.As(DType::kFloat64), expected, {}, beta, -0.5});
 
     std::vector<Blob> results;
     for (const int threads : {1, 2, 5}) {
       SetThreads(threads);
       results.emplace_back(before.spec()).CopyFrom(before);
-      cpu::Gemm(p, a, b, results.back(), options, -0.5);
+      RunOp(GemmOp{p, a, b, results.back(), kMicrokernel, beta, -0.5});
       ASSERT_TRUE(Near(results.back(), results[0], 0)) << threads;
     }
     ASSERT_TRUE(Near(results[0], expected, 1e-6 * static_cast<double>(p.k + 4)));
   }
 }
 
-TEST_P(Tiles, TheEpilogueComesOnceAndKeepsNaN) {
+TEST_P(Microkernels, TheEpilogueComesOnceAndKeepsNaN) {
   const GemmShape p{7, 21, 900, false, true};
   const Blob a = RandomBlob({p.m, p.k}, 1);
   const Blob b = RandomBlob({p.n, p.k}, 2);
   const Blob bias = RandomBlob({p.n}, 3);
   a.data<float>()[2 * p.k] = NAN;
   const Blob expected({p.m, p.n});
-  cpu::Gemm(p, a, b, expected, {});
-  cpu::AddBiasAndActivate({Activation::Kind::kRelu}, bias, expected);
+  const Activation relu{Activation::Kind::kRelu};
+  RunOp(GemmOp{p, a, b, expected, {.microkernel = false}});
+  RunOp(BiasActivationOp{relu, bias, expected});
   const Blob y({p.m, p.n});
   std::ranges::fill(y.span<float>(), NAN);
-  cpu::MicrokernelGemm(p, a.data<float>(), b.data<float>(), y.data<float>(),
-                       {.bias = bias.data<float>(), .rectifies = true});
+  ASSERT_EQ(GemmKernelName(p, kMicrokernel, DType::kFloat32, Cpu()), "microkernel");
+  RunOp(GemmOp{
+      .shape = p, .a = a, .b = b, .c = y, .math = kMicrokernel, .bias = bias, .activation = relu});
   EXPECT_TRUE(Near(y, expected, 5e-4));
 }
 
-TEST_P(Tiles, FusedConvolutionsTrainAsPlainOnesDo) {
+TEST_P(Microkernels, FusedConvolutionsTrainAsPlainOnesDo) {
   // A function's arguments are evaluated in no fixed order, so each draw has its own statement.
   const auto convolution = [&](const char* name, int64_t most_filters) {
     std::string settings = fmt::format("num_filters: {}", Draw(1, most_filters));
@@ -213,7 +216,7 @@ TEST_P(Tiles, FusedConvolutionsTrainAsPlainOnesDo) {
   RecordProperty("near_ties", near_ties);
 }
 
-TEST_P(Tiles, ServeTheirFamilyAndCanBeSwitchedOff) {
+TEST_P(Microkernels, ServeTheirFamilyAndCanBeSwitchedOff) {
   Job job = ToyJob({}, R"(
     layer { name: "conv" type: kConvolution convolution_conf { num_filters: 4 } }
     layer { name: "relu" type: kReLU }
@@ -236,9 +239,9 @@ TEST_P(Tiles, ServeTheirFamilyAndCanBeSwitchedOff) {
     EXPECT_EQ(FusionsIn(with(outside)), "") << outside;
 
   WriteBytes("job.conf", ToyJobText());
-  EXPECT_THAT(Shell("lamina check job.conf --device cpu").out, HasSubstr("in tiles"));
+  EXPECT_THAT(Shell("lamina check job.conf --device cpu").out, HasSubstr("GEMM: microkernel"));
   EXPECT_THAT(Shell("lamina check job.conf --device cpu --set disable_pass=tiles").out,
-              testing::AllOf(HasSubstr("fc1"), Not(HasSubstr("in tiles"))));
+              testing::AllOf(HasSubstr("fc1"), Not(HasSubstr("GEMM: microkernel"))));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "cpu/tiles.h"
 #include "data/array_file.h"
 #include "lamina/predictor.h"
+#include "runtime/gpu_device.h"
 #include "support/fixtures.h"
 #include "support/layers.h"
 #include "support/passes.h"
@@ -171,7 +172,8 @@ TEST_P(ImageLayers, EachPassAndLibraryGivesThePlainResult) {
   }
   const bool on_gpu = GetParam() == "gpu";
   EXPECT_TRUE(acted.contains("fuse_batch_norm"));
-  EXPECT_EQ(acted.contains("fuse_convolution"), on_gpu || cpu::HasTiles());
+  EXPECT_EQ(acted.contains("fuse_convolution"),
+            on_gpu ? SpecOf(device()).has_ampere_kernels() : cpu::HasMicrokernel());
   EXPECT_EQ(acted.contains("tiles"), !on_gpu && cpu::HasTiles());
   EXPECT_EQ(acted.contains("libraries"),
             fs::exists(BuildFolder() / "lib/lamina" / (on_gpu ? "cudnn.so" : "onednn.so")));

@@ -131,6 +131,7 @@ TEST_F(Gpu, LayersIn16BitsAreCloseToPyTorch) {
     if (maximum) stored = WithRanksForPixels(stored);
     for (const auto& [dtype, rounding] :
          {std::pair(DType::kFloat16, 0x1p-11), std::pair(DType::kBFloat16, 0x1p-8)}) {
+      if (!gpu().Computes(dtype)) continue;  // A T4 has no bf16.
       SCOPED_TRACE(NameOf(dtype));
       // The smallest gradients are about 0.03, and the bound must stay below them.
       const Matcher matches = Within(16 * rounding, 0.25);

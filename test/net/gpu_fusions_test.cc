@@ -40,7 +40,7 @@ struct Case {
   void Add(const std::string& settings) {
     layers += fmt::format("layer {{ name: 'l{}' type: {} }}\n", ++count, settings);
   }
-  void AddProduct(int64_t width, const std::string& more = "") {
+  void AddInnerProduct(int64_t width, const std::string& more = "") {
     Add(fmt::format("kInnerProduct innerproduct_conf {{ num_output: {} {} }}", width, more));
   }
   std::string Text() const {
@@ -182,7 +182,8 @@ Case RandomMlp(uint64_t seed) {
       "type: {} {} learning_rate {{ base_lr: 0.01 }}", updaters[seed % updaters.size()],
       draw.Of({"", "", "weight_decay: 0.1", "clip_norm: 0.5", "clip_low: -0.01 clip_high: 0.01"}));
   for (int64_t depth = draw.Between(0, draw.OneIn(6) ? 10 : 3); depth > 0; --depth) {
-    mlp.AddProduct(width(), draw.OneIn(4) ? "bias_term: false" : "");
+    const int64_t outputs = width();  // A call's arguments are evaluated in no fixed order.
+    mlp.AddInnerProduct(outputs, draw.OneIn(4) ? "bias_term: false" : "");
     if (!draw.OneIn(8)) {
       mlp.Add(draw.Of({"kReLU", "kReLU", "kSigmoid", "kTanh", "kSTanh", "kGELU", "kSoftReLU",
                        "kReLU relu_conf { negative_slope: 0.1 }"}));
@@ -202,7 +203,7 @@ Case RandomMlp(uint64_t seed) {
 Case Mlp(const std::vector<int64_t>& widths, int64_t batch) {
   Case mlp{{widths.front()}, batch, widths.back()};
   for (size_t i = 1; i < widths.size(); ++i) {
-    mlp.AddProduct(widths[i]);
+    mlp.AddInnerProduct(widths[i]);
     mlp.Add(i + 1 < widths.size() ? "kSTanh" : "kSoftmaxLoss");
   }
   return mlp;
@@ -212,13 +213,18 @@ Case RandomFirstConvolution(uint64_t seed) {
   Draws draw(seed);
   Case net{
       {draw.Between(1, 4), draw.Between(12, 40), draw.Between(12, 40)}, draw.Between(1, 20), 3};
-  net.Add(
-      fmt::format("kConvolution convolution_conf {{ num_filters: {} kernel_y: {} kernel_x: {} "
-                  "stride_y: {} stride_x: {} "
-                  "pad_y: {} pad_x: {} dilation_x: {} bias_term: {} }}",
-                  draw.OneIn(2) ? 4 * draw.Between(1, 16) : draw.Between(1, 64), draw.Between(1, 5),
-                  draw.Between(1, 4), draw.Between(1, 2), draw.Between(1, 2), draw.Between(0, 2),
-                  draw.Between(0, 2), draw.Between(1, 2), !draw.OneIn(3)));
+  std::string settings =
+      fmt::format("num_filters: {}", draw.OneIn(2) ? 4 * draw.Between(1, 16) : draw.Between(1, 64));
+  for (const auto& [field, least, most] : {std::tuple("kernel_y", 1, 5),
+                                           {"kernel_x", 1, 4},
+                                           {"stride_y", 1, 2},
+                                           {"stride_x", 1, 2},
+                                           {"pad_y", 0, 2},
+                                           {"pad_x", 0, 2},
+                                           {"dilation_x", 1, 2}})
+    settings += fmt::format(" {}: {}", field, draw.Between(least, most));
+  net.Add(fmt::format("kConvolution convolution_conf {{ {} bias_term: {} }}", settings,
+                      !draw.OneIn(3)));
   const bool relu_first = draw.OneIn(3);
   if (relu_first) net.Add("kReLU");
   if (!draw.OneIn(3)) {
@@ -229,7 +235,7 @@ Case RandomFirstConvolution(uint64_t seed) {
   }
   if (!relu_first && draw.OneIn(2)) net.Add("kReLU");
   net.updater = "type: kSGD learning_rate { base_lr: 0.001 }";
-  net.AddProduct(3);
+  net.AddInnerProduct(3);
   net.Add("kSoftmaxLoss");
   return net;
 }
@@ -250,7 +256,7 @@ Case RandomResidualNet(uint64_t seed) {
     net.Add(fmt::format("kAdd srclayers: ['l{}', 'l{}']", net.count, input));
   }
   net.Add("kPooling pooling_conf { pool: AVG global: true }");
-  net.AddProduct(4);
+  net.AddInnerProduct(4);
   net.Add("kSoftmaxLoss");
   return net;
 }
@@ -260,10 +266,10 @@ Case Recurrent(bool gru, int64_t hidden, int64_t batch, int64_t steps, const std
                bool initial = false) {
   Case net{{steps, 6}, batch, 4};
   net.hidden = hidden;
-  if (initial) net.AddProduct(hidden);
+  if (initial) net.AddInnerProduct(hidden);
   net.Add(fmt::format("{}_conf {{ dim_hidden: {} {} }} {}", gru ? "kGRU gru" : "kLSTM lstm", hidden,
                       more, initial ? "srclayers: ['data', 'l1']" : ""));
-  net.AddProduct(4);
+  net.AddInnerProduct(4);
   net.Add("kSoftmaxLoss");
   return net;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "layers/built_in.h"
+#include "runtime/gpu_device.h"
 #include "support/fixtures.h"
 #include "support/passes.h"
 #include "support/processor_time.h"
@@ -112,7 +113,9 @@ TEST_P(Planning, EachPassGivesTheSameResultOnAndOff) {
   }
   std::vector<std::string> must_act{
       "fuse", "fuse_activation", "fuse_loss", "fuse_log_softmax", "fuse_update", "reuse_memory"};
-  if (on_gpu) must_act.insert(must_act.end(), {"fuse_mlp", "fuse_recurrence", "branch"});
+  if (on_gpu) must_act.emplace_back("branch");
+  if (on_gpu && SpecOf(device()).has_ampere_kernels())
+    must_act.insert(must_act.end(), {"fuse_mlp", "fuse_recurrence"});
   for (const std::string& pass : must_act) EXPECT_GT(graphs_changed[pass], 0) << pass;
 }
 

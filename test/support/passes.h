@@ -38,12 +38,12 @@ inline std::set<std::string> PassesThatAct(const Job& job, const std::string& de
     if (node.variant.starts_with("Cudnn") || node.variant.starts_with("Onednn")) {
       if (!node.spec->type.starts_with("kCudnn")) passes.insert(kLibrariesPass);
     }
-    if (node.declared.note == "in tiles") passes.insert(kTilesPass);
+    if (node.declared.note == "GEMM: microkernel") passes.insert(kMicrokernelPass);
     if (call.adds) passes.insert({kFusePass, kFuseSumPass});
-    if (call.aside) passes.insert(kBranchPass);
+    if (call.on_side_stream) passes.insert(kBranchPass);
   }
   for (const Param& param : planned.params().params()) {
-    if (param.update == Param::Update::kInProduct || param.update == Param::Update::kByLayer)
+    if (param.update == Param::Update::kInGemm || param.update == Param::Update::kByLayer)
       passes.insert({kFusePass, kFuseUpdatePass});
   }
   if (ReusesArena(plan)) passes.insert(kReuseMemoryPass);
