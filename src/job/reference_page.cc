@@ -54,13 +54,18 @@ std::string TypeCell(const pb::FieldDescriptor& field, const std::string& type) 
   return (field.is_repeated() ? "list of " : "") + values;
 }
 
-// Adds the messages that this one's fields hold to those `pending`.
+bool HasNoEffect(const pb::FieldDescriptor& field) {
+  return field.options().HasExtension(no_effect);
+}
+
+// Lists the fields that have an effect, and adds the messages that they hold to those `pending`.
 std::string MessageTable(const pb::Descriptor& message,
                          std::vector<const pb::Descriptor*>& pending) {
   std::string text = fmt::format(
       "\n### {}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n", message.name());
   for (const FieldReference& described : DescribeFields(message)) {
     const pb::FieldDescriptor& field = *FindField(message, described.name);
+    if (HasNoEffect(field)) continue;
     const pb::Descriptor* nested = field.message_type();
     if (nested != nullptr && std::count(pending.begin(), pending.end(), nested) == 0)
       pending.push_back(nested);
@@ -68,6 +73,26 @@ std::string MessageTable(const pb::Descriptor& message,
         fmt::format("| `{}` | {}{} | {} | {} |\n", described.name, TypeCell(field, described.type),
                     described.range.empty() ? "" : " in " + described.range, described.fallback,
                     Escaped(described.comment));
+  }
+  return text;
+}
+
+// The types are not links, since a message that only these fields hold has no table.
+std::string NoEffectSection(const std::vector<const pb::Descriptor*>& messages) {
+  std::string text =
+      "\n## SINGA's fields that have no effect\n\n"
+      "Lamina accepts these fields so that [SINGA's jobs](singa.md) run as they are.\n"
+      "Any value but the default gets a warning.\n\n"
+      "| Message | Field | Type | Default | Why it has no effect |\n|---|---|---|---|---|\n";
+  for (const pb::Descriptor* message : messages) {
+    const std::string name(message->name());
+    for (const FieldReference& described : DescribeFields(*message)) {
+      const pb::FieldDescriptor& field = *FindField(*message, described.name);
+      if (!HasNoEffect(field)) continue;
+      text += fmt::format("| {} | `{}` | {} | {} | {} |\n", MarkdownLink(name, name),
+                          described.name, described.type, described.fallback,
+                          Escaped(field.options().GetExtension(no_effect)));
+    }
   }
   return text;
 }
@@ -83,7 +108,7 @@ std::string ReferencePage() {
       LayerTable() + "\n## Job fields\n\nA job file is one `JobProto`.\n";
   std::vector<const pb::Descriptor*> messages{JobProto::descriptor()};
   for (size_t i = 0; i < messages.size(); ++i) text += MessageTable(*messages[i], messages);
-  return text;
+  return text + NoEffectSection(messages);
 }
 
 }  // namespace lamina
