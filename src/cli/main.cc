@@ -65,6 +65,7 @@ int Run(const std::vector<std::string>& words) {
   CLI::App app("Lamina trains neural nets from job files.", "lamina");
   app.footer(
       "Examples:\n"
+      "  lamina fit sales.csv --target churned\n"
       "  lamina train conf/mlp.conf\n"
       "  lamina predict runs/mlp/model.safetensors images.npy -o predictions.csv\n"
       "  lamina train --help");
