@@ -1,11 +1,11 @@
 // The operations from which layers are built. Each runs on the device that its blobs are on, so a
-// layer that uses only these needs no GPU variant. docs/ops.md has examples.
+// layer that uses only these can be registered for both devices. docs/ops.md has examples.
 //
-// An op writes into blobs that the caller gives it. It allocates nothing and does not wait for the
+// An op writes into blobs that the caller gives it. It allocates no blob and does not wait for the
 // device, so it may be called in ComputeFeature and ComputeGradient. Its blobs lie on one device
 // and have one floating-point type, except where it says "master dtype": that is fp64 for fp64, and
 // otherwise fp32, as a param's gradient is. A negative axis counts from the end. Anything wrong
-// throws Error.
+// throws Error. A CPU computes in fp32 and fp64, and a GPU also in fp16 and bf16.
 #pragma once
 
 #include <array>

@@ -92,7 +92,7 @@ std::string FormatSeconds(double seconds) {
 }
 
 std::string Plural(int64_t count, std::string_view noun) {
-  const char* ending = noun.ends_with('s') ? "es" : "s";
+  const char* ending = noun.ends_with('s') || noun.ends_with("tch") ? "es" : "s";
   return fmt::format("{} {}{}", FormatCount(count), noun, count == 1 ? "" : ending);
 }
 

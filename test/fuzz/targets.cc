@@ -108,7 +108,7 @@ void TableFile(const std::string& bytes) {
   const TableEncoder encoder(found, data->features);
 }
 
-void Cell(const std::string& cell) {
+void ReadCell(const std::string& cell) {
   for (const CellStyle& style :
        {CellStyle{}, CellStyle{',', '.', true}, CellStyle{'.', CellStyle::kNoMark}}) {
     ParseNumber(cell, style);
@@ -154,7 +154,7 @@ void SingaCheckpoint(const std::string& bytes) {
 const std::map<std::string, std::function<void(const std::string&)>>& FuzzTargets() {
   static const std::map<std::string, std::function<void(const std::string&)>> kTargets{
       {"array", Array},
-      {"cell", Cell},
+      {"cell", ReadCell},
       {"cifar", Cifar},
       {"image", Picture},
       {"image_list", ImageList},

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "cpu/tiles.h"
+#include "backends/cpu/gemm.h"
 #include "data/array_file.h"
 #include "lamina/predictor.h"
 #include "runtime/gpu_device.h"
@@ -174,7 +174,7 @@ TEST_P(ImageLayers, EachPassAndLibraryGivesThePlainResult) {
   EXPECT_TRUE(acted.contains("fuse_batch_norm"));
   EXPECT_EQ(acted.contains("fuse_convolution"),
             on_gpu ? SpecOf(device()).has_ampere_kernels() : cpu::HasMicrokernel());
-  EXPECT_EQ(acted.contains("tiles"), !on_gpu && cpu::HasTiles());
+  EXPECT_EQ(acted.contains("tiles"), !on_gpu && cpu::HasMicrokernel());
   EXPECT_EQ(acted.contains("libraries"),
             fs::exists(BuildFolder() / "lib/lamina" / (on_gpu ? "cudnn.so" : "onednn.so")));
 }

@@ -14,6 +14,7 @@ class GatedLayer : public NeuronLayer, public Exportable {
   void Setup(const LayerProto&, SetupContext& net) override {
     net.ExpectSources(1);
     const BlobSpec& x = net.source(0);
+    if (x.shape.rank() != 2) throw Error("its source must be [batch, features]");
     math_ = ops::MathOptionsOf(net);
     net.AddParam("weight", {x.shape[1], x.shape[1]}, DefaultInit::Uniform(0.5));
     net.AddParam("bias", {x.shape[1]}, DefaultInit::Uniform(0.5));

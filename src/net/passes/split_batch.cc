@@ -18,10 +18,11 @@ std::string DescribeShards(const Batches& batches) {
   const int64_t rows = batches.At(0).rows;
   const int64_t most = CeilDiv(rows, micro_batches * split.ranks);
   const int64_t least = rows / (micro_batches * split.ranks);
-  return fmt::format("{} a batch: {}{}{}{}", Plural(rows, "row"), FormatCount(most),
-                     least < most ? " or " + FormatCount(least) : "",
-                     split.ranks > 1 ? fmt::format(" for each of {} ranks", split.ranks) : "",
-                     split.micro_batches > 1 ? " in each of " + Plural(micro_batches, "pass") : "");
+  return fmt::format(
+      "{} a batch: {}{}{}{}", Plural(rows, "row"), FormatCount(most),
+      least < most ? " or " + FormatCount(least) : "",
+      split.ranks > 1 ? fmt::format(" for each of {} ranks", split.ranks) : "",
+      split.micro_batches > 1 ? " in each of " + Plural(micro_batches, "micro-batch") : "");
 }
 
 void SplitBatch(Plan& plan, const Batches& batches) {
