@@ -55,13 +55,14 @@ using NamedInputs = DeviceTest;
 LAMINA_ON_EACH_DEVICE(NamedInputs);
 
 TEST_P(NamedInputs, KeepTheirRowsTogetherWhetherOrNotTheyStream) {
-  const TrainResult held = TrainHere(TwoHeadsJob({"workspace=held"}));
+  const TrainResult held = TrainHere(TwoHeadsJob({"cluster.workspace=held"}));
   EXPECT_EQ(held.scores.at(Phase::kTest).values.at("parity.accuracy"), 1);
   EXPECT_GT(held.scores.at(Phase::kTest).values.at("kind.accuracy"), 0.8);
   const TrainResult streamed =
-      TrainHere(TwoHeadsJob({"workspace=streamed", "layer.data.store_conf.stream=true"}));
+      TrainHere(TwoHeadsJob({"cluster.workspace=streamed", "layer.data.store_conf.stream=true"}));
   EXPECT_TRUE(Near(WeightsOf(streamed.model), WeightsOf(held.model), 0));
-  const TrainResult split = TrainHere(TwoHeadsJob({"workspace=split", "validation_split=0.2"}));
+  const TrainResult split =
+      TrainHere(TwoHeadsJob({"cluster.workspace=split", "validation_split=0.2"}));
   EXPECT_EQ(split.scores.at(Phase::kVal).values.at("parity.accuracy"), 1);
 }
 

@@ -351,7 +351,8 @@ TEST_F(FusedOnGpu, ResidualNetsAddAndBranch) {
     const auto paths =
         ExpectSameAsPlain(RandomResidualNet(seed), seed % 2 == 0 ? "kTF32" : "kBF16");
     EXPECT_EQ(paths.count(kFuseSumPass), 2);
-    EXPECT_EQ(paths.count(kBranchPass), 4);
+    EXPECT_EQ(paths.count(kBranchPass),
+              fuses() ? 4 : 5);  // One more if the last layer is not fused.
   }
 }
 

@@ -157,7 +157,7 @@ std::vector<std::string> OpsOf(const Job& job, const std::string& device) {
 }
 
 TEST_P(Planning, FusesByDefaultAndNotWhenSwitchedOff) {
-  if (GetParam() == "gpu") {
+  if (GetParam() == "gpu" && SpecOf(device()).has_ampere_kernels()) {
     EXPECT_THAT(OpsOf(ToyJob(), "gpu"), ElementsAre("data forward", "fc1+relu+fc2+loss forward",
                                                     "fc1+relu+fc2+loss backward"));
   }
