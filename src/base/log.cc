@@ -11,6 +11,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/log_redirect.h"
+
 namespace lamina {
 namespace {
 
@@ -20,6 +22,8 @@ struct LogState {
   bool status_shown = false;
   bool silent = false;
 };
+
+thread_local LogSink* redirected_to = nullptr;
 
 LogState& State() {
   static LogState state;
@@ -43,12 +47,21 @@ void StartLine(LogState& state) {
 
 }  // namespace
 
+LogRedirect::LogRedirect(LogSink* sink) : previous_(std::exchange(redirected_to, sink)) {}
+LogRedirect::~LogRedirect() { redirected_to = previous_; }
+
 bool IsNews(const std::string& line) {
+  if (redirected_to != nullptr) return redirected_to->said.insert(line).second;
   const std::lock_guard lock(State().mutex);
   return State().said.insert(line).second;
 }
 
 void LogLine(bool warning, const std::string& line) {
+  if (LogSink* sink = redirected_to) {
+    const LogRedirect while_writing(nullptr);  // In case the sink itself logs.
+    if (!warning || sink->said.insert(line).second) sink->write(warning, line);
+    return;
+  }
   LogState& state = State();
   const std::lock_guard lock(state.mutex);
   if (state.silent || (warning && !state.said.insert(line).second)) return;

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+
+namespace lamina {
+
+// A destination for the log other than standard error.
+struct LogSink {
+  std::function<void(bool warning, const std::string& line)> write;
+  std::set<std::string> said{};  // The lines that are not to be repeated.
+};
+
+// While it lives, what the calling thread logs goes to `sink`, or to standard error if that is
+// null.
+class LogRedirect {
+ public:
+  explicit LogRedirect(LogSink* sink);
+  LogRedirect(const LogRedirect&) = delete;
+  LogRedirect& operator=(const LogRedirect&) = delete;
+  ~LogRedirect();
+
+ private:
+  LogSink* previous_;
+};
+
+}  // namespace lamina
