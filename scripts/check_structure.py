@@ -21,9 +21,20 @@ FORBIDDEN = [
         "a layer uses SetupContext, Pass and ops, and no back end",
     ),
     (
-        ["net", "dist", "interop/onnx", "model/model_runner", "model/loaded_net", "model/fold_layers"],
+        ["net", "dist", "interop/onnx", "model/model_runner", "model/loaded_net", "model/fold_layers"]
+        + ["report", "train/job_checks", "train/train"],
         r"(conf\.|conf\(\)\.|spec->|layer\.)type(\(\))? *[!=]=|switch \(.*\btype\b|\btype *[!=]= *\"?k[A-Z]",
         "a pass, exporter or runner does not test a layer's type; let the layer declare a trait",
+    ),
+    (
+        ["report"],
+        r"lamina/(driver|trainer)\.h|\bTrainResult\b",
+        "train calls report, so report may not use the training API either",
+    ),
+    (
+        ["fit"],
+        r"train/(worker|training_loop)\.h",
+        "there is one training loop; use Trainer",
     ),
     (
         ORDER,
@@ -44,7 +55,7 @@ def faults(path: str, text: str) -> Iterator[str]:
         return
     for number, line in enumerate(text.splitlines(), 1):
         code = line.split("//")[0]
-        included = re.match(r'#include "(.*)"', code)
+        included = re.match(r'#include ["<](?:\.\./)*(.*)[">]', code)
         if included and (rank(included[1]) or 0) > own:
             yield f"src/{path}:{number}: {ORDER[own]} may not include {included[1]}"
         for folders, pattern, reason in FORBIDDEN:

@@ -1,28 +1,22 @@
 // Training and testing from C++. `lamina train` and `lamina test` are these two functions.
+// To train step by step, or without a workspace, see lamina/trainer.h.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <functional>
 #include "lamina/data_reader.h"
 #include "lamina/job.h"
 #include "lamina/layer.h"
+#include "lamina/scores.h"
 
 namespace lamina {
-
-// Means over some rows: "loss", "accuracy", "rmse". Where several layers report one name, each also
-// appears as "<layer>.<name>"; the plain "loss" is then their sum, and the others the first
-// layer's.
-struct Scores {
-  int64_t rows = 0;
-  std::map<std::string, double> values;
-};
 
 struct TrainOptions {
   std::string device{};  // As for OpenDevice. Empty: the job's `gpu`, else "auto".

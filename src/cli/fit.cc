@@ -7,7 +7,7 @@
 #include "cli/flags.h"
 #include "cli/signals.h"
 #include "cli/table_flags.h"
-#include "report/scores_json.h"
+#include "train/result_json.h"
 
 namespace lamina::cli {
 namespace {

@@ -13,9 +13,9 @@
 #include "interop/singa/log.h"
 #include "job/blocks.h"
 #include "model/test_job.h"
-#include "report/scores_json.h"
 #include "train/cadence.h"
 #include "train/driver.h"
+#include "train/result_json.h"
 
 namespace lamina::cli {
 namespace {

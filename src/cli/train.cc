@@ -6,8 +6,8 @@
 #include "cli/signals.h"
 #include "job/net_spec.h"
 #include "report/progress.h"
-#include "report/scores_json.h"
 #include "train/driver.h"
+#include "train/result_json.h"
 
 namespace lamina::cli {
 namespace {

@@ -1,4 +1,4 @@
-// What a model of a table is worth.
+// The evaluation of a model of a table: its scores, and the importance of each column.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -12,7 +12,7 @@ namespace lamina {
 struct Evaluation {
   struct Importance {
     std::string column;
-    double loss_of_score;  // Accuracy lost, or RMSE gained, when the column is shuffled.
+    double loss_of_score;  // Permutation importance: the fall in accuracy, or the rise in RMSE.
   };
 
   Scores scores;  // As Test gives them.

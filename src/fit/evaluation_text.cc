@@ -1,4 +1,4 @@
-// A Evaluation for people, and as JSON.
+// An Evaluation for people, and as JSON.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -14,8 +14,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Lines = std::vector<std::vector<std::string>>;
 
-std::string Share(std::optional<double> share) {
-  return share ? fmt::format("{:.4f}", *share) : "-";
+std::string Fraction(std::optional<double> fraction) {
+  return fraction ? fmt::format("{:.4f}", *fraction) : "-";
 }
 
 std::string Bare(const std::string& name) {
@@ -47,7 +47,7 @@ std::string ClassTable(const ClassScorecard& card) {
     const ClassScorecard::Class& own = card.classes[c];
     std::vector<std::string>& line = lines.emplace_back(std::vector<std::string>{
         numbered ? tag(c) + " " + Bare(own.name) : tag(c), FormatCount(own.rows),
-        Share(own.precision()), Share(own.recall()), ""});
+        Fraction(own.precision()), Fraction(own.recall()), ""});
     int64_t most = 0;
     if (matrix) line.resize(line.size() + count, "0");
     for (auto cell = card.confusion.lower_bound({c, 0});
@@ -69,10 +69,10 @@ std::string TextOf(const ClassScorecard& card) {
   Lines lines{
       {"accuracy", fmt::format("{:.4f} ± {:.4f}", card.accuracy.value, card.accuracy.margin),
        "on " + Plural(card.rows, "test row")},
-      {"baseline", Share(card.baseline), "always answering " + answer},
-      {"balanced accuracy", Share(card.balanced_accuracy)}};
+      {"baseline", Fraction(card.baseline), "always answering " + answer},
+      {"balanced accuracy", Fraction(card.balanced_accuracy)}};
   if (card.auc)
-    lines.push_back({"AUC", Share(card.auc->value),
+    lines.push_back({"AUC", Fraction(card.auc->value),
                      card.classes.size() > 2 ? "the mean of each class against the rest" : ""});
   const std::string remark = card.beats_baseline ? ""
                              : card.beats_chance()
@@ -88,7 +88,7 @@ std::string TextOf(const RegressionScorecard& card) {
                       {"baseline", fmt::format("{:.6g}", card.baseline),
                        fmt::format("always answering {:.6g}", card.baseline_answer)},
                       {"MAE", fmt::format("{:.6g}", card.mae)},
-                      {"R²", Share(card.r2)}}) +
+                      {"R²", Fraction(card.r2)}}) +
          (card.beats_baseline ? "" : NothingLearned(card.rows));
 }
 
@@ -132,8 +132,8 @@ std::string ToText(const Evaluation& evaluation) {
                        Plural(evaluation.scores.rows, "row"));
   std::string text = classes != nullptr ? TextOf(*classes) : TextOf(*regression);
   if (evaluation.columns.empty()) return text;
-  Lines lines{{"column", classes != nullptr ? "accuracy lost when it is shuffled"
-                                            : "RMSE gained when it is shuffled"}};
+  Lines lines{{"column", classes != nullptr ? "permutation importance (accuracy lost)"
+                                            : "permutation importance (RMSE gained)"}};
   for (const auto& [column, loss] :
        std::span(evaluation.columns).first(std::min(evaluation.columns.size(), kMostListed))) {
     lines.push_back({Bare(column), classes != nullptr ? fmt::format("{: .4f}", loss)

@@ -116,7 +116,7 @@ FitResult Fit(FitRequest request) {
 
   Note("choosing a net, by validation:");
   const Hyperparameters settings = ChooseHyperparameters(problem, features, request.device);
-  Note("chose {} of {}", Plural(settings.ensemble_size, "member"), Describe(settings));
+  Note("chose an ensemble of {} of {}", Plural(settings.ensemble_size, "net"), Describe(settings));
 
   const std::string text = JobText(problem, settings);
   Job job = Job::FromText(text, "fit");

@@ -19,7 +19,7 @@ struct FitResult {
   std::optional<Evaluation> evaluation{};  // None if the run was stopped, or has no test rows.
 };
 
-// Reads a table, chooses a net, writes its job, trains it and judges it.
+// Reads a table, chooses a net, writes its job, trains it and evaluates it.
 FitResult Fit(FitRequest request);
 
 }  // namespace lamina

@@ -52,7 +52,7 @@ std::string InputLayers(const Problem& problem, const Hyperparameters& settings)
                             Quoted(problem.test_path), format);
 }
 
-std::string MemberBlock(const Problem& problem, const Hyperparameters& settings) {
+std::string MlpBlock(const Problem& problem, const Hyperparameters& settings) {
   std::string text = "  block {\n    name: \"mlp\"\n";
   for (size_t i = 1; i <= settings.widths.size(); ++i) {
     text += fmt::format(
@@ -79,7 +79,8 @@ std::string EnsembleLayers(const Problem& problem, int count) {
     return fmt::format(
         "  layer {{ name: \"m1\"  block: \"mlp\" }}\n  layer {{ name: \"loss\"  type: {} }}\n",
         loss);
-  std::string text = "  # Each member starts from its own weights and learns from its own loss.\n";
+  std::string text =
+      "  # Each net of the ensemble starts from its own weights and learns from its own loss.\n";
   std::vector<std::string> names;
   for (int i = 1; i <= count; ++i) {
     text += fmt::format(R"(  layer {{ name: "m{0}"  block: "mlp"  srclayers: "data" }}
@@ -110,7 +111,7 @@ std::string JobText(const Problem& problem, const Hyperparameters& settings) {
   return fmt::format(
       R"(# `lamina fit` wrote this job, and `lamina train` on it gives the same model.
 # The bins, the dropout and the steps did best on validation rows, from which this job learns too.
-# To watch some, add `validation: 0.1` to the split.
+# To hold some out for validation, add `validation: 0.1` to the split.
 name: {}
 seed: {}
 cluster {{ workspace: {} }}
@@ -125,7 +126,7 @@ neuralnet {{
 )",
       Quoted(problem.name), problem.seed, Quoted(problem.workspace), settings.steps,
       std::max<int64_t>(settings.steps / kReports, 1), settings.decay, settings.rate,
-      settings.steps / 20, InputLayers(problem, settings), MemberBlock(problem, settings),
+      settings.steps / 20, InputLayers(problem, settings), MlpBlock(problem, settings),
       EnsembleLayers(problem, settings.ensemble_size));
 }
 

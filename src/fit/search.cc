@@ -6,8 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "net/evaluator.h"
-#include "train/worker.h"
+#include "lamina/trainer.h"
 
 namespace lamina {
 namespace {
@@ -37,7 +36,8 @@ class Search {
   }
 
  private:
-  // Multiplications in the forward passes of one member. An update costs as much as some rows do.
+  // The multiplications in the forward passes of one net of the ensemble. An update is counted as
+  // some more rows.
   double Work(const Hyperparameters& settings) const {
     constexpr int64_t kUpdateRows = 32;
     double weights = 0;
@@ -60,7 +60,7 @@ class Search {
     return Work(settings) < 0.6 * budget() &&
            settings.steps <= std::max<int64_t>(600, kMostEpochs * problem_.rows / settings.batch);
   }
-  // What comes later costs more, and must earn it.
+  // A later trial costs more, so it must be better by a margin.
   bool IsClearlyLess(double error, double other) const {
     return problem_.classes > 0 ? error < other - 0.001 : error < 0.998 * other;
   }
@@ -104,13 +104,11 @@ class Search {
     trial.table.mutable_split()->set_fold(fold);
     Job job = Job::FromText(JobText(trial, settings), "fit");
     job.proto().set_test_steps(0);
-    PlannedJob planned(job, {device_});
-    planned.ReadData();
-    planned.Allocate();
-    planned.params().Initialize();
-    Worker worker(planned);
-    worker.Train(0, settings.steps);
-    return Evaluator(*planned.net(Phase::kVal), 0).Run();
+    job.proto().set_disp_freq(0);
+    job.proto().set_validate_freq(0);
+    Trainer trainer(job, {.device = device_, .quiet = true});
+    trainer.Step(settings.steps);
+    return trainer.Evaluate(Phase::kVal);
   }
 
   const Problem& problem_;

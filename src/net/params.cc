@@ -1,5 +1,6 @@
 #include "net/params.h"
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 
@@ -97,6 +98,22 @@ bool Borrows(const ParamStore::Request& request) {
   return ConfOf(request).has_share_from() || request.layer->conf.has_params_of();
 }
 
+ParamGroup::Kind GroupKindOf(const Param& param) {
+  using Kind = ParamGroup::Kind;
+  switch (param.update) {
+    case Param::Update::kByUpdater:
+      return Kind::kByUpdater;
+    case Param::Update::kByLayer:
+      return Kind::kByLayer;
+    case Param::Update::kInGemm:
+      return Kind::kInGemm;
+    case Param::Update::kNone:
+      break;
+  }
+  if (param.drifts) return Kind::kLocalState;
+  return param.state ? Kind::kState : Kind::kFrozen;
+}
+
 }  // namespace
 
 std::vector<Param*> ParamStore::Resolve(const std::vector<Request>& requests, bool owns) {
@@ -130,8 +147,9 @@ Param* ParamStore::Add(const Request& request, const std::string& name) {
   if (name == "__metadata__" || name.starts_with("lamina/")) {
     Fail("the param name \"{}\" is reserved in model files", name);
   }
-  params_.push_back({name, request.declared->shape, WithDefaults(request), request.layer->place,
-                     request.declared->state, request.layer->role == Role::kInput});
+  params_.push_back({name, request.declared->shape, dtype_, WithDefaults(request),
+                     request.layer->place, request.declared->state,
+                     request.layer->role == Role::kInput});
   for (const SliceOfParamProto& slice : ConfOf(request).slice()) {
     if (slice.has_name()) by_name_.emplace(slice.name(), &params_.back());
   }
@@ -164,25 +182,41 @@ int64_t ParamStore::count() const {
 }
 
 void ParamStore::LayOut() {
-  const auto group_of = [](const Param& param) {
-    if (param.has_optimizer_state()) return param.update == Param::Update::kByUpdater ? 0 : 1;
-    return param.drifts ? 2 : 3;
-  };
+  using enum ParamGroup::Kind;
+  groups_.clear();
   values_size_ = 0;
-  for (int group = 0; group < 4; ++group) {
-    for (Param& param : params_) {
-      if (group_of(param) != group) continue;
-      param.offset = values_size_;
-      values_size_ += RoundUp(param.shape.size(), kAlignment / SizeOf(computed_));
+  for (const ParamGroup::Kind kind :
+       {kByUpdater, kByLayer, kInGemm, kLocalState, kState, kFrozen}) {
+    for (const DType dtype :
+         {DType::kFloat64, DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
+      ParamGroup group{kind, dtype, values_size_};
+      for (Param& param : params_) {
+        if (GroupKindOf(param) != kind || param.dtype != dtype) continue;
+        param.offset = values_size_;
+        const int64_t size = CeilDiv(param.shape.size() * SizeOf(dtype), SizeOf(dtype_));
+        values_size_ += RoundUp(size, kAlignment / SizeOf(computed_));
+        group.params.push_back(&param);
+      }
+      group.size = values_size_ - group.offset;
+      if (!group.params.empty()) groups_.push_back(std::move(group));
     }
-    if (group == 0) grads_size_ = values_size_;
-    if (group == 1) optimizer_state_size_ = values_size_;
-    if (group == 2) drifting_end_ = values_size_;
   }
 }
 
+int64_t ParamStore::SizeOfGroups(ParamGroup::Kind kind) const {
+  int64_t size = 0;
+  for (const ParamGroup& group : groups_) size += group.kind == kind ? group.size : 0;
+  return size;
+}
+
+BlobSpec ParamStore::optimizer_state_spec() const {
+  using enum ParamGroup::Kind;
+  return {{SizeOfGroups(kByUpdater) + SizeOfGroups(kByLayer)}, dtype_};
+}
+
 Blob ParamStore::drifting() const {
-  return values_.Rows(optimizer_state_size_, drifting_end_ - optimizer_state_size_);
+  const auto first = std::ranges::find(groups_, ParamGroup::Kind::kLocalState, &ParamGroup::kind);
+  return first == groups_.end() ? Blob() : values_.Rows(first->offset, SizeOfGroups(first->kind));
 }
 
 void ParamStore::Allocate(Device& device) {
@@ -203,9 +237,13 @@ Blob ParamStore::Slice(const Blob& flat, const Param& param) {
   return flat.View({param.shape, flat.dtype()}, param.offset * SizeOf(flat.dtype()));
 }
 
+Blob ParamStore::ValueIn(const Blob& flat, const Param& param) const {
+  return flat.View({param.shape, param.dtype}, param.offset * SizeOf(dtype_));
+}
+
 NamedBlobs ParamStore::Named(const Blob& flat) const {
   NamedBlobs named;
-  for (const Param& param : params_) named[param.name] = Slice(flat, param);
+  for (const Param& param : params_) named[param.name] = ValueIn(flat, param);
   return named;
 }
 
@@ -213,7 +251,7 @@ void ParamStore::Initialize() const {
   for (const Param& param : params_) {
     const Blob first(param.shape);
     DrawAll(param, Random(seed_).Fork(StableHash("param " + param.name)), first.span<float>());
-    Slice(values_, param).CopyFrom(dtype_ == first.dtype() ? first : first.As(dtype_));
+    Value(param).CopyFrom(param.dtype == first.dtype() ? first : first.As(param.dtype));
   }
   RefreshHalfCopy();
 }

@@ -12,25 +12,26 @@ namespace {
 
 using Conf = LearningRateProto;
 
-double Real(int64_t count) { return static_cast<double>(count); }
+double AsDouble(int64_t count) { return static_cast<double>(count); }
 
 double Fixed(const Conf& conf, double, double) { return conf.base_lr(); }
 
 // L gamma^floor(s / F)
 double Step(const Conf& conf, double step, double) {
   const StepProto& own = conf.step_conf();
-  return conf.base_lr() * std::pow(own.gamma(), std::floor(step / Real(own.change_freq())));
+  return conf.base_lr() * std::pow(own.gamma(), std::floor(step / AsDouble(own.change_freq())));
 }
 
 // L / 2^(s / F)
 double Exponential(const Conf& conf, double step, double) {
-  return conf.base_lr() * std::exp2(-step / Real(conf.exponential_conf().change_freq()));
+  return conf.base_lr() * std::exp2(-step / AsDouble(conf.exponential_conf().change_freq()));
 }
 
 // From L to final_lr in F steps, and then final_lr.
 double Linear(const Conf& conf, double step, double) {
   const LinearProto& own = conf.linear_conf();
-  return std::lerp(conf.base_lr(), own.final_lr(), std::min(step / Real(own.change_freq()), 1.0));
+  return std::lerp(conf.base_lr(), own.final_lr(),
+                   std::min(step / AsDouble(own.change_freq()), 1.0));
 }
 
 // L (1 + gamma s)^-pow
@@ -46,9 +47,9 @@ double InverseT(const Conf& conf, double step, double) {
 
 // Half a cosine from L to 0, over the steps after the warm-up.
 double Cosine(const Conf& conf, double step, double total) {
-  const double warmup = Real(conf.warmup_steps());
-  const double share = (step - warmup) / std::max(total - warmup, 1.0);
-  return conf.base_lr() * (1 + std::cos(std::numbers::pi * share)) / 2;
+  const double warmup = AsDouble(conf.warmup_steps());
+  const double fraction = (step - warmup) / std::max(total - warmup, 1.0);
+  return conf.base_lr() * (1 + std::cos(std::numbers::pi * fraction)) / 2;
 }
 
 template <double (*kRate)(const Conf& conf, double step, double total)>
@@ -56,9 +57,9 @@ class FormulaSchedule : public Schedule {
  public:
   void Setup(const Conf& conf, int64_t total_steps) override {
     conf_ = conf;
-    total_ = Real(total_steps);
+    total_ = AsDouble(total_steps);
   }
-  double Rate(int64_t step) const override { return kRate(conf_, Real(step), total_); }
+  double Rate(int64_t step) const override { return kRate(conf_, AsDouble(step), total_); }
 
  private:
   Conf conf_;

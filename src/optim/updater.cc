@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "base/fail.h"
@@ -38,14 +39,40 @@ std::pair<UpdateRule, std::string> RuleOf(const UpdaterProto& conf) {
   Fail("the job needs an updater with a type, such as updater {{ type: kAdam }}");
 }
 
+// The names of the buffers that the rule keeps, in the order in which the kernels take them.
+std::vector<std::string> StateNamesOf(UpdateRule::Kind kind) {
+  using R = UpdateRule;
+  switch (kind) {
+    case R::kMomentum:
+    case R::kNesterov:
+      return {"momentum"};
+    case R::kAdaGrad:
+      return {"sum_of_squares"};
+    case R::kRmsProp:
+      return {"mean_square"};
+    case R::kAdaDelta:
+      return {"mean_square", "mean_square_update"};
+    case R::kAdam:
+    case R::kAdamW:
+      return {"first_moment", "second_moment"};
+    case R::kAdaMax:
+      return {"first_moment", "infinity_norm"};
+    case R::kSgd:
+      break;
+  }
+  return {};
+}
+
 Blob ChunksOf(const ParamStore& params, double weight_decay) {
   std::vector<UpdateChunk> chunks;
-  for (const Param& param : params.params()) {
-    if (param.update != Param::Update::kByUpdater) continue;
-    UpdateChunk chunk = WholeChunk(param, weight_decay);
-    for (int64_t left = chunk.count; left > 0; left -= chunk.count, chunk.offset += chunk.count) {
-      chunk.count = std::min<int64_t>(left, UpdateChunk::kLength);
-      chunks.push_back(chunk);
+  for (const ParamGroup& group : params.groups()) {
+    if (group.kind != ParamGroup::Kind::kByUpdater) continue;
+    for (const Param* param : group.params) {
+      UpdateChunk chunk = WholeChunk(*param, weight_decay);
+      for (int64_t left = chunk.count; left > 0; left -= chunk.count, chunk.offset += chunk.count) {
+        chunk.count = std::min<int64_t>(left, UpdateChunk::kLength);
+        chunks.push_back(chunk);
+      }
     }
   }
   Blob blob({std::ssize(chunks), sizeof(UpdateChunk)}, DType::kUInt8, params.values().device());
@@ -79,7 +106,12 @@ void ParamUpdater::ChooseBuiltIn(const Job& job) {
   }
   task_.rule = rule;
   task_.rule.epsilon = conf.delta();
-  num_states_ = UpdateRule::StateCount(rule.kind);
+  for (std::string& name : StateNamesOf(rule.kind)) AddState(std::move(name));
+}
+
+void ParamUpdater::AddState(std::string name) {
+  states_.push_back({std::move(name), fmt::format("lamina/history{}/", states_.size()),
+                     StateBuffer::Layout::kOptimizer});
 }
 
 void ParamUpdater::ChooseUsers(const UpdaterProto& conf, const Setting& setting) {
@@ -89,8 +121,9 @@ void ParamUpdater::ChooseUsers(const UpdaterProto& conf, const Setting& setting)
     Fail("it cannot compute in {}; change the job's precision", NameOf(MasterType(setting.dtype)));
   }
   WarnOfUnreadBlocks(conf, Registry::Global().Find<Updater>(conf.user_type())->about, place_);
-  num_states_ = users_->Setup(conf);
-  if (num_states_ < 0) Fail("its Setup asks for {} histories", num_states_);
+  const int count = users_->Setup(conf);
+  if (count < 0) Fail("its Setup asks for {} buffers of optimizer state", count);
+  for (int i = 0; i < count; ++i) AddState(fmt::format("history{}", i));
   if (setting.device->kind() == DeviceKind::kCpu) return;
   Warn(
       "{} runs on the host: each step stops the GPU for it, and copies all gradients one way and "
@@ -124,16 +157,18 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   task_.grads = params.grads();
   task_.half_copy = params.half_copy();
   task_.loss_scale = params.loss_scale();
-  for (int i = 0; i < num_states_; ++i)
-    task_.states.emplace_back(params.optimizer_state_spec(), built_in_ ? device : Cpu());
+  for (StateBuffer& state : states_) {
+    state.blob = Blob(params.optimizer_state_spec(), built_in_ ? device : Cpu());
+    task_.states.push_back(state.blob);
+  }
   task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);
   task_.metrics = metrics;
   task_.first_bad_step = Blob({1}, DType::kInt64, device);
   ForgetBadStep();
-  const auto any = [&](Param::Update way) {
-    return std::ranges::count(params.params(), way, &Param::update) > 0;
+  const auto any = [&](ParamGroup::Kind kind) {
+    return std::ranges::count(params.groups(), kind, &ParamGroup::kind) > 0;
   };
-  using enum Param::Update;
+  using enum ParamGroup::Kind;
   has_work_ = !any(kByLayer) || any(kByUpdater) || any(kInGemm);
   if (!built_in_)
     user_update_ = std::make_unique<UserUpdate>(std::move(users_), place_, params, task_.states,

@@ -3,17 +3,20 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lamina/job.h"
 #include "lamina/updater.h"
 #include "net/op.h"
 #include "net/params.h"
 #include "ops/update.h"
+#include "optim/state_buffer.h"
 #include "optim/user_update.h"
 
 namespace lamina {
 
-// The last op of a training step: it updates all params from their gradients, in one kernel.
+// The optimizer. As the last op of a training step, it updates all params from their gradients, in
+// one kernel.
 class ParamUpdater {
  public:
   // Allocates nothing. Throws Error if the settings are wrong.
@@ -21,11 +24,10 @@ class ParamUpdater {
 
   // Set if a layer may do the update in place.
   std::optional<LocalUpdate> local_update() const;
-  // The flat buffers that the rule keeps from step to step.
-  int num_states() const { return num_states_; }
-  const Blob& state(int index) const { return task_.states.at(index); }
+  // The optimizer state. Its buffers have their names at once, and their blobs after Allocate.
+  const std::vector<StateBuffer>& states() const { return states_; }
 
-  // `metrics` are the train net's, which the update watches along with the params.
+  // `metrics` are the train net's. The update checks that they are finite, as it does the params.
   void Allocate(const ParamStore& params, const Blob& metrics);
   Op op() const;
   // Completes the record of a step that is update number `count` of this run, from 1.
@@ -38,12 +40,13 @@ class ParamUpdater {
  private:
   void ChooseBuiltIn(const Job& job);
   void ChooseUsers(const UpdaterProto& conf, const Setting& setting);
+  void AddState(std::string name);
   void ReadClipping(const UpdaterProto& conf);
 
   std::string place_;
   std::unique_ptr<Updater> users_;  // Until Allocate.
   bool built_in_ = true;
-  int num_states_ = 0;
+  std::vector<StateBuffer> states_;
   UpdateTask task_;
   double weight_decay_;
   bool has_work_ = false;  // It has none if the layers update all params themselves.

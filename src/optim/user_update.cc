@@ -23,17 +23,19 @@ UserUpdate::UserUpdate(std::unique_ptr<Updater> updater, std::string place,
     values_ = Blob(values_.spec());
     grads_ = Blob(grads_.spec());
   }
-  for (const Param& param : params.params()) {
-    if (param.update != Param::Update::kByUpdater) continue;
-    const UpdateChunk whole = WholeChunk(param, weight_decay);
-    Entry entry{
-        {param.name, ParamStore::Slice(values_, param), ParamStore::Slice(grads_, param), {}},
-        whole};
-    for (const Blob& state : states)
-      entry.update.histories.push_back(ParamStore::Slice(state, param));
-    entry.update.weight_decay = whole.weight_decay;
-    entries_.push_back(std::move(entry));
+  for (const ParamGroup& group : params.groups()) {
+    if (group.kind != ParamGroup::Kind::kByUpdater) continue;
+    for (const Param* param : group.params) Add(*param, weight_decay);
   }
+}
+
+void UserUpdate::Add(const Param& param, double weight_decay) {
+  Entry entry{{param.name, ParamStore::Slice(values_, param), ParamStore::Slice(grads_, param), {}},
+              WholeChunk(param, weight_decay)};
+  for (const Blob& state : states_)
+    entry.update.histories.push_back(ParamStore::Slice(state, param));
+  entry.update.weight_decay = entry.whole.weight_decay;
+  entries_.push_back(std::move(entry));
 }
 
 void UserUpdate::Prepare(const UpdateRule& rule, const StepRecord& step, double loss_scale) const {

@@ -11,7 +11,7 @@
 namespace lamina {
 
 // Runs a user's Updater in place of the built-in kernel. On a GPU it works on copies in the host's
-// memory, where the histories stay.
+// memory, where the optimizer state stays.
 class UserUpdate {
  public:
   // `place` goes in front of what the updater throws.
@@ -26,6 +26,7 @@ class UserUpdate {
     UpdateChunk whole;  // The param as one chunk.
   };
 
+  void Add(const Param& param, double weight_decay);
   // Clamps, averages and clips the gradients.
   void Prepare(const UpdateRule& rule, const StepRecord& step, double loss_scale) const;
   void Apply(const UpdateTask& task, const StepRecord& step, double loss_scale);

@@ -5,19 +5,18 @@
 #include <numeric>
 
 #include "net/replayer.h"
+#include "report/loss_kind.h"
 
 namespace lamina {
 namespace {
 
 constexpr size_t kMostMistakes = 18;
 
-bool Judges(const Call& call) {
-  const LayerType type = call.node->spec->conf.type();
-  return type == kMSELoss || type == kEuclideanLoss ||
-         (!call.node->declared.class_labels.empty() && type != kSigmoidLoss);
+bool ComparesWithLabels(const Call& call) {
+  return PicksOneClass(*call.node) || IsRegressionLoss(*call.node);
 }
 
-// Unless they are probabilities already.
+// Applies a softmax, unless the scores are probabilities already.
 void Normalize(std::span<float> scores) {
   const auto [least, most] = std::ranges::minmax(scores);
   if (least >= 0 && std::abs(std::reduce(scores.begin(), scores.end()) - 1) < 1e-3F) return;
@@ -28,14 +27,17 @@ void Normalize(std::span<float> scores) {
 
 class ErrorAnalyser {
  public:
-  ErrorAnalyser(const NeuralNet& net, size_t judge, const JobProto& model)
-      : net_(net), judge_(judge), node_(*net.plan().calls[judge].node), input_(InputOf(model)) {}
+  ErrorAnalyser(const NeuralNet& net, size_t scoring_call, const JobProto& model)
+      : net_(net),
+        scoring_call_(scoring_call),
+        node_(*net.plan().calls[scoring_call].node),
+        input_(InputOf(model)) {}
 
   ErrorAnalysis Run(int64_t most_batches) {
     constexpr size_t kMostScores = 10'000'000;
     constexpr size_t kMostTargets = 1'000'000;
     std::vector<Op> ops;
-    for (size_t i = 0; i < judge_; ++i) {
+    for (size_t i = 0; i < scoring_call_; ++i) {
       if (net_.plan().calls[i].node->spec->role != Role::kOutput) ops.push_back(net_.ops()[i]);
     }
     Replayer replayer(ops, net_.device(), false);
@@ -72,7 +74,7 @@ class ErrorAnalyser {
     const Batches& all = net_.batches();
     const int64_t first = batch * all.batch_size;
     const int64_t rows = std::min(all.batch_size, all.rows - first);
-    const Bindings& blobs = net_.bindings()[judge_];
+    const Bindings& blobs = net_.bindings()[scoring_call_];
     std::vector<float> scores = blobs.sources[0]->Rows(0, rows).ToVector<float>();
     const std::vector<double> targets = blobs.sources[1]->Rows(0, rows).ToVector<double>();
     const size_t width = scores.size() / targets.size();
@@ -145,13 +147,14 @@ class ErrorAnalyser {
       result.worst.push_back({rows_[i], targets_[i], scores_[i], 0});
   }
 
-  // Flat rows are pictures if they came as bytes and make a square.
+  // Flat rows are pictures if they came as bytes, are not characters, and make a square.
   std::optional<Shape> ImageShape() const {
     constexpr int64_t kLeastSide = 8;
     const Declaration& declared = net_.plan().calls[0].node->declared;
     Shape row = declared.outputs[0].spec.shape.Row();
     const auto side = std::llround(std::sqrt(row.size()));
-    const bool bytes = declared.sources[0].dtype == DType::kUInt8 && input_.type() != kTextInput;
+    const bool bytes =
+        declared.sources[0].dtype == DType::kUInt8 && !input_.text_conf().has_vocabulary();
     if (row.rank() == 3 && (row[0] == 1 || row[0] == 3) && std::min(row[1], row[2]) > 1) return row;
     if (bytes && row.rank() == 2) return row.Batched(1);
     if (bytes && row.rank() == 1 && side * side == row.size() && side >= kLeastSide)
@@ -173,7 +176,7 @@ class ErrorAnalyser {
   }
 
   const NeuralNet& net_;
-  size_t judge_;
+  size_t scoring_call_;
   const Node& node_;
   const LayerProto& input_;
   std::vector<float> scores_;
@@ -187,9 +190,9 @@ class ErrorAnalyser {
 std::optional<ErrorAnalysis> AnalyseErrors(const NeuralNet& net, int64_t most_batches,
                                            const JobProto& model) {
   const std::vector<Call>& calls = net.plan().calls;
-  const auto judge = std::ranges::find_if(calls, Judges);
-  if (judge == calls.end()) return std::nullopt;
-  return ErrorAnalyser(net, judge - calls.begin(), model).Run(most_batches);
+  const auto scoring_call = std::ranges::find_if(calls, ComparesWithLabels);
+  if (scoring_call == calls.end()) return std::nullopt;
+  return ErrorAnalyser(net, scoring_call - calls.begin(), model).Run(most_batches);
 }
 
 }  // namespace lamina

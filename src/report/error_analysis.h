@@ -11,7 +11,7 @@ namespace lamina {
 struct ErrorAnalysis {
   struct Mistake {
     int64_t row;           // In the net's data.
-    double truth, answer;  // Classes, or amounts.
+    double truth, answer;  // Classes, or the values of a regression.
     double confidence;     // In that class.
     Blob image{};          // Its row, as [1 or 3, height, width], if that is a picture.
   };
@@ -19,12 +19,13 @@ struct ErrorAnalysis {
   bool complete = true;  // Of all the rows, and not only the first.
   std::optional<ClassScorecard> classes{};
   std::optional<RegressionScorecard> regression{};
-  std::vector<std::pair<double, double>> sample{};  // Of the true amounts and the answers.
+  std::vector<std::pair<double, double>> sample{};  // Pairs of a target and its prediction.
   std::vector<Mistake> worst{};
 };
 
 // Runs the net, up to its first loss or accuracy, on at most `most_batches` (0 for all). `model` is
-// the job with what was found in the data. Nothing if the net has no classes or amounts.
+// the job with what was found in the data. Returns nothing unless the net is a classifier or a
+// regression.
 std::optional<ErrorAnalysis> AnalyseErrors(const NeuralNet& net, int64_t most_batches,
                                            const JobProto& model);
 

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 
 #include "base/file.h"
-#include "lamina/driver.h"
+#include "lamina/layer.h"
+#include "lamina/scores.h"
 
 namespace lamina {
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "layers/connection/change_layout.h"
 #include "report/html.h"
 
 namespace lamina {
@@ -47,7 +46,9 @@ std::vector<Box> BoxesOf(const Plan& plan, size_t most) {
       box.sources.push_back(maker[tensor]);
       box.row = std::max(box.row, boxes[maker[tensor]].row + 1);
     }
-    const bool shown = node.spec->type != ChangeLayoutLayer::kType || box.sources.empty();
+    const bool inserted = std::ranges::any_of(
+        plan.inserted, [&](const LayerSpec& layer) { return &layer == node.spec; });
+    const bool shown = !inserted || box.sources.empty();
     for (const int tensor : node.outputs)
       maker[tensor] = shown ? static_cast<int>(boxes.size()) : box.sources[0];
     if (!shown) continue;

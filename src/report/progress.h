@@ -6,7 +6,8 @@
 
 #include "base/stopwatch.h"
 #include "data/batches.h"
-#include "lamina/driver.h"
+#include "lamina/layer.h"
+#include "lamina/scores.h"
 
 namespace lamina {
 

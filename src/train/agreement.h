@@ -10,12 +10,13 @@ namespace lamina {
 void RequireSameJob(const PlannedJob& planned);
 void RequireSameData(const PlannedJob& planned);
 
-// Gives the other ranks rank 0's checkpoint, from which its worker stands ready, and restores
-// theirs.
+// Sends rank 0's checkpoint to the other ranks, and restores their workers from it. Rank 0's worker
+// must hold that state already.
 void BroadcastCheckpoint(Ranks& ranks, Checkpoint& checkpoint, Worker& worker);
 
 // Ranks apply the same update to the same bits, but processors of different kinds may round it
-// differently. If any rank's snapshot differs from rank 0's, this says so and shares that one.
+// differently. If any rank's snapshot differs from rank 0's, this says so and gives rank 0's to
+// all.
 void MendDrift(Ranks& ranks, Snapshot& snapshot, const Worker& worker);
 
 }  // namespace lamina

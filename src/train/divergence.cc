@@ -25,7 +25,7 @@ bool AnyNonFinite(const std::vector<std::optional<Blob>>& blobs,
   return false;
 }
 
-// What of the things that a call has just written is not finite.
+// Names what a call has just written that is not finite, if anything is.
 std::optional<std::string> Fault(const Call& call, const Bindings& blobs) {
   if (call.kind == Call::Kind::kGradient) {
     if (AnyNonFinite(blobs.source_grads, blobs.wants_source_grads) ||
@@ -59,7 +59,7 @@ std::optional<std::string> ProbeMicroBatch(const NeuralNet& plain, Ranks& ranks,
   return std::nullopt;
 }
 
-// Runs a plain twin of a net on the steps [begin, end), and checks after every call.
+// Runs the net without fusions on the steps [begin, end), and checks after every call.
 std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, Ranks& ranks,
                                  int64_t begin, int64_t end) {
   PlanOptions options = net.plan().options;
@@ -80,14 +80,14 @@ std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, Ranks
 }
 
 std::optional<std::string> BadParam(const PlannedJob& planned, const Snapshot& snapshot) {
+  const auto is_bad = [&](const std::string& name) {
+    const auto found = snapshot.tensors.find(name);
+    return found != snapshot.tensors.end() && FirstNonFinite(found->second);
+  };
   for (const Param& param : planned.params().params()) {
-    for (int history = -1; history < planned.updater().num_states(); ++history) {
-      const auto found =
-          snapshot.tensors.find(history < 0 ? param.name : OptimizerStateName(history, param));
-      if (found == snapshot.tensors.end() || !FirstNonFinite(found->second)) continue;
-      return fmt::format("the update of param \"{}\" is not finite, in {}", param.name,
-                         param.place);
-    }
+    const auto has_bad = [&](const StateBuffer& state) { return is_bad(state.key + param.name); };
+    if (!is_bad(param.name) && std::ranges::none_of(planned.updater().states(), has_bad)) continue;
+    return fmt::format("the update of param \"{}\" is not finite, in {}", param.name, param.place);
   }
   return std::nullopt;
 }

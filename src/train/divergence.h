@@ -16,7 +16,7 @@ namespace lamina {
 [[noreturn]] void ExplainBadScores(PlannedJob& planned, Phase phase, const Evaluator& evaluator,
                                    int64_t step);
 
-// Returns if every param and history in the snapshot is finite.
+// Returns if every param in the snapshot is finite, and its optimizer state too.
 void RequireFinite(const PlannedJob& planned, const Snapshot& snapshot);
 
 }  // namespace lamina

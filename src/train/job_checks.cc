@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/vocabulary.h"
+#include "report/loss_kind.h"
 
 namespace lamina {
 namespace {
@@ -108,7 +109,7 @@ void CompareInputs(const NetSpec& trained, const NetSpec& other) {
 void CheckClassNames(const Plan& plan, const JobProto& model) {
   const std::vector<const LayerSpec*> inputs = plan.spec.Inputs();
   for (const Node& node : plan.nodes) {
-    if (node.spec->conf.type() == kSigmoidLoss) continue;
+    if (!PicksOneClass(node)) continue;
     for (const Declaration::ClassLabels& labels : node.declared.class_labels) {
       const LayerSpec& input = *inputs[plan.tensors[plan.Root(node.sources[labels.source])].input];
       const int names = model.neuralnet().layer(input.index).store_conf().class_name_size();

@@ -16,6 +16,28 @@
 #include "train/job_checks.h"
 
 namespace lamina {
+namespace {
+
+// Null if the layer is to read its files.
+const Dataset* DataInMemory(const PlanRequest& request, Phase phase, const LayerSpec& layer,
+                            size_t position) {
+  if (request.data.contains(phase)) return &request.data.at(phase)[position];
+  const auto named = request.named_data.find(phase);
+  if (named == request.named_data.end() || !named->second.contains(layer.name())) return nullptr;
+  return &named->second.at(layer.name());
+}
+
+bool HasNamedData(const PlanRequest& request, Phase phase) {
+  return request.named_data.contains(phase) && !request.named_data.at(phase).empty();
+}
+
+}  // namespace
+
+std::string_view HowToAddNet(Phase phase) {
+  return phase == Phase::kVal
+             ? "validation needs an input layer with include: kVal, or a validation_split"
+             : "testing needs an input layer with include: kTest, and test_steps other than 0";
+}
 
 PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
     : job_(Validated(job)),
@@ -28,8 +50,9 @@ PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
   for (const Phase phase : kPhases) {
     if (std::optional<NetSpec> spec = SelectNet(job_, phase)) {
       PlanNet(std::move(*spec), request);
-    } else if (request.data.contains(phase)) {
-      Fail("data was given for the {} net, and the job has no input layer in it", NameOf(phase));
+    } else if (request.data.contains(phase) || HasNamedData(request, phase)) {
+      Fail("{}: data was given for the {} net, and the job has no input layer in it; {}",
+           job_.Where("neuralnet"), NameOf(phase), HowToAddNet(phase));
     }
   }
   const JobProto& conf = job_.proto();
@@ -55,6 +78,7 @@ std::string PlannedJob::Hardware() const {
 void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
   const Phase phase = spec.phase;
   const bool split = phase != Phase::kTest && job_.proto().validation_split() > 0;
+  CheckNamedData(spec, request);
   Part part;
   part.feeds =
       split && phase == Phase::kVal ? parts_[Phase::kTrain].feeds : OpenFeeds(spec, request);
@@ -79,7 +103,8 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
     options.setting.split = {ranks_->rank(), ranks_->size(), conf.accumulation()};
     options.setting.ranks = ranks_;
   }
-  // A step inside the product would leave no gradient to add up.
+  // An update that is fused into a GEMM would leave no gradient to add up over ranks or
+  // micro-batches.
   if (options.setting.split.whole()) options.update = updater_.local_update();
   part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
   RequireLabelRanges(*part.net, part.feeds);
@@ -94,6 +119,21 @@ void PlannedJob::PlanPrediction() {
   options.results = prediction.results;
   std::vector<DataSpec> inputs = prediction.Batches(params_.dtype());
   const NeuralNet planned(std::move(prediction.net), std::move(inputs), options, params_);
+}
+
+void PlannedJob::CheckNamedData(const NetSpec& spec, const PlanRequest& request) const {
+  if (!HasNamedData(request, spec.phase)) return;
+  if (spec.phase == Phase::kVal && job_.proto().validation_split() > 0) {
+    Fail("{}: validation data was given in memory, and validation_split gives some too; keep one",
+         job_.Where("validation_split"));
+  }
+  std::vector<std::string> known;
+  for (const LayerSpec* layer : spec.Inputs()) known.push_back(layer->name());
+  for (const auto& [name, data] : request.named_data.at(spec.phase)) {
+    if (std::ranges::count(known, name) > 0) continue;
+    Fail("{}: data was given for \"{}\", and the {} net has no input layer of that name{}",
+         job_.Where("neuralnet"), name, NameOf(spec.phase), Suggest(name, known));
+  }
 }
 
 std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest& request) {
@@ -113,12 +153,18 @@ std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest&
     const auto same = std::find_if(trained.begin(), trained.end(), [&](const LayerSpec* layer) {
       return layer->index == layers[i]->index;
     });
-    if (given != request.data.end()) {
-      feeds.push_back(&feeds_.emplace_back(*layers[i], options_.setting, nullptr,
-                                           MemoryReader(given->second[i])));
+    if (const Dataset* data = DataInMemory(request, spec.phase, *layers[i], i)) {
+      feeds.push_back(
+          &feeds_.emplace_back(*layers[i], options_.setting, nullptr, MemoryReader(*data)));
     } else if (same == trained.end()) {
-      const Feed* twin = i < trained.size() ? parts_[Phase::kTrain].feeds[i] : nullptr;
-      feeds.push_back(&feeds_.emplace_back(*layers[i], options_.setting, twin));
+      const Feed* in_training = i < trained.size() ? parts_[Phase::kTrain].feeds[i] : nullptr;
+      try {
+        feeds.push_back(&feeds_.emplace_back(*layers[i], options_.setting, in_training));
+      } catch (const Error& error) {
+        if (request.named_data.empty() || layers[i]->conf.store_conf().has_path()) throw;
+        Fail("{}; no data in memory was given for it in the {} net", error.what(),
+             NameOf(spec.phase));
+      }
     } else {
       feeds.push_back(parts_[Phase::kTrain].feeds[same - trained.begin()]);
       Warn("{}: it is in the train net and the {} net, so those scores are on training data",
@@ -129,11 +175,11 @@ std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest&
 }
 
 int64_t PlannedJob::HeldOutRows(int64_t rows) const {
-  const double share = job_.proto().validation_split();
-  const int64_t held = std::llround(share * static_cast<double>(rows));
+  const double fraction = job_.proto().validation_split();
+  const int64_t held = std::llround(fraction * static_cast<double>(rows));
   if (held < 1 || held >= rows) {
     Fail("{}: validation_split is {}, which of {} leaves none for {}",
-         job_.Where("validation_split"), share, Plural(rows, "row"),
+         job_.Where("validation_split"), fraction, Plural(rows, "row"),
          held < 1 ? "validation" : "training");
   }
   return held;
@@ -156,7 +202,7 @@ void PlannedJob::CheckMemory() {
   const int64_t values = params_.values_spec().bytes();
   memory_.params = values + params_.half_copy_spec().bytes();
   const JobProto& conf = job_.proto();
-  const int64_t states = params_.optimizer_state_spec().bytes() * updater_.num_states();
+  const int64_t states = params_.optimizer_state_spec().bytes() * std::ssize(updater_.states());
   memory_.training = states + grads * (conf.accumulation() > 1 ? 2 : 1);
   const int64_t state = values + states;
   memory_.host_copies =

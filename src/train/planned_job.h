@@ -20,8 +20,13 @@ struct PlanRequest {
   std::string device{};  // As in TrainOptions.
   // Data in memory for each input layer of a phase, in place of their files.
   std::map<Phase, std::vector<Dataset>> data{};
+  // The same for some of the input layers, by name. The others read their files.
+  std::map<Phase, std::map<std::string, Dataset>> named_data{};
   Ranks* ranks = &Ranks::Alone();
 };
+
+// For an error message: what a job needs in order to have a validation or a test net.
+std::string_view HowToAddNet(Phase phase);
 
 // A job that has been checked in full: its nets are planned, and they fit the device.
 class PlannedJob {
@@ -68,6 +73,7 @@ class PlannedJob {
   void PlanNet(NetSpec spec, const PlanRequest& request);
   void PlanPrediction();
   std::vector<Feed*> OpenFeeds(const NetSpec& spec, const PlanRequest& request);
+  void CheckNamedData(const NetSpec& spec, const PlanRequest& request) const;
   int64_t HeldOutRows(int64_t rows) const;
   std::vector<bool> HeldOut(int64_t rows) const;
   void CheckMemory();

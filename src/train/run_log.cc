@@ -67,8 +67,8 @@ void RunLog::Add(Phase phase, int64_t step, const Scores& scores,
 }
 
 // The scores are the test's, else the validation's, else training's.
-std::string RunLog::Headline(const Standing& standing) const {
-  const TrainResult& result = standing.result;
+std::string RunLog::Headline(const Status& status) const {
+  const TrainResult& result = status.result;
   std::string tiles;
   if (!result.scores.empty()) {
     const auto& [phase, scores] = *result.scores.rbegin();
@@ -80,7 +80,7 @@ std::string RunLog::Headline(const Standing& standing) const {
                         "on " + Plural(scores.rows, "row"));
     };
     tiles = tile("accuracy") + tile("rmse") +
-            (standing.analysis ? BaselineTile(*standing.analysis) : "") + tile("loss");
+            (status.analysis ? BaselineTile(*status.analysis) : "") + tile("loss");
   }
   const double epochs = static_cast<double>(result.step) /
                         static_cast<double>(planned_->train_net().batches().per_epoch());
@@ -110,17 +110,16 @@ std::string RunLog::Resources(const TrainResult& result) const {
                       {"peak host memory", FormatBytes(PeakResidentBytes())}});
 }
 
-void RunLog::WritePage(const Standing& standing) {
+void RunLog::WritePage(const Status& status) {
   const Stopwatch watch;
-  const TrainResult& result = standing.result;
+  const TrainResult& result = status.result;
   const auto pair = [](const std::string& sections) {
     return "<div class=\"pair\">" + sections + "</div>";
   };
   const std::string body =
-      Headline(standing) + html::Section("Curves", html::Charts({{"", &curves_}})) +
-      (standing.analysis
-           ? ErrorAnalysisHtml(*standing.analysis, NameOf(result.scores.rbegin()->first))
-           : "") +
+      Headline(status) + html::Section("Curves", html::Charts({{"", &curves_}})) +
+      (status.analysis ? ErrorAnalysisHtml(*status.analysis, NameOf(result.scores.rbegin()->first))
+                       : "") +
       pair(html::Section("Latest scores", ScoreTable(result)) +
            html::Section("Speed and memory", Resources(result))) +
       html::Section(
@@ -130,10 +129,10 @@ void RunLog::WritePage(const Standing& standing) {
       html::Section("The job", html::Code(job_text_));
   const std::string& name = planned_->job().proto().name();
   const std::string subtitle =
-      fmt::format("{} at step {} of {} · Lamina {}", standing.state, FormatCount(result.step),
+      fmt::format("{} at step {} of {} · Lamina {}", status.state, FormatCount(result.step),
                   FormatCount(planned_->total_steps()), LAMINA_VERSION);
   WriteFile(page_,
-            html::Page(name.empty() ? "job" : name, subtitle, body, standing.state == kTraining));
+            html::Page(name.empty() ? "job" : name, subtitle, body, status.state == kTraining));
   page_seconds_ = watch.seconds();
   since_page_ = {};
 }

@@ -17,8 +17,8 @@ class RunLog {
  public:
   static constexpr std::string_view kTraining = "Training";
 
-  // Where the run stands, for the page.
-  struct Standing {
+  // What the page shows of the run.
+  struct Status {
     const TrainResult& result;
     std::string_view state;  // kTraining, or how the run ended.
     std::optional<ErrorAnalysis> analysis{};
@@ -35,10 +35,10 @@ class RunLog {
 
   // Often enough to watch, and seldom enough to cost nothing.
   bool PageIsDue() const { return since_page_.seconds() > std::max(2.0, 200 * page_seconds_); }
-  void WritePage(const Standing& standing);
+  void WritePage(const Status& status);
 
  private:
-  std::string Headline(const Standing& standing) const;
+  std::string Headline(const Status& status) const;
   std::string Resources(const TrainResult& result) const;
 
   const PlannedJob* planned_;

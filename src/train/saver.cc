@@ -29,32 +29,32 @@ Saver::Saver(const PlannedJob& planned, const Worker& worker, const Workspace& w
 
 void Saver::Start(Checkpoint checkpoint) {
   Wait();
-  std::vector<Blob> state = SetStateAside();
+  std::vector<StateBuffer> state = CopyState();
   writing_ = std::async(
       std::launch::async, [this, waiting = std::move(checkpoint), state = std::move(state),
                            wait_for_copy = planned_->device().Fence()]() mutable {
         wait_for_copy();
         // The future keeps this function, and should not keep the tensors too.
         Checkpoint whole = std::move(waiting);
-        for (Blob& blob : state) blob = Fetched(blob);
-        whole.snapshot = worker_->Name(whole.snapshot.step, std::exchange(state, {}));
+        for (StateBuffer& buffer : state) buffer.blob = Fetched(buffer.blob);
+        whole.snapshot.tensors = CheckpointTensors(std::exchange(state, {}), planned_->params());
         RequireFinite(*planned_, whole.snapshot);
         Store(whole);
       });
 }
 
-std::vector<Blob> Saver::SetStateAside() {
-  std::vector<Blob> state = worker_->State();
+std::vector<StateBuffer> Saver::CopyState() {
+  std::vector<StateBuffer> state = worker_->State();
   Device& device = planned_->device();
   int64_t bytes = 0;
-  for (const Blob& blob : state) bytes += blob.bytes();
-  if (spare_.empty() && device.kind() != DeviceKind::kCpu &&
+  for (const StateBuffer& buffer : state) bytes += buffer.blob.bytes();
+  if (staging_.empty() && device.kind() != DeviceKind::kCpu &&
       bytes + kForLibraries < device.AvailableBytes()) {
-    for (const Blob& blob : state) spare_.emplace_back(blob.spec(), device);
+    for (const StateBuffer& buffer : state) staging_.emplace_back(buffer.blob.spec(), device);
   }
   for (size_t i = 0; i < state.size(); ++i) {
-    const Blob copy = spare_.empty() ? Blob(state[i].spec()) : spare_[i];
-    copy.CopyFrom(std::exchange(state[i], copy));
+    const Blob copy = staging_.empty() ? Blob(state[i].blob.spec()) : staging_[i];
+    copy.CopyFrom(std::exchange(state[i].blob, copy));
   }
   return state;
 }

@@ -32,9 +32,9 @@ class Saver {
 
  private:
   void Wait();
-  // A copy that training leaves alone: on the device if that has room, since it takes no time
-  // there.
-  std::vector<Blob> SetStateAside();
+  // Copies the worker's state, so that training can go on. The copy is made on the device if that
+  // has room, because it is much faster there.
+  std::vector<StateBuffer> CopyState();
   void Store(const Checkpoint& checkpoint);
 
   const PlannedJob* planned_;
@@ -42,7 +42,7 @@ class Saver {
   const Workspace* workspace_;
   const RunLog* log_;
   const Job* model_job_;
-  std::vector<Blob> spare_;
+  std::vector<Blob> staging_;
 
   // These belong to the writing thread while there is one.
   std::optional<int64_t> saved_step_, saved_best_step_;

@@ -15,9 +15,6 @@ struct Snapshot {
   NamedBlobs tensors;  // The params by their names, and the rest under "lamina/".
 };
 
-// In a Snapshot, of one of the updater's histories of a param.
-std::string OptimizerStateName(int index, const Param& param);
-
 // Trains by back-propagation: the train net's ops and then the update, step after step.
 class Worker {
  public:
@@ -30,11 +27,10 @@ class Worker {
   const Replayer& replayer() const { return replayer_; }
 
   // With several ranks, all call this before State or Save, which then have the metrics of all.
-  void PoolMetrics() const;
-  // The device's flat buffers that a Snapshot is made of.
-  std::vector<Blob> State() const;
-  // From copies of those on the host. Any thread may call it.
-  Snapshot Name(int64_t step, const std::vector<Blob>& state) const;
+  void AllReduceMetrics() const;
+  // All that the next step depends on: the params, the running metrics, the optimizer state and the
+  // loss scale. A buffer that is listed here is saved in checkpoints and restored from them.
+  std::vector<StateBuffer> State() const;
   Snapshot Save(int64_t step) const;
   // Throws Error if the tensors do not fit the job.
   void Restore(const NamedBlobs& tensors) const;
@@ -43,11 +39,11 @@ class Worker {
   int64_t first_step() const { return first_step_; }
 
  private:
-  NamedBlobs NameOptimizerState(int index, const Blob& flat) const;
+  std::vector<StateBuffer> StateBesideParams(const Blob& metrics) const;
 
   const PlannedJob* planned_;
   int64_t first_step_;
-  std::unique_ptr<DataParallelStep> divided_;  // Null if the net sees the whole batch.
+  std::unique_ptr<DataParallelStep> data_parallel_;  // Null if the net sees the whole batch.
   Blob reduced_metrics_;
   Replayer replayer_;
 };

@@ -106,7 +106,7 @@ fs::path Workspace::job_file() const {
   return !Present(usual) || heading == kJobHeading ? usual : path_ / "job.lamina.conf";
 }
 
-void Workspace::SetAsideEarlierRun(JobProto& job) const {
+void Workspace::ArchiveEarlierRun(JobProto& job) const {
   std::vector<fs::path> files = CheckpointsNewestFirst();
   std::ranges::copy(EventFile::In(path_), std::back_inserter(files));
   for (const fs::path& file : {model(), best(), metrics(), report(), job_file()}) {

@@ -31,7 +31,7 @@ class Workspace {
 
   // Moves the files of an earlier run, and no others, to previous/<n>/.
   // A checkpoint_path of `job` that names one of them follows it.
-  void SetAsideEarlierRun(JobProto& job) const;
+  void ArchiveEarlierRun(JobProto& job) const;
   void WriteJob(const std::string& text) const;
 
  private:
