@@ -21,7 +21,7 @@ target_link_libraries(lamina_tests PRIVATE lamina lamina_internal GTest::gmock G
 target_compile_options(lamina_tests PRIVATE -O0)
 set_source_files_properties(support/files.cc PROPERTIES
                             COMPILE_DEFINITIONS LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-add_dependencies(lamina_tests lamina_cli mlp_example predict_cpp predict_c)
+add_dependencies(lamina_tests lamina_cli mlp_example predict_cpp predict_c train_from_memory)
 add_subdirectory(plugins)
 if(LAMINA_HAS_CUDA)
   add_subdirectory(launch_limits)

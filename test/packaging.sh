@@ -34,10 +34,11 @@ case $1 in
     install_elsewhere
     expect_self_contained "$prefix"
     cp -r "$prefix"/share/lamina/examples/* .
-    for example in custom_layer custom_training mlp; do
+    for example in custom_layer custom_training mlp train_from_memory; do
       make_project $example -DCMAKE_PREFIX_PATH="$prefix"
     done
     mlp/build/mlp_example
+    train_from_memory/build/train_from_memory
     (cd custom_training/build && lamina train job.conf)
     cd custom_layer/build
     lamina train job.conf --json | expect_accuracy 0.97
