@@ -7,18 +7,15 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <filesystem>
 #include <fstream>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "base/control_groups.h"
 #include "lamina/device.h"
 
 namespace lamina {
 namespace {
-
-namespace fs = std::filesystem;
 
 std::atomic<int> sharers = 1;
 
@@ -32,29 +29,16 @@ std::optional<int64_t> ProcFigure(const char* path, const std::string& key) {
   return std::nullopt;
 }
 
-// The folders of this process's control group and of those above it, whose limits all apply.
-std::vector<fs::path> ControlGroups() {
-  std::vector<fs::path> groups{"/sys/fs/cgroup"};
-  std::ifstream file("/proc/self/cgroup");
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (const fs::path& part : fs::path(line.substr(4))) groups.push_back(groups.back() / part);
-  }
+const ControlGroups& OwnControlGroups() {
+  static const ControlGroups groups;
   return groups;
 }
 
 }  // namespace
 
 int UsableCores() {
-  int64_t cores = omp_get_num_procs();
-  for (const fs::path& group : ControlGroups()) {
-    int64_t quota = 0;
-    int64_t period = 0;
-    if (std::ifstream(group / "cpu.max") >> quota >> period && quota > 0 && period > 0) {
-      cores = std::min(cores, (quota + period - 1) / period);
-    }
-  }
-  return static_cast<int>(cores);
+  const int64_t cores = omp_get_num_procs();
+  return static_cast<int>(std::min(cores, OwnControlGroups().CoreLimit().value_or(cores)));
 }
 
 std::string AllowedCores() {
@@ -78,13 +62,11 @@ void ShareMemory(int processes) { sharers = processes; }
 int64_t UsableMemory() {
   int64_t bytes = ProcFigure("/proc/meminfo", "MemAvailable:")
                       .value_or(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  const int64_t resident = ProcFigure("/proc/self/status", "VmRSS:").value_or(0);
-  std::vector<fs::path> limits{"/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-  for (const fs::path& group : ControlGroups()) limits.push_back(group / "memory.max");
-  for (const fs::path& path : limits) {
-    if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit - resident);
-  }
   bytes /= sharers;
+  if (const std::optional<int64_t> limit = OwnControlGroups().MemoryLimit()) {
+    const int64_t resident = ProcFigure("/proc/self/status", "VmRSS:").value_or(0);
+    bytes = std::min(bytes, *limit / sharers - resident);
+  }
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     const int64_t mapped = ProcFigure("/proc/self/status", "VmSize:").value_or(0);
     bytes = std::min(bytes, static_cast<int64_t>(limit.rlim_cur) - mapped);
