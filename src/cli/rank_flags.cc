@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "cli/launch.h"
 #include "cli/signals.h"
+#include "runtime/launcher_link.h"
 #include "train/choose_device.h"
 
 namespace lamina::cli {
@@ -36,10 +37,12 @@ int RankFlags::Run(const std::function<int(Job, Ranks&)>& work) const {
   StopOnSignals();
   Ranks& joined = Ranks::Join();
   try {
+    ConnectToLauncher();
     if (!ranks.empty() && CountIn(ranks) != launched)
       Fail("--ranks is {}, and the launcher started {}; leave it out", ranks, launched);
     const int status = work(Load(), joined);
     joined.Finish();
+    TellLauncherOfEnd(status);
     return status;
   } catch (const std::exception& error) {
     const Failure failure = FailureOf(error);

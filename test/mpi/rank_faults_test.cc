@@ -177,6 +177,50 @@ TEST_P(RankFaults, TheOwnLauncherPassesSignalsOnAndExplainsADeath) {
   ExpectToResume();
 }
 
+TEST_P(RankFaults, TheOwnLauncherShowsMpirunsRemarksOnlyIfTheRanksGaveNoReason) {
+  const Outcome refused = Shell(TrainCommand("--ranks 2 --set accumulation=9"));
+  ExpectOneError(refused, 2);
+  EXPECT_THAT(refused.err, testing::Not(HasSubstr("-----")));
+
+  WriteBytes("job.conf", ToyJobText(R"(
+    layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+    layer { name: "exit" user_type: "faulty" }
+    layer { name: "loss" type: kSoftmaxLoss })"));
+  const Outcome exited =
+      Shell(TrainCommand(kEndless + "--ranks 2 --set disable_pass=capture --plugin " +
+                         (BuildFolder() / "lib/test-plugins/libfaulty.so").string()));
+  ExpectOneError(exited, 1);
+  EXPECT_THAT(exited.err, Mentions("-----", "ended a rank with exit status 139"));
+}
+
+TEST_P(RankFaults, AFailureOfMpirunIsNotTakenForASignal) {
+  const auto with_mpirun = [&](const std::string& script) {
+    fs::create_directories("bin");
+    WriteBytes("bin/mpirun", "#!/bin/sh\n" + script);
+    return Shell("chmod +x bin/mpirun; PATH=$PWD/bin:$PATH " + TrainCommand("--ranks 2"));
+  };
+  // Open MPI 5 gives 213 for an unknown flag, and 0 for some wrong settings. 4 gives 132 for a
+  // program that it cannot find.
+  for (const int status : {213, 132, 127, 0}) {
+    const Outcome early = with_mpirun(fmt::format("echo its reason >&2; exit {}", status));
+    ExpectOneError(early, 1);
+    EXPECT_THAT(early.err, Mentions("its reason", fmt::format("status {} before", status)));
+  }
+
+  const Outcome late = with_mpirun(R"(PATH=${PATH#*:} mpirun "$@"; echo its reason >&2; exit 152)");
+  ExpectOneError(late, 1);
+  EXPECT_THAT(late.err, Mentions("its reason", "mpirun failed with exit status 152"));
+
+  const Outcome killed = with_mpirun("kill -9 $$");
+  ExpectOneError(killed, 128 + SIGKILL);
+  EXPECT_THAT(killed.err, HasSubstr("mpirun was ended by signal 9"));
+
+  const Outcome missing =
+      Shell(fmt::format("PATH='{}' {}", BuildFolder().string(), TrainCommand("--ranks 2")));
+  ExpectOneError(missing, 2);
+  EXPECT_THAT(missing.err, HasSubstr("not on PATH"));
+}
+
 using SlowNetwork = RanksTest;
 LAMINA_ON_EACH_DEVICE(SlowNetwork);
 

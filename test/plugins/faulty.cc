@@ -1,5 +1,6 @@
 // A layer that passes its source on, and after some seconds meets the fault that it is named for.
 #include <chrono>
+#include <cstdlib>
 
 #include <unistd.h>
 #include "lamina/job.pb.h"
@@ -25,6 +26,7 @@ class FaultyLayer : public NeuronLayer {
       pass.device().Copy(&step, pass.step(), sizeof step);
       if (step.first_row > 0) pause();  // Not on rank 0.
     }
+    if (fault_ == "exit") std::exit(139);  // As a shell reports SIGSEGV.
     if (fault_ == "memory") Blob({int64_t{1} << 47}, DType::kUInt8, pass.device()).Zero();
     const std::shared_ptr<void> nowhere(reinterpret_cast<void*>(256),
                                         [](void*) {});  // NOLINT(performance-no-int-to-ptr)

@@ -9,6 +9,7 @@
 #include "backends/mpi/call.h"
 #include "base/log.h"
 #include "base/stopwatch.h"
+#include "runtime/launcher_link.h"
 
 namespace lamina::mpi {
 namespace {
@@ -33,6 +34,12 @@ class RunningTime {
   Stopwatch lap_;
   double seconds_ = 0;
 };
+
+// At once, since other threads may hang.
+[[noreturn]] void EndRank(int status) {
+  TellLauncherOfEnd(status);
+  _exit(status);
+}
 
 }  // namespace
 
@@ -80,7 +87,7 @@ void Watchdog::Watch(const std::stop_token& stop) {
     // The other ranks have exited, and not every launcher kills the ones that remain.
     if (const auto status = roll_call_.Heard(State::kGone);
         status && since_alarm_ > timeout_ + kRollCall)
-      _exit(*status);
+      EndRank(*status);
     const std::lock_guard lock(mutex_);
     if (guarded_.rescue == nullptr) continue;
     const bool timed = guarded_.timeouts > 0;
@@ -117,12 +124,12 @@ void Watchdog::Depart() {
               roll_call_.Heard(State::kFailed) ? patience : kRollCall);
   const RollCall::Evaluation evaluation = roll_call_.Decide(timeout_);
   if (evaluation.speaker != rank_) ListenUntil(gone, patience);
-  if (const auto status = roll_call_.Heard(State::kGone)) _exit(*status);
+  if (const auto status = roll_call_.Heard(State::kGone)) EndRank(*status);
   SilenceLog(false);
   Note("error: {}", evaluation.message);
   roll_call_.Answer(State::kGone, "", evaluation.status);
   ListenUntil([] { return false; }, kMoment);
-  _exit(evaluation.status);
+  EndRank(evaluation.status);
 }
 
 }  // namespace lamina::mpi
