@@ -26,8 +26,9 @@ set_up 192.0.2.2 "${in_far[@]}"
 printf '#!/bin/sh\nshift\nexec %s sh -c "$*"\n' "${in_far[*]}" >agent
 chmod +x agent
 
+# Open MPI 5.0.7 fails if the host that it runs on is given by its address.
 # shellcheck disable=SC2016 # The rank's own shell expands them.
-mpirun --allow-run-as-root --bind-to none --stdin none --host 192.0.2.1,192.0.2.2 \
+mpirun --allow-run-as-root --bind-to none --stdin none --host near,192.0.2.2 \
   --mca plm_rsh_agent "$PWD/agent" --mca pml ob1 --mca btl self,tcp --mca rtc ^hwloc \
   --mca btl_tcp_if_include wire --mca oob_tcp_if_include wire -x PATH -x NCCL_SOCKET_IFNAME=wire \
   -x NCCL_IB_DISABLE=1 sh -c 'echo $$ >"pid$OMPI_COMM_WORLD_RANK"; exec "$@"' rank "$@" &
