@@ -82,7 +82,10 @@ case $1 in
   Packages)
     cpack --config "$build/CPackConfig.cmake" -B packages
     dpkg-deb --field packages/*.deb Depends | tee depends
-    grep libprotobuf depends | grep -q libopenblas
+    grep -q libprotobuf depends
+    openblas=$(ldd "$build/lamina" | awk '/libopenblas/ { print $3 }')
+    owner=$(dpkg-query --search "$(realpath "$openblas")" | cut -d: -f1)
+    grep -Eq "(^|, )$owner( \([^)]*\))?(,|$)" depends || fail "it does not depend on $owner"
     dpkg-deb --extract packages/*.deb deb
     mkdir tarball && tar -C tarball --strip-components=1 -xf packages/*.tar.gz
     for prefix in "$scratch/deb/usr" "$scratch/tarball"; do
