@@ -1,15 +1,26 @@
 # All from the distribution's packages or NVIDIA's; scripts/install-deps.sh names them.
 
 find_package(PkgConfig REQUIRED)
-find_package(Protobuf REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/LaminaProtobuf.cmake)
+lamina_find_protobuf(REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(LAMINA_LIBS REQUIRED IMPORTED_TARGET libglog libhwy libdeflate libxxhash libjpeg libpng
-                  libexif libutf8proc)
+pkg_check_modules(LAMINA_LIBS REQUIRED IMPORTED_TARGET libhwy libdeflate libxxhash libjpeg libpng libexif
+                  libutf8proc)
 find_path(LAMINA_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
 find_path(LAMINA_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)
+
+# glog 0.7 compiles only with the definitions of its CMake package. The package of Debian's 0.6
+# fails where LLVM's libunwind has replaced GNU's.
+find_package(glog CONFIG QUIET NO_SYSTEM_ENVIRONMENT_PATH)
+if(glog_FOUND)
+  set(LAMINA_GLOG glog::glog)
+else()
+  pkg_check_modules(LAMINA_GLOG REQUIRED IMPORTED_TARGET libglog)
+  set(LAMINA_GLOG PkgConfig::LAMINA_GLOG)
+endif()
 
 # Debian has several builds of OpenBLAS side by side. The OpenMP one starts no threads of its own.
 find_library(LAMINA_OPENBLAS openblas PATH_SUFFIXES openblas-openmp REQUIRED)

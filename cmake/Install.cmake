@@ -2,7 +2,8 @@
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lamina)
-set(package_files cmake/lamina-config.cmake cmake/LaminaCuda.cmake cmake/LaminaPlugin.cmake)
+set(package_files cmake/lamina-config.cmake cmake/LaminaCuda.cmake cmake/LaminaPlugin.cmake
+                  cmake/LaminaProtobuf.cmake)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/lamina-config-version.cmake
                                  COMPATIBILITY AnyNewerVersion)
 

@@ -33,7 +33,7 @@ function(_lamina_add_plugin name)
     get_filename_component(stem ${proto} NAME_WLE)
     add_custom_command(
       OUTPUT ${generated}/${name}/${stem}.pb.cc ${generated}/${name}/${stem}.pb.h
-      COMMAND ${Protobuf_PROTOC_EXECUTABLE} --proto_path=${name}=${folder}
+      COMMAND ${LAMINA_PROTOC} --proto_path=${name}=${folder}
               "-I$<JOIN:$<FILTER:${imports},INCLUDE,.>,;-I>" --cpp_out=${generated} ${name}/${stem}.proto
       DEPENDS ${proto} lamina::lamina
       COMMAND_EXPAND_LISTS VERBATIM)

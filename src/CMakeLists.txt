@@ -1,10 +1,12 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 configure_file(${PROJECT_SOURCE_DIR}/cmake/version.h.in ${generated}/lamina/version.h)
 configure_file(proto/job.proto ${generated}/lamina/job.proto COPYONLY)  # Plugins import it.
+get_target_property(protobuf_include protobuf::libprotobuf INTERFACE_INCLUDE_DIRECTORIES)
+list(GET protobuf_include 0 protobuf_include)
 add_custom_command(
   OUTPUT ${generated}/lamina/job.pb.cc ${generated}/lamina/job.pb.h ${generated}/job_descriptor.inc
   COMMAND protobuf::protoc --proto_path=lamina=${CMAKE_CURRENT_SOURCE_DIR}/proto
-          --proto_path=${Protobuf_INCLUDE_DIR} --cpp_out=${generated} --include_source_info
+          --proto_path=${protobuf_include} --cpp_out=${generated} --include_source_info
           --descriptor_set_out=${generated}/job.descriptor lamina/job.proto
   COMMAND ${CMAKE_COMMAND} -DINPUT=${generated}/job.descriptor
           -DOUTPUT=${generated}/job_descriptor.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFile.cmake
@@ -55,7 +57,7 @@ target_link_libraries(lamina_internal INTERFACE fmt::fmt nlohmann_json::nlohmann
 
 target_link_libraries(lamina PUBLIC protobuf::libprotobuf
                       PRIVATE $<BUILD_INTERFACE:lamina_internal> OpenMP::OpenMP_CXX PkgConfig::LAMINA_LIBS ZLIB::ZLIB
-                              ${LAMINA_OPENBLAS} ${CMAKE_DL_LIBS})
+                              ${LAMINA_GLOG} ${LAMINA_OPENBLAS} ${CMAKE_DL_LIBS})
 
 # Highway compiles a file of vector kernels again for AVX-512, AVX2 and the baseline, so each such file
 # is a translation unit of its own. Scalable vectors cannot be kept in arrays, so Arm uses NEON.

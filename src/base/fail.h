@@ -1,7 +1,7 @@
 // Throwing errors that say where they happened.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <exception>
 #include <new>

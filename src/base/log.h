@@ -1,7 +1,7 @@
 // The log, on standard error. glog carries it, so a program that sets glog up gets it too.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <utility>

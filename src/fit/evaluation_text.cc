@@ -1,5 +1,5 @@
 // An Evaluation for people, and as JSON.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

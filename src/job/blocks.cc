@@ -35,9 +35,9 @@ bool ReadsBlock(const LayerProto& layer, const pb::FieldDescriptor& field) {
 }
 
 // A written `kernel` would beat the layer's own kernel_x, so it is given as kernel_x and kernel_y.
-void SpreadOverAxes(const std::string& axis_field, pb::Message& given) {
+void SpreadOverAxes(std::string_view axis_field, pb::Message& given) {
   if (!axis_field.ends_with("_x") && !axis_field.ends_with("_y")) return;
-  const std::string name = axis_field.substr(0, axis_field.size() - 2);
+  const std::string name(axis_field.substr(0, axis_field.size() - 2));
   const pb::Descriptor& type = *given.GetDescriptor();
   const pb::Reflection& fields = *given.GetReflection();
   const pb::FieldDescriptor* both = type.FindFieldByName(name);

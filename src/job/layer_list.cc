@@ -1,6 +1,6 @@
 #include "job/layer_list.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "job/wiring.h"
 

@@ -1,8 +1,9 @@
 #include "job/parse.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/stubs/common.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/fail.h"
 #include "base/text.h"
 
 namespace lamina {
@@ -21,8 +23,12 @@ using Token = pb::io::Tokenizer::Token;
 // Keeps the first error: the rest follow from it. Positions count from 0.
 class FirstError : public pb::io::ErrorCollector {
  public:
+#if GOOGLE_PROTOBUF_VERSION >= 4022000  // Version 22 renamed it.
+  void RecordError(int line, int column, absl::string_view message) override {
+#else
   void AddError(int line, int column, const std::string& message) override {
-    if (!error) error = {line, column, message};
+#endif
+    if (!error) error = {line, column, std::string(message)};
   }
   std::optional<TextMistake> error;
 };
@@ -86,7 +92,7 @@ std::string WhatItTakes(const pb::FieldDescriptor& field) {
     case pb::FieldDescriptor::CPPTYPE_BOOL:
       return "true or false";
     case pb::FieldDescriptor::CPPTYPE_ENUM:
-      return "a bare word such as " + field.enum_type()->value(0)->name();
+      return fmt::format("a bare word such as {}", field.enum_type()->value(0)->name());
     case pb::FieldDescriptor::CPPTYPE_FLOAT:
     case pb::FieldDescriptor::CPPTYPE_DOUBLE:
       return "a number";
@@ -156,6 +162,16 @@ std::optional<TextMistake> PastALimit(const std::string& text) {
   return std::nullopt;
 }
 
+// From 0, or -1 if it is not in the text. Current protobuf deprecates GetLocation for a function
+// that 3.21 lacks.
+int LineOfField(const pb::TextFormat::ParseInfoTree& tree, const pb::FieldDescriptor& field,
+                int index) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  return tree.GetLocation(&field, index).line;
+#pragma GCC diagnostic pop
+}
+
 void CollectLines(const pb::Message& message, const pb::TextFormat::ParseInfoTree& tree,
                   const std::string& path, FieldLines& lines) {
   const pb::Reflection& reflection = *message.GetReflection();
@@ -164,7 +180,7 @@ void CollectLines(const pb::Message& message, const pb::TextFormat::ParseInfoTre
     for (int i = 0; i < count; ++i) {
       const int index = field->is_repeated() ? i : -1;
       const std::string element = FieldPath(path, *field, index);
-      if (const int line = tree.GetLocation(field, index).line; line >= 0) {
+      if (const int line = LineOfField(tree, *field, index); line >= 0) {
         lines[element] = line + 1;
         lines.emplace(FieldPath(path, *field), line + 1);
       }
@@ -190,8 +206,9 @@ std::optional<TextMistake> ParseText(const std::string& text, pb::Message& messa
   if (lines != nullptr) parser.WriteLocationsTo(&tree);
   parser.AllowPartialMessage(true);
   parser.AllowUnknownExtension(extensions == Extensions::kSkipUnknown);
-  parser.ParseFromString(text, &message);
+  const bool parsed = parser.ParseFromString(text, &message);
   if (errors.error) return Explain(text, *message.GetDescriptor(), *errors.error);
+  if (!parsed) return TextMistake{1, 1, "this is not in protobuf's text format"};
   if (lines != nullptr) CollectLines(message, tree, "", *lines);
   return std::nullopt;
 }
@@ -200,7 +217,7 @@ std::string PrintText(const pb::Message& message) {
   pb::TextFormat::Printer printer;
   printer.SetUseUtf8StringEscaping(true);
   std::string text;
-  printer.PrintToString(message, &text);
+  if (!printer.PrintToString(message, &text)) FailRun("cannot write the job as text");
   return text;
 }
 

@@ -1,11 +1,12 @@
 #include "job/reference.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <google/protobuf/descriptor.pb.h>
 
 #include <algorithm>
 #include <sstream>
 
+#include "base/fail.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {
@@ -18,7 +19,7 @@ const pb::DescriptorPool& CommentedSchema() {
 #include "job_descriptor.inc"
     };
     pb::FileDescriptorSet files;
-    files.ParseFromArray(kBytes, sizeof kBytes);
+    if (!files.ParseFromArray(kBytes, sizeof kBytes)) FailRun("the built-in job.proto is damaged");
     auto* commented = new pb::DescriptorPool;
     commented->AllowUnknownDependencies();
     for (const pb::FileDescriptorProto& file : files.file()) commented->BuildFile(file);
@@ -38,7 +39,7 @@ std::string CommentOn(const pb::FieldDescriptor& field) {
 }
 
 std::string TypeText(const pb::FieldDescriptor& field) {
-  std::string type = field.type_name();
+  std::string type(field.type_name());
   if (field.message_type() != nullptr) type = field.message_type()->name();
   if (field.enum_type() != nullptr) type = field.enum_type()->name();
   return field.is_repeated() ? "list of " + type : type;
@@ -53,7 +54,7 @@ std::string DefaultText(const pb::FieldDescriptor& field, const std::string& com
   field.CopyTo(&described);
   if (described.default_value().starts_with("kUser")) return "";
   if (field.has_default_value()) return described.default_value();
-  if (field.enum_type() != nullptr) return field.default_value_enum()->name();
+  if (field.enum_type() != nullptr) return std::string(field.default_value_enum()->name());
   if (field.type() == pb::FieldDescriptor::TYPE_BOOL) return "false";
   return field.type() == pb::FieldDescriptor::TYPE_STRING ? "" : "0";
 }

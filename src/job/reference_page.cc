@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -10,9 +10,10 @@
 namespace lamina {
 namespace {
 
-std::string MarkdownLink(const std::string& text, std::string heading) {
-  std::transform(heading.begin(), heading.end(), heading.begin(), ToLower);
-  return fmt::format("[{}](#{})", text, heading);
+std::string MarkdownLink(const std::string& text, std::string_view heading) {
+  std::string anchor(heading);
+  std::transform(anchor.begin(), anchor.end(), anchor.begin(), ToLower);
+  return fmt::format("[{}](#{})", text, anchor);
 }
 
 // Markdown would take a <word> for a tag, and a pair of stars for emphasis.
@@ -47,7 +48,7 @@ std::string TypeCell(const pb::FieldDescriptor& field, const std::string& type) 
   if (field.enum_type() == nullptr) return type;
   std::string values;
   for (int i = 0; i < field.enum_type()->value_count(); ++i) {
-    const std::string& name = field.enum_type()->value(i)->name();
+    const std::string_view name = field.enum_type()->value(i)->name();
     if (!name.starts_with("kUser"))
       values += fmt::format("{}`{}`", values.empty() ? "" : ", ", name);
   }

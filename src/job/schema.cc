@@ -1,13 +1,13 @@
 #include "job/schema.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 
 namespace lamina {
 
 std::string Spelling(const pb::FieldDescriptor& field) {
-  return field.is_extension() ? "[" + field.full_name() + "]" : field.name();
+  return field.is_extension() ? fmt::format("[{}]", field.full_name()) : std::string(field.name());
 }
 
 std::vector<const pb::FieldDescriptor*> FieldsOf(const pb::Descriptor& message) {

@@ -28,7 +28,8 @@ std::vector<const pb::FieldDescriptor*> SetFields(const pb::Message& message);
 template <class Conf>
 std::string TypeOf(const Conf& conf) {
   if (conf.has_user_type()) return conf.user_type();
-  return pb::GetEnumDescriptor<decltype(conf.type())>()->FindValueByNumber(conf.type())->name();
+  return std::string(
+      pb::GetEnumDescriptor<decltype(conf.type())>()->FindValueByNumber(conf.type())->name());
 }
 
 }  // namespace lamina

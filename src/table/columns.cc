@@ -138,7 +138,8 @@ class ColumnReader {
     if (request.kind == DATE) return ParseDate(cell, request.style);
     const std::optional<double> number =
         request.kind == NUMBER ? ParseNumber(cell, request.style) : std::nullopt;
-    return number || (request.kind == NUMBER && !request.binary) ? number : ParseBoolean(cell);
+    if (number || (request.kind == NUMBER && !request.binary)) return number;
+    return ParseBoolean(cell);
   }
 
   double ValueOf(std::string_view cell, size_t c, int64_t row, Chunk& chunk) const {

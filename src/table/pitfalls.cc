@@ -1,6 +1,6 @@
 #include "table/pitfalls.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

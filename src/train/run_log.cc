@@ -1,6 +1,6 @@
 #include "train/run_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/log.h"
 #include "base/machine.h"

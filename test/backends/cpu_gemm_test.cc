@@ -1,5 +1,5 @@
 // The CPU's own GEMMs and convolutions against the plain ones in fp64, on each instruction set.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwy/targets.h>
 
 #include "data/array_file.h"

@@ -1,5 +1,5 @@
 // From a table to a model, and its predictions.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

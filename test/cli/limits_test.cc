@@ -1,6 +1,6 @@
 // Files past a limit are refused at once, in little memory. Below the limits, work grows in
 // proportion.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <clocale>

@@ -1,5 +1,5 @@
 // What reaches the net: streamed, augmented, and from CIFAR's files.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <numeric>

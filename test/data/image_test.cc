@@ -1,6 +1,6 @@
 #include "data/image/image.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <png.h>
 
 #include <cstdio>

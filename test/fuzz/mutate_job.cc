@@ -1,4 +1,6 @@
 // Changed bytes seldom leave a job that parses. So most changes to a job set one of its fields.
+#include <fmt/format.h>
+
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -47,7 +49,7 @@ void ChangeAField(JobProto& job, std::mt19937& random) {
   }
   if (random() % 4 == 0) message.GetReflection()->ClearField(&message, &field);
   const std::unique_ptr<pb::Message> change(message.New());
-  if (!ParseText(field.name() + ": " + value, *change)) message.MergeFrom(*change);
+  if (!ParseText(fmt::format("{}: {}", field.name(), value), *change)) message.MergeFrom(*change);
 }
 
 }  // namespace
@@ -61,5 +63,5 @@ extern "C" size_t LLVMFuzzerCustomMutator(char* bytes, size_t count, size_t most
   if (lamina::ParseText({bytes, count}, job)) return LLVMFuzzerMutate(bytes, count, most);
   std::mt19937 random(seed);
   lamina::test::ChangeAField(job, random);
-  return job.ShortDebugString().copy(bytes, most);
+  return lamina::PrintText(job).copy(bytes, most);
 }

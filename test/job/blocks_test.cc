@@ -1,4 +1,5 @@
 #include "job/net_spec.h"
+#include "job/parse.h"
 #include "job/validate.h"
 #include "support/fixtures.h"
 
@@ -44,7 +45,7 @@ TEST_F(Blocks, TakeSettingsFromTheirUseAndFromOverrides) {
       {"layer.a.innerproduct_conf.num_output=5", "layer.a.1.fc.innerproduct_conf.num_output=7"},
       layers));
   const auto& made = job.proto().neuralnet().layer();
-  EXPECT_EQ(made[2].innerproduct_conf().ShortDebugString(), "num_output: 5 bias_term: false");
+  EXPECT_EQ(PrintText(made[2].innerproduct_conf()), "num_output: 5\nbias_term: false\n");
   EXPECT_EQ(made[4].innerproduct_conf().num_output(), 7);
   EXPECT_TRUE(made[4].frozen());
   EXPECT_FALSE(made[3].has_innerproduct_conf());
@@ -80,7 +81,7 @@ TEST_F(Blocks, TieTheirOwnParamsAndKeepTheirOwnWindows) {
       layer { name: "c" type: kConvolution param { share_from: "outside.weight" } } }
     layer { name: "u" block: "b" convolution_conf { kernel: 7 } })"));
   const auto& made = job.proto().neuralnet().layer();
-  EXPECT_EQ(made[2].convolution_conf().ShortDebugString(), "kernel_x: 1 kernel_y: 7");
+  EXPECT_EQ(PrintText(made[2].convolution_conf()), "kernel_x: 1\nkernel_y: 7\n");
   EXPECT_EQ(made[2].param(0).name(), "u.w");
   EXPECT_EQ(made[3].param(0).share_from(), "u.w");
   EXPECT_EQ(made[3].param(1).share_from(), "u.a.bias");

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/cpu/gemm.h"
 #include "data/array_file.h"

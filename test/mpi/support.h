@@ -1,7 +1,7 @@
 // Running `lamina` as several ranks on this machine, which talk through shared memory.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <regex>
 #include <string>

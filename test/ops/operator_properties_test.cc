@@ -1,5 +1,5 @@
 // The operators on seeded random shapes, against plain fp64 loops.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwy/targets.h>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // Small jobs and files in SINGA's forms.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <regex>
 

@@ -1,5 +1,5 @@
 // Reading tables as people save them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <set>

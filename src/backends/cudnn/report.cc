@@ -1,5 +1,5 @@
 #include <cudnn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/backend_report.h"
 

@@ -1,6 +1,6 @@
 #include "interop/singa/log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 
