@@ -45,7 +45,8 @@ std::optional<double> ParseAnyStyle(std::string_view cell, const FoundColumnProt
   const auto parse = kind == DATE ? ParseDate : ParseNumber;
   std::optional<double> value = parse(cell, usual);
   if (!value) value = parse(cell, other);
-  return value || (kind != BOOLEAN && !column.binary()) ? value : ParseBoolean(cell);
+  if (value || (kind != BOOLEAN && !column.binary())) return value;
+  return ParseBoolean(cell);
 }
 
 std::vector<std::string> IdsOf(const Table& table, int column) {
