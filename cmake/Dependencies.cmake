@@ -7,6 +7,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(Iconv REQUIRED)  # Part of glibc, unless the headers of GNU libiconv come first.
 pkg_check_modules(LAMINA_LIBS REQUIRED IMPORTED_TARGET libhwy libdeflate libxxhash libjpeg libpng libexif
                   libutf8proc)
 find_path(LAMINA_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)

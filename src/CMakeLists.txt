@@ -57,7 +57,7 @@ target_link_libraries(lamina_internal INTERFACE fmt::fmt nlohmann_json::nlohmann
 
 target_link_libraries(lamina PUBLIC protobuf::libprotobuf
                       PRIVATE $<BUILD_INTERFACE:lamina_internal> OpenMP::OpenMP_CXX PkgConfig::LAMINA_LIBS ZLIB::ZLIB
-                              ${LAMINA_GLOG} ${LAMINA_OPENBLAS} ${CMAKE_DL_LIBS})
+                              Iconv::Iconv ${LAMINA_GLOG} ${LAMINA_OPENBLAS} ${CMAKE_DL_LIBS})
 
 # Highway compiles a file of vector kernels again for AVX-512, AVX2 and the baseline, so each such file
 # is a translation unit of its own. Scalable vectors cannot be kept in arrays, so Arm uses NEON.
