@@ -226,8 +226,8 @@ class MeanSizeLayer : public LossLayer {
     net.AddMetric("loss");
   }
   void ComputeFeature(Phase, const Pass& pass) override {
-    for (const float x : pass.source(0).Rows(0, pass.step()->rows).span<float>())
-      pass.metric(0)->Add(std::abs(x), 1);
+    const Blob rows = pass.source(0).Rows(0, pass.step()->rows);
+    for (const float x : rows.span<float>()) pass.metric(0)->Add(std::abs(x), 1);
   }
   void ComputeGradient(const Pass& pass) override {
     const int64_t count = pass.source(0).Rows(0, pass.step()->rows).size();

@@ -11,6 +11,7 @@
 
 #include "base/stopwatch.h"
 #include "data/array_file.h"
+#include "job/parse.h"
 #include "model/model_file.h"
 #include "singa/support.h"
 #include "train/workspace.h"
@@ -224,7 +225,7 @@ void ExpectToSurviveKills(const std::string& device, int kills) {
     for (const std::string& change :
          {"train_steps=" + steps, std::string("layer.data.store_conf.shape=1,2,3")})
       sized.Set(change);
-    WriteBytes("job.conf", sized.proto().DebugString());
+    WriteBytes("job.conf", PrintText(sized.proto()));
     const Stopwatch watch;
     EXPECT_EQ(StatusOf(StartRun(device, workspace)), 0);
     return watch.seconds();
