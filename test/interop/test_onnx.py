@@ -107,6 +107,7 @@ LAYERS = {
         "type: kImagePreprocess rgbimage_conf { cropsize: 3 scale: 0.5 }",
         "type: kBM",
         "type: kLayerNorm layernorm_conf { axis: 2 }",
+        "type: kLayerScale layerscale_conf { initial: 0.5 }",
         "type: kSoftmax softmax_conf { axis: 1 }",
         "type: kCudnnSoftmax",
         "type: kLogSoftmax",

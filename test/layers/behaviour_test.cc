@@ -35,6 +35,13 @@ TEST_P(Layers, ActivationsAreRightAtTheExtremes) {
                    Row({0, 0, 0, 200, 1e30F, NAN}), 0));
 }
 
+TEST_P(Layers, LayerScaleMultipliesAlongTheLastAxis) {
+  const LoneLayer layer = Run("type: kLayerScale", {Blob::From<float>({1, 2, 2}, {1, 2, 3, 4})});
+  layer.blobs().params[0]->CopyFrom(Blob::From<float>({2}, {10, -1}));
+  layer.Forward();
+  EXPECT_THAT(layer.blobs().outputs[0]->ToVector<float>(), ElementsAre(10, -2, 30, -4));
+}
+
 TEST_P(Layers, SoftmaxLossIsNeverClamped) {
   const LoneLayer layer = Run("type: kSoftmaxLoss", {Row({0, 200}), Blob::From<int32_t>({1}, {0})});
   EXPECT_EQ(*layer.Mean("loss"), 200);

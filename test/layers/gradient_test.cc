@@ -94,6 +94,7 @@ std::vector<GradientCase> NetCasesFor(uint64_t seed) {
       {"type: kBM", {rows}},
       {"type: kBatchNorm frozen: true", {steps}},
       {"type: kLayerNorm", {steps}},
+      {"type: kLayerScale layerscale_conf { initial: 0.5 }", {steps}},
       {"type: kLayerNorm layernorm_conf { axis: 1 }", {image}},
       {fmt::format("type: kLRN lrn_conf {{ local_size: {} }}", draw(1, 5)), {image}},
       {fmt::format("type: kActivation activation_conf {{ type: {} }}", seed % 4 + 1), {rows}},
