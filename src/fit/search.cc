@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "lamina/error.h"
 #include "lamina/trainer.h"
 
 namespace lamina {
@@ -107,7 +108,12 @@ class Search {
     job.proto().set_disp_freq(0);
     job.proto().set_validate_freq(0);
     Trainer trainer(job, {.device = device_, .quiet = true});
-    trainer.Step(settings.steps);
+    try {
+      trainer.Step(settings.steps);
+    } catch (const RunError& error) {  // A trial that diverges loses, and the search goes on.
+      Warn("a trial failed: {}", error.what());
+      return {0, {{"loss", HUGE_VAL}, {"accuracy", 0}, {"rmse", HUGE_VAL}}};
+    }
     return trainer.Evaluate(Phase::kVal);
   }
 
