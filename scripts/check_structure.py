@@ -22,7 +22,7 @@ FORBIDDEN = [
     ),
     (
         ["net", "dist", "interop/onnx", "model/model_runner", "model/loaded_net", "model/fold_layers"]
-        + ["report", "train/job_checks", "train/train"],
+        + ["model/prediction", "report", "train/job_checks", "train/train"],
         r"(conf\.|conf\(\)\.|spec->|layer\.)type(\(\))? *[!=]=|switch \(.*\btype\b|\btype *[!=]= *\"?k[A-Z]",
         "a pass, exporter or runner does not test a layer's type; let the layer declare a trait",
     ),

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "layers/probabilities.h"
 
 namespace lamina {
 namespace {
@@ -37,16 +38,17 @@ void AddOutput(Prediction& prediction, int index, bool raw) {
   LayerSpec& target = prediction.net.layers[index];
   Prediction::Output& output = prediction.outputs.emplace_back(Prediction::Output{target.name()});
   Link& result = prediction.results.emplace_back(Link{index});
+  if (target.role == Role::kInput) return;
+  const auto layer = Registry::Global().Create<Layer>(target.type);
   if (target.role != Role::kLoss) {
-    const bool softmax = (target.type == "kSoftmax" || target.type == "kCudnnSoftmax") &&
-                         !target.conf.softmax_conf().has_axis();
-    if (softmax && !raw) output.kind = Kind::kProbabilities;
+    const auto* last = dynamic_cast<const MayGiveProbabilities*>(layer.get());
+    if (!raw && last != nullptr && last->GivesProbabilities(target.conf))
+      output.kind = Kind::kProbabilities;
     return;
   }
   if (target.sources.size() > 1 && target.sources[1].output != 0)
     output.labels = prediction.net.layers[target.sources[1].layer].name();
-  const auto loss = Registry::Global().Create<Layer>(target.type);
-  const LossLayer::Scores scores = dynamic_cast<LossLayer&>(*loss).scores();
+  const LossLayer::Scores scores = dynamic_cast<LossLayer&>(*layer).scores();
   if (scores == LossLayer::Scores::kValues || scores == LossLayer::Scores::kLogProbabilities) {
     if (scores != LossLayer::Scores::kValues) output.kind = Kind::kLogProbabilities;
     result = target.sources[0];

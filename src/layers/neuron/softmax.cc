@@ -17,6 +17,10 @@ void SoftmaxLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.GradientReads(Reads::kOutputs);
 }
 
+bool SoftmaxLayer::GivesProbabilities(const LayerProto& conf) const {
+  return TypeOf(conf) != "kLogSoftmax" && !conf.softmax_conf().has_axis();
+}
+
 void SoftmaxLayer::ComputeFeature(Phase, const Pass& pass) {
   RunOp(SoftmaxOp{task_, pass.source(0), pass.output(0)});
 }

@@ -5,16 +5,18 @@
 #pragma once
 
 #include "layers/built_in.h"
+#include "layers/probabilities.h"
 #include "ops/softmax.h"
 
 namespace lamina {
 
-class SoftmaxLayer : public Floating<NeuronLayer>, public Exportable {
+class SoftmaxLayer : public Floating<NeuronLayer>, public Exportable, public MayGiveProbabilities {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
+  bool GivesProbabilities(const LayerProto& conf) const override;
 
   bool is_log_over_whole_rows() const { return task_.log && whole_rows_; }
 
