@@ -12,6 +12,10 @@ PlacedLayer InputFor(const Job& job, const PlacedLayer& owner, int index) {
   const ArrayProto& array = owner.conf.store_conf().array(index);
   PlacedLayer layer = Companion(owner, array.name(), kArrayInput);
   layer.path = fmt::format("{}.store_conf.array[{}]", owner.path, index);
+  if (owner.conf.type() == kTableInput) {
+    Fail("{}: a table cannot have the array \"{}\"; add its values to the table as columns",
+         job.Where(layer.path), array.name());
+  }
   if (array.has_path() && array.has_label_path()) {
     Fail("{}: array \"{}\" has both path and label_path; give each file an array of its own",
          job.Where(layer.path), array.name());

@@ -64,7 +64,7 @@ ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOption
     Output& output =
         outputs_.emplace_back(Output{prediction_.outputs[i], first_->result(i).shape().Row()});
     const bool values = output.kind == Prediction::Kind::kValues;
-    output.is_regression = table_ && values && !output.labels.empty();
+    output.is_regression = table_ && values && output.labels == inputs_[0].name;
     if (!values && output.row.rank() == 1) output.class_names = ClassNames(output);
   }
 }

@@ -123,6 +123,13 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
     }
     for (const auto& [source, limit] : node.declared.integer_limits) {
       const Tensor& ids = plan.tensors[plan.Root(node.sources[source])];
+      if (ids.input < 0 && ids.spec.dtype == DType::kFloat32 && limit > 1 << 24 &&
+          limit < INT32_MAX) {
+        Fail(
+            "{}: its ids pass through a layer that computes in fp32, which rounds those above "
+            "16,777,216; let it read an input layer, or a slice of one",
+            node.spec->place);
+      }
       if (ids.input < 0) continue;
       const Feed::Range allowed{limit, std::nullopt, node.spec->name(), ids.cells};
       ids.labels ? feeds[ids.input]->RequireClasses(allowed)

@@ -149,6 +149,7 @@ TEST_F(NamedInputErrors, NameThePlaceAndTheCause) {
   };
   EXPECT_THAT(error("neuralnet.output=kind,parrity"), Mentions("did you mean \"parity\""));
   EXPECT_THAT(error("neuralnet.output=kind,kind"), Mentions("listed twice"));
+  EXPECT_THAT(error("layer.data.type=kTableInput"), Mentions("a table cannot have the array"));
   EXPECT_THAT(error("layer.data.store_conf.array_of=fc"), Mentions("not the layer above it"));
   EXPECT_THAT(error("layer.data.store_conf.integers=true"),
               Mentions("train_x.npy", "row 1", "takes integers"));
@@ -204,6 +205,28 @@ TEST_P(IntegerInputs, TrainAsTheSameNumbersInFloatingPointDo) {
     for (const DType saved : {DType::kInt64, DType::kUInt8, DType::kFloat32})
       EXPECT_TRUE(Near(train("true", saved), expected, 0)) << precision << " " << NameOf(saved);
   }
+}
+
+TEST_P(IntegerInputs, ChangeTheirLayoutAsFloatsDo) {
+  const auto train = [&](const std::string& integers) {
+    const Job job = ToyJob({"layer.data.store_conf.integers=" + integers}, R"(
+      layer { name: "conv" type: kConvolution convolution_conf { num_filters: 2 kernel: 2 } }
+      layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+      layer { name: "loss" type: kSoftmaxLoss })");
+    WriteNpy("train_x.npy", IdsBelow(7, {50, 3, 4, 5}, 1));
+    WriteNpy("test_x.npy", IdsBelow(7, {21, 3, 4, 5}, 2));
+    return WeightsOf(TrainHere(job).model);
+  };
+  EXPECT_TRUE(Near(train("true"), train("false"), 0));
+}
+
+TEST_P(IntegerInputs, AreRefusedWhereALayerWouldRoundThem) {
+  const Job job = ToyJob({}, R"(
+    layer { name: "both" type: kConcate srclayers: ["data", "data"] concate_conf { concate_dim: 1 } }
+    layer { name: "table" type: kEmbedding embedding_conf { vocab_size: 16777218 feature_dim: 1 } }
+    layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+    layer { name: "loss" type: kSoftmaxLoss })");
+  EXPECT_THAT(ErrorOf([&] { TrainHere(job); }), Mentions("\"table\"", "rounds those above"));
 }
 
 TEST_P(IntegerInputs, KeepIdsThatFp32WouldRound) {

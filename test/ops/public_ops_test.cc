@@ -154,6 +154,13 @@ TEST_P(PublicOps, PermuteTakesEveryOrderOfFourAxes) {
   } while (std::next_permutation(axes.begin(), axes.end()));
 }
 
+TEST_P(PublicOps, ReduceTakesAViewThatIsNotAligned) {
+  const Blob ones = Of({8001}, std::vector<float>(8001, 1));
+  const Blob sums = New({{4}});
+  ops::Reduce(ops::Reduction::kSum, ones.Rows(1, 8000).Reshaped({2000, 4}), sums);
+  EXPECT_THAT(sums.ToVector<float>(), testing::Each(2000));
+}
+
 TEST_P(PublicOps, NormsGiveWhatTheirLayersGive) {
   const LoneLayer layer_norm =
       Reference("type: kLayerNorm layernorm_conf { epsilon: 0.01 axis: -1 }", {3, 4, 7});
@@ -163,6 +170,9 @@ TEST_P(PublicOps, NormsGiveWhatTheirLayersGive) {
   ops::Gradients gradients = NewGradients(l);
   ops::LayerNorm(*l.sources[0], *l.params[0], *l.params[1], 0.01, buffer, y);
   ops::LayerNormGradient(*l.sources[0], *l.params[0], buffer, *l.output_grads[0], gradients);
+  ExpectResultsOf(l, y, gradients);
+  gradients.x.CopyFrom(*l.output_grads[0]);
+  ops::LayerNormGradient(*l.sources[0], *l.params[0], buffer, gradients.x, gradients);  // In place.
   ExpectResultsOf(l, y, gradients);
 
   const LoneLayer batch_norm = Reference("type: kBatchNorm", {6, 5, 2, 3});

@@ -117,7 +117,7 @@ class Builder {
   int InLayout(int tensor, Layout layout, const LayerSpec& reader) {
     const Tensor given = plan_.tensors[tensor];
     if (given.layout == layout || !LayoutMatters(given.spec.shape) ||
-        !IsFloating(given.spec.dtype)) {
+        !(IsFloating(given.spec.dtype) || given.is_integer_features())) {
       return tensor;
     }
     if (copies_.contains(tensor)) return copies_[tensor];
@@ -129,7 +129,7 @@ class Builder {
     node.name = spec.name();
     node.sources = {tensor};
     Setting setting = plan_.options.setting;
-    setting.dtype = given.spec.dtype;
+    setting.dtype = IsFloating(given.spec.dtype) ? given.spec.dtype : MasterType(setting.dtype);
     ChooseVariant(node, spec.type, setting);
     Declare(plan_, node, spec);
     return copies_[tensor] = Append(std::move(node), true).outputs[0];

@@ -60,6 +60,7 @@ BatchNormTask BatchNormTaskOf(const Blob& x, const BatchNormParams& params, cons
   for (const Blob* param :
        {&params.weight, &params.bias, &params.running_mean, &params.running_var})
     ExpectMaster("a param", *param, {x.shape()[1]}, x);
+  ExpectAligned("x", x);
   if (step == nullptr) Fail("it needs the step, which says how many rows are real");
   return {.pixels = x.shape().Count(2, x.shape().rank()),
           .momentum = params.momentum,
@@ -130,9 +131,13 @@ void LayerNormGradient(const Blob& x, const Blob& weight, const Blob& buffer, co
     ExpectLike("x's gradient", task.dx = gradients.x, x);
     if (!gradients.weight.empty()) ExpectLike("the weight's gradient", gradients.weight, weight);
     if (!gradients.bias.empty()) ExpectLike("the bias's gradient", gradients.bias, weight);
+    // This comes first, since x's gradient may overwrite dy.
+    if (!gradients.bias.empty()) {
+      Reduce(Reduction::kSum, dy.Reshaped({dy.size() / weight.size(), weight.size()}),
+             gradients.bias.Reshaped({weight.size()}));
+    }
     RunOp(LayerNormGradientOp{task});
     if (!gradients.weight.empty()) RunOp(SumRowsOp{task.products, gradients.weight});
-    if (!gradients.bias.empty()) RunOp(SumRowsOp{dy, gradients.bias});
   });
 }
 
@@ -145,6 +150,7 @@ void BatchNorm(const Blob& x, const BatchNormParams& params, const StepInfo* ste
   At(__func__, [&] {
     BatchNormTask task = BatchNormTaskOf(x, params, step, buffer);
     ExpectLike("y", task.y = y, x);
+    ExpectAligned("y", y);
     RunOp(BatchNormOp{task});
   });
 }
@@ -157,6 +163,8 @@ void BatchNormGradient(const Blob& x, const BatchNormParams& params, const StepI
     ExpectLike("x's gradient", task.dx = gradients.x, x);
     ExpectLike("the weight's gradient", task.weight_grad = gradients.weight, params.weight);
     ExpectLike("the bias's gradient", task.bias_grad = gradients.bias, params.weight);
+    ExpectAligned("dy", dy);
+    ExpectAligned("x's gradient", gradients.x);
     RunOp(BatchNormGradientOp{task});
   });
 }

@@ -24,6 +24,17 @@ inline void Expect(std::string_view name, const Blob& blob, const BlobSpec& spec
        device.name());
 }
 
+// A GPU's vectorised kernels need this. Every blob that Lamina allocates has it, but a view may
+// not.
+inline bool IsAligned(const Blob& blob) {
+  return blob.device().kind() == DeviceKind::kCpu ||
+         reinterpret_cast<uintptr_t>(blob.raw()) % 16 == 0;
+}
+inline void ExpectAligned(std::string_view name, const Blob& blob) {
+  if (!IsAligned(blob))
+    Fail("{} must start at a multiple of 16 bytes on a GPU; copy the view first", name);
+}
+
 // These take the device and the type from `like`.
 inline void ExpectLike(std::string_view name, const Blob& blob, const Blob& like) {
   Expect(name, blob, like.spec(), like.device());

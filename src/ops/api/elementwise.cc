@@ -88,7 +88,8 @@ void Reduce(Reduction reduction, const Blob& x, const Blob& y) {
           .push_back({shape[axis], shape.Count(axis + 1, shape.rank()), 0});
     const Strides outputs(kept);
     const bool sums_rows = reduction == Reduction::kSum && outputs.rank == 1 &&
-                           outputs.axes[0].a == 1 && y.dtype() == MasterType(x.dtype());
+                           outputs.axes[0].a == 1 && y.dtype() == MasterType(x.dtype()) &&
+                           IsAligned(x);
     sums_rows ? RunOp(SumRowsOp{x, y})
               : RunOp(ReduceOp{reduction, outputs, Strides(reduced), x, y});
   });
