@@ -56,7 +56,7 @@ def test_a_plugins_layer_exports_itself(lamina, build):
     np.save("train_y.npy", np.arange(8) % 3)
     Path("job.conf").write_text(f"""
         plugin: "{build}/lib/test-plugins/libfrom_ops.so"  train_steps: 2
-        updater {{ learning_rate {{ base_lr: 0.1 }} }}
+        updater {{ type: kSGD learning_rate {{ base_lr: 0.1 }} }}
         neuralnet {{
           layer {{ name: "data" type: kArrayInput include: kTrain
                    store_conf {{ path: "train_x.npy" label_path: "train_y.npy" batchsize: 4 }} }}
@@ -72,7 +72,7 @@ def test_named_inputs_and_outputs(lamina):
     for name, rows in (inputs | {"labels": np.arange(8) % 3}).items():
         np.save(f"{name}.npy", rows)
     Path("job.conf").write_text("""
-        train_steps: 2  updater { learning_rate { base_lr: 0.1 } }
+        train_steps: 2  updater { type: kSGD learning_rate { base_lr: 0.1 } }
         neuralnet {
           output: ["kind", "vector", "ids"]
           layer { name: "data" type: kArrayInput include: kTrain store_conf {

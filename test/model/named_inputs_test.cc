@@ -234,7 +234,7 @@ TEST_P(IntegerInputs, KeepIdsThatFp32WouldRound) {
   WriteNpy("ids.npy", Blob::From<int64_t>({2}, {kOdd - 1, kOdd}));
   WriteNpy("t.npy", Blob::From<float>({2}, {-1, 1}));
   Job job =
-      Job::FromText(R"(train_steps: 1  precision: kFP32  updater { learning_rate { base_lr: 1 } }
+      Job::FromText(R"(train_steps: 1  precision: kFP32  updater { type: kSGD learning_rate { base_lr: 1 } }
     neuralnet {
       layer { name: "data" type: kArrayInput include: kTrain store_conf { path: "ids.npy" label_path: "t.npy" batchsize: 2 } }
       layer { name: "table" type: kEmbedding embedding_conf { vocab_size: 16777218 feature_dim: 1 }
