@@ -9,8 +9,9 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 
 # A folder may include only itself and those before it.
 ORDER = [
-    "proto", "base", "runtime", "ops", "job", "interop/singa", "data", "table", "layers", "backends",
-    "net", "optim", "dist", "model", "report", "train", "fit", "interop/onnx", "capi", "cli",
+    "proto", "base", "runtime", "ops", "job", "interop/singa", "data", "table", "layers",
+    "backends", "net", "optim", "dist", "model", "report", "train", "fit", "interop/onnx", "capi",
+    "cli",
 ]  # fmt: skip
 
 # Folders, a pattern that their code may not have, and why.
@@ -21,9 +22,20 @@ FORBIDDEN = [
         "a layer uses SetupContext, Pass and ops, and no back end",
     ),
     (
-        ["net", "dist", "interop/onnx", "model/model_runner", "model/loaded_net", "model/fold_layers"]
-        + ["model/prediction", "report", "train/job_checks", "train/train"],
-        r"(conf\.|conf\(\)\.|spec->|layer\.)type(\(\))? *[!=]=|switch \(.*\btype\b|\btype *[!=]= *\"?k[A-Z]",
+        [
+            "net",
+            "dist",
+            "interop/onnx",
+            "model/model_runner",
+            "model/loaded_net",
+            "model/fold_layers",
+            "model/prediction",
+            "report",
+            "train/job_checks",
+            "train/train",
+        ],
+        r"(conf\.|conf\(\)\.|spec->|layer\.)type(\(\))? *[!=]=|"
+        r"switch \(.*\btype\b|\btype *[!=]= *\"?k[A-Z]",
         "a pass, exporter or runner does not test a layer's type; let the layer declare a trait",
     ),
     (

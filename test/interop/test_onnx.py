@@ -68,7 +68,10 @@ def test_a_plugins_layer_exports_itself(lamina, build):
 
 
 def test_named_inputs_and_outputs(lamina):
-    inputs = {"data": RANDOM.normal(size=(8, 6)).astype(np.float32), "ids": RANDOM.integers(0, 9, (8, 2))}
+    inputs = {
+        "data": RANDOM.normal(size=(8, 6)).astype(np.float32),
+        "ids": RANDOM.integers(0, 9, (8, 2)),
+    }
     for name, rows in (inputs | {"labels": np.arange(8) % 3}).items():
         np.save(f"{name}.npy", rows)
     Path("job.conf").write_text("""
@@ -87,9 +90,13 @@ def test_named_inputs_and_outputs(lamina):
     lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
     session = exported(lamina)
     assert [each.type for each in session.get_inputs()] == ["tensor(float)", "tensor(int64)"]
-    lamina("predict", MODEL, "ids=ids.npy", "data=data.npy", "-o", "p_{output}.npy", "--device", "cpu")
+    lamina(
+        "predict", MODEL, "ids=ids.npy", "data=data.npy", "-o", "p_{output}.npy", "--device", "cpu"
+    )
     for name in ("kind", "vector", "ids"):
-        np.testing.assert_allclose(session.run([name], inputs)[0], np.load(f"p_{name}.npy"), 1e-4, 1e-4)
+        np.testing.assert_allclose(
+            session.run([name], inputs)[0], np.load(f"p_{name}.npy"), 1e-4, 1e-4
+        )
 
 
 POOL = "type: kPooling pooling_conf { kernel_x: 2 pad: 1 "

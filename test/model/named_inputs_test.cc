@@ -233,14 +233,14 @@ TEST_P(IntegerInputs, KeepIdsThatFp32WouldRound) {
   constexpr int64_t kOdd = (1 << 24) + 1;
   WriteNpy("ids.npy", Blob::From<int64_t>({2}, {kOdd - 1, kOdd}));
   WriteNpy("t.npy", Blob::From<float>({2}, {-1, 1}));
-  Job job =
-      Job::FromText(R"(train_steps: 1  precision: kFP32  updater { type: kSGD learning_rate { base_lr: 1 } }
+  Job job = Job::FromText(
+      R"(train_steps: 1  precision: kFP32  updater { type: kSGD learning_rate { base_lr: 1 } }
     neuralnet {
       layer { name: "data" type: kArrayInput include: kTrain store_conf { path: "ids.npy" label_path: "t.npy" batchsize: 2 } }
       layer { name: "table" type: kEmbedding embedding_conf { vocab_size: 16777218 feature_dim: 1 }
               param { init { type: kConstant value: 0 } } }
       layer { name: "loss" type: kMSELoss } })",
-                    "job.conf");
+      "job.conf");
   EXPECT_THAT(ErrorOf([&] { TrainHere(job); }), Mentions("ids.npy", "integers: true"));
   job.Set("layer.data.store_conf.integers=true");
   const Predictor predictor(TrainHere(job).model, {GetParam()});
