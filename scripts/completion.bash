@@ -8,7 +8,7 @@ _lamina() {
   elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --device ]]; then
     choices="auto cpu gpu"
   elif [[ $word == -* ]]; then
-    choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -Eo '^ +(-[a-z], ?)?--[a-z-]+' | grep -Eo -- '--[a-z-]+')
+    choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -Eo '^ +(-[a-z], *)?--[a-z-]+' | grep -Eo -- '--[a-z-]+')
   elif [[ ${COMP_WORDS[1]} == layers ]]; then
     choices=$("$program" layers | cut -d' ' -f1)
   fi

@@ -46,6 +46,19 @@ namespace {
 constexpr int kRunFailed = 1;
 constexpr int kBadInput = 2;
 
+// Prints the examples as they are written. Current CLI11 would wrap them as a paragraph.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  std::string make_footer(const CLI::App*) const override { return ""; }
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    std::string help = CLI::Formatter::make_help(app, std::move(name), mode);
+    if (mode == CLI::AppFormatMode::Sub) return help;
+    help.erase(help.find_last_not_of('\n') + 1);
+    return help + "\n\n" + app->get_footer() + '\n';
+  }
+};
+
 // CLI11 would only list the words that it could not place.
 void RefuseLeftovers(const CLI::App& command) {
   const std::vector<std::string> leftovers = command.remaining();
@@ -63,6 +76,7 @@ void RefuseLeftovers(const CLI::App& command) {
 
 int Run(const std::vector<std::string>& words) {
   CLI::App app("Lamina trains neural nets from job files.", "lamina");
+  app.formatter(std::make_shared<HelpFormatter>());
   app.footer(
       "Examples:\n"
       "  lamina fit sales.csv --target churned\n"
