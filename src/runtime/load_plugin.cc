@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 #include <mutex>
+#include <sstream>
 #include <vector>
 
 #include "base/fail.h"
@@ -47,14 +48,21 @@ std::string TryLoading(const fs::path& path) {
   while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
   if (output.ends_with(kSurvived)) return "";
-  return output.empty() ? "it crashed while it was being loaded"
-                        : output.substr(0, output.find('\n'));
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    // Abseil, through which current protobuf logs, starts with a notice about itself.
+    if (!line.empty() && line.find("absl::InitializeLog") == std::string::npos) return line;
+  }
+  return "it crashed while it was being loaded";
 }
 
 std::string Explain(const std::string& failure, const std::vector<std::string>& earlier) {
   const auto says = [&](const char* words) { return failure.find(words) != std::string::npos; };
-  const std::string detail =
-      says("[libprotobuf") ? failure.substr(failure.find("] ") + 2) : failure;
+  // Protobuf 3.21 names itself in its log. Later versions name only the source file.
+  const bool from_protobuf =
+      says("] ") && (says("[libprotobuf") || says(" descriptor.cc:") ||
+                     says(" descriptor_database.cc:") || says(" extension_set.cc:"));
+  const std::string detail = from_protobuf ? failure.substr(failure.find("] ") + 2) : failure;
   const std::string others =
       earlier.empty() ? "the program" : fmt::format("{}", fmt::join(earlier, " or "));
   if (says("lamina/job.proto") || says("liblamina.so") || says("undefined symbol")) {
@@ -63,12 +71,12 @@ std::string Explain(const std::string& failure, const std::vector<std::string>& 
         "again ({})",
         LAMINA_VERSION, detail);
   }
-  if (says("[libprotobuf") && (says("xtension"))) {
+  if (from_protobuf && says("xtension")) {
     return fmt::format(
         "its settings have the same extension number as those of {}; change one in its .proto ({})",
         others, detail);
   }
-  if (says("[libprotobuf")) {
+  if (from_protobuf) {
     return fmt::format("its .proto has a name that {} has too; rename one ({})", others, detail);
   }
   return "it cannot be loaded: " + detail;
