@@ -13,9 +13,11 @@
 
 namespace lamina::test {
 
+// As a flag, oob_tcp_if_include would leave Open MPI 5 with no network. It needs no such setting.
 inline const std::string kMpirun =
-    "NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 mpirun --allow-run-as-root --oversubscribe "
-    "--bind-to none --stdin none --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo ";
+    "NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 OMPI_MCA_oob_tcp_if_include=lo "
+    "mpirun --allow-run-as-root --oversubscribe --bind-to none --stdin none --mca pml ob1 --mca "
+    "btl self,vader ";
 
 inline int64_t Occurrences(const std::string& text, const std::string& pattern) {
   const std::regex wanted(pattern);
