@@ -1,7 +1,6 @@
 // With m the largest x and s the sum of exp(x - m): softmax is exp(x - m) / s, and log-softmax is
 // (x - m) - ln s. A NaN, a +inf or a line of -inf makes s NaN, and with it the whole line.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -112,7 +111,8 @@ HWY_INLINE void FinishGradient(const T* y, const T* dy, Vector<T> sum, T* dx, in
 template <class T>
 struct Tile {
   static constexpr int64_t kVectors = 128;
-  using PerVector = std::array<Vector<T>, kVectors>;
+  // On Arm, std::array's constructor would be compiled without the vectors' instruction set.
+  using PerVector = Vector<T>[kVectors];
 
   // Calls `work(offset, vector, count)` over the tile, in the order of memory.
   template <class Work>
