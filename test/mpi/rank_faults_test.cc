@@ -12,9 +12,10 @@ const std::string kEndless = "--workspace run --set train_steps=1000000000 --set
 class RankFaults : public RanksTest {
  protected:
   // Two ranks, of which the second has flags of its own.
+  // Debian 13's mpirun crashes on its own syntax for two commands, so a shell chooses.
   Outcome Unlike(const std::string& flags) const {
-    return Shell(
-        fmt::format("{} -n 1 {} : -n 1 {}", kMpirun, TrainCommand(""), TrainCommand(flags)));
+    return Shell(fmt::format("{} -n 2 sh -c '[ $OMPI_COMM_WORLD_RANK = 1 ] || exec {}; exec {}'",
+                             kMpirun, TrainCommand(""), TrainCommand(flags)));
   }
 
   // Runs `action` once a checkpoint exists. It has the process of each rank in a file, pid0 or
