@@ -39,6 +39,7 @@ in_root() {
     root=$1
     shift
     mount -t proc proc "$root/proc"
+    mount -t tmpfs tmpfs "$root/tmp"
     mount --rbind /dev "$root/dev"
     mount --rbind /sys "$root/sys"
     chroot "$root" env -i -C /lamina HOME=/root LANG=C.UTF-8 PATH=/usr/sbin:/usr/bin "$@" || exit
