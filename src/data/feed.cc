@@ -177,7 +177,7 @@ void Feed::CheckFeatures(const Blob& features, int64_t first) const {
         const auto cell = [&] {
           return DescribeCell(features.shape(), first * features.shape().row_size() + i);
         };
-        if (!(id >= 0 && id < static_cast<double>(allowed.end) && id == std::floor(id))) {
+        if (id < 0 || id >= static_cast<double>(allowed.end) || id != std::floor(id)) {
           Fail("{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]{}",
                features_name_, cell(), id, allowed.layer, allowed.end - 1,
                allowed.end < INT32_MAX ? "; see its vocab_size" : "");

@@ -140,6 +140,22 @@ std::vector<Blob> PredictImages(ModelRunner& model, const LayerProto& input,
   return all;
 }
 
+// Reads a whole file for each of the model's inputs.
+std::vector<Blob> PredictArrays(ModelRunner& model, const LayerProto& input,
+                                const std::vector<std::string>& paths) {
+  const std::vector<ModelRunner::Input>& inputs = model.inputs();
+  std::vector<Blob> rows;
+  for (const std::string& path : paths) {
+    const ModelRunner::Input& wanted = inputs[std::min(rows.size(), inputs.size() - 1)];
+    // fp64 holds every int32, and shows the runner any number that is not one.
+    const DType dtype = IsFloating(wanted.dtype) ? wanted.dtype : DType::kFloat64;
+    rows.push_back(ReadRows(path, input, wanted.row, dtype));
+  }
+  return At(fmt::format("{}", fmt::join(paths, ", ")), [&] {
+    return model.table() != nullptr ? PredictNumbers(model, rows[0]) : model.RunAll(rows);
+  });
+}
+
 }  // namespace
 
 void PredictFiles(ModelRunner& model, const PredictRequest& request, const PredictionSink& sink) {
@@ -160,28 +176,15 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
   }
   if (request.table.ByteSizeLong() > 0) Warn("the flags for tables have no effect on this input");
   const LayerProto input = SelectInferenceNet(model.job()).Inputs()[0]->conf;
-  const std::vector<ModelRunner::Input>& inputs = model.inputs();
   const auto holds_images = [&](const std::string& path) {
     const InputKind kind = SniffInput(path);
     return kind == InputKind::kImage || kind == InputKind::kFolder ||
            (kind == InputKind::kText && input.type() == kImageFolderInput);
   };
-  if (inputs.size() > 1 || !std::ranges::all_of(paths, holds_images)) {
+  if (model.inputs().size() > 1 || !std::ranges::all_of(paths, holds_images)) {
     if (!request.id.empty()) Fail("--id is \"{}\", and an array has no ids", request.id);
     if (paths.size() == 1 && PredictInParts(model, paths[0], sink)) return;
-    std::vector<Blob> rows;
-    for (const std::string& path : paths) {
-      const ModelRunner::Input& wanted = inputs[std::min(rows.size(), inputs.size() - 1)];
-      // fp64 holds every int32, and shows the runner any number that is not one.
-      rows.push_back(ReadRows(path, input, wanted.row,
-                              IsFloating(wanted.dtype) ? wanted.dtype : DType::kFloat64));
-    }
-    return sink(At(fmt::format("{}", fmt::join(paths, ", ")),
-                   [&] {
-                     return model.table() != nullptr ? PredictNumbers(model, rows[0])
-                                                     : model.RunAll(rows);
-                   }),
-                {});
+    return sink(PredictArrays(model, input, paths), {});
   }
   std::vector<std::string> images;
   for (const std::string& path : paths) {

@@ -120,36 +120,38 @@ void AddElementwiseCases(Cases& cases) {
   }};
 }
 
+void RunGemm(Trial& t) {
+  GemmShape s{t.Draw(1, 40), t.Draw(1, 40), t.Draw(0, 70), t.Toss(), t.Toss()};
+  const bool epilogue = t.Toss();
+  if (t.Toss()) s.lda = s.a_ld() + t.Draw(1, 9);
+  if (t.Toss()) s.ldb = s.b_ld() + t.Draw(1, 9);
+  if (!epilogue && t.Toss()) s.ldc = s.n + t.Draw(1, 9);
+  const int64_t a = (s.transpose_a ? s.k : s.m) * s.a_ld();
+  const int64_t b = (s.transpose_b ? s.n : s.k) * s.b_ld();
+  s.batch = t.Toss() ? 1 : t.Draw(2, 5);
+  s.stride_a = t.Toss() ? a : 0;
+  s.stride_b = t.Toss() ? b : 0;
+  s.stride_c = s.m * s.c_ld();
+  const Shape c{s.batch, s.stride_c};
+  const double beta = 0.5 * static_cast<double>(t.Draw(0, 2));
+  const bool on_device = t.tested() == DType::kFloat32 && t.Toss();
+  t.Run(GemmOp{s,
+               t.Values({s.batch * a + 1}, -1, 1),
+               t.Values({s.batch * b + 1}, -1, 1),
+               epilogue || t.Toss() ? t.Values(c) : t.Master(c),
+               {},
+               beta,
+               on_device ? 9 : -0.5,
+               on_device ? t.OnDevice<float>({-0.5F, static_cast<float>(beta)}) : nullptr,
+               epilogue && t.Toss() ? t.Values({s.n}) : Blob(),
+               !epilogue  ? Activation()
+               : t.Toss() ? Activation{Activation::Kind::kRelu}
+                          : DrawActivation(t),
+               t.Toss()});
+}
+
 void AddMatrixCases(Cases& cases) {
-  cases[GemmOp::kName] = {[](Trial& t) {
-    GemmShape s{t.Draw(1, 40), t.Draw(1, 40), t.Draw(0, 70), t.Toss(), t.Toss()};
-    const bool epilogue = t.Toss();
-    if (t.Toss()) s.lda = s.a_ld() + t.Draw(1, 9);
-    if (t.Toss()) s.ldb = s.b_ld() + t.Draw(1, 9);
-    if (!epilogue && t.Toss()) s.ldc = s.n + t.Draw(1, 9);
-    const int64_t a = (s.transpose_a ? s.k : s.m) * s.a_ld();
-    const int64_t b = (s.transpose_b ? s.n : s.k) * s.b_ld();
-    s.batch = t.Toss() ? 1 : t.Draw(2, 5);
-    s.stride_a = t.Toss() ? a : 0;
-    s.stride_b = t.Toss() ? b : 0;
-    s.stride_c = s.m * s.c_ld();
-    const Shape c{s.batch, s.stride_c};
-    const double beta = 0.5 * static_cast<double>(t.Draw(0, 2));
-    const bool on_device = t.tested() == DType::kFloat32 && t.Toss();
-    t.Run(GemmOp{s,
-                 t.Values({s.batch * a + 1}, -1, 1),
-                 t.Values({s.batch * b + 1}, -1, 1),
-                 epilogue || t.Toss() ? t.Values(c) : t.Master(c),
-                 {},
-                 beta,
-                 on_device ? 9 : -0.5,
-                 on_device ? t.OnDevice<float>({-0.5F, static_cast<float>(beta)}) : nullptr,
-                 epilogue && t.Toss() ? t.Values({s.n}) : Blob(),
-                 !epilogue  ? Activation()
-                 : t.Toss() ? Activation{Activation::Kind::kRelu}
-                            : DrawActivation(t),
-                 t.Toss()});
-  }};
+  cases[GemmOp::kName] = {RunGemm};
   cases[TransposeOp::kName] = {[](Trial& t) {
     const Shape s{t.Draw(1, 3), t.Draw(1, 70), t.Draw(1, 70)};
     t.Run(TransposeOp{t.Values(s), s[1], s[2], t.Toss() ? t.Values(s) : t.Master(s)});

@@ -88,8 +88,8 @@ TEST_P(PublicOps, ElementwiseOpsBroadcastFromTheLastAxis) {
   EXPECT_THAT(y.ToVector<float>(), testing::Each(7));
 
   const Blob x = Of({3}, {0.25, 4, -1});
-  const auto result = [&](auto function, auto... operand) {
-    const Blob out = New(x.spec());
+  const auto result = [&](auto function, const auto&... operand) {
+    Blob out = New(x.spec());
     ops::Apply(function, x, operand..., out);
     return out;
   };
