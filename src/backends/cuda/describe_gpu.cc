@@ -49,7 +49,8 @@ GpuSpec DescribeRealGpu(int index) {
          spec.name, spec.capability);
   }
   if (spec.architecture < 90) return spec;
-  if (card.clusterLaunch != 0) spec.largest_cluster = LargestCluster(spec.dynamic_shared_bytes());
+  if (card.clusterLaunch != 0 && CUDART_VERSION >= 12010)
+    spec.largest_cluster = LargestCluster(spec.dynamic_shared_bytes());
   // Before CUDA 12.8, a TMA copy has only the form that sm_120 runs badly; see mbarrier.cuh.
   spec.has_tma = spec.capability < 120 || CUDART_VERSION >= 12080;
   return spec;

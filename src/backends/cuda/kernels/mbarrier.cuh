@@ -68,6 +68,7 @@ class MBarrier {
 
   // Writes to the address `to` in another block of the cluster, and signals that block's barrier.
   __device__ void Send(const Pack<float>& four, float* to, unsigned block) {
+#if CUDART_VERSION >= 12010  // CUDA 12.0 lacks st.async, so DescribeGpu allows it no clusters.
     LAMINA_ON_HOPPER(
         "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 "
         "barrier, %1, %2; "
@@ -76,6 +77,9 @@ class MBarrier {
         "r"(SharedAddress(this)), "r"(block), "f"(four.at[0]), "f"(four.at[1]), "f"(four.at[2]),
         "f"(four.at[3])
         : "memory");
+#else
+    __trap();
+#endif
   }
 
  private:
