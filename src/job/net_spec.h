@@ -39,6 +39,7 @@ struct LayerSpec {
 
   const std::string& name() const { return conf.name(); }
   bool is_named_array() const { return conf.store_conf().has_array_of(); }
+  bool is_array_of_labels() const { return is_named_array() && conf.store_conf().has_label_path(); }
 };
 
 // Each layer stands after its sources, and otherwise in the job's order.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace lamina {
@@ -24,6 +25,7 @@ class Wirer {
     for (LayerSpec& layer : layers_) {
       if (layer.conf.type() == kAccuracy) InheritClassAxis(layer);
     }
+    CheckNamedArrays();
     const std::vector<int> order = Order();
     std::vector<int> position(size());
     for (int i = 0; i < size(); ++i) position[order[i]] = i;
@@ -63,6 +65,25 @@ class Wirer {
     }
     if (TakesLabels(layer) && layer.sources.size() == 1) {
       layer.sources.push_back({LabelledInput(layer), Link::kLabels});
+    }
+  }
+
+  void CheckNamedArrays() const {
+    std::vector<bool> read(size());
+    for (const LayerSpec& layer : layers_) {
+      for (const Link& source : layer.sources) {
+        read[source.layer] = true;
+        if (source.output != 0 || !layers_[source.layer].is_array_of_labels()) continue;
+        Fail(
+            "{}: it reads \"{}\" as features, and that is an array of labels; only a loss's second "
+            "source takes labels",
+            layer.place, layers_[source.layer].name());
+      }
+    }
+    for (int i = 0; i < size() && phase_ == Phase::kTrain; ++i) {
+      if (layers_[i].is_named_array() && !read[i])
+        Warn("{}: no layer names this array in its srclayers, so training does not use it",
+             layers_[i].place);
     }
   }
 

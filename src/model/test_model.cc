@@ -20,10 +20,6 @@ bool HasTestData(const NetSpec& spec) {
                      [](const LayerSpec* input) { return InNet(input->conf, Phase::kTest); });
 }
 
-bool IsArrayOfLabels(const LayerSpec& layer) {
-  return layer.is_named_array() && layer.conf.store_conf().has_label_path();
-}
-
 // Either path may be empty.
 void PointAt(LayerSpec& layer, const std::filesystem::path& data,
              const std::filesystem::path& labels, bool named) {
@@ -64,11 +60,11 @@ NamedFiles WithUnnamed(NamedFiles files, const NetSpec& spec, const TestOptions&
   std::filesystem::path labels = options.labels;
   for (const LayerSpec* input : spec.Inputs()) {
     const std::string& name = input->name();
-    if (IsArrayOfLabels(*input) && files.data.contains(name))
+    if (input->is_array_of_labels() && files.data.contains(name))
       files.labels.emplace(name, files.data[name]);
     const bool labelled = names.size() == 1 || input->conf.store_conf().has_label_path();
     if (!labels.empty() && labelled && files.labels.emplace(name, labels).second) labels.clear();
-    if (!data.empty() && !IsArrayOfLabels(*input) && files.data.emplace(name, data).second)
+    if (!data.empty() && !input->is_array_of_labels() && files.data.emplace(name, data).second)
       data.clear();
   }
   for (const std::filesystem::path& left : {data, labels}) {
@@ -83,10 +79,11 @@ void PointAt(NetSpec& spec, NamedFiles files) {
   for (LayerSpec& layer : spec.layers) {
     if (layer.role != Role::kInput) continue;
     const std::filesystem::path& labels = files.labels[layer.name()];
-    const std::filesystem::path& data = IsArrayOfLabels(layer) ? labels : files.data[layer.name()];
+    const std::filesystem::path& data =
+        layer.is_array_of_labels() ? labels : files.data[layer.name()];
     if (new_data && data.empty()) {
       Fail("the model also takes the input \"{0}\"; add {1}{0}=FILE", layer.name(),
-           IsArrayOfLabels(layer) ? "--labels " : "");
+           layer.is_array_of_labels() ? "--labels " : "");
     }
     if (!data.empty() || !labels.empty()) PointAt(layer, data, labels, named);
   }

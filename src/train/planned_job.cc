@@ -154,8 +154,11 @@ std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest&
       return layer->index == layers[i]->index;
     });
     if (const Dataset* data = DataInMemory(request, spec.phase, *layers[i], i)) {
+      Dataset rows = *data;
+      // An array of labels is its own features, as when it comes from a file.
+      if (layers[i]->is_named_array() && rows.features.empty()) rows.features = rows.labels;
       feeds.push_back(
-          &feeds_.emplace_back(*layers[i], options_.setting, nullptr, MemoryReader(*data)));
+          &feeds_.emplace_back(*layers[i], options_.setting, nullptr, MemoryReader(rows)));
     } else if (same == trained.end()) {
       const Feed* in_training = i < trained.size() ? parts_[Phase::kTrain].feeds[i] : nullptr;
       try {

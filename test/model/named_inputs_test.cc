@@ -6,6 +6,7 @@
 #include "data/array_file.h"
 #include "lamina/c_api.h"
 #include "lamina/predictor.h"
+#include "lamina/trainer.h"
 #include "support/fixtures.h"
 
 namespace lamina::test {
@@ -141,6 +142,19 @@ TEST_P(NamedInputs, AreTestedOnNamedFiles) {
   }
 }
 
+TEST_P(NamedInputs, MayComeFromMemory) {
+  const Job job = TwoHeadsJob({"train_steps=5"});
+  const NamedBlobs expected = WeightsOf(TrainHere(job).model);
+  TrainerOptions options{.device = GetParam()};
+  options.data[Phase::kTrain] = {{"ids", {ArrayFile("train_ids.npy").Read(DType::kInt64)}},
+                                 {"odd", {{}, ArrayFile("train_odd.npy").Read(DType::kInt32)}}};
+  fs::remove("train_ids.npy");
+  fs::remove("train_odd.npy");
+  Trainer trainer(job, options);
+  trainer.Run();
+  EXPECT_TRUE(Near(trainer.params(), expected, 0));
+}
+
 using NamedInputErrors = FolderTest;
 
 TEST_F(NamedInputErrors, NameThePlaceAndTheCause) {
@@ -149,6 +163,7 @@ TEST_F(NamedInputErrors, NameThePlaceAndTheCause) {
   };
   EXPECT_THAT(error("neuralnet.output=kind,parrity"), Mentions("did you mean \"parity\""));
   EXPECT_THAT(error("neuralnet.output=kind,kind"), Mentions("listed twice"));
+  EXPECT_THAT(error("layer.vector.srclayers=odd"), Mentions("\"vector\"", "an array of labels"));
   EXPECT_THAT(error("layer.data.type=kTableInput"), Mentions("a table cannot have the array"));
   EXPECT_THAT(error("layer.data.store_conf.array_of=fc"), Mentions("not the layer above it"));
   EXPECT_THAT(error("layer.data.store_conf.integers=true"),
