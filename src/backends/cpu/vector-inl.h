@@ -107,8 +107,8 @@ HWY_INLINE void Store(Vector<T> v, T* to, int64_t count) {
     const hn::RebindToSigned<Tag<T>> signed_words;
     const auto bits = hn::BitCast(words, hn::IfThenElse(hn::IsNaN(v), Splat<Vector<T>>(NAN), v));
     const auto to_even = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
-    const auto half_copy = hn::ShiftRight<16>(bits + hn::Set(words, 0x7FFF) + to_even);
-    StoreRaw(hn::DemoteTo(halves, hn::BitCast(signed_words, half_copy)), halves, to, count);
+    const auto rounded = hn::ShiftRight<16>(bits + hn::Set(words, 0x7FFF) + to_even);
+    StoreRaw(hn::DemoteTo(halves, hn::BitCast(signed_words, rounded)), halves, to, count);
   } else if constexpr (kNativeHalf) {
     const hn::Rebind<hwy::float16_t, Tag<T>> floats;
     StoreRaw(hn::BitCast(halves, hn::DemoteTo(floats, v)), halves, to, count);

@@ -59,11 +59,11 @@ void Run(Device& device, const SoftmaxBlobs<T>& blobs) {
     if (SoftmaxOfShortLines<T, kGradient>(device, blobs)) return;
   }
   if (SoftmaxOfRows<T, kGradient>(device, blobs)) return;
-  const auto half_copy = [](int64_t count, int64_t most) {
+  const auto round_up = [](int64_t count, int64_t most) {
     return static_cast<unsigned>(std::min<int64_t>(std::bit_ceil<uint64_t>(count), most));
   };
-  const unsigned down = half_copy(CeilDiv(task.length, 16), 1024 / half_copy(task.inner, kWarp));
-  const unsigned across = std::max(half_copy(task.inner, kWarp), kBlock / down);
+  const unsigned down = round_up(CeilDiv(task.length, 16), 1024 / round_up(task.inner, kWarp));
+  const unsigned across = std::max(round_up(task.inner, kWarp), kBlock / down);
   Launch(StreamedKernel<T, kGradient>, device,
          {CeilDiv(task.outer * task.inner, across), {across, down}}, blobs);
 }
