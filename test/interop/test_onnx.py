@@ -54,8 +54,9 @@ def test_every_ready_job(lamina, job):
 def test_a_plugins_layer_exports_itself(lamina, build):
     np.save("train_x.npy", RANDOM.normal(size=(8, 6)).astype(np.float32))
     np.save("train_y.npy", np.arange(8) % 3)
+    plugin = build / "lib/test-plugins/libfrom_ops.so"
     Path("job.conf").write_text(f"""
-        plugin: "{build}/lib/test-plugins/libfrom_ops.so"  train_steps: 2
+        plugin: "{plugin}"  train_steps: 2
         updater {{ type: kSGD learning_rate {{ base_lr: 0.1 }} }}
         neuralnet {{
           layer {{ name: "data" type: kArrayInput include: kTrain
@@ -64,7 +65,10 @@ def test_a_plugins_layer_exports_itself(lamina, build):
           layer {{ name: "loss" type: kSoftmaxLoss }}
         }}""")
     lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
-    assert_same_on_arrays(lamina, lambda shape: RANDOM.normal(size=shape))
+    assert_same_on_arrays(
+        lambda *arguments: lamina(*arguments, "--plugin", plugin),
+        lambda shape: RANDOM.normal(size=shape),
+    )
 
 
 def test_named_inputs_and_outputs(lamina):
@@ -93,9 +97,10 @@ def test_named_inputs_and_outputs(lamina):
     lamina(
         "predict", MODEL, "ids=ids.npy", "data=data.npy", "-o", "p_{output}.npy", "--device", "cpu"
     )
-    for name in ("kind", "vector", "ids"):
+    # In ONNX, an output cannot have the name of an input.
+    for name, in_onnx in {"kind": "kind", "vector": "vector", "ids": "ids_1"}.items():
         np.testing.assert_allclose(
-            session.run([name], inputs)[0], np.load(f"p_{name}.npy"), 1e-4, 1e-4
+            session.run([in_onnx], inputs)[0], np.load(f"p_{name}.npy"), 1e-4, 1e-4
         )
 
 
