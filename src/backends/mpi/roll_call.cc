@@ -75,7 +75,7 @@ std::optional<int> RollCall::Heard(State state) const {
   return std::nullopt;
 }
 
-RollCall::Evaluation RollCall::Decide(double timeout) const {
+RollCall::Decision RollCall::Decide(double timeout) const {
   const std::lock_guard lock(mutex_);
   const int speaker = answers_.begin()->first;
   const auto failed = [](const auto& answer) { return answer.second.state == State::kFailed; };

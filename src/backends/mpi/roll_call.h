@@ -23,7 +23,7 @@ class RollCall {
     kBusy,      // It learned of it, and did not come back from its work.
     kGone,      // It has printed the message.
   };
-  struct Evaluation {
+  struct Decision {
     std::string message;
     int status = 1;
     int speaker = 0;
@@ -43,7 +43,7 @@ class RollCall {
   bool Complete() const;
   // The status of a rank that is in that state, if there is one.
   std::optional<int> Heard(State state) const;
-  Evaluation Decide(double timeout) const;
+  Decision Decide(double timeout) const;
 
  private:
   struct Packet {

@@ -122,14 +122,14 @@ void Watchdog::Depart() {
   const double patience = timeout_ + kRollCall;
   ListenUntil([&] { return roll_call_.Complete() || gone(); },
               roll_call_.Heard(State::kFailed) ? patience : kRollCall);
-  const RollCall::Evaluation evaluation = roll_call_.Decide(timeout_);
-  if (evaluation.speaker != rank_) ListenUntil(gone, patience);
+  const RollCall::Decision decision = roll_call_.Decide(timeout_);
+  if (decision.speaker != rank_) ListenUntil(gone, patience);
   if (const auto status = roll_call_.Heard(State::kGone)) EndRank(*status);
   SilenceLog(false);
-  Note("error: {}", evaluation.message);
-  roll_call_.Answer(State::kGone, "", evaluation.status);
+  Note("error: {}", decision.message);
+  roll_call_.Answer(State::kGone, "", decision.status);
   ListenUntil([] { return false; }, kMoment);
-  EndRank(evaluation.status);
+  EndRank(decision.status);
 }
 
 }  // namespace lamina::mpi
