@@ -44,7 +44,7 @@ const std::atomic<bool>* StopOnSignals() {
 int StopSignal() { return stop_signal; }
 
 int ExitStatus(const TrainResult& result, Ranks& ranks) {
-  const auto signal = static_cast<int>(ranks.Max(stop_signal, Ranks::Patience::kLong));
+  const auto signal = static_cast<int>(ranks.Max(stop_signal, Ranks::Timeout::kLong));
   if (ranks.Any(!result.model.empty())) return 0;
   Note("stopped at step {}, with a checkpoint; --resume goes on from there",
        FormatCount(result.step));

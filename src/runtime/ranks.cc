@@ -16,7 +16,7 @@ namespace {
 // the same cores to several.
 void ShareMachine(Ranks& ranks, int processes) {
   const std::string own = HostName() + ' ' + AllowedCores();
-  const auto rivals = std::ranges::count(ranks.Gather(own, Ranks::Patience::kUsual), own);
+  const auto rivals = std::ranges::count(ranks.Gather(own, Ranks::Timeout::kUsual), own);
   ShareCores(static_cast<int>(rivals));
   ShareMemory(processes);
 }

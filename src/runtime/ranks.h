@@ -40,7 +40,7 @@ class Ranks : public Component {
 
   // kLong is for waiting on work that is not spread evenly over the ranks, such as reading and
   // writing files.
-  enum class Patience { kUsual, kLong };
+  enum class Timeout { kUsual, kLong };
 
   static Ranks& Alone();
   // The processes that mpirun or srun started with this one, or 0 if no launcher did.
@@ -60,26 +60,26 @@ class Ranks : public Component {
 
   virtual void set_timeout(double /*seconds*/) {}
   // An all-gather: returns what each rank passed in.
-  virtual std::vector<std::string> Gather(const std::string& own, Patience) { return {own}; }
-  virtual double Max(double own, Patience) { return own; }
+  virtual std::vector<std::string> Gather(const std::string& own, Timeout) { return {own}; }
+  virtual double Max(double own, Timeout) { return own; }
   // Collectives on CPU blobs, in place. All ranks get the same bits.
   virtual void AllReduce(const Blob&) {}
   virtual void Broadcast(const Blob&) {}  // From rank 0.
 
-  bool Any(bool own) { return Max(own ? 1 : 0, Patience::kUsual) > 0; }
-  void WaitForAll() { Max(0, Patience::kLong); }
+  bool Any(bool own) { return Max(own ? 1 : 0, Timeout::kUsual) > 0; }
+  void WaitForAll() { Max(0, Timeout::kLong); }
   // Returns rank 0's string on every rank.
   std::string FromLeader(const std::string& own) {
-    return Gather(leads() ? own : "", Patience::kLong)[0];
+    return Gather(leads() ? own : "", Timeout::kLong)[0];
   }
 
   void Connect(Device& device);
   AllReducer& all_reducer() const { return *all_reducer_; }
 
   // Runs work that may hang, in a layer or on a GPU. If the run fails meanwhile, another thread
-  // calls `rescue` and ends the process. If a patience is given, the run also fails when the work
+  // calls `rescue` and ends the process. If a timeout is given, the run also fails when the work
   // takes longer than that.
-  virtual void Guard(const std::function<void()>& work, std::optional<Patience> /*patience*/,
+  virtual void Guard(const std::function<void()>& work, std::optional<Timeout> /*timeout*/,
                      const std::function<void()>& /*rescue*/) {
     work();
   }

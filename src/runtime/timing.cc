@@ -13,7 +13,7 @@ std::vector<double> TimeRounds(Device& device, double seconds_each,
     const Stopwatch watch;
     enqueue(count);
     device.Synchronize();
-    return ranks.Max(watch.seconds(), Ranks::Patience::kUsual);
+    return ranks.Max(watch.seconds(), Ranks::Timeout::kUsual);
   };
   seconds(2);  // Libraries set themselves up, and graphs are captured.
   int64_t count = 1;

@@ -109,7 +109,7 @@ void TextInput::ReadInto(std::string& text, int64_t bytes) {
 }
 
 void TextInput::Fetch(std::string& into, int64_t bytes) {
-  constexpr int kPatienceMs = 200;
+  constexpr int kTimeoutMs = 200;
   constexpr size_t kLongestMark = 4;
   const size_t start = into.size();
   const bool piecemeal = bytes < Cpu().AvailableBytes() / 4;
@@ -117,7 +117,7 @@ void TextInput::Fetch(std::string& into, int64_t bytes) {
   std::string head;
   while (!ended_ && static_cast<int64_t>(into.size() - start) <= bytes) {
     pollfd waiting{fd_.get(), POLLIN, 0};
-    if (piecemeal && into.size() > start && poll(&waiting, 1, kPatienceMs) == 0) return;
+    if (piecemeal && into.size() > start && poll(&waiting, 1, kTimeoutMs) == 0) return;
     const ssize_t got = read(fd_.get(), piece.data(), piece.size());
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) Fail("cannot read it: {}", SystemMessage());

@@ -28,7 +28,7 @@ std::string Pack(const Json& json) {
 void RequireSame(
     Ranks& ranks, std::string_view what, const std::string& own,
     const std::function<std::string(const std::string&, const std::string&)>& compare) {
-  const std::vector<std::string> all = ranks.Gather(own, Ranks::Patience::kLong);
+  const std::vector<std::string> all = ranks.Gather(own, Ranks::Timeout::kLong);
   for (size_t rank = 1; rank < all.size(); ++rank) {
     const std::string difference = all[rank] == all[0] ? "" : compare(all[0], all[rank]);
     if (!difference.empty())
@@ -130,7 +130,7 @@ void MendDrift(Ranks& ranks, Snapshot& snapshot, const Worker& worker) {
   if (!ranks.several()) return;
   Digest digest;
   for (const auto& [name, blob] : snapshot.tensors) digest.Add(RawBytes(blob));
-  const std::vector<std::string> all = ranks.Gather(digest.Hex(), Ranks::Patience::kUsual);
+  const std::vector<std::string> all = ranks.Gather(digest.Hex(), Ranks::Timeout::kUsual);
   const auto odd = std::ranges::find_if(all, [&](const std::string& one) { return one != all[0]; });
   if (odd == all.end()) return;
   Warn(

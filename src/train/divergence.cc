@@ -48,7 +48,7 @@ std::optional<std::string> ProbeMicroBatch(const NeuralNet& plain, Ranks& ranks,
     plain.ops()[i].run(record);
     const Call& call = plain.plan().calls[i];
     const std::vector<std::string> faults =
-        ranks.Gather(Fault(call, plain.bindings()[i]).value_or(""), Ranks::Patience::kUsual);
+        ranks.Gather(Fault(call, plain.bindings()[i]).value_or(""), Ranks::Timeout::kUsual);
     for (size_t rank = 0; rank < faults.size(); ++rank) {
       if (faults[rank].empty()) continue;
       return fmt::format("the first value that is not finite is in the {} of {}{}", faults[rank],

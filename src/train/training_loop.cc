@@ -173,7 +173,7 @@ void TrainingLoop::Advance(int64_t most_steps) {
   }
   const Stopwatch watch;
   const std::optional<int64_t> bad_step = TrainSteps(steps);
-  const double seconds = ranks_.Max(std::max(watch.seconds(), 1e-6), Ranks::Patience::kUsual);
+  const double seconds = ranks_.Max(std::max(watch.seconds(), 1e-6), Ranks::Timeout::kUsual);
   if (bad_step) ExplainBadStep(planned_, worker_, last_good_.snapshot, *bad_step);
   training_seconds_ += seconds;
   steps_per_chunk_ =
@@ -192,10 +192,10 @@ std::optional<int64_t> TrainingLoop::TrainSteps(int64_t steps) {
   };
   // On a GPU the ranks wait for each other inside kernels, where only a timeout can see it.
   const bool timed = planned_.device().kind() == DeviceKind::kGpu;
-  ranks_.Guard(train, timed ? std::optional(Ranks::Patience::kUsual) : std::nullopt,
+  ranks_.Guard(train, timed ? std::optional(Ranks::Timeout::kUsual) : std::nullopt,
                [&] { AnnounceFailure(""); });
   first_bad =
-      end - std::llround(ranks_.Max(static_cast<double>(end - first_bad), Ranks::Patience::kUsual));
+      end - std::llround(ranks_.Max(static_cast<double>(end - first_bad), Ranks::Timeout::kUsual));
   return first_bad < end ? std::optional(first_bad) : std::nullopt;
 }
 

@@ -229,10 +229,12 @@ TEST_P(SlowNetwork, ACutLinkEndsBothRanks) {
   if (Shell("unshare --user --map-root-user --net --uts ip link add one type veth peer name two")
           .status != 0)
     GTEST_SKIP() << "this user may not make network namespaces";
+  // Checkpoints are far apart, so that the cut falls in a step. A wait for a checkpoint has a much
+  // longer timeout.
   const Outcome outcome = Shell(fmt::format(
       "unshare --user --map-root-user --net --uts {} {}",
       (SourceFolder() / "test/mpi/cut_link.sh").string(),
-      TrainCommand(kEndless + "--set checkpoint_freq=200 --set cluster.timeout_seconds=3")));
+      TrainCommand(kEndless + "--set checkpoint_freq=10000 --set cluster.timeout_seconds=3")));
   EXPECT_EQ(outcome.status, 1) << outcome.err;
   EXPECT_THAT(outcome.err, Mentions("waited 3 s", "rank 1 (on far) does not answer"));
   EXPECT_THAT(outcome.out, HasSubstr("no rank is left"));

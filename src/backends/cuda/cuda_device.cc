@@ -128,8 +128,8 @@ void CudaDevice::Copy(void* to, const void* from, int64_t bytes) {
   if (bytes == 0) return;
   const bool to_device = TypeOf(to) == cudaMemoryTypeDevice;
   const cudaMemoryType source = TypeOf(from);
-  if (to_device && source == cudaMemoryTypeUnregistered && bytes <= kMostPosted)
-    return Post(*this, to, from, bytes);
+  if (to_device && source == cudaMemoryTypeUnregistered && bytes <= kMaxSmallCopy)
+    return SmallCopy(*this, to, from, bytes);
   Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, StreamOf(*this)), "cudaMemcpyAsync");
   if (!to_device || source != cudaMemoryTypeDevice) Synchronize();
 }

@@ -61,14 +61,14 @@ class MpiRanks : public Ranks {
 
   void set_timeout(double seconds) override { watchdog_->set_timeout(seconds); }
 
-  std::vector<std::string> Gather(const std::string& own, Patience patience) override {
+  std::vector<std::string> Gather(const std::string& own, Timeout timeout) override {
     const Blob sizes({size_}, DType::kInt32);
     const Blob starts({size_ + 1}, DType::kInt32);
     sizes.data<int>()[rank_] = static_cast<int>(own.size());
     Pending counting{{sizes}};
     Call(MPI_Iallgather, MPI_IN_PLACE, 1, MPI_INT, sizes.raw(), 1, MPI_INT, MPI_COMM_WORLD,
          &counting.request);
-    Await(counting, patience);
+    Await(counting, timeout);
 
     int* start = starts.data<int>();
     std::partial_sum(sizes.data<int>(), sizes.data<int>() + size_, start + 1);
@@ -85,10 +85,10 @@ class MpiRanks : public Ranks {
     return all;
   }
 
-  double Max(double own, Patience patience) override {
+  double Max(double own, Timeout timeout) override {
     const Blob value = Blob::From<double>({1}, {own});
     Pending pending = StartReducing(value, MPI_MAX);
-    Await(pending, patience);
+    Await(pending, timeout);
     return *value.data<double>();
   }
 
@@ -108,9 +108,9 @@ class MpiRanks : public Ranks {
     });
   }
 
-  void Guard(const std::function<void()>& work, std::optional<Patience> patience,
+  void Guard(const std::function<void()>& work, std::optional<Timeout> timeout,
              const std::function<void()>& rescue) override {
-    watchdog_->Guard(work, patience ? Timeouts(*patience) : 0, rescue);
+    watchdog_->Guard(work, timeout ? TimeoutFactor(*timeout) : 0, rescue);
   }
   void Leave(const std::string& why, int status) override { watchdog_->Leave(why, status); }
 
@@ -138,11 +138,11 @@ class MpiRanks : public Ranks {
     });
   }
 
-  static double Timeouts(Patience patience) { return patience == Patience::kLong ? 30 : 1; }
+  static double TimeoutFactor(Timeout timeout) { return timeout == Timeout::kLong ? 30 : 1; }
 
-  void Await(Pending& pending, Patience patience = Patience::kUsual) {
+  void Await(Pending& pending, Timeout timeout = Timeout::kUsual) {
     try {
-      watchdog_->Await(pending.request, Timeouts(patience));
+      watchdog_->Await(pending.request, TimeoutFactor(timeout));
     } catch (const RunError&) {
       abandoned_.push_back(pending);  // A collective cannot be cancelled, and may still write.
       throw;

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-#include "backends/mpi/roll_call.h"
+#include "backends/mpi/status_exchange.h"
 
 namespace lamina::mpi {
 
@@ -37,7 +37,7 @@ class Watchdog {
   [[noreturn]] void Depart();
 
   int rank_;
-  RollCall roll_call_;
+  StatusExchange statuses_;
   std::atomic<double> timeout_ = 60;
   std::atomic<double> since_alarm_ = 0;  // In seconds.
   std::mutex mutex_;                     // The thread keeps it once it takes over.

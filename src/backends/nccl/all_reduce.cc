@@ -33,7 +33,7 @@ void AllowSharedCards(Ranks& ranks) {
   Check(cudaGetDevice(&index), "cudaGetDevice");
   Check(cudaGetDeviceProperties(&card, index), "cudaGetDeviceProperties");
   std::vector<std::string> cards =
-      ranks.Gather(std::string(card.uuid.bytes, sizeof card.uuid.bytes), Ranks::Patience::kLong);
+      ranks.Gather(std::string(card.uuid.bytes, sizeof card.uuid.bytes), Ranks::Timeout::kLong);
   std::ranges::sort(cards);
   if (std::ranges::adjacent_find(cards) == cards.end()) return;
   Warn("some ranks share a GPU, which is slower than one rank on it");
@@ -57,7 +57,7 @@ class NcclAllReducer : public AllReducer {
     Check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange");
     stream_ = NewStream(greatest);
     event_ = NewEvent();
-    ranks.Guard([&] { Meet(ranks, id); }, Ranks::Patience::kLong, [] {});
+    ranks.Guard([&] { Meet(ranks, id); }, Ranks::Timeout::kLong, [] {});
   }
 
   void Start(const Blob& blob) override {

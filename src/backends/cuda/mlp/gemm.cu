@@ -14,7 +14,7 @@ constexpr int kLongRing = 5;
 constexpr int kShortRing = 4;
 
 template <bool kForward>
-constexpr Lies kWeightLies = kForward ? Lies::kAlong : Lies::kAcross;
+constexpr Major kWeightMajor = kForward ? Major::kK : Major::kMN;
 
 struct Arguments {
   Operand left, weight;
@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(kBlock, 2)
   int row = first_row + threadIdx.x / kSide;
 
   const float bias = kForward && stage.bias != nullptr && count > 0 ? stage.bias[column] : 0;
-  tile.template Multiply<Lies::kAlong, kWeightLies<kForward>>(
+  tile.template Multiply<Major::kK, kWeightMajor<kForward>>(
       a.left, a.weight, top, left, first_step * tile.kDepth, steps, a.batch.tf32x3, [] {},
       [&] {
         partials.AwaitCluster();
@@ -191,8 +191,8 @@ void LaunchGemm(const Batch& batch, const Stage& stage, SourceGradient dx) {
     const auto splits = static_cast<int>(CeilDiv(T::Steps(depth), split_steps));
     const Matrix left{kForward ? stage.x : stage.dz, kForward ? stage.in : stage.dz_ld(),
                       batch.rows, depth};
-    const Arguments arguments{T::template Describe<Lies::kAlong>(*batch.device, left),
-                              T::template Describe<kWeightLies<kForward>>(
+    const Arguments arguments{T::template Describe<Major::kK>(*batch.device, left),
+                              T::template Describe<kWeightMajor<kForward>>(
                                   *batch.device, {stage.weight, stage.in, stage.out, stage.in}),
                               batch,
                               stage,

@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(kBlock, 3)
     dependency.Await();
     bias_gradient = SumOfColumns<kSide>(dz.matrix, left, shared);
   } else {
-    tile.template Multiply<Lies::kAcross, Lies::kAcross>(
+    tile.template Multiply<Major::kMN, Major::kMN>(
         dz, x, top, left, 0, T::Steps(a.batch.rows), kSide == 32 && a.batch.tf32x3,
         [&] { dependency.Await(); }, [] {});
   }
@@ -180,7 +180,7 @@ void LaunchGradientUpdate(const Batch& batch, std::span<const Stage> stages,
   using T = ShortTile<kSide>;
   for (int s = 0; s < std::ssize(stages); ++s) {
     const Stage& stage = stages[s];
-    const auto describe = T::template Describe<Lies::kAcross>;
+    const auto describe = T::template Describe<Major::kMN>;
     a.factors[s] = {describe(*batch.device, {stage.dz, stage.dz_ld(), batch.rows, stage.out}),
                     describe(*batch.device, {stage.x, stage.in, batch.rows, stage.in})};
     add(s, false, stage.out, stage.in, stage.weight);

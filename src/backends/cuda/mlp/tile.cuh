@@ -7,8 +7,8 @@
 
 namespace lamina::cuda::mlp {
 
-// How an operand lies in memory: its rows run either along k, or across it.
-enum class Lies { kAlong, kAcross };
+// An operand is K-major if its rows run along k in memory, and MN-major if they run across it.
+enum class Major { kK, kMN };
 
 // The operands are loaded in panels, through a ring buffer in shared memory. Each warp has 32 x 32
 // accumulators. If there are more warps than the tile needs, they also split each panel along k.
@@ -26,16 +26,16 @@ class Tile {
   __device__ static int Column() { return threadIdx.x % (kSide / 4) * 4; }
   static constexpr int kRowsAtOnce = 4 * kBlock / kSide;
 
-  template <Lies kLies>
+  template <Major kMajor>
   static Operand Describe(Device& device, const Matrix& matrix) {
-    return InBoxes(device, matrix, Panels<kLies>::kRows, Panels<kLies>::kLd);
+    return InBoxes(device, matrix, Panels<kMajor>::kRows, Panels<kMajor>::kLd);
   }
 
   __device__ explicit Tile(float* shared) : shared_(shared) {}
 
   // Computes the tile at (top, left), summed over `steps` panels from `begin` on. It calls
   // `before_b` and fetches b's first panels, then calls `before_a`, and only then reads a.
-  template <Lies kA, Lies kB, class BeforeB, class BeforeA>
+  template <Major kA, Major kB, class BeforeB, class BeforeA>
   __device__ void Multiply(const Operand& a, const Operand& b, int top, int left, int begin,
                            int steps, bool tf32x3, const BeforeB& before_b,
                            const BeforeA& before_a) const {
@@ -115,19 +115,19 @@ class Tile {
   static constexpr int kStepFloats = 2 * kPanelFloats;
 
   // The panels of one operand. Their rows are padded to avoid bank conflicts.
-  template <Lies kLies>
+  template <Major kMajor>
   struct Panels {
-    static constexpr bool kAlong = kLies == Lies::kAlong;
-    static constexpr int kRows = kAlong ? kSide : kDepth;
-    static constexpr int kColumns = kAlong ? kDepth : kSide;
-    static constexpr int kLd = kColumns + (kAlong ? 4 : 8);
+    static constexpr bool kKMajor = kMajor == Major::kK;
+    static constexpr int kRows = kKMajor ? kSide : kDepth;
+    static constexpr int kColumns = kKMajor ? kDepth : kSide;
+    static constexpr int kLd = kColumns + (kKMajor ? 4 : 8);
 
-    __device__ static int At(int line, int k) { return kAlong ? line * kLd + k : k * kLd + line; }
+    __device__ static int At(int line, int k) { return kKMajor ? line * kLd + k : k * kLd + line; }
 
     __device__ static void Fetch(const Operand& from, int line, int k, float* to,
                                  MBarrier& filled) {
-      const int top = kAlong ? line : k;
-      const int left = kAlong ? k : line;
+      const int top = kKMajor ? line : k;
+      const int left = kKMajor ? k : line;
       if (!from.mapped) {
         IsAligned(from.matrix) ? ByThreads<4>(from.matrix, top, left, to)
                                : ByThreads<1>(from.matrix, top, left, to);

@@ -1,4 +1,4 @@
-#include "backends/mpi/roll_call.h"
+#include "backends/mpi/status_exchange.h"
 
 #include <fmt/ranges.h>
 
@@ -9,17 +9,17 @@
 
 namespace lamina::mpi {
 
-RollCall::RollCall(MPI_Comm comm, int rank, std::vector<std::string> hosts)
+StatusExchange::StatusExchange(MPI_Comm comm, int rank, std::vector<std::string> hosts)
     : comm_(comm), rank_(rank), hosts_(std::move(hosts)) {
   Expect();
 }
 
-void RollCall::Expect() {
+void StatusExchange::Expect() {
   Call(MPI_Irecv, &incoming_, static_cast<int>(sizeof(Packet)), MPI_BYTE, MPI_ANY_SOURCE, 0, comm_,
        &receiving_);
 }
 
-void RollCall::Answer(State state, const std::string& message, int status) {
+void StatusExchange::Answer(State state, const std::string& message, int status) {
   const std::lock_guard lock(mutex_);
   if (!answers_.emplace(rank_, Entry{state, status, message}).second && state != State::kGone)
     return;
@@ -39,7 +39,7 @@ void RollCall::Answer(State state, const std::string& message, int status) {
   }
 }
 
-void RollCall::Listen() {
+void StatusExchange::Listen() {
   const std::lock_guard lock(mutex_);
   try {
     for (MPI_Status status{}; receiving_ != MPI_REQUEST_NULL && IsDone(receiving_, &status);
@@ -50,24 +50,24 @@ void RollCall::Listen() {
   }
 }
 
-void RollCall::Close() {
+void StatusExchange::Close() {
   const std::lock_guard lock(mutex_);
   if (receiving_ == MPI_REQUEST_NULL) return;
   Call(MPI_Cancel, &receiving_);
   Call(MPI_Request_free, &receiving_);
 }
 
-bool RollCall::Begun() const {
+bool StatusExchange::Begun() const {
   const std::lock_guard lock(mutex_);
   return !answers_.empty();
 }
 
-bool RollCall::Complete() const {
+bool StatusExchange::Complete() const {
   const std::lock_guard lock(mutex_);
   return answers_.size() == hosts_.size();
 }
 
-std::optional<int> RollCall::Heard(State state) const {
+std::optional<int> StatusExchange::Heard(State state) const {
   const std::lock_guard lock(mutex_);
   for (const auto& [rank, entry] : answers_) {
     if (entry.state == state) return entry.status;
@@ -75,7 +75,7 @@ std::optional<int> RollCall::Heard(State state) const {
   return std::nullopt;
 }
 
-RollCall::Decision RollCall::Decide(double timeout) const {
+StatusExchange::Decision StatusExchange::Decide(double timeout) const {
   const std::lock_guard lock(mutex_);
   const int speaker = answers_.begin()->first;
   const auto failed = [](const auto& answer) { return answer.second.state == State::kFailed; };
@@ -105,7 +105,7 @@ RollCall::Decision RollCall::Decide(double timeout) const {
           1, speaker};
 }
 
-std::string RollCall::NameOf(int rank) const {
+std::string StatusExchange::NameOf(int rank) const {
   return fmt::format("rank {} (on {})", rank, hosts_[rank]);
 }
 

@@ -14,7 +14,7 @@
 namespace lamina::mpi {
 
 // Any thread may use it.
-class RollCall {
+class StatusExchange {
  public:
   enum class State : int {
     kFailed,    // By a fault of its own.
@@ -29,9 +29,9 @@ class RollCall {
     int speaker = 0;
   };
 
-  RollCall(MPI_Comm comm, int rank, std::vector<std::string> hosts);
-  RollCall(const RollCall&) = delete;
-  RollCall& operator=(const RollCall&) = delete;
+  StatusExchange(MPI_Comm comm, int rank, std::vector<std::string> hosts);
+  StatusExchange(const StatusExchange&) = delete;
+  StatusExchange& operator=(const StatusExchange&) = delete;
 
   // Only a rank's first answer counts, except that kGone always does.
   void Answer(State state, const std::string& message = "", int status = 1);
