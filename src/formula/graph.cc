@@ -88,7 +88,6 @@ Value Graph::Add(const Node& node) {
 }
 
 Value Apply(Function function, const std::vector<Value>& arguments) {
-  if (const std::optional<Value> simpler = Simplified(function, arguments)) return *simpler;
   Node node{Node::Kind::kFunction, function};
   for (const Value argument : arguments) {
     for (const int earlier : node.arguments) {
@@ -107,7 +106,26 @@ Value Apply(Function function, const std::vector<Value>& arguments) {
                            std::ranges::max);
   }
   RowOf(node.extents);  // It refuses too many elements.
-  return arguments[0].graph->Add(node);
+  // It is simplified as if no argument were broadcast, and the outcome is then broadcast.
+  std::vector<Value> bare = arguments;
+  for (Value& x : bare) {
+    while (x.node().kind == Node::Kind::kBroadcast) x.id = x.node().arguments[0];
+  }
+  const std::optional<Value> simpler = Simplified(function, bare);
+  if (!simpler) return arguments[0].graph->Add(node);
+  if (simpler->extents() == node.extents && simpler->node().rank == node.rank) return *simpler;
+  return simpler->graph->Add(
+      {Node::Kind::kBroadcast, Function::kCopy, {simpler->id}, 0, node.extents, node.rank});
+}
+
+std::vector<bool> NodesUnder(const std::vector<Value>& values) {
+  const Graph& graph = *values[0].graph;
+  std::vector<bool> under(graph.size());
+  for (const Value value : values) under[value.id] = true;
+  for (int id = graph.size(); id-- > 0;) {
+    for (const int argument : graph[id].arguments) under[argument] = under[argument] || under[id];
+  }
+  return under;
 }
 
 Value Detach(Value x) {

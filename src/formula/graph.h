@@ -94,6 +94,9 @@ Value BroadcastTo(Value x, const Extents& extents);
 // `kind` is kSum or kMax. It reduces the axes in which `extents` have 1.
 Value ReduceTo(Node::Kind kind, Value x, const Extents& extents);
 
+// For each node of the graph, whether one of these values is computed from it.
+std::vector<bool> NodesUnder(const std::vector<Value>& values);
+
 inline Value operator-(Value a) { return Apply(Function::kNegate, {a}); }
 inline Value operator+(Value a, Value b) { return Apply(Function::kAdd, {a, b}); }
 inline Value operator-(Value a, Value b) { return Apply(Function::kSubtract, {a, b}); }
