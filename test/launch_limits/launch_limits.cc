@@ -8,8 +8,11 @@
 #include <set>
 
 #include "backends/cuda/describe_gpu.h"
+#include "backends/cuda/formula/nvrtc.h"
+#include "backends/cuda/formula/source.h"
 #include "backends/cuda/launch.h"
 #include "launch_limits/mock_cuda.h"
+#include "ops/formula.h"
 #include "runtime/module.h"
 #include "train/synthetic.h"
 #include "train/worker.h"
@@ -39,6 +42,16 @@ class LaunchLimits : public testing::TestWithParam<int> {
   static void SetUpTestSuite() {
     if (Registry::Global().Find<Backend>("gpu", DeviceKind::kGpu) == nullptr)
       RegisterLinked(Registry::Global());
+    setenv("XDG_CACHE_HOME", (fs::current_path() / "cache").c_str(), 1);
+    AddKernel({"compiled, and not run", DeviceKind::kGpu, 2}, CompileFormula);
+  }
+
+  static void CompileFormula(const FormulaOp& op) {
+    const cuda::LineMapping mapping(op.program, true);
+    const int capability = cuda::NewestCompilable(SpecOf(op.key().device()).capability);
+    EXPECT_LE(mapping.threads(), 1024);
+    EXPECT_FALSE(cuda::CompileKernel(FormulaSource(op.program, mapping), {capability, false, false})
+                     .empty());
   }
 
   // A device reads the variable when it is first opened, so each card has a device of its own.
@@ -130,6 +143,25 @@ TEST_P(LaunchLimits, MlpsOfAnyWidthFitAndStayFused) {
             << batch << " x " << inputs << " x " << width;
       }
     }
+  }
+}
+
+TEST_P(LaunchLimits, FormulasCompileAndKeepAnMlpFused) {
+  const std::string hidden =
+      "layer { name: 'fc' type: kInnerProduct innerproduct_conf { num_output: 40 } }";
+  for (const char* activation : {"kMish", "kPReLU prelu_conf { per_channel: true }"}) {
+    const std::set<std::string> fusions = TakeSteps(
+        JobOf(32, "20", fmt::format("{} layer {{ name: 'act' type: {} }}", hidden, activation)));
+    EXPECT_EQ(fusions.contains("fuse_mlp"), card().fuses);
+  }
+  for (const char* precision : {"kBF16", "kFP16", "kFP64"}) {
+    Job job = JobOf(4, "4, 2500",
+                    R"(layer { name: 'groups' type: kGroupNorm groupnorm_conf { groups: 1 } }
+        layer { name: 'norm' type: kRMSNorm }  layer { name: 'drop' type: kDropout }
+        layer { name: 'depth' type: kStochasticDepth }  layer { name: 'slope' type: kPReLU }
+        layer { name: 'most' type: kReduce reduce_conf { method: MAX axis: 1 } })");
+    job.Set(std::string("precision=") + precision);
+    TakeSteps(job);
   }
 }
 

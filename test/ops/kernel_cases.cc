@@ -549,6 +549,7 @@ std::map<std::string, KernelCase> KernelCases() {
   AddImageCases(cases);
   AddBatchCases(cases);
   AddLossCases(cases);
+  AddFormulaCases(cases);
   return cases;
 }
 

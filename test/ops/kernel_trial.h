@@ -117,5 +117,6 @@ struct KernelCase {
 
 // One for each op, by its name.
 std::map<std::string, KernelCase> KernelCases();
+void AddFormulaCases(std::map<std::string, KernelCase>& cases);
 
 }  // namespace lamina::test

@@ -23,13 +23,8 @@ HWY_INLINE V NormalCdf(V x) {
   const V z = x * Splat<V>(-1 / std::numbers::sqrt2);
   if constexpr (sizeof(hn::TFromV<V>) == 8) {
     return Lanewise(z, [](double lane) { return 0.5 * std::erfc(lane); });
-  } else {  // Abramowitz and Stegun 7.1.26, good to 1e-7.
-    const V t = Splat<V>(1) / hn::MulAdd(hn::Abs(z), Splat<V>(0.3275911), Splat<V>(1));
-    V series = Splat<V>(1.061405429);
-    for (const double term : {-1.453152027, 1.421413741, -0.284496736, 0.254829592}) {
-      series = hn::MulAdd(series, t, Splat<V>(term));
-    }
-    const V tail = Splat<V>(0.5) * series * t * Exp(Splat<V>(-0.5) * x * x);
+  } else {
+    const V tail = Splat<V>(0.5) * ErfcOfSize(z, Splat<V>(0.5) * x * x);
     return hn::IfThenElse(x < Splat<V>(0), tail, Splat<V>(1) - tail);
   }
 }

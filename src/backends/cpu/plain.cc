@@ -1,6 +1,7 @@
 // The CPU has every op's plain kernel; see ops/plain/loop.h.
 #include "base/parallel.h"
 #include "ops/plain/add_kernels.h"
+#include "ops/plain/formula.h"
 
 namespace lamina::cpu {
 namespace {
@@ -54,6 +55,7 @@ LAMINA_REGISTER_KERNELS() {
                     LayerNormOp, SoftmaxGradientOp, SoftmaxOp, SquaredErrorGradientOp,
                     SquaredErrorOp, SumByIdOp, SumRowsOp, TraceGradientOp, TraceOp, TransposeOp,
                     UpdateOp>();
+  plain::AddFormulaKernels<Loop>();
   AddKernel<ConvertOp>({"plain", DeviceKind::kCpu, 0},
                        [](const ConvertOp& op) { op.to.CopyFrom(op.from.As(op.to.dtype())); });
 }

@@ -164,6 +164,17 @@ HWY_INLINE V Sigmoid(V x) {
   return hn::IfThenElse(x < Splat<V>(0), small, one) / (one + small);
 }
 
+// erfc(|x|), by Abramowitz and Stegun 7.1.26, which is good to 2e-7. `square` is x times x.
+template <class V>
+HWY_INLINE V ErfcOfSize(V x, V square) {
+  const V t = Splat<V>(1) / hn::MulAdd(hn::Abs(x), Splat<V>(0.3275911), Splat<V>(1));
+  V series = Splat<V>(1.061405429);
+  for (const double term : {-1.453152027, 1.421413741, -0.284496736, 0.254829592}) {
+    series = hn::MulAdd(series, t, Splat<V>(term));
+  }
+  return series * t * Exp(hn::Neg(square));
+}
+
 template <class V>
 HWY_INLINE V Tanh(V x) {
   return KeepNaN(x, hn::Tanh(hn::DFromV<V>(), x));

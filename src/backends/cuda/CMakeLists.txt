@@ -4,6 +4,10 @@ option(LAMINA_EMULATION "Also build the PTX of older GPUs, for LAMINA_EMULATE_GP
 add_library(lamina_cuda_host OBJECT)
 lamina_add_folders(lamina_cuda_host .)
 target_link_libraries(lamina_cuda_host PUBLIC lamina lamina_internal CUDA::cublasLt ${CMAKE_DL_LIBS})
+# The headers that NVRTC gets with each formula's kernel, as pairs of a name and a text.
+lamina_embed_texts(${generated}/formula_headers.inc ${CMAKE_CURRENT_SOURCE_DIR}/formula/prelude.cuh
+                   ${PROJECT_SOURCE_DIR}/include/lamina/step.h ${PROJECT_SOURCE_DIR}/include/lamina/random.h
+                   ${PROJECT_SOURCE_DIR}/src/runtime/step_random.h)
 set_target_properties(lamina_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)

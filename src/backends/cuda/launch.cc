@@ -5,10 +5,10 @@
 #include "base/fail.h"
 
 namespace lamina::cuda {
-namespace {
 
 // On an emulated card the driver would accept more, so this check is the one that counts.
 void CheckLimits(const GpuSpec& card, const Grid& grid, int64_t static_shared_bytes) {
+  if (grid.blocks > INT32_MAX) Fail("a tensor is too large for one kernel's grid");
   const auto require = [&](int64_t needed, int64_t allowed, const char* what) {
     if (needed > allowed)
       FailRun("a kernel needs {} {}, and the {} allows {}", needed, what, card.name, allowed);
@@ -21,6 +21,8 @@ void CheckLimits(const GpuSpec& card, const Grid& grid, int64_t static_shared_by
             "blocks that run at once");
   }
 }
+
+namespace {
 
 // Lets the kernel use all of a block's shared memory, and returns how much of that is static.
 int AllowAllSharedMemory(const void* kernel, const GpuSpec& card) {
@@ -38,7 +40,6 @@ int AllowAllSharedMemory(const void* kernel, const GpuSpec& card) {
 void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool overlaps,
                   void** arguments) {
   if (grid.blocks == 0) return;
-  if (grid.blocks > INT32_MAX) Fail("a tensor is too large for one kernel's grid");
   const GpuSpec& card = SpecOf(device);
   std::array<cudaLaunchAttribute, 3> attributes{};
   cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(grid.blocks),

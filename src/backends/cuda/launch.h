@@ -1,4 +1,4 @@
-// Every kernel is launched through here, where its needs are checked against the card's limits.
+// Launches kernels, and checks their needs against the card's limits.
 #pragma once
 
 #include <cstdint>
@@ -17,9 +17,11 @@ struct Grid {
   bool cooperative = false;  // All blocks run at once, so that they may wait for each other.
 };
 
+// Throws RunError if the grid needs more than the card has.
+void CheckLimits(const GpuSpec& card, const Grid& grid, int64_t static_shared_bytes);
+
 // `arguments` holds a pointer to each of the kernel's arguments. `overlaps` asks for a programmatic
 // dependent launch, in which the kernel itself waits for the previous one; see DependentLaunch.
-// Throws RunError if the grid needs more than the card has.
 void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool overlaps,
                   void** arguments);
 

@@ -111,6 +111,7 @@ __global__ void __launch_bounds__(kBlock, 2)
   int row = first_row + threadIdx.x / kSide;
 
   const float bias = kForward && stage.bias != nullptr && count > 0 ? stage.bias[column] : 0;
+  if (kForward) PrefetchCode(stage);
   tile.template Multiply<Major::kK, kWeightMajor<kForward>>(
       a.left, a.weight, top, left, first_step * tile.kDepth, steps, a.batch.tf32x3, [] {},
       [&] {
@@ -122,7 +123,7 @@ __global__ void __launch_bounds__(kBlock, 2)
 #pragma unroll 1
     for (int i = threadIdx.x; i < count; i += kBlock, row += kRowsAtOnce) {
       const auto [y, derivative] =
-          OutputOf(stage, *a.batch.step, row * a.width + column, partials.Sum(i) + bias);
+          OutputOf(stage, *a.batch.step, row, column, partials.Sum(i) + bias);
       stage.y[row * a.width + column] = y;
       stage.dz[row * stage.dz_ld() + column] = derivative;
     }
@@ -140,7 +141,9 @@ __global__ void __launch_bounds__(kBlock, 2)
     partials.Exchange(tile);
 #pragma unroll 1
     for (int i = threadIdx.x; i < count; i += kBlock, to += stride) {
-      *to = partials.Sum(i) * derivatives[0];
+      const float sum = partials.Sum(i);
+      *to = sum * derivatives[0];
+      if (a.dx.unmultiplied != nullptr) a.dx.unmultiplied[to - a.dx.to] = sum;
       for (int k = 1; k < kAhead; ++k) derivatives[k - 1] = derivatives[k];
       derivatives[kAhead - 1] = derivative(i, kAhead);
     }
@@ -234,6 +237,8 @@ void StartBackward(const Batch& batch, const Stage& stage, const float* dy) {
       *batch.device, batch.rows, stage.out,
       [dz = stage.derivatives(), dy, width = stage.out] __device__(int64_t row, int64_t column) {
         dz.to[row * dz.ld + column] *= dy[row * width + column];
+        if (dz.unmultiplied != nullptr)
+          dz.unmultiplied[row * dz.ld + column] = dy[row * width + column];
       });
 }
 

@@ -7,21 +7,25 @@
 namespace lamina::cuda::mlp {
 namespace {
 
-constexpr int kMostJobs = 2 * kMostStages;
+constexpr int kMostJobs = kMostParams;
 
 // Three blocks share a multiprocessor, and leave room for the next kernel's.
 template <int kSide>
 using ShortTile = Tile<kSide, 3>;
 
-// A weight's gradient is dz' x. A bias's gradient is one row, the sum of the rows of dz.
+// A weight's gradient is dz' x. A bias's gradient is one row, the sum of the rows of dz. That of an
+// activation's param is the same sum over a product of two of the planes after dz.
 struct Factors {
   Operand dz, x;
 };
 
 // A param of [rows, columns].
 struct Job {
+  static constexpr int16_t kWeight = -1;
+  static constexpr int16_t kBias = 0;
+
   int stage;
-  bool is_bias;
+  int16_t plane;  // One of those two, or the plane with the derivatives by an activation's param.
   int rows, columns;
   Divisor tiles_across;
   Target target;
@@ -78,6 +82,39 @@ __device__ Four SumOfColumns(const Matrix& dz, int left, float* shared) {
   return sums;
 }
 
+// The same for an activation's param. If that is one number, all columns add to the first sum.
+template <int kSide>
+__device__ __noinline__ Four SumOfProducts(const Matrix& dz, const Job& job, int left,
+                                           float* shared) {
+  constexpr int kAcross = kSide / 4;
+  const float* dy = dz.data + dz.rows * dz.ld;
+  const float* derivatives = dz.data + job.plane * dz.rows * dz.ld;
+  const bool whole = job.columns == 1;
+  const int across = whole ? dz.ld / 4 : min(kAcross, (dz.ld - left) / 4);
+  // Unless it takes all columns, a thread keeps to the same four.
+  const int width = whole ? across : kAcross;
+  Four sums{};
+#pragma unroll 8
+  for (int i = threadIdx.x; i < dz.rows * width; i += kBlock) {
+    const int column = left + 4 * min(i % width, across - 1);
+    const int at = whole ? 4 * i : i / kAcross * dz.ld + column;
+    const Four a = Four::Load(dy + at);
+    const Four b = Four::Load(derivatives + at);
+    for (int e = 0; e < 4; ++e) sums.at[e] += column + e < dz.columns ? a.at[e] * b.at[e] : 0;
+  }
+  if (whole) {
+    const float own = sums.at[0] + sums.at[1] + sums.at[2] + sums.at[3];
+    return {BlockAll(own, Plus(), 0.0F)};
+  }
+  sums.Store(shared + 4 * threadIdx.x);
+  __syncthreads();
+  sums = {};
+  for (int part = 0; part < 4 * kBlock; part += kSide) {
+    for (int e = 0; e < 4; ++e) sums.at[e] += shared[part + ShortTile<kSide>::Column() + e];
+  }
+  return sums;
+}
+
 template <int kSide, UpdateRule::Kind kKind>
 __global__ void __launch_bounds__(kBlock, 3)
     GradientUpdateKernel(DependentLaunch dependency, const __grid_constant__ Arguments a) {
@@ -119,10 +156,11 @@ __global__ void __launch_bounds__(kBlock, 3)
   const T tile(shared);
   const auto& [dz, x] = a.factors[job.stage];
 
-  Four bias_gradient{};
-  if (job.is_bias) {
+  Four column_sums{};
+  if (job.plane != Job::kWeight) {
     dependency.Await();
-    bias_gradient = SumOfColumns<kSide>(dz.matrix, left, shared);
+    column_sums = job.plane == Job::kBias ? SumOfColumns<kSide>(dz.matrix, left, shared)
+                                          : SumOfProducts<kSide>(dz.matrix, job, left, shared);
   } else {
     tile.template Multiply<Major::kMN, Major::kMN>(
         dz, x, top, left, 0, T::Steps(a.batch.rows), kSide == 32 && a.batch.tf32x3,
@@ -138,7 +176,7 @@ __global__ void __launch_bounds__(kBlock, 3)
 #pragma unroll
   for (int i = 0; i < T::kFours; ++i) {
     if (run(i).count <= 0) break;
-    const Four g = job.is_bias ? bias_gradient : tile.Sum(i);
+    const Four g = job.plane != Job::kWeight ? column_sums : tile.Sum(i);
     if (!updates) {
       run(i).Store(g, job.target.gradient);
       continue;
@@ -169,11 +207,11 @@ void LaunchGradientUpdate(const Batch& batch, std::span<const Stage> stages,
   if (update != nullptr) Adopt(*update, a);
   int count = 0;
   unsigned tiles = 0;
-  const auto add = [&](int stage, bool is_bias, int rows, int columns, const float* param) {
+  const auto add = [&](int stage, int16_t plane, int rows, int columns, const float* param) {
     const int64_t across = CeilDiv(columns, kSide);
     Target target = targets[count];
     if (target.gradient == nullptr) target.chunk.offset = param - a.values;
-    a.jobs[count++] = {stage, is_bias, rows, columns, Divisor(across), target};
+    a.jobs[count++] = {stage, plane, rows, columns, Divisor(across), target};
     tiles += CeilDiv(rows, kSide) * across;
     std::fill(a.first_blocks + count, std::end(a.first_blocks), tiles);
   };
@@ -183,8 +221,10 @@ void LaunchGradientUpdate(const Batch& batch, std::span<const Stage> stages,
     const auto describe = T::template Describe<Major::kMN>;
     a.factors[s] = {describe(*batch.device, {stage.dz, stage.dz_ld(), batch.rows, stage.out}),
                     describe(*batch.device, {stage.x, stage.in, batch.rows, stage.in})};
-    add(s, false, stage.out, stage.in, stage.weight);
-    if (stage.bias != nullptr) add(s, true, 1, stage.out, stage.bias);
+    add(s, Job::kWeight, stage.out, stage.in, stage.weight);
+    if (stage.bias != nullptr) add(s, Job::kBias, 1, stage.out, stage.bias);
+    for (int p = 0; p < stage.code_params; ++p)
+      add(s, static_cast<int16_t>(2 + p), 1, stage.param_sizes[p], stage.params[p]);
   }
   const Grid grid{tiles + (update != nullptr ? 1 : 0), kBlock, 1,
                   4 * T::Floats(T::Steps(batch.rows))};

@@ -78,9 +78,9 @@ struct Arguments {
   Metric* metrics[2];  // The loss and the accuracy.
 };
 
-__device__ __noinline__ Output OutputApart(const Stage& stage, const StepInfo& step, int index,
-                                           float z) {
-  return OutputOf(stage, step, index, z);
+__device__ __noinline__ Output OutputApart(const Stage& stage, const StepInfo& step, int row,
+                                           int column, float z) {
+  return OutputOf(stage, step, row, column, z);
 }
 
 // The work of one block. All its threads call these methods.
@@ -93,6 +93,7 @@ class Rows {
         rows_(min(kHeadRows, a.batch.rows - top_)) {}
 
   __device__ void FetchParams(const Stage& stage, const Place& place) const {
+    PrefetchCode(stage);
     Fetch({stage.bias, stage.out, stage.bias != nullptr ? 1 : 0, stage.out}, 1, place.bias);
     Fetch({stage.weight, stage.in, stage.out, stage.in}, place.y.width, place.weight);
   }
@@ -103,20 +104,20 @@ class Rows {
 
   __device__ void Forward(const Stage& stage, const Place& place) const {
     const bool rectifies = stage.activation.kind == Activation::Kind::kRelu;
-    const bool simple = stage.drop_ratio == 0 &&
+    const bool simple = stage.drop_ratio == 0 && stage.code == nullptr &&
                         (rectifies || stage.activation.kind == Activation::Kind::kIdentity);
     float* y = stage.y + top_ * stage.out;
-    Multiply<true>(
-        place.weight, place.x, place.y.width, place.forward, [&](int row, int column, float sum) {
-          const float z = sum + shared_[place.bias.offset + column];
-          const bool inside = row < rows_ && column < stage.out;
-          Output output = !inside || (rectifies && z <= 0) ? Output{0, 0} : Output{z, 1};
-          if (inside && !simple)
-            output = OutputApart(stage, *a_.batch.step, (top_ + row) * stage.out + column, z);
-          if (inside) y[row * stage.out + column] = output.y;
-          *At(place.y, row, column) = output.y;
-          *At(place.derivatives, row, column) = output.derivative;
-        });
+    Multiply<true>(place.weight, place.x, place.y.width, place.forward,
+                   [&](int row, int column, float sum) {
+                     const float z = sum + shared_[place.bias.offset + column];
+                     const bool inside = row < rows_ && column < stage.out;
+                     Output output = !inside || (rectifies && z <= 0) ? Output{0, 0} : Output{z, 1};
+                     if (inside && !simple)
+                       output = OutputApart(stage, *a_.batch.step, top_ + row, column, z);
+                     if (inside) y[row * stage.out + column] = output.y;
+                     *At(place.y, row, column) = output.y;
+                     *At(place.derivatives, row, column) = output.derivative;
+                   });
   }
 
   __device__ void Backward(const Stage& stage, const Place& place, SourceGradient dx) const {
@@ -125,7 +126,10 @@ class Rows {
                     [&](int row, int column, float sum) {
                       float& dz = *At(place.x_derivatives, row, column);
                       dz = dx.multiplies ? dz * sum : sum;
-                      if (row < rows_ && column < stage.in) to[row * dx.ld + column] = dz;
+                      if (row >= rows_ || column >= stage.in) return;
+                      to[row * dx.ld + column] = dz;
+                      if (dx.unmultiplied != nullptr)
+                        dx.unmultiplied[(top_ + row) * dx.ld + column] = sum;
                     });
   }
 

@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "backends/cuda/mlp/activation_code.h"
 #include "lamina/random.h"
 #include "ops/activation.h"
 #include "ops/cross_entropy.h"
@@ -15,6 +16,7 @@ namespace lamina::cuda::mlp {
 
 // The description of all stages must fit in a kernel's 4 kB of arguments.
 inline constexpr int kMostStages = 7;
+inline constexpr int kMostParams = 2 * kMostStages;
 // The rows of each block of the fused head and loss. Each block has its own slot of each metric.
 inline constexpr int kHeadRows = 8;
 inline constexpr int kMostRows = kHeadRows * kMetricSlots;
@@ -25,6 +27,7 @@ struct SourceGradient {
   int ld = 0;
   // Multiply by what `to` holds: the previous stage's activation derivatives.
   bool multiplies = false;
+  float* unmultiplied = nullptr;  // If it is set, it gets the gradient from before that product.
 };
 
 // y = dropout(f(x W' + b)), where W is [out, in].
@@ -32,10 +35,15 @@ struct Stage {
   int in = 0;
   int out = 0;
   Activation activation{};
+  const ActivationCode* code = nullptr;  // If it is set, it takes the place of `activation`.
+  int code_params = 0;
+  const float* params[ActivationCode::kMostParams]{};
+  int param_sizes[ActivationCode::kMostParams]{};  // Each is 1, or `out`.
   float drop_ratio = 0;
   float kept_scale = 1;
   Random random{0};
   int64_t row_size = 0;  // The elements of y in one row of the batch.
+  bool has_padding = true;
 
   const float* x = nullptr;
   float* weight = nullptr;
@@ -47,7 +55,15 @@ struct Stage {
 
   // The leading dimension of dz, padded so that its rows are aligned.
   LAMINA_HOST_DEVICE int dz_ld() const { return (out + 3) & ~3; }
-  LAMINA_HOST_DEVICE SourceGradient derivatives() const { return {dz, dz_ld(), true}; }
+  LAMINA_HOST_DEVICE SourceGradient derivatives() const {
+    return {dz, dz_ld(), true, code_params > 0 ? dz + plane : nullptr};
+  }
+  // If the activation has params, more planes of the size of dz follow it: the gradient of y, and
+  // then the derivative of y by each param.
+  int planes() const { return code_params > 0 ? 2 + code_params : 1; }
+  LAMINA_HOST_DEVICE float* param_derivatives(int param) const { return dz + (2 + param) * plane; }
+
+  int plane = 0;
 };
 
 // What all the kernels of a step share.

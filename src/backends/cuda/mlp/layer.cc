@@ -1,5 +1,6 @@
 // In training, a chain of inner products becomes one layer, with the activation and the dropout
 // after each, and with a softmax loss at its end. See mlp/kernels.h.
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -15,11 +16,20 @@
 namespace lamina::cuda::mlp {
 namespace {
 
+// A formula that is a stage's activation.
+struct StageFormula {
+  ActivationCode code;
+  std::vector<Formula::Param> params;
+  Blob on_device{};  // The code. It is copied at the first call, which comes before any capture.
+};
+
 // What MlpFusion has matched in a chain.
 struct Design {
   int rows = 0;
   std::vector<Stage> stages{};
   std::vector<bool> has_bias{};
+  std::map<int, StageFormula> formulas{};  // By stage.
+  int params = 0;
   std::optional<ClassScores> loss{};
   int head = 0;    // The number of stages in the fused head and loss.
   Shape output{};  // The shape of the last replaced layer's output.
@@ -30,12 +40,18 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
   explicit MlpLayer(Design design) : design_(std::move(design)) {}
 
   void Setup(const LayerProto&, SetupContext& net) override {
-    for (size_t i = 0; i < design_.stages.size(); ++i) {
-      const Stage& stage = design_.stages[i];
+    for (int i = 0; i < std::ssize(design_.stages); ++i) {
+      Stage& stage = design_.stages[i];
       net.AddParam("weight", {stage.out, stage.in});
       if (design_.has_bias[i]) net.AddParam("bias", {stage.out});
+      for (int p = 0; p < stage.code_params; ++p) {
+        const Formula::Param& param = design_.formulas.at(i).params[p];
+        net.AddParam(param.name, param.shape);
+      }
+      stage.plane = design_.rows * stage.dz_ld();
+      stage.has_padding = net.has_padding();
     }
-    chunks_.resize(design_.stages.size() + std::ranges::count(design_.has_bias, true));
+    chunks_.resize(design_.params);
     net.AddOutput(design_.output);
     if (design_.loss) {
       net.DeclareClassLabels(design_.loss->labels());
@@ -43,7 +59,7 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
       net.AddMetric("accuracy");
     }
     for (const Stage& stage : design_.stages) {
-      net.AddSaved({{design_.rows, stage.dz_ld()}, DType::kFloat32});
+      net.AddSaved({{stage.planes(), design_.rows, stage.dz_ld()}, DType::kFloat32});
       if (IsOutput(stage)) break;
       net.AddSaved({{design_.rows, stage.out}, DType::kFloat32});
     }
@@ -100,6 +116,14 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
             design_.stages[0].in};
   }
 
+  static const ActivationCode* CodeOn(Device& device, StageFormula& formula) {
+    if (formula.on_device.empty()) {
+      formula.on_device = Blob({sizeof formula.code}, DType::kUInt8, device);
+      device.Copy(formula.on_device.raw(), &formula.code, sizeof formula.code);
+    }
+    return static_cast<const ActivationCode*>(formula.on_device.raw());
+  }
+
   void Bind(const Pass& pass) {
     const float* x = pass.source(0).data<float>();
     for (int i = 0, param = 0; i < std::ssize(design_.stages); ++i) {
@@ -107,6 +131,9 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
       stage.x = x;
       stage.weight = pass.param(param++).data<float>();
       if (design_.has_bias[i]) stage.bias = pass.param(param++).data<float>();
+      for (int p = 0; p < stage.code_params; ++p)
+        stage.params[p] = pass.param(param++).data<float>();
+      if (design_.formulas.contains(i)) stage.code = CodeOn(pass.device(), design_.formulas.at(i));
       stage.dz = pass.buffer(2 * i).data<float>();
       if (!IsOutput(stage)) x = stage.y = pass.buffer(2 * i + 1).data<float>();
     }
@@ -148,12 +175,18 @@ class MlpFusion : public Fusion {
       return 0;
     const GemmShape& gemm = layer->output_gemm();
     if (!gemm.transpose_b || !IsSmall(gemm) || (first > 0 && gemm.m != design.rows)) return 0;
+    const bool has_bias = chain.entries[first].conf->innerproduct_conf().bias_term();
+    if (design.params + (has_bias ? 2 : 1) > kMostParams) return 0;
+    design.params += has_bias ? 2 : 1;
     design.rows = static_cast<int>(gemm.m);
-    design.has_bias.push_back(chain.entries[first].conf->innerproduct_conf().bias_term());
+    design.has_bias.push_back(has_bias);
     Stage& stage =
         design.stages.emplace_back(Stage{static_cast<int>(gemm.k), static_cast<int>(gemm.n)});
+    stage.row_size = chain.entries[first].output.row_size();
     int next = first + 1;
-    if (const auto* activation = chain.At<ActivationLayer>(next)) {
+    if (const int taken = AddFormula(chain, next, design)) {
+      next += taken;
+    } else if (const auto* activation = chain.At<ActivationLayer>(next)) {
       stage.activation = activation->activation();
       ++next;
     }
@@ -161,17 +194,45 @@ class MlpFusion : public Fusion {
       stage.drop_ratio = static_cast<float>(dropout->ratio());
       stage.kept_scale = static_cast<float>(1 / (1 - dropout->ratio()));
       stage.random = dropout->random();
-      stage.row_size = chain.entries[first].output.row_size();
       ++next;
     }
     return next - first;
+  }
+
+  // Takes the element-wise layers from `first` on as the last stage's activation, if one of them is
+  // a formula. Returns how many it takes.
+  static int AddFormula(const Chain& chain, int first, Design& design) {
+    std::vector<FormulaPart> parts;
+    std::vector<Formula::Param> params;
+    bool has_formula = false;
+    for (int i = first; const auto* layer = chain.At<HasFormula>(i); ++i) {
+      const Formula* formula = layer->formula();
+      if (formula == nullptr || formula->inputs.size() != 1 || formula->has_views() ||
+          !formula->metrics.empty() || formula->draws || !chain.entries[i].learns)
+        break;
+      parts.push_back({*formula, {{std::max(i - first - 1, 0), i > first}}});
+      params.insert(params.end(), formula->params.begin(), formula->params.end());
+      has_formula = has_formula || layer->runs_formula();
+    }
+    if (!has_formula || design.params + params.size() > kMostParams) return 0;
+    const std::optional<ActivationCode> code =
+        CodeFor(parts, chain.entries[first - 1].output.Row());
+    if (!code) return 0;
+    Stage& stage = design.stages.back();
+    for (const Formula::Param& param : params)
+      stage.param_sizes[stage.code_params++] = static_cast<int>(param.shape.size());
+    design.params += stage.code_params;
+    design.formulas[static_cast<int>(design.stages.size()) - 1] = {*code, params};
+    return static_cast<int>(parts.size());
   }
 
   // With several ranks or micro-batches, a loss's gradient is weighted before it is propagated, so
   // the loss then stays a separate layer.
   static bool AddLoss(const Chain& chain, int position, Design& design) {
     const auto* loss = chain.At<SoftmaxLossLayer>(position);
-    if (loss == nullptr || chain.At<InnerProductLayer>(position - 1) == nullptr) return false;
+    if (loss == nullptr || loss->is_general() ||
+        chain.At<InnerProductLayer>(position - 1) == nullptr)
+      return false;
     const Chain::Entry& entry = chain.entries[position];
     if (entry.output_is_read || !chain.whole_batch || !loss->classes().has_one_label() ||
         chain.entries[position - 1].output[0] != design.rows)

@@ -1,18 +1,14 @@
 #include "backends/cuda/mlp/operand.h"
 
-#include <dlfcn.h>
-
 #include <array>
 
 #include "backends/cuda/cuda_device.h"
+#include "backends/cuda/driver_api.h"
 
 namespace lamina::cuda::mlp {
 
 Operand InBoxes(Device& device, const Matrix& matrix, int box_rows, int box_columns) {
-  // The CUDA runtime has already loaded the driver. The runtime's own call for looking up a driver
-  // function differs between versions, so it is not used.
-  static const auto encode = reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(
-      dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuTensorMapEncodeTiled"));
+  static const auto encode = LAMINA_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
   Operand operand{.map = {}, .matrix = matrix, .mapped = false};
   const cuuint64_t ld = matrix.ld * sizeof(float);
   if (!SpecOf(device).has_tma || encode == nullptr ||

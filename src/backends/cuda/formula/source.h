@@ -1,0 +1,37 @@
+// Writes a formula's program as a CUDA kernel. Only numbers and Lamina's own words go into the
+// text, never a name or any other text from the job.
+#pragma once
+
+#include <string>
+
+#include "formula/program.h"
+
+namespace lamina::cuda {
+
+// How threads share a line. Each of `lanes` threads holds `chunks` packs at a time, and it takes
+// `tiles` such turns to cover the line, or a segment of it.
+struct LineMapping {
+  // Packs longer than 1 need operands that are `aligned` to 16 bytes.
+  LineMapping(const formula::Program& program, bool aligned);
+
+  int threads() const { return lanes > 32 ? lanes : 128; }  // Of a block.
+
+  int pack = 1;
+  int lanes = 1;
+  int chunks = 1;
+  int64_t tiles = 1;
+};
+
+// The kernel's one argument. What depends on the batch size is here, so that one kernel serves all.
+struct FormulaArguments {
+  int64_t rows, split_rows;
+  const StepInfo* step;
+  // Each operand's memory, or the key of its random numbers.
+  std::array<uint64_t, formula::kMostOperands> operands;
+};
+
+inline constexpr const char* kFormulaKernelName = "lamina_formula";
+
+std::string FormulaSource(const formula::Program& program, const LineMapping& mapping);
+
+}  // namespace lamina::cuda
