@@ -97,16 +97,20 @@ else()
   message(WARNING "ONNX was not found (libonnx-dev), so there will be no `lamina export`")
 endif()
 
-# The files that `lamina new-layer` writes, as pairs of a name and a text.
-file(GLOB templates CONFIGURE_DEPENDS cli/new_layer/*.in)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${templates})
-set(pairs "")
-foreach(template IN LISTS templates)
-  get_filename_component(name ${template} NAME_WLE)
-  file(READ ${template} text)
-  string(APPEND pairs "{\"${name}\", R\"template(${text})template\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT ${generated}/new_layer_templates.inc CONTENT "@pairs@" @ONLY)
+# Writes the files' names, less their last extension, and their texts, as C++ pairs of strings.
+function(lamina_embed_texts output)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(pairs "")
+  foreach(source IN LISTS ARGN)
+    get_filename_component(name ${source} NAME_WLE)
+    file(READ ${source} text)
+    string(APPEND pairs "{\"${name}\", R\"template(${text})template\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "@pairs@" @ONLY)
+endfunction()
+
+file(GLOB templates CONFIGURE_DEPENDS cli/new_layer/*.in)  # What `lamina new-layer` writes.
+lamina_embed_texts(${generated}/new_layer_templates.inc ${templates})
 
 # A back end that the engine loads when a job needs it.
 function(lamina_add_module name)

@@ -48,6 +48,7 @@ class SetupContext {
     kMakesIndices,   // Its outputs are whole numbers, which a 16-bit type would round.
     // ComputeGradient may be called once for the sources and once for the params, at the same time.
     kSeparableGradient,
+    kDetaches,  // It holds a part of the gradient back by design, so finite differences differ.
   };
 
   enum class ParamTrait {
@@ -82,6 +83,9 @@ class SetupContext {
   int ranks() const;
   int micro_batches() const;
   int64_t ShardRows(int64_t batch_size) const;  // The rows of one such part.
+  // Whether StepInfo::rows counts this layer's real rows. After a layer that cuts or joins the
+  // batch it does not, and all rows are real.
+  bool has_padding() const;
   bool streams() const;  // For an input layer: its sources hold only the next batches.
 
   // By default a layer gets and gives planar blobs. The planner converts where two layers differ.
@@ -101,6 +105,8 @@ class SetupContext {
   // they have no gradient. In data to predict on, a number that is not whole comes as -1.
   // Features that a layer has not asked for in this way always come as floating-point numbers.
   void ExpectIntegers(int source, int64_t limit = INT32_MAX);
+  // That source then comes as int32 or fp32 if it is made so, in place of being rounded to dtype().
+  void KeepSourcePrecision(int source);
 
   int AddOutput(const Shape& shape);
   int AddOutput(const BlobSpec& spec);

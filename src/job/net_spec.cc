@@ -29,8 +29,10 @@ Role RoleOf(const Layer& layer) {
 
 LayerSpec Describe(const Job& job, int index) {
   const LayerProto& conf = job.proto().neuralnet().layer(index);
-  const std::string where =
-      fmt::format("{}: layer \"{}\"", job.Where(LayerPath(index)), conf.name());
+  // A formula's errors give a column in its expression, so they give that line too.
+  const std::string field =
+      LayerPath(index) + (conf.has_formula_conf() ? ".formula_conf.expression" : "");
+  const std::string where = fmt::format("{}: layer \"{}\"", job.Where(field), conf.name());
   if (!conf.has_user_type() && conf.type() == kUserLayer) {
     Fail("{}: it needs a type; `lamina layers` lists them", where);
   }

@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "formula/constants.h"
 
 namespace lamina {
 namespace {
@@ -57,6 +58,8 @@ class Wirer {
     }
     for (int s = 0; s < layer.conf.srclayers_size(); ++s)
       layer.sources.push_back(Resolve(layer, s));
+    if (layer.sources.empty() && layer.conf.type() == kParameter && !inputs_.empty())
+      layer.sources.push_back({inputs_[0]});
     if (layer.sources.empty()) {
       int above = i - 1;
       while (above >= 0 && layers_[above].is_named_array()) --above;
@@ -103,6 +106,12 @@ class Wirer {
   }
 
   static bool TakesLabels(const LayerSpec& layer) {
+    if (layer.conf.type() == kFormulaLoss) {
+      const FormulaProto& own = layer.conf.formula_conf();
+      if (own.input_size() > 0) return own.input_size() > 1;
+      return layer.conf.srclayers_size() > 1 ||
+             std::ranges::count(formula::NamesIn(own.expression()), "y") > 0;
+    }
     return layer.role == Role::kLoss || layer.conf.type() == kAccuracy;
   }
 

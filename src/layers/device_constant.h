@@ -15,9 +15,11 @@ class DeviceConstant {
 
   // Null if there are none.
   const double* On(Device& device) {
-    if (values_.empty()) return nullptr;
+    return values_.empty() ? nullptr : BlobOn(device).data<double>();
+  }
+  const Blob& BlobOn(Device& device) {
     if (copy_.empty()) copy_ = Blob::From({std::ssize(values_)}, values_).To(device);
-    return copy_.data<double>();
+    return copy_;
   }
 
  private:

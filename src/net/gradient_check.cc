@@ -240,6 +240,7 @@ Fault CheckPadding(const LoneLayer& layer) {
 // The layer has just run both ways.
 Fault CheckDifferences(const LoneLayer& layer, Random random) {
   if (dynamic_cast<const OutputLayer*>(&layer.layer()) != nullptr) return std::nullopt;
+  if (layer.declared().Has(Trait::kDetaches)) return CheckPadding(layer);
   const Bindings& blobs = layer.blobs();
   const Differencer differencer(layer, random);
   for (size_t i = 0; i < blobs.sources.size(); ++i) {
@@ -328,6 +329,8 @@ GradientReport CheckGradients(const LayerProto& conf, const std::vector<BlobSpec
   }
   std::string checked =
       fmt::format("finite differences in {}", NameOf(reference.declared().setting.dtype));
+  if (reference.declared().Has(Trait::kDetaches))
+    checked = "no finite differences, since it holds a gradient back by design";
   if (positive) checked += ", on sources in (0, 1), since others give values that are not finite";
   if (variants.size() > first_on_gpu) {
     checked += fmt::format("; {} agrees with the CPU", variants.back().class_name());

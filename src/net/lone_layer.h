@@ -25,6 +25,7 @@ class LoneLayer {
 
   // The default is the whole batch.
   void SetRealRows(int64_t rows) const;
+  void SkipSourceGradient(int source) { blobs_.wants_source_grads.at(source) = false; }
   // Each first fills what the layer must write with `poison`.
   void Forward(float poison = NAN) const;
   void Backward(float poison = NAN) const;

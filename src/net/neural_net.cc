@@ -86,6 +86,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   CheckBatchAxis();
   DropUnused(plan_);
   Fuse(plan_);
+  FuseFormulas(plan_);
   ListCalls(plan_);
   FuseUpdates(plan_);
   FuseSums(plan_);

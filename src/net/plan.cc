@@ -31,9 +31,10 @@ PlanOptions OptionsFor(const Job& job, Device& device) {
                        .allows_tf32 = conf.precision() != kFP32 && conf.precision() != kFP64,
                        .seed = conf.seed()}};
   // A job that names a GPU's fusion must also run where the GPU module is not loaded.
-  std::vector<std::string> known{
-      kFusePass,    kFuseUpdatePass, kFuseSumPass,     kBranchPass, kReuseMemoryPass,
-      kCapturePass, kLibrariesPass,  kMicrokernelPass, kMlpFusion,  kRecurrenceFusion};
+  std::vector<std::string> known{kFusePass,    kFuseFormulaPass, kFuseUpdatePass,
+                                 kFuseSumPass, kBranchPass,      kReuseMemoryPass,
+                                 kCapturePass, kLibrariesPass,   kMicrokernelPass,
+                                 kMlpFusion,   kRecurrenceFusion};
   for (const std::string& name : Registry::Global().Names<Fusion>()) known.push_back(name);
   for (int i = 0; i < conf.disable_pass_size(); ++i) {
     const std::string& pass = conf.disable_pass(i);

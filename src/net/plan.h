@@ -19,7 +19,8 @@
 namespace lamina {
 
 // The optimising passes. Fusions go by the names under which they are registered.
-inline constexpr const char* kFusePass = "fuse";  // Every fusion, and the next two.
+inline constexpr const char* kFusePass = "fuse";  // Every fusion, and the next three.
+inline constexpr const char* kFuseFormulaPass = "fuse_formula";
 inline constexpr const char* kFuseUpdatePass = "fuse_update";
 inline constexpr const char* kFuseSumPass = "fuse_sum";
 inline constexpr const char* kBranchPass = "branch";
@@ -128,6 +129,7 @@ struct Plan {
   std::vector<LayerSummary> summaries{};
   std::vector<Call> calls{};
   std::vector<int> results{};  // Tensors.
+  bool changes_batch = false;  // A layer so far cuts or joins along axis 0.
   int num_metrics = 0;
   int64_t arena_bytes = 0;
 
@@ -146,6 +148,8 @@ void SplitBatch(Plan& plan, const Batches& batches);
 void DropUnused(Plan& plan);
 // Applies the registered fusions.
 void Fuse(Plan& plan);
+// Merges each formula with the element-wise layers around it.
+void FuseFormulas(Plan& plan);
 // Lists the calls: forward, and for a train net backward, with gradients added up where they meet.
 void ListCalls(Plan& plan);
 // Lets layers update their params without storing the gradient.
@@ -163,6 +167,10 @@ std::string DescribeShards(const Batches& batches);
 std::string DescribeParts(const BatchSplit& split);
 // Which tensors, by root, depend on a param that may change.
 std::vector<bool> FindTrainable(const Plan& plan);
+// Puts one layer in the place of the last of `members`, where all of its sources are ready. It has
+// their params in order, and the last one's outputs, and is set up with the first one's settings.
+void ReplaceNodes(Plan& plan, const std::vector<int>& members, std::vector<int> sources,
+                  std::unique_ptr<Layer> layer, const std::string& rule);
 // Runs `node.layer`'s Setup on `node.sources`.
 void Declare(const Plan& plan, Node& node, const LayerSpec& spec);
 

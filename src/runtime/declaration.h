@@ -63,6 +63,8 @@ struct Declaration {
   Layout offered_layout = Layout::kPlanar;  // The layout in which the first source is produced.
   bool streamed = false;                    // For an input layer; see Stream.
   bool offered_integers = false;  // The first source is made as int32, and shown as floating point.
+  bool may_have_padding = true;
+  std::vector<DType> made_as{};  // The type of each source before any conversion, if it is known.
 
   std::vector<Output> outputs{};
   std::vector<Param> params{};

@@ -41,6 +41,7 @@ const std::string& SetupContext::layer_name() const { return declaration_->layer
 bool SetupContext::allows_microkernel() const { return declaration_->setting.microkernel; }
 int SetupContext::ranks() const { return declaration_->setting.split.ranks; }
 int SetupContext::micro_batches() const { return declaration_->setting.split.micro_batches; }
+bool SetupContext::has_padding() const { return declaration_->may_have_padding; }
 bool SetupContext::streams() const { return declaration_->streamed; }
 
 int64_t SetupContext::ShardRows(int64_t batch_size) const {
@@ -96,6 +97,14 @@ void SetupContext::ExpectIntegers(int source, int64_t limit) {
     Fail("source {} holds {}, and the layer takes int32 or floating point", source, NameOf(given));
   declaration_->sources[source].dtype = DType::kInt32;
   declaration_->integer_limits[source] = limit;
+}
+
+void SetupContext::KeepSourcePrecision(int source) {
+  RequireIndex(source, num_sources(), "source");
+  if (declaration_->made_as.empty()) return;
+  const DType made = declaration_->made_as[source];
+  if (made == DType::kInt32 || (made == DType::kFloat32 && !IsFullPrecision(dtype())))
+    declaration_->sources[source].dtype = made;
 }
 
 int SetupContext::AddOutput(const Shape& shape) { return AddOutput(BlobSpec{shape, dtype()}); }

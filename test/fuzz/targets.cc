@@ -132,6 +132,18 @@ void Text(const std::string& bytes) {
   }
 }
 
+// It is parsed, differentiated, scheduled and run.
+void Expression(const std::string& bytes) {
+  LayerProto conf = ParseLayer(
+      "type: kFormula formula_conf { expression: '' input: ['x', 'y'] learn { name: 'w' shape: [3, "
+      "1] } }");
+  conf.mutable_formula_conf()->set_expression(bytes);
+  if (bytes.find('w') == std::string::npos) conf.mutable_formula_conf()->clear_learn();
+  const LoneLayer layer(conf, {{{2, 3, 5}}, {{2, 5}}}, {});
+  layer.Forward();
+  if (layer.blobs().output_grads[0]) layer.Backward();
+}
+
 void Picture(const std::string& bytes) {
   const ImageFit fit{{3, 5, 7}};
   ReadImage(AsFile(bytes), fit, Blob(fit.shape, DType::kUInt8).data<uint8_t>());
@@ -156,6 +168,7 @@ const std::map<std::string, std::function<void(const std::string&)>>& FuzzTarget
       {"array", Array},
       {"cell", ReadCell},
       {"cifar", Cifar},
+      {"formula", Expression},
       {"image", Picture},
       {"image_list", ImageList},
       {"job", JobFile},

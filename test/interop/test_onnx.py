@@ -71,6 +71,51 @@ def test_a_plugins_layer_exports_itself(lamina, build):
     )
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *(
+            f"k{name}"
+            for name in ["SiLU", "Mish", "ELU", "SELU", "HardSwish", "GELUTanh", "PReLU", "RMSNorm"]
+        ),
+        "kStochasticDepth",
+        "kStopGradient",
+        "kScale scale_conf { factor: 2 shift: 1 }",
+        "kGroupNorm groupnorm_conf { groups: 2 }",
+        "kPermute permute_conf { order: [0, 3, 1, 2] }",
+        "kReduce reduce_conf { method: MIN axis: [1, 3] }",
+        "kParameter parameter_conf { shape: [2, 3] initial: 1 }",
+        *(
+            f"""kFormula srclayers: ["data", "few"] formula_conf {{ input: ["x", "y"]
+                expression: "{expression}" learn {{ name: "w" shape: [4, 1, 1] init: 0.5 }} }}"""
+            for expression in [
+                "sign(x) * floor(y) + abs(w) - exp(x) / sqrt(1 + y * y) + log1p(abs(x)) * log(w)",
+                "sin(x) * cos(y) + erf(w * x) + gelu(x) + relu(y) + pow(1 + abs(x), y) + expm1(y)",
+                "where(x < y || x >= 1, min(x, w), max(y, 0)) + clamp(x, -1, w) + (x != y) + (x == x)",
+                "sum(x * w, 1) + mean(y, -1) * amax(x, 2, 3) + sum(w, 1)",
+            ]
+        ),
+    ],
+    ids=lambda layer: layer.split()[0],
+)
+def test_formulas(lamina, layer):
+    np.save("train_x.npy", RANDOM.normal(size=(8, 4, 3, 5)).astype(np.float32))
+    np.save("train_y.npy", np.arange(8) % 3)
+    few = 'layer { name: "few" type: kReduce reduce_conf { axis: [1, 2] } }'
+    Path("job.conf").write_text(f"""
+        train_steps: 2  updater {{ type: kSGD learning_rate {{ base_lr: 0.01 }} }}
+        neuralnet {{
+          layer {{ name: "data" type: kArrayInput include: kTrain
+                   store_conf {{ path: "train_x.npy" label_path: "train_y.npy" batchsize: 4 }} }}
+          {few if "few" in layer else ""}
+          layer {{ name: "tested" type: {layer} }}
+          layer {{ name: "fc" type: kInnerProduct innerproduct_conf {{ num_output: 3 }} }}
+          layer {{ name: "loss" type: kNLLLoss }}
+        }}""")
+    lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
+    assert_same_on_arrays(lamina, lambda shape: RANDOM.normal(size=shape))
+
+
 def test_named_inputs_and_outputs(lamina):
     inputs = {
         "data": RANDOM.normal(size=(8, 6)).astype(np.float32),

@@ -132,12 +132,42 @@ std::vector<GradientCase> NetCasesFor(uint64_t seed) {
   return cases;
 }
 
+// The same for the layers that are formulas, or have one for some settings.
+std::vector<GradientCase> FormulaCasesFor(uint64_t seed) {
+  const auto size = static_cast<int64_t>(seed);
+  const BlobSpec x{{3 + size, 4, 2 + 5 * size}};
+  const BlobSpec weights{{x.shape[0]}};
+  std::vector<GradientCase> cases{
+      {"type: kFormula formula_conf { expression: 'x * detach(x)' }", {x}},
+      {"type: kFormulaLoss formula_conf { expression: 'softplus(x * y)' }", {x, x}},
+      {"type: kPReLU prelu_conf { per_channel: true }", {x}},
+      {"type: kScale scale_conf { factor: -2 shift: 1 }", {x}},
+      {"type: kGroupNorm groupnorm_conf { groups: 2 }", {x}},
+      {"type: kPermute permute_conf { order: [0, -1, 1] }", {x}},
+      {"type: kReduce reduce_conf { method: MAX axis: 1 }", {x}},
+      {"type: kParameter parameter_conf { shape: [2, 3] }", {x}},
+      {"type: kMultiply", {x, weights, x}},
+      {"type: kQuantileLoss quantileloss_conf { quantile: 0.9 }", {x, x}},
+      {"type: kSoftmaxLoss softmaxloss_conf { axis: 1 }", {x, x, weights}},
+      {"type: kNLLLoss", {x, {weights.shape, DType::kInt32}, weights}},
+      {"type: kAccuracy argsort_conf { axis: -1 }", {x, x}}};
+  for (const std::string type : {"kSiLU", "kMish", "kELU", "kSELU", "kHardSwish", "kGELUTanh",
+                                 "kRMSNorm", "kStopGradient", "kStochasticDepth"})
+    cases.push_back({"type: " + type, {x}});
+  for (const std::string type : {"kMAELoss", "kHuberLoss", "kPoissonLoss", "kMSELoss"})
+    cases.push_back({"type: " + type, {x, x, weights}});
+  for (const std::string type : {"kFocalLoss", "kDiceLoss", "kSigmoidLoss"})
+    cases.push_back({"type: " + type, {x, {x.shape, DType::kInt32}, weights}});
+  return cases;
+}
+
 TEST(GradientCases, CoverEveryBuiltInType) {
   // These have no gradient to check, and the tests of SINGA's jobs run them.
   std::set<std::string> covered{"kRBM",       "kRandomLoss",   "kRecall",       "kRemember",
                                 "kCSVOutput", "kRecordOutput", "kCharRNNOutput"};
   for (const GradientCase& each : CasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
   for (const GradientCase& each : NetCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
+  for (const GradientCase& each : FormulaCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
   for (const LayerTypeInfo& type : LayerTypes()) {
     const bool built_in = LayerType_descriptor()->FindValueByName(type.name) != nullptr;
     EXPECT_TRUE(!built_in || type.kind == "input" || covered.contains(type.name)) << type.name;
@@ -165,6 +195,15 @@ TEST_P(Gradients, SoDoThoseOfImagesAndSequences) {
       EXPECT_TRUE(report) << each.text << " on " << each.sources[0].shape.ToString() << ": "
                           << report.message;
       EXPECT_THAT(report.message, Not(HasSubstr("no GPU variant"))) << each.text;
+    }
+  }
+}
+
+TEST_P(Gradients, SoDoThoseThatAreFormulas) {
+  for (uint64_t seed = 0; seed < 2; ++seed) {
+    for (const GradientCase& each : FormulaCasesFor(seed)) {
+      const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
+      EXPECT_TRUE(report) << each.text << ": " << report.message;
     }
   }
 }

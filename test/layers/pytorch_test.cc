@@ -118,6 +118,18 @@ TEST_P(LayersAgainstPyTorch, SoDoThoseOfImagesAndSequences) {
   }
 }
 
+// Infinities and NaNs must be in the same places too.
+TEST_P(LayersAgainstPyTorch, SoDoFormulasAtKinksAndExtremes) {
+  const TensorFile file = ReadReference("formula_layers");
+  ASSERT_GE(file.metadata.size(), 95);
+  for (const auto& [name, text] : file.metadata) {
+    ExpectPyTorchsNumbers(text, Under(file, name + "/"), {.device = &device()},
+                          [](const Blob& actual, const Blob& expected) {
+                            return Near(actual, expected, 5e-6, 1e-5);
+                          });
+  }
+}
+
 using Gpu = GpuTest;
 
 // A 16-bit run rounds the sources, the params and each result: a few roundings of the largest

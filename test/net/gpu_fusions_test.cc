@@ -313,6 +313,36 @@ TEST_F(FusedOnGpu, MlpsOfEachKernel) {
     EXPECT_EQ(ExpectSameAsPlain(mlp, "kTF32").count("fuse_mlp"), fuses() ? 1 : 0);
 }
 
+// In the body, in the head and at the end; with params for each column, and single ones.
+TEST_F(FusedOnGpu, MlpsWithFormulasForActivations) {
+  const std::vector<std::string> activations{
+      "kSiLU",
+      "kMish",
+      "kPReLU",
+      "kPReLU prelu_conf { per_channel: true }",
+      "kGELUTanh",
+      "kFormula formula_conf { expression: 'a * x * sigmoid(b * x)' learn { name: 'a' init: 1 } "
+      "learn { name: 'b' init: 1 shape: WIDTH } }"};
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Draws draw(seed);
+    Case mlp{{draw.Between(3, 300)}, draw.Between(2, 150), draw.Between(2, 12)};
+    for (uint64_t stage = 0; stage < 2; ++stage) {
+      const int64_t width = seed == 5 ? 1100 : draw.Between(2, 330);
+      mlp.AddInnerProduct(width);
+      std::string activation = activations[(seed + 3 * stage) % activations.size()];
+      if (const size_t at = activation.find("WIDTH"); at != std::string::npos)
+        activation.replace(at, 5, std::to_string(width));
+      mlp.Add(activation);
+      if (draw.OneIn(4)) mlp.Add("kTanh");
+      if (draw.OneIn(3)) mlp.Add("kDropout dropout_conf { dropout_ratio: 0.2 }");
+    }
+    mlp.AddInnerProduct(mlp.classes);
+    if (seed % 4 == 3) mlp.Add("kPReLU");
+    mlp.Add("kSoftmaxLoss");
+    EXPECT_EQ(ExpectSameAsPlain(mlp, "kTF32").count("fuse_mlp"), fuses() ? 1 : 0) << seed;
+  }
+}
+
 // Their gradients also take the kernel for tall matrices.
 TEST_F(FusedOnGpu, MlpsOutsideTheFamilyFallBack) {
   EXPECT_FALSE(ExpectSameAsPlain(Mlp({20, 136, 31, 3}, 1100), "kBF16").contains("fuse_mlp"));

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import torch
 from cases import LayerCase, normal
+from formula_layers import formula_layer_cases
 from net_layers import net_layer_cases
 from safetensors.torch import save_file
 from torch import Tensor, nn, optim
@@ -330,6 +331,14 @@ def save(name: str, cases: dict[str, Tensors], texts: dict[str, str]) -> None:
     save_file(tensors, HERE / f"{name}.safetensors", texts)
 
 
+def save_layers(file: str, layers: dict[str, LayerCase]) -> None:
+    save(
+        file,
+        {name: run_layer(case) for name, case in layers.items()},
+        {name: case.text for name, case in layers.items()},
+    )
+
+
 def main() -> None:
     torch.manual_seed(0)
     x = torch.randint(0, 256, (ROWS, FEATURES), dtype=torch.uint8)
@@ -341,11 +350,8 @@ def main() -> None:
         {name: job_text(case) for name, case in runs.items()},
     )
     for file, layers in (("layers", layer_cases()), ("net_layers", net_layer_cases())):
-        save(
-            file,
-            {name: run_layer(case) for name, case in layers.items()},
-            {name: case.text for name, case in layers.items()},
-        )
+        save_layers(file, layers)
+    save_layers("formula_layers", formula_layer_cases())
 
 
 if __name__ == "__main__":

@@ -2,12 +2,13 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "layers/formula/definition.h"
 #include "ops/elementwise.h"
 
 namespace lamina {
 namespace {
 
-class AddLayer : public Floating<ConnectionLayer>, public Exportable {
+class AddLayer : public Floating<ConnectionLayer>, public Exportable, public HasFormula {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     factor_ = conf.add_conf().mean() ? 1.0 / net.num_sources() : 1;
@@ -15,6 +16,9 @@ class AddLayer : public Floating<ConnectionLayer>, public Exportable {
     for (int i = 1; i < net.num_sources(); ++i) {
       if (FeatureShape(net, i) != FeatureShape(net, 0)) Fail("its sources must have one shape");
     }
+    formula_ = OfAllSources(net.num_sources(), " + ");
+    formula_.expression = "factor * (" + formula_.expression + ")";
+    formula_.numbers["factor"] = factor_;
     net.KeepLayout();
     net.AddOutput(FeatureShape(net, 0));
     net.GradientReads(Reads::kNothing);
@@ -37,12 +41,15 @@ class AddLayer : public Floating<ConnectionLayer>, public Exportable {
     return {graph.Op(factor_ == 1 ? "Sum" : "Mean", layer.sources)};
   }
 
+  const Formula* formula() const override { return &formula_; }
+
  private:
   void Scale(const Blob& from, const Blob& to) const {
     factor_ == 1 ? to.CopyFrom(from) : ops::Apply(ops::Binary::kMultiply, from, factor_, to);
   }
 
   double factor_ = 1;
+  Formula formula_;
 };
 
 }  // namespace

@@ -38,7 +38,6 @@ int ClassAxis(const SoftmaxLossProto& conf, const Shape& x, const Shape& labels)
 }  // namespace
 
 void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net) {
-  net.ExpectSources(2);
   const Shape& x = FeatureShape(net, 0);
   const BlobSpec& labels = net.source(1);
   // It throws an error that says what is wrong.

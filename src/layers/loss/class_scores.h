@@ -12,7 +12,7 @@ class SoftmaxLossProto;
 // time step (scores [B, T, C]), or one for each pixel (scores [B, C, H, W]).
 class ClassScores {
  public:
-  // Checks the two sources against the settings.
+  // Checks the first two sources against the settings.
   void Setup(const SoftmaxLossProto& conf, SetupContext& net);
   // The op with the sources filled in, and no results requested.
   CrossEntropyOp TaskOf(const Pass& pass);

@@ -4,6 +4,8 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "layers/formula/computation.h"
+#include "layers/loss/loss_formulas.h"
 #include "ops/squared_error.h"
 
 namespace lamina {
@@ -12,7 +14,8 @@ namespace {
 class MseLossLayer : public FullPrecision<LossLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
-    net.ExpectSources(2);
+    const bool weighted = net.num_sources() == 3 && conf.type() != kEuclideanLoss;
+    if (!weighted) net.ExpectSources(2);
     const Shape& x = FeatureShape(net, 0);
     const BlobSpec& target = net.source(1);
     if (!IsFloating(target.dtype)) {
@@ -23,6 +26,12 @@ class MseLossLayer : public FullPrecision<LossLayer> {
     if (target.shape.size() != x.size()) {
       Fail("a row has {} predicted values and {} targets; they must be as many", x.row_size(),
            target.shape.row_size());
+    }
+    if (weighted) {
+      const Formula squares{.expression = "e = x - y; rmse = e * e; loss = rmse",
+                            .metrics = {"rmse"}};
+      general_.emplace(AsLossOfValues(squares, net, conf.mseloss_conf().scale()), net);
+      return;
     }
     euclidean_ = conf.type() == kEuclideanLoss;
     scale_ = euclidean_ ? static_cast<double>(x.row_size()) : conf.mseloss_conf().scale();
@@ -36,11 +45,13 @@ class MseLossLayer : public FullPrecision<LossLayer> {
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
+    if (general_) return general_->Forward(pass);
     RunOp(SquaredErrorOp{pass.source(0), pass.source(1), scale_, pass.step(), pass.metric(0),
                          pass.metric(1)});
   }
 
   void ComputeGradient(const Pass& pass) override {
+    if (general_) return general_->Backward(pass);
     const auto write = [&](int source, double factor) {
       if (pass.wants_source_grad(source))
         RunOp(SquaredErrorGradientOp{pass.source(0), pass.source(1), factor, pass.step(),
@@ -53,6 +64,7 @@ class MseLossLayer : public FullPrecision<LossLayer> {
  private:
   double scale_ = 1;
   bool euclidean_ = false;
+  std::optional<FormulaComputation> general_;  // Set if there are row weights.
 };
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "layers/formula/computation.h"
+#include "layers/loss/loss_formulas.h"
 
 namespace lamina {
 namespace {
@@ -12,7 +14,13 @@ namespace {
 class SigmoidLossLayer : public FullPrecision<LossLayer> {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
-    net.ExpectSources(2);
+    const SigmoidLossProto& own = conf.sigmoidloss_conf();
+    if (net.num_sources() != 2 || own.label_smoothing() > 0) {
+      general_.emplace(
+          AsLossOfLogits({"loss = softplus(x) - t * x"}, net, own.scale(), own.label_smoothing()),
+          net);
+      return;
+    }
     const Shape& x = FeatureShape(net, 0);
     const BlobSpec& target = net.source(1);
     if (target.shape.size() != x.size()) {
@@ -20,18 +28,20 @@ class SigmoidLossLayer : public FullPrecision<LossLayer> {
            target.shape.row_size());
     }
     if (!IsFloating(target.dtype)) net.DeclareClassLabels({1, 2});
-    scale_ = conf.sigmoidloss_conf().scale();
+    scale_ = own.scale();
     net.AddMetric("loss");
     net.AddMetric("accuracy");
     net.GradientReads(Reads::kSources);
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
+    if (general_) return general_->Forward(pass);
     RunOp(SigmoidLossOp{pass.source(0), pass.source(1), scale_, pass.step(), pass.metric(0),
                         pass.metric(1)});
   }
 
   void ComputeGradient(const Pass& pass) override {
+    if (general_) return general_->Backward(pass);
     RunOp(SigmoidLossGradientOp{pass.source(0), pass.source(1), scale_, pass.step(),
                                 pass.source_grad(0),
                                 pass.wants_source_grad(1) ? pass.source_grad(1) : NoBlob()});
@@ -41,6 +51,7 @@ class SigmoidLossLayer : public FullPrecision<LossLayer> {
 
  private:
   double scale_ = 1;
+  std::optional<FormulaComputation> general_;  // Set if there are row weights or label smoothing.
 };
 
 }  // namespace

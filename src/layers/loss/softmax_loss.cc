@@ -2,6 +2,7 @@
 
 #include "lamina/job.pb.h"
 #include "layers/fusion.h"
+#include "layers/loss/loss_formulas.h"
 
 namespace lamina {
 namespace {
@@ -10,7 +11,8 @@ namespace {
 class SoftmaxLossFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
-    if (chain.At<SoftmaxLossLayer>(0) == nullptr) return {};
+    const auto* loss = chain.At<SoftmaxLossLayer>(0);
+    if (loss == nullptr || loss->is_general()) return {};
     if (!chain.source_is_trainable || chain.entries[0].output_is_read) return {};
     auto fused = std::make_unique<SoftmaxLossLayer>();
     fused->Defer();
@@ -21,7 +23,12 @@ class SoftmaxLossFusion : public Fusion {
 }  // namespace
 
 void SoftmaxLossLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  classes_.Setup((replaced_ != nullptr ? *replaced_ : conf).softmaxloss_conf(), net);
+  const SoftmaxLossProto& own = (replaced_ != nullptr ? *replaced_ : conf).softmaxloss_conf();
+  if (auto formula = CrossEntropyFormula(own, net, ClassInput::kLogits)) {
+    general_.emplace(*std::move(formula), net);
+    return;
+  }
+  classes_.Setup(own, net);
   const Shape& x = net.source(0).shape;
   if (replaced_ == nullptr) {
     net.AddOutput(classes_.has_one_label() ? Shape{x[0], x.row_size()} : x);
@@ -42,6 +49,7 @@ CrossEntropyOp SoftmaxLossLayer::TaskOf(const Pass& pass, bool metrics) {
 }
 
 void SoftmaxLossLayer::ComputeFeature(Phase, const Pass& pass) {
+  if (general_) return general_->Forward(pass);
   if (deferred_) return;
   CrossEntropyOp task = TaskOf(pass, true);
   task.probabilities = replaced_ != nullptr ? &pass.buffer(0) : &pass.output(0);
@@ -49,6 +57,7 @@ void SoftmaxLossLayer::ComputeFeature(Phase, const Pass& pass) {
 }
 
 void SoftmaxLossLayer::ComputeGradient(const Pass& pass) {
+  if (general_) return general_->Backward(pass);
   CrossEntropyOp task = TaskOf(pass, deferred_);
   task.gradient = &pass.source_grad(0);
   RunOp(task);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "layers/built_in.h"
+#include "layers/formula/computation.h"
 #include "layers/loss/class_scores.h"
 
 namespace lamina {
@@ -22,11 +23,14 @@ class SoftmaxLossLayer : public Floating<LossLayer> {
   void Replace(const LayerProto& loss) { replaced_ = &loss; }
 
   const ClassScores& classes() const { return classes_; }
+  // It has soft targets or row weights, and so runs a formula in place of the fused kernels.
+  bool is_general() const { return general_.has_value(); }
 
  private:
   CrossEntropyOp TaskOf(const Pass& pass, bool metrics);
 
   ClassScores classes_;
+  std::optional<FormulaComputation> general_;
   bool deferred_ = false;
   const LayerProto* replaced_ = nullptr;
 };

@@ -36,11 +36,42 @@ Activation ActivationOf(const LayerProto& conf) {
   return {slope == 0 ? Kind::kRelu : Kind::kLeakyRelu, slope};
 }
 
+// Empty for the one whose gradient is not its derivative.
+const char* ExpressionOf(Activation::Kind kind) {
+  using Kind = Activation::Kind;
+  switch (kind) {
+    case Kind::kIdentity:
+      return "x";
+    case Kind::kRelu:
+      return "relu(x)";
+    case Kind::kLeakyRelu:
+      return "where(x > 0, x, parameter * x)";
+    case Kind::kSigmoid:
+      return "sigmoid(x)";
+    case Kind::kTanh:
+      return "tanh(x)";
+    case Kind::kScaledTanh:
+      return "height * tanh(slope * x)";
+    case Kind::kSoftRelu:
+      return "softplus(clamp(x, -parameter, parameter))";
+    case Kind::kGelu:
+      return "gelu(x)";
+    case Kind::kSoftReluByOutput:
+      break;
+  }
+  return "";
+}
+
 }  // namespace
 
 void ActivationLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.ExpectSources(1);
   activation_ = ActivationOf(conf);
+  formula_ = {ExpressionOf(activation_.kind),
+              {"x"},
+              {{"parameter", activation_.parameter},
+               {"height", kScaledTanhHeight},
+               {"slope", kScaledTanhSlope}}};
   net.KeepLayout();
   net.AddOutput(FeatureShape(net, 0));
   net.GradientReads(activation_.gradient_reads_input() ? Reads::kSources : Reads::kOutputs);

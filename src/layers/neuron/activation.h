@@ -8,11 +8,12 @@
 #pragma once
 
 #include "layers/built_in.h"
+#include "layers/formula/definition.h"
 #include "ops/activation.h"
 
 namespace lamina {
 
-class ActivationLayer : public Floating<NeuronLayer>, public Exportable {
+class ActivationLayer : public Floating<NeuronLayer>, public Exportable, public HasFormula {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
@@ -20,9 +21,13 @@ class ActivationLayer : public Floating<NeuronLayer>, public Exportable {
   Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   const Activation& activation() const { return activation_; }
+  const Formula* formula() const override {
+    return formula_.expression.empty() ? nullptr : &formula_;
+  }
 
  private:
   Activation activation_;
+  Formula formula_;
 };
 
 }  // namespace lamina

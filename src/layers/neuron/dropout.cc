@@ -5,11 +5,18 @@
 
 namespace lamina {
 
+Formula DropoutFormula(double ratio, const Formula::Draws& draws) {
+  return {.expression = "x * where(uniform < ratio, 0, scale)",
+          .numbers = {{"ratio", static_cast<float>(ratio)}, {"scale", 1 / (1 - ratio)}},
+          .draws = draws};
+}
+
 void DropoutLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.ExpectSources(1);
   net.KeepLayout();
   ratio_ = conf.dropout_conf().dropout_ratio();
   random_ = net.random();
+  formula_ = DropoutFormula(ratio_, {random_, net.source(0).shape.Row()});
   if (net.phase() == Phase::kTrain && ratio_ > 0) {
     net.AddOutput(FeatureShape(net, 0));
   } else {

@@ -3,10 +3,13 @@
 #pragma once
 
 #include "layers/built_in.h"
+#include "layers/formula/definition.h"
 
 namespace lamina {
 
-class DropoutLayer : public Floating<NeuronLayer> {
+Formula DropoutFormula(double ratio, const Formula::Draws& draws);
+
+class DropoutLayer : public Floating<NeuronLayer>, public HasFormula {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase, const Pass& pass) final { Drop(pass, pass.source(0), pass.output(0)); }
@@ -16,12 +19,14 @@ class DropoutLayer : public Floating<NeuronLayer> {
 
   double ratio() const { return ratio_; }
   const Random& random() const { return random_; }
+  const Formula* formula() const override { return &formula_; }
 
  private:
   void Drop(const Pass& pass, const Blob& from, const Blob& to) const;
 
   double ratio_ = 0;
   Random random_{0};
+  Formula formula_;
 };
 
 }  // namespace lamina

@@ -89,30 +89,14 @@ class Fuser {
     return chain;
   }
 
-  // The new layer takes the last one's place, where all of its sources are ready.
   void Replace(const std::vector<int>& members, std::unique_ptr<Layer> layer,
                const std::string& rule) {
-    Node fused;
+    std::vector<int> sources;
     for (const int i : members) {
-      Node& node = plan_.nodes[i];
-      const bool first = i == members.front();
-      fused.name += (first ? "" : "+") + node.name;
-      fused.sources.insert(fused.sources.end(), node.sources.begin() + (first ? 0 : 1),
-                           node.sources.end());
-      fused.params.insert(fused.params.end(), node.params.begin(), node.params.end());
-      node.state = Node::State::kAbsorbed;
-      plan_.summaries[i].node = members.back();
+      const std::vector<int>& own = plan_.nodes[i].sources;
+      sources.insert(sources.end(), own.begin() + (i == members.front() ? 0 : 1), own.end());
     }
-    Node& last = plan_.nodes[members.back()];
-    fused.spec = last.spec;
-    fused.outputs = last.outputs;
-    const Layer& made = *layer;
-    fused.variant = ClassName(typeid(made));
-    fused.fusion = rule;
-    fused.declared.setting = last.declared.setting;
-    fused.layer = std::move(layer);
-    Declare(plan_, fused, *plan_.nodes[members.front()].spec);
-    last = std::move(fused);
+    ReplaceNodes(plan_, members, std::move(sources), std::move(layer), rule);
   }
 
   Plan& plan_;
@@ -121,6 +105,29 @@ class Fuser {
 };
 
 }  // namespace
+
+void ReplaceNodes(Plan& plan, const std::vector<int>& members, std::vector<int> sources,
+                  std::unique_ptr<Layer> layer, const std::string& rule) {
+  Node fused;
+  fused.sources = std::move(sources);
+  for (const int i : members) {
+    Node& node = plan.nodes[i];
+    fused.name += (i == members.front() ? "" : "+") + node.name;
+    fused.params.insert(fused.params.end(), node.params.begin(), node.params.end());
+    node.state = Node::State::kAbsorbed;
+    plan.summaries[i].node = members.back();
+  }
+  Node& last = plan.nodes[members.back()];
+  fused.spec = last.spec;
+  fused.outputs = last.outputs;
+  const Layer& made = *layer;
+  fused.variant = ClassName(typeid(made));
+  fused.fusion = rule;
+  fused.declared.setting = last.declared.setting;
+  fused.layer = std::move(layer);
+  Declare(plan, fused, *plan.nodes[members.front()].spec);
+  last = std::move(fused);
+}
 
 void Fuse(Plan& plan) {
   if (plan.options.Enabled(kFusePass)) Fuser(plan).Run();

@@ -157,6 +157,7 @@ class Builder {
       node.outputs.push_back(id);
       summary.shapes.push_back(spec.shape);
     }
+    if (node.declared.Has(Trait::kChangesBatch)) plan_.changes_batch = true;
     if (node.declared.slice_axis) TraceCells(node);
     plan_.summaries.push_back(std::move(summary));
     return plan_.nodes.emplace_back(std::move(node));
@@ -224,10 +225,12 @@ void Declare(const Plan& plan, Node& node, const LayerSpec& spec) {
                    {},
                    first.layout,
                    input && plan.options.streamed.contains(first.input),
-                   !input && first.is_integer_features()};
+                   !input && first.is_integer_features(),
+                   !plan.changes_batch};
   std::string shapes;
   for (const int source : node.sources) {
     BlobSpec& seen = node.declared.sources.emplace_back(plan.tensors[source].spec);
+    node.declared.made_as.push_back(seen.dtype);
     if (!input && (IsFloating(seen.dtype) || plan.tensors[source].is_integer_features()))
       seen.dtype = node.declared.setting.dtype;
     shapes += (shapes.empty() ? "" : " and ") + plan.tensors[source].spec.shape.ToString();
