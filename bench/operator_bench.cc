@@ -1,4 +1,5 @@
-// Times Lamina's operators and cuDNN's softmax, for bench/operators.py.
+// Times Lamina's operators, cuDNN's softmax and some formulas, for bench/operators.py and
+// formulas.py.
 //
 //   operator_bench DEVICE
 //
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <iostream>
 #include <iterator>
+#include <map>
 #include <sstream>
 
 #include "base/fail.h"
@@ -18,10 +20,10 @@ namespace lamina {
 namespace {
 
 // One block of normal numbers, repeated.
-void FillRandomly(const Blob& blob) {
+void FillRandomly(const Blob& blob, uint64_t seed = 0) {
   const Blob flat = blob.Reshaped({blob.size()});
   std::vector<float> block(std::min<int64_t>(flat.size(), 1'000'003));
-  for (size_t i = 0; i < block.size(); ++i) block[i] = static_cast<float>(Random(0).Normal(i));
+  for (size_t i = 0; i < block.size(); ++i) block[i] = static_cast<float>(Random(seed).Normal(i));
   const Blob values = Blob::From({std::ssize(block)}, block).As(blob.dtype()).To(blob.device());
   for (int64_t at = 0; at < flat.size(); at += values.size()) {
     const int64_t count = std::min(values.size(), flat.size() - at);
@@ -29,17 +31,40 @@ void FillRandomly(const Blob& blob) {
   }
 }
 
-std::pair<double, double> TimeCudnn(const BlobSpec& spec, Device& device) {
-  const LoneLayer layer(ParseLayer("type: kCudnnSoftmax softmax_conf { axis: 1 }"), {spec},
-                        {.device = &device, .dtype = spec.dtype});
-  FillRandomly(*layer.blobs().sources[0]);
-  FillRandomly(*layer.blobs().output_grads[0]);
+// The layers that are timed, and their numbers of sources. `{}` is the size of the last axis.
+const std::map<std::string, std::pair<std::string, int>> kLayers{
+    {"cudnn-softmax", {"type: kCudnnSoftmax softmax_conf {{ axis: 1 }}", 1}},
+    {"swish",
+     {"type: kFormula formula_conf {{ expression: 'x * sigmoid(beta * x)' "
+      "learn {{ name: 'beta' shape: {} }} }}",
+      1}},
+    {"swiglu",
+     {"type: kFormula formula_conf {{ input: ['g', 'u'] expression: 'silu(g) * u' }}", 2}},
+    {"rms-norm",
+     {"type: kFormula formula_conf {{ expression: 'x * rsqrt(mean(x * x, -1) + 1e-5) * w' "
+      "learn {{ name: 'w' shape: {} }} }}",
+      1}},
+    {"huber",
+     {"type: kFormulaLoss formula_conf {{ "
+      "expression: 'e = abs(x - y); where(e < 1, e * e / 2, e - 0.5)' }}",
+      2}}};
+
+std::pair<double, double> TimeLayer(const std::string& name, const BlobSpec& spec, Device& device) {
+  const auto& [text, sources] = kLayers.at(name);
+  LoneLayer layer(ParseLayer(fmt::format(fmt::runtime(text), spec.shape[-1])),
+                  std::vector(sources, spec), {.device = &device, .dtype = spec.dtype});
+  if (layer.blobs().outputs.empty()) layer.SkipSourceGradient(1);  // A loss's targets.
+  uint64_t seed = 0;
+  for (const auto& blobs :
+       {layer.blobs().sources, layer.blobs().params, layer.blobs().output_grads}) {
+    for (const std::optional<Blob>& blob : blobs) FillRandomly(*blob, seed++);
+  }
   const double forward = TimeAlone(device, [&] { layer.Enqueue(false); });
   return {forward, TimeAlone(device, [&] { layer.Enqueue(true); })};
 }
 
 std::pair<double, double> Time(const std::string& name, const BlobSpec& spec, Device& device) {
-  if (name == "cudnn-softmax") return TimeCudnn(spec, device);
+  if (kLayers.contains(name)) return TimeLayer(name, spec, device);
   const Blob x(spec, device);
   FillRandomly(x);
   const Blob y = name == "trace" ? Trace(x, 0, -2, -1) : x.To(device);
@@ -71,8 +96,10 @@ int main(int argc, char** argv) try {
     std::string type;
     words >> name >> type;
     const Shape shape(std::vector<int64_t>(std::istream_iterator<int64_t>(words), {}));
-    const auto [forward, gradient] =
-        Time(name, {shape, type == "fp16" ? DType::kFloat16 : DType::kFloat32}, device);
+    const DType dtype = type == "fp16"   ? DType::kFloat16
+                        : type == "bf16" ? DType::kBFloat16
+                                         : DType::kFloat32;
+    const auto [forward, gradient] = Time(name, {shape, dtype}, device);
     std::cout << forward << ' ' << gradient << '\n';
   }
 } catch (const std::exception& error) {
