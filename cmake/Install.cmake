@@ -12,17 +12,18 @@ install(EXPORT lamina-targets NAMESPACE lamina:: DESTINATION ${package_folder})
 install(FILES ${package_files} ${PROJECT_BINARY_DIR}/lamina-config-version.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/lamina ${PROJECT_BINARY_DIR}/generated/lamina
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} PATTERN "*.cc" EXCLUDE)
-install(DIRECTORY conf examples DESTINATION ${CMAKE_INSTALL_DATADIR}/lamina USE_SOURCE_PERMISSIONS
+install(DIRECTORY blocks conf examples DESTINATION ${CMAKE_INSTALL_DATADIR}/lamina USE_SOURCE_PERMISSIONS
         PATTERN build EXCLUDE PATTERN runs EXCLUDE)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
-# The docs link to the jobs and the examples, and those link back.
+# The docs link to the blocks, the jobs and the examples, and those link back.
 function(lamina_install_link name in_folder to_folder)
   file(RELATIVE_PATH target /${in_folder} /${to_folder}/${name})
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links)
   file(CREATE_LINK ${target} ${PROJECT_BINARY_DIR}/links/${name} SYMBOLIC)
   install(FILES ${PROJECT_BINARY_DIR}/links/${name} DESTINATION ${in_folder})
 endfunction()
+lamina_install_link(blocks ${CMAKE_INSTALL_DOCDIR} ${CMAKE_INSTALL_DATADIR}/lamina)
 lamina_install_link(conf ${CMAKE_INSTALL_DOCDIR} ${CMAKE_INSTALL_DATADIR}/lamina)
 lamina_install_link(examples ${CMAKE_INSTALL_DOCDIR} ${CMAKE_INSTALL_DATADIR}/lamina)
 lamina_install_link(docs ${CMAKE_INSTALL_DATADIR}/lamina ${CMAKE_INSTALL_DOCDIR})

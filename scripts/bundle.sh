@@ -15,7 +15,7 @@ top=$stage/lamina
 mkdir -p "$top/lib" "$top/test" "$(dirname "$archive")"
 find "$build" -maxdepth 1 -type f -executable -exec cp {} "$top" \;
 cp -a "$build/lib/." "$top/lib"
-cp -r LICENSE README.md conf bench docs examples "$top"
+cp -r LICENSE README.md blocks conf bench docs examples "$top"
 cp -r --parents test/reference test/formats test/fuzz/corpus "$top"
 cp --parents scripts/gpu-test.sh test/mpi/cut_link.sh "$top"
 [[ ${3:-} != --with-data ]] || cp -rL /usr/share/datasets/fashion-mnist "$top"

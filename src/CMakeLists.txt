@@ -41,6 +41,22 @@ set(messages ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc ${gene
 target_sources(lamina PRIVATE ${messages})
 set_source_files_properties(${messages} PROPERTIES COMPILE_OPTIONS ${cold_code})
 
+# The block library, as pairs of a name and a file's bytes.
+file(GLOB block_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/blocks/*.conf)
+set(pairs "")
+foreach(block_file IN LISTS block_files)
+  get_filename_component(name ${block_file} NAME_WLE)
+  add_custom_command(
+    OUTPUT ${generated}/blocks/${name}.inc
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${block_file} -DOUTPUT=${generated}/blocks/${name}.inc
+            -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFile.cmake
+    DEPENDS ${block_file}
+    VERBATIM)
+  target_sources(lamina PRIVATE ${generated}/blocks/${name}.inc)
+  string(APPEND pairs "{\"${name}\", {\n#include \"blocks/${name}.inc\"\n}},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/block_library.inc CONTENT "@pairs@" @ONLY)
+
 add_library(lamina::lamina ALIAS lamina)
 set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${LAMINA_ABI_VERSION})
 target_compile_features(lamina PUBLIC cxx_std_20)

@@ -4,6 +4,8 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "job/arguments.h"
+#include "job/block_library.h"
 #include "job/layer_types.h"
 #include "job/reference.h"
 #include "lamina/job.pb.h"
@@ -51,12 +53,33 @@ std::string ToText(const LayerTypeInfo& type) {
   return text;
 }
 
+Json ToJson(const LibraryBlock& block) {
+  Json json{{"block", block.conf.name()},
+            {"import", block.file},
+            {"summary", block.summary},
+            {"arguments", Json::array()},
+            {"text", block.text}};
+  for (const std::string& text : block.conf.arg()) {
+    const NameAndValue arg = SplitAtEquals(text);
+    json["arguments"].push_back({{"name", arg.name}, {"default", arg.value.value_or("required")}});
+  }
+  return json;
+}
+
+std::string ToText(const LibraryBlock& block) {
+  return fmt::format("{} (block)\nTo use it, write import: \"{}\" inside neuralnet.\n\n{}",
+                     block.conf.name(), block.file, block.text);
+}
+
 class LayersCommand : public Command {
  public:
-  std::string Examples() const override { return "  lamina layers\n  lamina layers kInnerProduct"; }
+  std::string Examples() const override {
+    return "  lamina layers\n  lamina layers kInnerProduct\n  lamina layers resnet_basic";
+  }
 
   void Declare(Arguments& arguments) override {
-    arguments.Optional("TYPE", "", type_, "Show this type's settings and their defaults");
+    arguments.Optional("TYPE", "", type_,
+                       "Show this type's settings, or this block of the library");
     flags_.Declare(arguments);
     arguments.Flag("--markdown", markdown_, "Print the reference of all layers and job fields");
     arguments.Flag("--json", json_, "Print the result as one JSON object");
@@ -81,7 +104,12 @@ class LayersCommand : public Command {
       list.push_back(ToJson(type));
       table.push_back({type.name, type.kind, type.about.summary});
     }
-    json_ ? PrintJson({{"layers", list}}) : Print(FormatTable(table));
+    Json blocks;
+    for (const LibraryBlock& block : LibraryBlocks()) {
+      blocks.push_back(ToJson(block));
+      table.push_back({block.conf.name(), "block", block.summary});
+    }
+    json_ ? PrintJson({{"layers", list}, {"blocks", blocks}}) : Print(FormatTable(table));
   }
 
   void Show(const std::vector<LayerTypeInfo>& types) const {
@@ -89,6 +117,11 @@ class LayersCommand : public Command {
     for (const LayerTypeInfo& type : types) {
       if (type.name == type_) return json_ ? PrintJson(ToJson(type)) : Print(ToText(type));
       known.push_back(type.name);
+    }
+    for (const LibraryBlock& block : LibraryBlocks()) {
+      if (block.conf.name() == type_)
+        return json_ ? PrintJson(ToJson(block)) : Print(ToText(block));
+      known.push_back(block.conf.name());
     }
     Fail("unknown layer type \"{}\"{}", type_, Suggest(type_, known));
   }
@@ -102,8 +135,8 @@ class LayersCommand : public Command {
 }  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<LayersCommand>("layers",
-                              {.summary = "List the layer types, or one type's settings"});
+  registry.Add<LayersCommand>(
+      "layers", {.summary = "List the layer types and the library's blocks, or show one"});
 }
 
 }  // namespace lamina::cli

@@ -1,5 +1,6 @@
 #include "lamina/job.h"
 
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "base/file.h"
 #include "base/unicode.h"
 #include "job/blocks.h"
+#include "job/imports.h"
 #include "job/override.h"
 #include "job/parse.h"
 #include "lamina/registry.h"
@@ -15,6 +17,25 @@
 namespace lamina {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+// The error, if the assignment is to a layer and fails, and may succeed once blocks are expanded.
+std::optional<std::string> ErrorBeforeExpansion(const JobProto& job,
+                                                const std::string& assignment) {
+  if (!assignment.starts_with("layer.") && !assignment.starts_with("neuralnet.layer."))
+    return std::nullopt;
+  if (!UsesBlocks(job.neuralnet())) return std::nullopt;
+  try {
+    JobProto trial = job;
+    Override(trial, assignment);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
 
 Job::Job(JobProto proto, std::string origin)
     : proto_(std::move(proto)), origin_(std::move(origin)) {}
@@ -51,7 +72,14 @@ void Job::Read(const std::string& bytes, const std::vector<std::string>& overrid
     }
     LoadPlugins();
   }
-  for (const std::string& assignment : overrides) Set(assignment);
+  if (proto_.has_neuralnet()) AnchorImports(*proto_.mutable_neuralnet(), folder_);
+  // Once the blocks are expanded, their arguments can change no more.
+  std::vector<std::string> inside_blocks;
+  for (const std::string& assignment : overrides) {
+    ErrorBeforeExpansion(proto_, assignment) ? inside_blocks.push_back(assignment)
+                                             : Set(assignment);
+  }
+  for (const std::string& assignment : inside_blocks) Set(assignment);
 }
 
 void Job::LoadPlugins() {
@@ -68,15 +96,15 @@ void Job::LoadPlugins() {
 
 void Job::Set(const std::string& assignment) {
   const std::string place = "--set " + assignment;
-  const auto apply = [&] { return At(place, [&] { return Override(proto_, assignment); }); };
-  std::vector<std::string> fields;
-  try {
-    fields = apply();
-  } catch (const Error&) {
-    if (proto_.neuralnet().block().empty()) throw;
-    ExpandBlocks(*this);  // It may name a layer inside one.
-    fields = apply();
-  }
+  const std::optional<std::string> first_error = ErrorBeforeExpansion(proto_, assignment);
+  if (first_error) ExpandBlocks(*this);
+  const std::vector<std::string> fields = At(place, [&] {
+    try {
+      return Override(proto_, assignment);
+    } catch (const UseWasExpanded& error) {
+      throw Error(first_error.value_or(error.what()));
+    }
+  });
   for (const std::string& field : fields) {
     std::erase_if(places_, [&](const auto& entry) {
       return entry.first.starts_with(field + ".") || entry.first.starts_with(field + "[");

@@ -97,7 +97,11 @@ ModelFile ReadModel(const std::filesystem::path& path) {
     Fail("{}: this Lamina cannot read its job, which a newer one may have written: {}",
          path.string(), mistake->message);
   }
-  job.proto().clear_plugin();  // A model is data, and must never lead to code.
+  job.proto().clear_plugin();                       // A model is data, and must never lead to code.
+  if (job.proto().neuralnet().import_size() > 0) {  // Nor to other files. Lamina writes none such.
+    Fail("{}: its job has an import, and a model must hold all of its layers itself",
+         path.string());
+  }
   const int64_t step = NumberAt(file, kStepKey);
   return {std::move(job), step, std::move(file.tensors), std::move(file.metadata)};
 }
