@@ -52,5 +52,6 @@ if(LAMINA_HAS_CUDA)
   endif()
 endif()
 
+find_library(LAMINA_ONNX onnx)
 find_library(LAMINA_ONNX_PROTO onnx_proto)
 find_path(LAMINA_ONNX_INCLUDE onnx/onnx_pb.h)

@@ -104,11 +104,11 @@ set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina EXPORT_NAME cli
 target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_CLI11_INCLUDE})
 target_link_libraries(lamina_cli PRIVATE lamina lamina_internal)
 
-if(LAMINA_ONNX_PROTO AND LAMINA_ONNX_INCLUDE)
+if(LAMINA_ONNX AND LAMINA_ONNX_PROTO AND LAMINA_ONNX_INCLUDE)
   file(GLOB exporter CONFIGURE_DEPENDS cli/export.cc interop/onnx/*.cc)
   lamina_add_sources(lamina_cli src/interop/onnx ${exporter} OPTIONS ${cold_code} -DONNX_ML=1 -DONNX_NAMESPACE=onnx)
   target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_ONNX_INCLUDE})
-  target_link_libraries(lamina_cli PRIVATE ${LAMINA_ONNX_PROTO})
+  target_link_libraries(lamina_cli PRIVATE ${LAMINA_ONNX} ${LAMINA_ONNX_PROTO})
 else()
   message(WARNING "ONNX was not found (libonnx-dev), so there will be no `lamina export`")
 endif()

@@ -34,12 +34,18 @@ case $1 in
     install_elsewhere
     expect_self_contained "$prefix"
     cp -r "$prefix"/share/lamina/examples/* .
-    for example in custom_layer custom_training mlp train_from_memory; do
+    for example in bilinear_layer custom_layer custom_training mlp train_from_memory; do
       make_project $example -DCMAKE_PREFIX_PATH="$prefix"
     done
     mlp/build/mlp_example
     train_from_memory/build/train_from_memory
     (cd custom_training/build && lamina train job.conf)
+    (
+      cd bilinear_layer/build
+      lamina train job.conf --json | expect_accuracy 0.95
+      lamina predict runs/bilinear/model.safetensors rows.npy -o chances.npy --plugin libbilinear.so
+      lamina export runs/bilinear/model.safetensors -o bilinear.onnx --plugin libbilinear.so
+    )
     cd custom_layer/build
     lamina train job.conf --json | expect_accuracy 0.97
     lamina gradcheck job.conf
@@ -73,6 +79,7 @@ case $1 in
     ctest --output-on-failure --no-tests=error
     lamina gradcheck job.conf
     lamina train job.conf --json | expect_accuracy 0.8
+    lamina export runs/soft_gate2/model.safetensors -o gate.onnx --plugin libsoft_gate2_layer.so
     ;;
   NewLayerAgainstTheBuildFolder)
     "$build/lamina" new-layer gamma

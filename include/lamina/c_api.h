@@ -13,6 +13,10 @@ typedef struct lamina_model lamina_model;
 /* Why this thread's last call failed. */
 const char* lamina_last_error(void);
 
+/* Loads a plugin, as `--plugin` does, so that models with its layers can be opened. Call it before
+   any other thread uses Lamina. Loading a file again does nothing. Returns 0, or -1 if it fails. */
+int lamina_load_plugin(const char* path);
+
 /* `device` is "cpu", "gpu", "gpu:N" or "auto"; NULL is the CPU. Returns NULL if it fails. */
 lamina_model* lamina_open(const char* path, const char* device);
 void lamina_close(lamina_model* model);

@@ -88,6 +88,15 @@ class Registry {
   std::map<Key, Entry> entries_;
 };
 
+// Adds one class for the CPU and for a GPU. That suits a layer or a fusion that only runs ops.
+template <class T>
+void AddForEveryDevice(Registry& registry, const std::string& name, About about = {}) {
+  for (const DeviceKind device : {DeviceKind::kCpu, DeviceKind::kGpu}) {
+    about.device = device;
+    registry.Add<T>(name, about);
+  }
+}
+
 // Adds what a plugin registers to the global registry, as a job's `plugin` does. Loading a file
 // again does nothing. Throws Error if it is no plugin for this version, or clashes with another.
 void LoadPlugin(const std::filesystem::path& path);

@@ -23,7 +23,8 @@ struct ParamUpdate {
   int64_t step = 0;             // Updates finished before this one.
 };
 
-// An optimizer that is not built in. It runs on the host, even in a GPU job.
+// An optimizer that is not built in. It runs on the host, even in a GPU job, unless it derives from
+// the DeviceUpdater of lamina/device_updater.h.
 class Updater : public Component {
  public:
   static constexpr std::string_view kFamily = "updater";

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "lamina/predictor.h"
+#include "lamina/registry.h"
 
 struct lamina_model {  // NOLINT(readability-identifier-naming)
   lamina::Predictor predictor;
@@ -72,6 +73,13 @@ lamina::DType DTypeFor(const lamina_input& input) {
 }  // namespace
 
 const char* lamina_last_error() { return last_error.c_str(); }
+
+int lamina_load_plugin(const char* path) {
+  return Guarded([&] {
+    if (path == nullptr) lamina::Fail("the path is NULL");
+    lamina::LoadPlugin(path);
+  });
+}
 
 lamina_model* lamina_open(const char* path, const char* device) {
   lamina_model* model = nullptr;

@@ -108,10 +108,11 @@ class NewLayerCommand : public Command {
       WriteFile(folder / (file.starts_with("layer") ? Filled("@name@_", words) + file : file),
                 Filled(text, words));
     }
-    Print(
-        fmt::format("Wrote {0}/. Next:\n  cd {0}\n  cmake -B build && cmake --build build && ctest "
-                    "--test-dir build\n",
-                    folder.string()));
+    Print(fmt::format(
+        "Wrote {0}/. Next:\n  cd {0}\n  cmake -B build && cmake --build build && ctest --test-dir "
+        "build\nA formula (type: kFormula) may be all that you need, with no C++; see "
+        "{0}/README.md.\n",
+        folder.string()));
     return 0;
   }
 

@@ -41,15 +41,7 @@ int AddFullPrecisionParam(SetupContext& net, const std::string& name, const Shap
 GraphBuilder::Value ExportCrop(GraphBuilder& graph, GraphBuilder::Value images, const Shape& from,
                                const Shape& to);
 
-// For a layer that only runs ops or declares views, and so is its own GPU variant.
-template <class L>
-void AddForEveryDevice(Registry& registry, const std::string& type, About about) {
-  registry.Add<L>(type, about);
-  about.device = DeviceKind::kGpu;
-  registry.Add<L>(type, about);
-}
-
-// The same for a kCudnn type, whose variant on a GPU is the cuDNN module's.
+// Adds a kCudnn type for every device. Its variant on a GPU is the cuDNN module's.
 template <class L>
 void AddCudnnType(Registry& registry, const std::string& type, const About& about) {
   AddForEveryDevice<L>(registry, type, about);

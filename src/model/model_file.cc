@@ -102,6 +102,7 @@ ModelFile ReadModel(const std::filesystem::path& path) {
     Fail("{}: its job has an import, and a model must hold all of its layers itself",
          path.string());
   }
+  ForgetAbsentPasses(job.proto());
   const int64_t step = NumberAt(file, kStepKey);
   return {std::move(job), step, std::move(file.tensors), std::move(file.metadata)};
 }

@@ -1,5 +1,6 @@
 #include "model/plugin_needs.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -7,6 +8,7 @@
 #include "job/schema.h"
 #include "lamina/data_reader.h"
 #include "lamina/layer.h"
+#include "net/plan.h"
 
 namespace lamina {
 namespace {
@@ -43,8 +45,10 @@ void RequirePluginNeeds(const std::string& needs) {
   for (const auto& [type, need] : types.items()) {
     const std::string plugin = need.at("plugin");
     if (EntryOf(type) == nullptr) {
-      Fail("it needs the layer type \"{}\", which came from {}; supply it with --plugin PATH", type,
-           plugin.empty() ? "the program that trained it" : "the plugin " + plugin);
+      Fail(
+          "it needs the layer type \"{}\", which came from {}; supply it with --plugin PATH, or in "
+          "a program with LoadPlugin or lamina_load_plugin",
+          type, plugin.empty() ? "the program that trained it" : "the plugin " + plugin);
     }
     for (const auto& [block, number] : need.at("settings").items()) {
       if (FindField(*LayerProto::descriptor(), block) != nullptr) continue;
@@ -52,6 +56,13 @@ void RequirePluginNeeds(const std::string& needs) {
            block);
     }
   }
+}
+
+void ForgetAbsentPasses(JobProto& job) {
+  const std::vector<std::string> known = PassNames();
+  auto& passes = *job.mutable_disable_pass();
+  const auto absent = [&](const std::string& name) { return std::ranges::count(known, name) == 0; };
+  passes.erase(std::remove_if(passes.begin(), passes.end(), absent), passes.end());
 }
 
 }  // namespace lamina

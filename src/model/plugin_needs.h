@@ -14,4 +14,7 @@ std::string DescribePluginNeeds(const JobProto& job);
 // Throws Error, naming what is missing, unless all of those are registered.
 void RequirePluginNeeds(const std::string& needs);
 
+// A model's job may switch off a plugin's fusion, and that is no reason to need the plugin.
+void ForgetAbsentPasses(JobProto& job);
+
 }  // namespace lamina

@@ -24,18 +24,26 @@ DType TypeFor(const Job& job, const Device& device) {
 
 }  // namespace
 
+std::vector<std::string> PassNames() {
+  // A job that names a GPU's fusion must also run where the GPU module is not loaded.
+  std::vector<std::string> known{
+      kFusePass, kFuseFormulaPass, kFuseUpdatePass, kFuseSumPass,     kBranchPass, kReuseMemoryPass,
+      kCapturePass, kLibrariesPass,  kMicrokernelPass, kMlpFusion,  kRecurrenceFusion};
+  for (const DeviceKind device : {DeviceKind::kCpu, DeviceKind::kGpu}) {
+    for (const std::string& name : Registry::Global().Names<Fusion>(device)) {
+      if (std::ranges::count(known, name) == 0) known.push_back(name);
+    }
+  }
+  return known;
+}
+
 PlanOptions OptionsFor(const Job& job, Device& device) {
   const JobProto& conf = job.proto();
   PlanOptions options{{.device = &device,
                        .dtype = TypeFor(job, device),
                        .allows_tf32 = conf.precision() != kFP32 && conf.precision() != kFP64,
                        .seed = conf.seed()}};
-  // A job that names a GPU's fusion must also run where the GPU module is not loaded.
-  std::vector<std::string> known{kFusePass,    kFuseFormulaPass, kFuseUpdatePass,
-                                 kFuseSumPass, kBranchPass,      kReuseMemoryPass,
-                                 kCapturePass, kLibrariesPass,   kMicrokernelPass,
-                                 kMlpFusion,   kRecurrenceFusion};
-  for (const std::string& name : Registry::Global().Names<Fusion>()) known.push_back(name);
+  const std::vector<std::string> known = PassNames();
   for (int i = 0; i < conf.disable_pass_size(); ++i) {
     const std::string& pass = conf.disable_pass(i);
     if (std::count(known.begin(), known.end(), pass) == 0) {

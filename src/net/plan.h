@@ -43,6 +43,8 @@ struct PlanOptions {
   bool Enabled(const std::string& pass) const { return !disabled.contains(pass); }
 };
 
+// All that `disable_pass` may name, with the rules of the plugins that are loaded.
+std::vector<std::string> PassNames();
 // The options that a job asks for on `device`. Throws Error if it names an unknown pass.
 PlanOptions OptionsFor(const Job& job, Device& device);
 

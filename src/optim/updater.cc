@@ -121,6 +121,12 @@ void ParamUpdater::ChooseUsers(const UpdaterProto& conf, const Setting& setting)
     Fail("it cannot compute in {}; change the job's precision", NameOf(MasterType(setting.dtype)));
   }
   WarnOfUnreadBlocks(conf, Registry::Global().Find<Updater>(conf.user_type())->about, place_);
+  if (dynamic_cast<DeviceUpdater*>(users_.get()) != nullptr) {
+    std::unique_ptr<DeviceUpdater> updater(static_cast<DeviceUpdater*>(users_.release()));
+    device_update_ = std::make_unique<DeviceUpdate>(std::move(updater), conf);
+    for (const std::string& name : device_update_->state_names()) AddState(name);
+    return;
+  }
   const int count = users_->Setup(conf);
   if (count < 0) Fail("its Setup asks for {} buffers of optimizer state", count);
   for (int i = 0; i < count; ++i) AddState(fmt::format("history{}", i));
@@ -150,6 +156,12 @@ std::optional<LocalUpdate> ParamUpdater::local_update() const {
   return LocalUpdate{&task_, weight_decay_};
 }
 
+int64_t ParamUpdater::ScratchBytes(const ParamStore& params) const {
+  if (!device_update_) return 0;
+  const bool has_loss_scale = params.half_copy_spec().dtype == DType::kFloat16;
+  return device_update_->ScratchBuffers(has_loss_scale) * params.grads_spec().bytes();
+}
+
 void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   Device& device = params.values().device();
   task_.chunks = ChunksOf(params, weight_decay_);
@@ -158,7 +170,7 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   task_.half_copy = params.half_copy();
   task_.loss_scale = params.loss_scale();
   for (StateBuffer& state : states_) {
-    state.blob = Blob(params.optimizer_state_spec(), built_in_ ? device : Cpu());
+    state.blob = Blob(params.optimizer_state_spec(), on_host() ? Cpu() : device);
     task_.states.push_back(state.blob);
   }
   task_.norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, device);
@@ -170,16 +182,19 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   };
   using enum ParamGroup::Kind;
   has_work_ = !any(kByLayer) || any(kByUpdater) || any(kInGemm);
-  if (!built_in_)
+  if (device_update_) device_update_->Allocate(params, task_, weight_decay_);
+  if (on_host())
     user_update_ = std::make_unique<UserUpdate>(std::move(users_), place_, params, task_.states,
                                                 weight_decay_);
 }
 
 Op ParamUpdater::op() const {
   const auto run = [this](const StepRecord* step) {
-    if (has_work_) built_in_ ? RunOp(UpdateOp{task_, step}) : user_update_->Run(task_, step);
+    if (!has_work_) return;
+    if (device_update_) return At(place_, [&] { device_update_->Run(task_, step); });
+    built_in_ ? RunOp(UpdateOp{task_, step}) : user_update_->Run(task_, step);
   };
-  return {"update", run, !built_in_};
+  return {"update", run, on_host()};
 }
 
 StepRecord ParamUpdater::Describe(StepRecord step, int64_t count, double learning_rate) const {

@@ -10,6 +10,7 @@
 #include "net/op.h"
 #include "net/params.h"
 #include "ops/update.h"
+#include "optim/device_update.h"
 #include "optim/state_buffer.h"
 #include "optim/user_update.h"
 
@@ -26,6 +27,8 @@ class ParamUpdater {
   std::optional<LocalUpdate> local_update() const;
   // The optimizer state. Its buffers have their names at once, and their blobs after Allocate.
   const std::vector<StateBuffer>& states() const { return states_; }
+  // The device memory that it needs beside that.
+  int64_t ScratchBytes(const ParamStore& params) const;
 
   // `metrics` are the train net's. The update checks that they are finite, as it does the params.
   void Allocate(const ParamStore& params, const Blob& metrics);
@@ -43,14 +46,17 @@ class ParamUpdater {
   void AddState(std::string name);
   void ReadClipping(const UpdaterProto& conf);
 
+  bool on_host() const { return !built_in_ && device_update_ == nullptr; }
+
   std::string place_;
-  std::unique_ptr<Updater> users_;  // Until Allocate.
+  std::unique_ptr<Updater> users_;  // One that runs on the host, until Allocate.
   bool built_in_ = true;
   std::vector<StateBuffer> states_;
   UpdateTask task_;
   double weight_decay_;
   bool has_work_ = false;  // It has none if the layers update all params themselves.
   std::unique_ptr<UserUpdate> user_update_;
+  std::unique_ptr<DeviceUpdate> device_update_;
 };
 
 }  // namespace lamina

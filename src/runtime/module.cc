@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "lamina/version.h"
 #include "runtime/gpu_spec.h"
+#include "runtime/kernel_table.h"
 
 namespace lamina {
 
@@ -41,11 +42,15 @@ void LoadModule(const fs::path& path) {
   if (entry == nullptr)
     Fail("it is not a Lamina plugin: none of its files includes lamina/plugin.h");
   Registry added;
-  if (const int abi = entry(LAMINA_ABI_VERSION, &added); abi != LAMINA_ABI_VERSION) {
+  int abi = 0;
+  const std::vector<KernelOfOp> kernels =
+      CollectKernels([&] { abi = entry(LAMINA_ABI_VERSION, &added); });
+  if (abi != LAMINA_ABI_VERSION) {
     Fail("it was built for plugin version {}, and Lamina {} needs version {}; build it again", abi,
          LAMINA_VERSION, LAMINA_ABI_VERSION);
   }
   Registry::Global().Merge(std::move(added), path.string());
+  for (const auto& [op, kernel] : kernels) AddKernel(op, kernel);
   loaded.insert(library);
 }
 

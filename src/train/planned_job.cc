@@ -207,6 +207,7 @@ void PlannedJob::CheckMemory() {
   const JobProto& conf = job_.proto();
   const int64_t states = params_.optimizer_state_spec().bytes() * std::ssize(updater_.states());
   memory_.training = states + grads * (conf.accumulation() > 1 ? 2 : 1);
+  memory_.training += updater_.ScratchBytes(params_);
   const int64_t state = values + states;
   memory_.host_copies =
       state * (conf.checkpoint_freq() > 0 || conf.has_checkpoint_seconds() ? 2 : 1) +

@@ -1,28 +1,12 @@
-#include <nlohmann/json.hpp>
-
+#include "cli/plugin_support.h"
 #include "data/array_file.h"
 #include "model/model_file.h"
-#include "support/fixtures.h"
 
 namespace lamina::test {
 namespace {
 
-using Json = nlohmann::json;
-
-// The scratch folder is as an example's build folder is.
-void SetOut(const std::string& example) {
-  fs::copy(SourceFolder() / "examples" / example, ".");
-  fs::copy(BuildFolder() / "lib/test-plugins", ".");
-}
-
-class Plugins : public DeviceTest {
+class Plugins : public PluginTest {
  protected:
-  Json JsonOf(const std::string& command) const {
-    const Outcome outcome = Lamina(command + " --json");
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    return Json::parse(outcome.out);
-  }
-
   static void WritePairJob(const std::string& name) {
     WriteBytes(
         "pair.conf",

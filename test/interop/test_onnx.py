@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +115,16 @@ def test_formulas(lamina, layer):
         }}""")
     lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
     assert_same_on_arrays(lamina, lambda shape: RANDOM.normal(size=shape))
+
+
+def test_the_bilinear_example(lamina, build, root):
+    shutil.copytree(root / "examples/bilinear_layer", ".", dirs_exist_ok=True)
+    plugin = shutil.copy(build / "lib/test-plugins/libbilinear.so", ".")
+    lamina("train", "job.conf", "--workspace", "run", "--device", "cpu", epochs=1)
+    assert_same_on_arrays(
+        lambda *arguments: lamina(*arguments, "--plugin", plugin),
+        lambda shape: RANDOM.normal(size=shape),
+    )
 
 
 def test_named_inputs_and_outputs(lamina):

@@ -6,6 +6,7 @@
 #include "ops/convolution.h"
 #include "ops/copy.h"
 #include "ops/cross_entropy.h"
+#include "ops/custom_update.h"
 #include "ops/dropout.h"
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
@@ -475,6 +476,32 @@ void AddBatchCases(Cases& cases) {
       false};
 }
 
+template <class Op>
+void RunAroundCustomUpdate(Trial& t) {
+  const Shape flat{2 * UpdateChunk::kLength};
+  const bool scaled = t.Toss();
+  const UpdateTask task{
+      .rule = {.clip_low = -1.5, .clip_high = 1.5, .clip_norm = t.Toss() ? 3.0 : 0},
+      .chunks = t.Bytes<UpdateChunk>({{0, UpdateChunk::kLength, 1, 0.1, 1},
+                                      {UpdateChunk::kLength, t.Draw(1, 800), 2, 0, 0.5}}),
+      .values = t.Master(flat),
+      .grads = t.Master(flat),
+      .half_copy = {},
+      .loss_scale = scaled ? t.Bytes<LossScale>({LossScale{0.5}}) : Blob(),
+      .states = {t.Master(flat)},
+      .norm_parts = Blob({UpdateTask::kNormParts}, DType::kFloat64, t.device()),
+      .metrics = t.Doubles({4}, 0, t.Toss() ? 1 : HUGE_VAL),
+      .first_bad_step = t.Whole({1}, 1, DType::kInt64)};
+  task.first_bad_step.CopyFrom(Blob::From<int64_t>({1}, {-1}));
+  CustomUpdateBuffers buffers{t.Doubles({2}, 0, 2),
+                              t.Master({2}),
+                              t.Master({}),
+                              t.Bytes<GradientOutcome>({{1, 1, t.Toss()}}),
+                              {}};
+  if (scaled) buffers.backups = {t.Master(flat), t.Master(flat)};
+  t.Run(Op{task, buffers, t.Step(1)});
+}
+
 void AddLossCases(Cases& cases) {
   cases[CrossEntropyOp::kName] = {[](Trial& t) {
     const int64_t rows = t.Draw(1, 30);
@@ -548,6 +575,8 @@ std::map<std::string, KernelCase> KernelCases() {
   AddNormAndCellCases(cases);
   AddImageCases(cases);
   AddBatchCases(cases);
+  cases[BeginUpdateOp::kName] = {RunAroundCustomUpdate<BeginUpdateOp>, false};
+  cases[EndUpdateOp::kName] = {RunAroundCustomUpdate<EndUpdateOp>, false};
   AddLossCases(cases);
   AddFormulaCases(cases);
   return cases;

@@ -56,9 +56,6 @@ class GatedLayer : public NeuronLayer, public Exportable {
 
 }  // namespace
 
-LAMINA_REGISTER(registry) {
-  registry.Add<GatedLayer>("gated");
-  registry.Add<GatedLayer>("gated", {.device = DeviceKind::kGpu});
-}
+LAMINA_REGISTER(registry) { AddForEveryDevice<GatedLayer>(registry, "gated"); }
 
 }  // namespace lamina

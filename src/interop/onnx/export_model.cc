@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "interop/onnx/check_nodes.h"
 #include "interop/onnx/table.h"
 
 namespace lamina::exporting {
@@ -70,9 +71,12 @@ std::vector<Value> ExportNode(Graph& graph, const Node& node, const ModelRunner&
          layer.conf.has_user_type() ? "a plugin's layer that is no lamina::Exportable"
                                     : "this type");
   }
+  const Graph::Size before = graph.size();
   std::vector<Value> made = exportable->Export(graph, layer);
   if (node.spec->role != Role::kInput && made.size() != node.outputs.size())
     Fail("its Export gives {} values, and it has {} outputs", made.size(), node.outputs.size());
+  if (node.spec->role != Role::kInput && layer.conf.has_user_type())
+    CheckNodes(graph.AddedSince(before), node.declared, layer.sources, made);
   return made;
 }
 

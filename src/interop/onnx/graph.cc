@@ -130,6 +130,18 @@ Value Graph::Cast(const Value& value, DType dtype) {
   return Op("Cast", {value}, {{"to", int64_t{OnnxType(dtype)}}});
 }
 
+onnx::ModelProto Graph::AddedSince(Size before) const {
+  const onnx::GraphProto& whole = model_.graph();
+  onnx::ModelProto part;
+  part.set_ir_version(model_.ir_version());
+  *part.mutable_opset_import() = model_.opset_import();
+  onnx::GraphProto& graph = *part.mutable_graph();
+  graph.mutable_node()->Add(whole.node().begin() + before.nodes, whole.node().end());
+  graph.mutable_initializer()->Add(whole.initializer().begin() + before.constants,
+                                   whole.initializer().end());
+  return part;
+}
+
 std::string Graph::Serialize() const {
   if (model_.ByteSizeLong() > INT32_MAX) {
     Fail("the model is {}, and one ONNX file holds at most 2 GB",

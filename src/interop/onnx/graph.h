@@ -31,6 +31,13 @@ class Graph final : public GraphBuilder {
   Value Floats(const Blob& blob) { return Constant(blob.As(DType::kFloat32)); }
   Value Double(double number) { return Constant(Blob::From<double>({}, {number})); }
 
+  // How much the graph holds, and a model of only what has been added since it held that much.
+  struct Size {
+    int nodes, constants;
+  };
+  Size size() const { return {model_.graph().node_size(), model_.graph().initializer_size()}; }
+  onnx::ModelProto AddedSince(Size before) const;
+
   // Throws Error if it is too large for the format.
   std::string Serialize() const;
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "layers/fusion.h"
+#include "net/passes/check_fusion.h"
 #include "net/plan.h"
 #include "net/variant.h"
 
@@ -35,7 +36,7 @@ class Fuser {
       Fusion::Replacement best;
       std::string best_name;
       for (const auto& [name, rule] : rules) {
-        if (Fusion::Replacement match = rule->Match(chain);
+        if (Fusion::Replacement match = CheckedMatch(*rule, name, chain);
             match.count > best.count || (match.count == best.count && match.preferred)) {
           best = std::move(match);
           best_name = name;
@@ -126,6 +127,7 @@ void ReplaceNodes(Plan& plan, const std::vector<int>& members, std::vector<int> 
   fused.declared.setting = last.declared.setting;
   fused.layer = std::move(layer);
   Declare(plan, fused, *plan.nodes[members.front()].spec);
+  CheckReplacement(plan, fused, last);
   last = std::move(fused);
 }
 

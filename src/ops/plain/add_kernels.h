@@ -7,6 +7,7 @@
 #include "ops/plain/convolution.h"
 #include "ops/plain/copy.h"
 #include "ops/plain/cross_entropy.h"
+#include "ops/plain/custom_update.h"
 #include "ops/plain/dropout.h"
 #include "ops/plain/elementwise.h"
 #include "ops/plain/embedding.h"
@@ -58,6 +59,7 @@ void AddKernelsOfEveryDevice() {
   AddFullPrecisionKernels<Loop, ContrastOp, CutImagesGradientOp, CutImagesOp, FromMomentsOp,
                           RandomLossGradientOp, RandomLossOp, SampleOp, SigmoidLossGradientOp,
                           SigmoidLossOp, SquaredDistanceOp, ToMomentsOp, TopKOp>();
+  AddFullPrecisionKernels<Loop, BeginUpdateOp, EndUpdateOp>();
   AddKernel({"plain", Loop::kDevice, 0}, GatherIntegers<Loop>);
 }
 

@@ -16,6 +16,8 @@ class FirstConvLayer : public NeuronLayer {
  public:
   explicit FirstConvLayer(const FirstConvolution& task) : task_(task) {}
 
+  bool Supports(DType dtype) const override { return dtype != DType::kFloat64; }
+
   void Setup(const LayerProto& conf, SetupContext& net) override {
     const Shape y{task_.window.images, task_.filters, task_.out_height(), task_.out_width()};
     const bool trains = net.phase() == Phase::kTrain;
