@@ -47,7 +47,7 @@ struct Loop {
   template <class T>
   __host__ __device__ static Wide<T> Load([[maybe_unused]] const T* from) {
 #ifdef __CUDA_ARCH__
-    return Widen(*from);
+    return cuda::Widen(*from);
 #else
     return 0;
 #endif
