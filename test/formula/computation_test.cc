@@ -1,5 +1,7 @@
 // A formula's kernels against its graph, taken node by node, and its gradients against finite
 // differences.
+#include <numeric>
+
 #include "formula/random_formula.h"
 #include "lamina/gradient_check.h"
 #include "layers/formula/bound_formula.h"
