@@ -6,6 +6,19 @@
 namespace lamina::formula {
 namespace {
 
+// PyTorch's rule since its version 2.14. At a bound, x gets nothing if both bounds are numbers, and
+// otherwise shares the gradient with that bound.
+Value ClampRule(Value x, Value low, Value high, size_t which, Value g) {
+  const Value zero = x.graph->Number(0);
+  if (low.number() && high.number()) return Where(Less(low, x) * Less(x, high), g, zero);
+  const Value tie = which == 0 ? Equal(x, low) + Equal(x, high) : Equal(x, which == 1 ? low : high);
+  const Value in_order = LessEqual(low, high);
+  const Value wins = which == 0   ? Equal(Less(x, low) + Less(high, x), zero)
+                     : which == 1 ? Less(x, low) * in_order
+                                  : Less(high, x) * in_order + Less(high, low);
+  return Where(tie * Less(low, high), 0.5 * g, Where(wins, g, zero));
+}
+
 // What argument `which` of the function `y` gets of y's gradient `g`, if anything.
 std::optional<Value> ChainRule(Value y, size_t which, Value g) {
   const std::vector<int>& arguments = y.node().arguments;
@@ -67,8 +80,7 @@ std::optional<Value> ChainRule(Value y, size_t which, Value g) {
       if (which == 0) return std::nullopt;
       return which == 1 ? Where(a, g, zero) : Where(a, zero, g);
     case Function::kClamp:
-      if (which == 0) return Where(LessEqual(b, a) * LessEqual(a, c), g, zero);
-      return Where(which == 1 ? Less(a, b) * Less(b, c) : Less(c, a) + Less(c, b), g, zero);
+      return ClampRule(a, b, c, which, g);
     case Function::kSign:
     case Function::kFloor:
     case Function::kLess:

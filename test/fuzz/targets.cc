@@ -135,10 +135,10 @@ void Text(const std::string& bytes) {
 // It is parsed, differentiated, scheduled and run.
 void Expression(const std::string& bytes) {
   LayerProto conf = ParseLayer(
-      "type: kFormula formula_conf { expression: '' input: ['x', 'y'] learn { name: 'w' shape: [3, "
+      "type: kFormula formula_conf { expression: '' input: ['x', 'y'] learn { name: 'W' shape: [3, "
       "1] } }");
   conf.mutable_formula_conf()->set_expression(bytes);
-  if (bytes.find('w') == std::string::npos) conf.mutable_formula_conf()->clear_learn();
+  if (bytes.find('W') == std::string::npos) conf.mutable_formula_conf()->clear_learn();
   const LoneLayer layer(conf, {{{2, 3, 5}}, {{2, 5}}}, {});
   layer.Forward();
   if (layer.blobs().output_grads[0]) layer.Backward();

@@ -40,6 +40,10 @@ void ExpectPyTorchsNumbers(const std::string& text, const NamedBlobs& stored,
     EXPECT_TRUE(matches(Blob::From<double>({}, {*layer.Mean("loss")}), stored.at("loss")));
   } else {
     EXPECT_TRUE((output_matches ? output_matches : matches)(OutputOf(layer), stored.at("output")));
+    if (declared.outputs[0].view_of) {  // The planner passes a view's gradient on unchanged.
+      EXPECT_TRUE(matches(stored.at("output_grad"), of("source", 0, "_grad")));
+      return;
+    }
     Put(stored.at("output_grad"), declared.output_layout, *blobs.output_grads[0]);
   }
   layer.Backward();

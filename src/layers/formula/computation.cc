@@ -85,7 +85,6 @@ FormulaComputation::FormulaComputation(std::vector<FormulaPart> parts, SetupCont
 }
 
 void FormulaComputation::ChooseLayout(SetupContext& net, std::optional<Layout> layout) {
-  if (last().uses_declared_layout) return;
   if (!layout) {
     const bool keeps = net.KeepLayout() == Layout::kChannelsLast && SuitsChannelsLast(net);
     layout = keeps ? Layout::kChannelsLast : Layout::kPlanar;

@@ -41,8 +41,6 @@ struct Formula {
   std::optional<Shape> output_view{};
   // If the views keep the order of an image's axes: into how many they divide its channels.
   std::optional<int> channel_axes{};
-  // The layer has chosen its layouts itself, and the views follow the order of its memory.
-  bool uses_declared_layout = false;
 
   // If there are metrics, the first is the mean of the result. Each other one is the mean of the
   // statement with its name. The layer then has an output only if `output` names a statement.

@@ -123,10 +123,11 @@ std::optional<Formula> CrossEntropyFormula(const SoftmaxLossProto& conf, SetupCo
       Fail(
           "row weights cannot be combined with class_weight or ignore_label; fold those into them");
     ClassScores checked;
-    checked.Setup(conf, net);  // It puts the classes last in memory.
-    view = {x.row_size() / checked.labels().classes, checked.labels().classes, 1};
+    checked.Setup(conf, net);
+    const int64_t classes = checked.labels().classes;
+    const int64_t positions = x.row_size() / classes;
+    view = checked.labels().axis == 1 ? Shape{1, classes, positions} : Shape{positions, classes, 1};
     formula.expression = "t = y == classes; label = y; ";
-    formula.uses_declared_layout = true;
   }
   const Shape of_positions{view[0], 1, view[2]};
   const Shape of_classes{view[1], 1};

@@ -53,7 +53,7 @@ const char* ExpressionOf(Activation::Kind kind) {
     case Kind::kScaledTanh:
       return "height * tanh(slope * x)";
     case Kind::kSoftRelu:
-      return "softplus(clamp(x, -parameter, parameter))";
+      return "softplus(where(abs(x) > parameter, sign(x) * parameter, x))";
     case Kind::kGelu:
       return "gelu(x)";
     case Kind::kSoftReluByOutput:
