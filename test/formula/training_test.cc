@@ -139,11 +139,12 @@ TEST_P(FormulaJobs, ImagesWithTheirChannelsLastTrainAsPlanarOnesDo) {
 }
 
 TEST_P(FormulaJobs, EveryPrecisionReachesTheSameLoss) {
+  // The loss is scaled down, so that fp16 skips no step while it looks for its own scale.
   const auto loss = [&](const std::string& precision) {
-    return TrainHere(
-               ToyJob({"precision=" + precision, "cluster.workspace=" + precision}, kGatedNet))
-        .scores.at(Phase::kTest)
-        .values.at("loss");
+    const Job job = ToyJob({"precision=" + precision, "cluster.workspace=" + precision,
+                            "layer.loss.softmaxloss_conf.scale=0.0625"},
+                           kGatedNet);
+    return 16 * TrainHere(job).scores.at(Phase::kTest).values.at("loss");
   };
   const double exact = loss("kFP64");
   EXPECT_NEAR(loss("kFP32"), exact, 1e-4);

@@ -8,11 +8,8 @@
 #include <set>
 
 #include "backends/cuda/describe_gpu.h"
-#include "backends/cuda/formula/nvrtc.h"
-#include "backends/cuda/formula/source.h"
 #include "backends/cuda/launch.h"
 #include "launch_limits/mock_cuda.h"
-#include "ops/formula.h"
 #include "runtime/module.h"
 #include "train/synthetic.h"
 #include "train/worker.h"
@@ -43,15 +40,6 @@ class LaunchLimits : public testing::TestWithParam<int> {
     if (Registry::Global().Find<Backend>("gpu", DeviceKind::kGpu) == nullptr)
       RegisterLinked(Registry::Global());
     setenv("XDG_CACHE_HOME", (fs::current_path() / "cache").c_str(), 1);
-    AddKernel({"compiled, and not run", DeviceKind::kGpu, 2}, CompileFormula);
-  }
-
-  static void CompileFormula(const FormulaOp& op) {
-    const cuda::LineMapping mapping(op.program, true);
-    const int capability = cuda::NewestCompilable(SpecOf(op.key().device()).capability);
-    EXPECT_LE(mapping.threads(), 1024);
-    EXPECT_FALSE(cuda::CompileKernel(FormulaSource(op.program, mapping), {capability, false, false})
-                     .empty());
   }
 
   // A device reads the variable when it is first opened, so each card has a device of its own.

@@ -51,6 +51,16 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* card, int) {
   return cudaSuccess;
 }
 
+cudaError_t cudaGetDevice(int* index) {
+  *index = 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
+  *value = which == cudaDevAttrComputeCapabilityMajor ? 9 : 0;
+  return cudaSuccess;
+}
+
 // Only the driver knows a kernel's static shared memory, so each is given all that is kept for it.
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
   *attributes = {};

@@ -11,15 +11,29 @@ lamina_embed_texts(${generated}/formula_headers.inc ${CMAKE_CURRENT_SOURCE_DIR}/
 set_target_properties(lamina_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
+list(FILTER kernels EXCLUDE REGEX "/linked_kernels[.]cu$")
 # The exact forms are good to half a unit in the last place and not two, and would take most of its time.
 set_source_files_properties(mlp/gradient_update.cu PROPERTIES COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false")
 
 function(lamina_add_cuda_module name architectures)
   add_library(lamina_${name}_kernels OBJECT ${kernels})
-  set_target_properties(lamina_${name}_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON
-                                                          CUDA_ARCHITECTURES "${architectures}")
-  target_link_libraries(lamina_${name}_kernels PRIVATE lamina lamina_internal)
-  target_compile_options(lamina_${name}_kernels PRIVATE --extended-lambda --expt-relaxed-constexpr ${ARGN})
+  add_library(lamina_${name}_linked OBJECT mlp/linked_kernels.cu)
+  foreach(target lamina_${name}_kernels lamina_${name}_linked)
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CUDA_ARCHITECTURES "${architectures}")
+    target_link_libraries(${target} PRIVATE lamina lamina_internal)
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr>")
+  endforeach()
+  target_compile_options(lamina_${name}_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${ARGN}>")
+
+  # The module holds the bytes of the object file whose kernels are linked at run time.
+  target_compile_options(lamina_${name}_linked PRIVATE --relocatable-device-code=true)
+  set(holder ${CMAKE_CURRENT_BINARY_DIR}/${name}_linked_kernels.cc)
+  set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedFile.cmake)
+  add_custom_command(OUTPUT ${holder} DEPENDS lamina_${name}_linked $<TARGET_OBJECTS:lamina_${name}_linked> ${embed}
+                     COMMAND ${CMAKE_COMMAND} -DINPUT=$<TARGET_OBJECTS:lamina_${name}_linked> -DOUTPUT=${holder}
+                             -DNAMESPACE=lamina::cuda::mlp -DFUNCTION=LinkedKernelsObject -P ${embed})
+  target_sources(lamina_${name}_kernels PRIVATE ${holder})
+
   lamina_add_module(${name})
   target_link_libraries(lamina_${name} PRIVATE lamina_cuda_host lamina_${name}_kernels CUDA::cudart_static)
 endfunction()

@@ -2,9 +2,11 @@
 
 #include <array>
 
+#include "backends/cuda/driver_api.h"
 #include "base/fail.h"
 
 namespace lamina::cuda {
+namespace {
 
 // On an emulated card the driver would accept more, so this check is the one that counts.
 void CheckLimits(const GpuSpec& card, const Grid& grid, int64_t static_shared_bytes) {
@@ -22,8 +24,6 @@ void CheckLimits(const GpuSpec& card, const Grid& grid, int64_t static_shared_by
   }
 }
 
-namespace {
-
 // Lets the kernel use all of a block's shared memory, and returns how much of that is static.
 int AllowAllSharedMemory(const void* kernel, const GpuSpec& card) {
   cudaFuncAttributes own{};
@@ -35,10 +35,19 @@ int AllowAllSharedMemory(const void* kernel, const GpuSpec& card) {
   return static_bytes;
 }
 
-}  // namespace
+int AllowAllSharedMemory(CUfunction kernel, const GpuSpec& card) {
+  int static_bytes = 0;
+  LAMINA_CALL_DRIVER(cuFuncGetAttribute, &static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                     kernel);
+  LAMINA_CALL_DRIVER(cuFuncSetAttribute, kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                     card.shared_bytes - static_bytes);
+  return static_bytes;
+}
 
-void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool overlaps,
-                  void** arguments) {
+// Checks the grid, and calls `launch` with its configuration unless it is empty.
+template <class Function, class Launcher>
+void Configure(Function kernel, Device& device, const Grid& grid, bool overlaps,
+               const Launcher& launch) {
   if (grid.blocks == 0) return;
   const GpuSpec& card = SpecOf(device);
   std::array<cudaLaunchAttribute, 3> attributes{};
@@ -60,7 +69,33 @@ void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool ove
   if (overlaps && CudaDevice::Of(device).capturing() && card.has_dependent_launch())
     add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
         1;
-  Check(cudaLaunchKernelExC(&config, kernel, arguments), "a kernel's launch");
+  launch(config);
+}
+
+}  // namespace
+
+void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool overlaps,
+                  void** arguments) {
+  Configure(kernel, device, grid, overlaps, [&](const cudaLaunchConfig_t& config) {
+    Check(cudaLaunchKernelExC(&config, kernel, arguments), "a kernel's launch");
+  });
+}
+
+void LaunchLoaded(CUfunction kernel, Device& device, const Grid& grid, void** arguments) {
+  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
+  Configure(kernel, device, grid, true, [&](const cudaLaunchConfig_t& same) {
+    const CUlaunchConfig config{.gridDimX = same.gridDim.x,
+                                .gridDimY = 1,
+                                .gridDimZ = 1,
+                                .blockDimX = same.blockDim.x,
+                                .blockDimY = same.blockDim.y,
+                                .blockDimZ = same.blockDim.z,
+                                .sharedMemBytes = static_cast<unsigned>(same.dynamicSmemBytes),
+                                .hStream = same.stream,
+                                .attrs = reinterpret_cast<CUlaunchAttribute*>(same.attrs),
+                                .numAttrs = same.numAttrs};
+    LAMINA_CALL_DRIVER(cuLaunchKernelEx, &config, kernel, arguments, nullptr);
+  });
 }
 
 }  // namespace lamina::cuda

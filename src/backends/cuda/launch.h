@@ -1,6 +1,8 @@
 // Launches kernels, and checks their needs against the card's limits.
 #pragma once
 
+#include <cuda.h>
+
 #include <cstdint>
 
 #include "backends/cuda/cuda_device.h"
@@ -17,12 +19,12 @@ struct Grid {
   bool cooperative = false;  // All blocks run at once, so that they may wait for each other.
 };
 
-// Throws RunError if the grid needs more than the card has.
-void CheckLimits(const GpuSpec& card, const Grid& grid, int64_t static_shared_bytes);
-
 // `arguments` holds a pointer to each of the kernel's arguments. `overlaps` asks for a programmatic
 // dependent launch, in which the kernel itself waits for the previous one; see DependentLaunch.
+// Throws RunError if the grid needs more than the card has.
 void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool overlaps,
                   void** arguments);
+// The same for a kernel that was loaded at run time. It must wait for the previous one itself.
+void LaunchLoaded(CUfunction kernel, Device& device, const Grid& grid, void** arguments);
 
 }  // namespace lamina::cuda

@@ -104,8 +104,11 @@ std::string CompileKernel(const std::string& source, const CompileTarget& target
   std::vector<std::string> options{
       fmt::format("--gpu-architecture={}_{}", target.ptx ? "compute" : "sm", target.capability),
       "--std=c++17", "--fmad=false", "--device-as-default-execution-space"};
-  if (target.fast_division)
-    options.insert(options.end(), {"--prec-div=false", "--prec-sqrt=false"});
+  if (target.approximates)
+    options.insert(options.end(), {"--prec-div=false", "--prec-sqrt=false", "--ftz=true"});
+  // A function may not use more registers than the kernel that calls it.
+  if (target.to_link)
+    options.insert(options.end(), {"--relocatable-device-code=true", "--maxrregcount=64"});
 
   int major = 0;
   int minor = 0;

@@ -6,9 +6,12 @@
 namespace lamina::cuda {
 
 struct CompileTarget {
-  int capability;      // As in GpuSpec.
-  bool ptx;            // Gives PTX, which the driver compiles, in place of machine code.
-  bool fast_division;  // Division and square roots may be wrong by two units in the last place.
+  int capability;    // As in GpuSpec.
+  bool ptx = false;  // Gives PTX, which the driver compiles, in place of machine code.
+  // Division and square roots may be wrong by two units in the last place, and subnormal numbers
+  // count as 0.
+  bool approximates = false;
+  bool to_link = false;  // The source holds functions that other code calls.
 };
 
 // Why NVRTC cannot be used, or an empty text if it can. LAMINA_NVRTC=0 switches it off.

@@ -85,6 +85,10 @@ __device__ inline R AcrossLanes(R value, Combine combine) {
   return value;
 }
 
+__device__ inline void PrefetchToL2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // See DependentLaunch.
 __device__ inline void AwaitPreviousKernel() {
 #if __CUDA_ARCH__ >= 900

@@ -13,6 +13,10 @@ namespace {
 
 using formula::Instruction;
 
+int Knob(const char* name, int usual) {
+  const char* e = std::getenv(name);
+  return e ? std::atoi(e) : usual;
+}  // TUNE
 const char* TypeName(DType dtype) {
   switch (dtype) {
     case DType::kFloat64:
@@ -95,14 +99,16 @@ class SourceWriter {
   void Start() {
     const int64_t columns = nest_.lines_in_row() * nest_.segments();
     Put("#include \"prelude.cuh\"\nusing R = {};", TypeName(program_.dtype));
+    if (Has16Bits(program_)) Put("#define exp __expf");
     Put("using Index = {};", std::max(nest_.length(), columns) < 1 << 30 ? "unsigned" : "int64_t");
     Put("constexpr int kPack = {}, kLanes = {}, kChunks = {};", mapping_.pack, mapping_.lanes,
         mapping_.chunks);
     Put("struct Arguments {{ int64_t rows, split_rows; const StepInfo* step; void* operands[{}]; "
         "}};",
         formula::kMostOperands);
-    Put("extern \"C\" __global__ void __launch_bounds__({}) {}(const Arguments arguments) {{",
-        mapping_.threads(), kFormulaKernelName);
+    Put("extern \"C\" __global__ void __launch_bounds__({}, {}) {}(const Arguments arguments) {{",
+        mapping_.threads(), std::max(1, Knob("TUNE_T", 0) / mapping_.threads()),
+        kFormulaKernelName);
     Put("AwaitPreviousKernel();");
     Put("const uint64_t task = uint64_t{{blockIdx.x}} * {} + threadIdx.x / kLanes;",
         mapping_.threads() / mapping_.lanes);
@@ -170,6 +176,11 @@ class SourceWriter {
       Put("Pack<{}, kPack> x{}[kChunks];", TypeName(program_.operands[o].dtype), o);
     ForChunks();
     for (const int o : operands) Put("x{}[k].Load({}, {});", o, PackAt(o), StrideOf(o));
+    for (const int o : operands) {
+      if (const int ahead = Knob("TUNE_P", 0); ahead > 0 && StrideOf(o) == 1)
+        Put("if (row + {} < end_row) PrefetchToL2({} + {}LL);", ahead, PackAt(o),
+            ahead * program_.operands[o].outer[0]);
+    }
     Put("}}}}");
   }
 
@@ -222,7 +233,7 @@ class SourceWriter {
     const auto [kind, function, to, from, o, number] = instruction;
     switch (kind) {
       case Kind::kNumber:
-        return Put("r{} = __longlong_as_double({:#x}ULL);", to, std::bit_cast<uint64_t>(number));
+        return Put("{}", NumberStatement(to, number));
       case Kind::kRealRows:
         return Put("r{} = real_rows / {};", to, nest_.outer.extents[0]);
       case Kind::kLoad:
@@ -236,9 +247,9 @@ class SourceWriter {
         return Put("r{} = draws{}.Uniform({} + v * {});", to, o, PackAt(o), StrideOf(o));
       case Kind::kFunction:
       case Kind::kSpread:
-        return Call(function, to, from);
+        return Put("{}", CallStatement(to, function, from));
       case Kind::kCombine:
-        return Call(function, to, {to, from[0], -1});
+        return Put("{}", CallStatement(to, function, {to, from[0], -1}));
       case Kind::kStore:
         if (of_element) return Put("Narrow(y{}.at[v], real ? r{} : 0);", o, from[0]);
         return Put("if (lane == 0) Narrow(*p{}, real ? r{} : 0);", o, from[0]);
@@ -249,13 +260,6 @@ class SourceWriter {
   }
 
   bool IsScalar(int o) const { return program_.operands[o].outer == formula::Axes::Numbers{}; }
-
-  void Call(formula::Function function, int to, const std::array<int, 3>& from) {
-    std::string arguments;
-    for (int i = 0; i < InfoOf(function).arity; ++i)
-      arguments += fmt::format("const R {} = r{}; ", "abc"[i], from[i]);
-    Put("{{ {}r{} = {}; }}", arguments, to, InfoOf(function).text);
-  }
 
   void StoreSums() {
     ForEachSum([&](int o, bool of_elements) {
@@ -291,7 +295,8 @@ int PackFor(const formula::Program& program) {
 }  // namespace
 
 LineMapping::LineMapping(const formula::Program& program, bool aligned) {
-  constexpr int64_t kElementsEach = 16;  // Enough loads in flight, and few enough registers.
+  const int64_t kElementsEach =
+      Knob("TUNE_E", 16);  // Enough loads in flight, and few enough registers.
   constexpr int64_t kMostLanes = 512;
   const formula::LoopNest& nest = program.nest;
   // Otherwise neighbouring threads take neighbouring lines, which are then contiguous.
@@ -308,6 +313,22 @@ LineMapping::LineMapping(const formula::Program& program, bool aligned) {
 
 std::string FormulaSource(const formula::Program& program, const LineMapping& mapping) {
   return SourceWriter(program, mapping).Write();
+}
+
+bool Has16Bits(const formula::Program& program) {
+  return std::ranges::any_of(
+      program.operands, [](const formula::Operand& operand) { return SizeOf(operand.dtype) == 2; });
+}
+
+std::string NumberStatement(int to, double number) {
+  return fmt::format("r{} = __longlong_as_double({:#x}ULL);", to, std::bit_cast<uint64_t>(number));
+}
+
+std::string CallStatement(int to, formula::Function function, const std::array<int, 3>& from) {
+  std::string arguments;
+  for (int i = 0; i < InfoOf(function).arity; ++i)
+    arguments += fmt::format("const R {} = r{}; ", "abc"[i], from[i]);
+  return fmt::format("{{ {}r{} = {}; }}", arguments, to, InfoOf(function).text);
 }
 
 }  // namespace lamina::cuda

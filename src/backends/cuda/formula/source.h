@@ -34,4 +34,11 @@ inline constexpr const char* kFormulaKernelName = "lamina_formula";
 
 std::string FormulaSource(const formula::Program& program, const LineMapping& mapping);
 
+// Whether an operand has 16 bits. The last bits of the arithmetic then make no difference.
+bool Has16Bits(const formula::Program& program);
+
+// Statements that set the register r<to>, whose type is R.
+std::string NumberStatement(int to, double number);
+std::string CallStatement(int to, formula::Function function, const std::array<int, 3>& from);
+
 }  // namespace lamina::cuda

@@ -223,8 +223,8 @@ void LaunchGradientUpdate(const Batch& batch, std::span<const Stage> stages,
                     describe(*batch.device, {stage.x, stage.in, batch.rows, stage.in})};
     add(s, Job::kWeight, stage.out, stage.in, stage.weight);
     if (stage.bias != nullptr) add(s, Job::kBias, 1, stage.out, stage.bias);
-    for (int p = 0; p < stage.code_params; ++p)
-      add(s, static_cast<int16_t>(2 + p), 1, stage.param_sizes[p], stage.params[p]);
+    for (int p = 0; p < stage.formula.param_count; ++p)
+      add(s, static_cast<int16_t>(2 + p), 1, stage.formula.param_sizes[p], stage.formula.params[p]);
   }
   const Grid grid{tiles + (update != nullptr ? 1 : 0), kBlock, 1,
                   4 * T::Floats(T::Steps(batch.rows))};

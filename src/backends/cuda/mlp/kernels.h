@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "backends/cuda/mlp/activation_code.h"
+#include "backends/cuda/mlp/linked_formulas.h"
 #include "lamina/random.h"
 #include "ops/activation.h"
 #include "ops/cross_entropy.h"
@@ -30,20 +30,27 @@ struct SourceGradient {
   float* unmultiplied = nullptr;  // If it is set, it gets the gradient from before that product.
 };
 
+// A formula that takes the place of a stage's activation.
+struct StageFormula {
+  LAMINA_HOST_DEVICE bool exists() const { return number >= 0; }
+
+  int number = -1;  // Among the layer's LinkedFormulas.
+  int param_count = 0;
+  int param_sizes[kMostFormulaParams]{};  // Each is 1 or the stage's `out`, or 0 if it is absent.
+  const float* params[kMostFormulaParams]{};
+  int plane = 0;  // The size of the stage's dz.
+  bool has_padding = true;
+};
+
 // y = dropout(f(x W' + b)), where W is [out, in].
 struct Stage {
   int in = 0;
   int out = 0;
   Activation activation{};
-  const ActivationCode* code = nullptr;  // If it is set, it takes the place of `activation`.
-  int code_params = 0;
-  const float* params[ActivationCode::kMostParams]{};
-  int param_sizes[ActivationCode::kMostParams]{};  // Each is 1, or `out`.
   float drop_ratio = 0;
   float kept_scale = 1;
   Random random{0};
   int64_t row_size = 0;  // The elements of y in one row of the batch.
-  bool has_padding = true;
 
   const float* x = nullptr;
   float* weight = nullptr;
@@ -52,18 +59,19 @@ struct Stage {
   // The forward pass stores the activation derivative dy/dz here, and the backward pass multiplies
   // that by the gradient of y, which gives the gradient of z.
   float* dz = nullptr;
+  StageFormula formula{};
 
   // The leading dimension of dz, padded so that its rows are aligned.
   LAMINA_HOST_DEVICE int dz_ld() const { return (out + 3) & ~3; }
   LAMINA_HOST_DEVICE SourceGradient derivatives() const {
-    return {dz, dz_ld(), true, code_params > 0 ? dz + plane : nullptr};
+    return {dz, dz_ld(), true, formula.param_count > 0 ? dz + formula.plane : nullptr};
   }
   // If the activation has params, more planes of the size of dz follow it: the gradient of y, and
   // then the derivative of y by each param.
-  int planes() const { return code_params > 0 ? 2 + code_params : 1; }
-  LAMINA_HOST_DEVICE float* param_derivatives(int param) const { return dz + (2 + param) * plane; }
-
-  int plane = 0;
+  int planes() const { return formula.param_count > 0 ? 2 + formula.param_count : 1; }
+  LAMINA_HOST_DEVICE float* param_derivatives(int param) const {
+    return dz + (2 + param) * formula.plane;
+  }
 };
 
 // What all the kernels of a step share.
@@ -72,6 +80,7 @@ struct Batch {
   int rows;
   bool tf32x3;  // Use 3xTF32; see WarpSums.
   const StepRecord* step;
+  const LinkedFormulas* formulas;  // On the host.
 };
 
 // Whether the card has the instructions and the shared memory for these kernels.

@@ -16,19 +16,13 @@
 namespace lamina::cuda::mlp {
 namespace {
 
-// A formula that is a stage's activation.
-struct StageFormula {
-  ActivationCode code;
-  std::vector<Formula::Param> params;
-  Blob on_device{};  // The code. It is copied at the first call, which comes before any capture.
-};
-
 // What MlpFusion has matched in a chain.
 struct Design {
   int rows = 0;
   std::vector<Stage> stages{};
   std::vector<bool> has_bias{};
-  std::map<int, StageFormula> formulas{};  // By stage.
+  LinkedFormulas formulas{};
+  std::map<int, std::vector<Formula::Param>> formula_params{};  // By stage.
   int params = 0;
   std::optional<ClassScores> loss{};
   int head = 0;    // The number of stages in the fused head and loss.
@@ -44,12 +38,10 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
       Stage& stage = design_.stages[i];
       net.AddParam("weight", {stage.out, stage.in});
       if (design_.has_bias[i]) net.AddParam("bias", {stage.out});
-      for (int p = 0; p < stage.code_params; ++p) {
-        const Formula::Param& param = design_.formulas.at(i).params[p];
+      for (const Formula::Param& param : design_.formula_params[i])
         net.AddParam(param.name, param.shape);
-      }
-      stage.plane = design_.rows * stage.dz_ld();
-      stage.has_padding = net.has_padding();
+      stage.formula.plane = design_.rows * stage.dz_ld();
+      stage.formula.has_padding = net.has_padding();
     }
     chunks_.resize(design_.params);
     net.AddOutput(design_.output);
@@ -107,21 +99,14 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
   }
 
   Batch BatchOf(const Pass& pass) const {
-    return {&pass.device(), design_.rows, tf32x3_, static_cast<const StepRecord*>(pass.step())};
+    return {&pass.device(), design_.rows, tf32x3_, static_cast<const StepRecord*>(pass.step()),
+            &design_.formulas};
   }
 
   SourceGradient SourceGradientOf(const Pass& pass, int stage) const {
     if (stage > 0) return design_.stages[stage - 1].derivatives();
     return {pass.wants_source_grad(0) ? pass.source_grad(0).data<float>() : nullptr,
             design_.stages[0].in};
-  }
-
-  static const ActivationCode* CodeOn(Device& device, StageFormula& formula) {
-    if (formula.on_device.empty()) {
-      formula.on_device = Blob({sizeof formula.code}, DType::kUInt8, device);
-      device.Copy(formula.on_device.raw(), &formula.code, sizeof formula.code);
-    }
-    return static_cast<const ActivationCode*>(formula.on_device.raw());
   }
 
   void Bind(const Pass& pass) {
@@ -131,9 +116,8 @@ class MlpLayer : public Layer, public FusedUpdateLayer {
       stage.x = x;
       stage.weight = pass.param(param++).data<float>();
       if (design_.has_bias[i]) stage.bias = pass.param(param++).data<float>();
-      for (int p = 0; p < stage.code_params; ++p)
-        stage.params[p] = pass.param(param++).data<float>();
-      if (design_.formulas.contains(i)) stage.code = CodeOn(pass.device(), design_.formulas.at(i));
+      for (int p = 0; p < stage.formula.param_count; ++p)
+        stage.formula.params[p] = pass.param(param++).data<float>();
       stage.dz = pass.buffer(2 * i).data<float>();
       if (!IsOutput(stage)) x = stage.y = pass.buffer(2 * i + 1).data<float>();
     }
@@ -215,14 +199,15 @@ class MlpFusion : public Fusion {
       has_formula = has_formula || layer->runs_formula();
     }
     if (!has_formula || design.params + params.size() > kMostParams) return 0;
-    const std::optional<ActivationCode> code =
-        CodeFor(parts, chain.entries[first - 1].output.Row());
-    if (!code) return 0;
-    Stage& stage = design.stages.back();
+    const std::optional<int> number =
+        design.formulas.Add(*chain.device, parts, chain.entries[first - 1].output.Row());
+    if (!number) return 0;
+    StageFormula& formula = design.stages.back().formula;
+    formula.number = *number;
     for (const Formula::Param& param : params)
-      stage.param_sizes[stage.code_params++] = static_cast<int>(param.shape.size());
-    design.params += stage.code_params;
-    design.formulas[static_cast<int>(design.stages.size()) - 1] = {*code, params};
+      formula.param_sizes[formula.param_count++] = static_cast<int>(param.shape.size());
+    design.params += formula.param_count;
+    design.formula_params[static_cast<int>(design.stages.size()) - 1] = params;
     return static_cast<int>(parts.size());
   }
 

@@ -7,7 +7,6 @@
 #include "backends/cuda/kernels/mma.cuh"
 #include "backends/cuda/mlp/kernels.h"
 #include "backends/cuda/mlp/operand.h"
-#include "formula/functions.h"
 #include "runtime/step_random.h"
 
 namespace lamina::cuda::mlp {
@@ -77,68 +76,85 @@ __device__ __forceinline__ Output Activated(const Activation& f, float z) {
   return {NAN, NAN};
 }
 
-// What dropout multiplies an element by.
-__device__ __forceinline__ float DropScale(const Stage& stage, const StepInfo& step, int row,
-                                           int column) {
-  const float draw = DrawsOf(stage.random, step, stage.row_size).Uniform(row * stage.out + column);
+// What dropout multiplies element `index` of y by.
+__device__ __forceinline__ float DropScale(const Stage& stage, const StepInfo& step, int index) {
+  const float draw = DrawsOf(stage.random, step, stage.row_size).Uniform(index);
   return draw < stage.drop_ratio ? 0 : stage.kept_scale;
 }
 
-// Brings a stage's formula into the L1 cache. It may come before the wait for the previous kernel.
-__device__ __forceinline__ void PrefetchCode(const Stage& stage) {
-  constexpr int kSector = 32;
-  if (stage.code == nullptr || threadIdx.x * kSector >= sizeof(ActivationCode)) return;
-  const char* sector = reinterpret_cast<const char*>(stage.code) + threadIdx.x * kSector;
-  asm volatile("{ .reg .b32 unused; ld.global.nc.b32 unused, [%0]; }" ::"l"(sector));
-}
-
-// The same as OutputOf, by the stage's formula. It stores the derivatives by the params.
-__device__ __noinline__ inline Output Interpret(const Stage& stage, const StepInfo& step, int row,
-                                                int column, float z) {
-  const ActivationCode& code = *stage.code;
-  const bool real = !stage.has_padding || row * stage.out < step.rows * stage.row_size;
-  float registers[ActivationCode::kRegisters];
-  registers[0] = z;
-  for (int p = 0; p < stage.code_params; ++p)
-    registers[1 + p] = stage.params[p][stage.param_sizes[p] > 1 ? column : 0];
-  const int first_number = 1 + stage.code_params;
-#pragma unroll
-  for (int n = 0; n < ActivationCode::kMostNumbers; ++n)
-    registers[first_number + n] = code.number[n];
-  const int end = code.end;
-  int next = first_number + code.numbers;
-  ActivationCode::Instruction instruction = code.instructions[next];
-#pragma unroll 1
-  for (; next < end; ++next) {
-    const auto [function, from] = instruction;
-    instruction = code.instructions[next + 1];
-    const float a = registers[from[0]];
-    const float b = registers[from[1]];
-    // The usual functions are tried before the switch, whose jump table would cost a load.
-    using formula::Function;
-    const auto kind = static_cast<Function>(function);
-    const bool multiplies = kind == Function::kMultiply;
-    if (multiplies || kind == Function::kAdd || kind == Function::kSubtract) {
-      registers[next] = multiplies ? a * b : kind == Function::kAdd ? a + b : a - b;
-    } else {
-      registers[next] = formula::Evaluate(kind, a, b, registers[from[2]]);
-    }
-  }
-  const float scale = stage.drop_ratio == 0 ? 1 : DropScale(stage, step, row, column);
-  const auto result = [&](int index) { return real ? scale * registers[index] : 0; };
-  for (int p = 0; p < stage.code_params; ++p)
-    stage.param_derivatives(p)[row * stage.dz_ld() + column] = result(code.param_derivatives[p]);
-  return {result(code.y), result(code.derivative)};
-}
-
-// An element of y, and its activation derivative.
-__device__ __forceinline__ Output OutputOf(const Stage& stage, const StepInfo& step, int row,
-                                           int column, float z) {
-  if (stage.code != nullptr) return Interpret(stage, step, row, column, z);
+// Element `index` of y, and its activation derivative.
+__device__ __forceinline__ Output OutputOf(const Stage& stage, const StepInfo& step, int index,
+                                           float z) {
   const auto [y, derivative] = Activated(stage.activation, z);
   if (stage.drop_ratio == 0) return {y, derivative};
-  const float scale = DropScale(stage, step, row, column);
+  const float scale = DropScale(stage, step, index);
   return {y * scale, derivative * scale};
+}
+
+// What LinkedFormulas writes. It returns y, and its derivatives by z and by each param.
+extern "C" __device__ float4 lamina_activate(int formula, float z, float param0, float param1);
+
+// Starts to bring a formula's params into the L1 cache.
+__device__ __forceinline__ void PrefetchParams(const StageFormula& formula) {
+  constexpr int kLine = 32;
+  for (int p = 0; p < kMostFormulaParams; ++p) {
+    if (kLine * threadIdx.x >= formula.param_sizes[p]) continue;
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(formula.params[p] + kLine * threadIdx.x));
+  }
+}
+
+// A stage's formula, for one column of y. Without kLinked it does nothing, so that a kernel which
+// is not linked to any formulas can name it.
+template <bool kLinked>
+class ColumnFormula {
+ public:
+  __device__ ColumnFormula(const Stage& stage, const StepInfo& step, int column)
+      : stage_(stage), step_(step), column_(column) {
+    if constexpr (kLinked) {
+      const StageFormula& formula = stage.formula;
+      real_elements_ = formula.has_padding ? step.rows * stage.row_size : INT64_MAX;
+      for (int p = 0; p < kMostFormulaParams; ++p) {
+        if (formula.param_sizes[p] > 0)
+          params_[p] = formula.params[p][formula.param_sizes[p] > 1 ? column : 0];
+      }
+    }
+  }
+
+  // It also stores the derivatives by the params. A row of padding gets zeros.
+  __device__ Output OutputOf([[maybe_unused]] int row, [[maybe_unused]] float z) const {
+    float4 results{};
+    if constexpr (kLinked) {
+      const int index = row * stage_.out + column_;
+      if (index < real_elements_)
+        results = lamina_activate(stage_.formula.number, z, params_[0], params_[1]);
+      if (stage_.drop_ratio != 0) {
+        const float scale = DropScale(stage_, step_, index);
+        results = {scale * results.x, scale * results.y, scale * results.z, scale * results.w};
+      }
+      for (int p = 0; p < kMostFormulaParams; ++p) {
+        if (stage_.formula.param_sizes[p] > 0)
+          stage_.param_derivatives(p)[row * stage_.dz_ld() + column_] =
+              p == 0 ? results.z : results.w;
+      }
+    }
+    return {results.x, results.y};
+  }
+
+ private:
+  const Stage& stage_;
+  const StepInfo& step_;
+  int column_;
+  int64_t real_elements_ = 0;
+  float params_[kMostFormulaParams]{};
+};
+
+// Launches a kernel of linked_kernels.cu.
+template <class Arguments>
+void LaunchLinked(const Batch& batch, const std::string& name, const Grid& grid,
+                  Arguments arguments) {
+  DependentLaunch dependency;
+  void* addresses[] = {&dependency, &arguments};
+  LaunchLoaded(batch.formulas->Kernel(*batch.device, name), *batch.device, grid, addresses);
 }
 
 }  // namespace lamina::cuda::mlp
