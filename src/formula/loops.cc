@@ -5,7 +5,7 @@
 
 namespace lamina::formula {
 
-Loops::Loops(const Domain& domain, const std::vector<Extents>& tensors, bool sums,
+Loops::Loops(const Domain& domain, const std::vector<Extents>& tensors, int64_t largest_total,
              const Machine& machine)
     : machine_(machine), loops_{{0, 1, false}} {
   const auto may_merge = [&](const Loop& slower, const Loop& faster) {
@@ -40,11 +40,11 @@ Loops::Loops(const Domain& domain, const std::vector<Extents>& tensors, bool sum
   nest_.has_padding = batched && machine.has_padding;
   nest_.segmented = !domain.reduces();
   nest_.inner_is_last = loops_.back().inner;
-  ChooseSplits(sums);
+  ChooseSplits(largest_total);
 }
 
 // Partial sums cost memory traffic, so there are only as many splits as keep the device busy.
-void Loops::ChooseSplits(bool sums) {
+void Loops::ChooseSplits(int64_t largest_total) {
   constexpr int64_t kMostTerms = 4096;  // A longer running sum would lose digits in fp32.
   const int64_t rows = nest_.rows();
   int64_t splits = rows;
@@ -53,8 +53,11 @@ void Loops::ChooseSplits(bool sums) {
                                nest_.lines_in_row() * nest_.segments() >= 4 * threads;
     splits =
         rows_are_wide && rows < 8 * threads ? 1 : threads * CeilDiv(rows, kMostTerms * threads);
-  } else if (sums) {
-    splits = std::max(machine_.elements_at_once / (nest_.lines_in_row() * nest_.length()),
+  } else if (largest_total > 0) {
+    // The partial sums of one number cost little, and more blocks even out the multiprocessors'
+    // work.
+    const int64_t waves = largest_total == 1 ? 8 : 1;
+    splits = std::max(waves * machine_.elements_at_once / (nest_.lines_in_row() * nest_.length()),
                       CeilDiv(rows, kMostTerms));
   }
   nest_.split_rows = CeilDiv(rows, splits);

@@ -10,8 +10,9 @@ namespace lamina::formula {
 class Loops {
  public:
   // `tensors` has the extents of all that the kernel reads or writes, and of each summed result's
-  // total. Axes that are contiguous in all of them become one.
-  Loops(const Domain& domain, const std::vector<Extents>& tensors, bool sums,
+  // total. Axes that are contiguous in all of them become one. `largest_total` is the size of the
+  // largest such total, or 0.
+  Loops(const Domain& domain, const std::vector<Extents>& tensors, int64_t largest_total,
         const Machine& machine);
 
   const LoopNest& nest() const { return nest_; }
@@ -31,7 +32,7 @@ class Loops {
     bool inner;
   };
 
-  void ChooseSplits(bool sums);
+  void ChooseSplits(int64_t largest_total);
   void SetStrides(const std::vector<int64_t>& strides, Operand& operand) const;
 
   const Machine& machine_;

@@ -19,7 +19,7 @@ class Lowering {
         stored_(stored),
         schedule_(schedule),
         needed_(FindNeeded()),
-        loops_(domain, Tensors(), std::ranges::any_of(results, IsSummed), machine) {
+        loops_(domain, Tensors(), LargestTotal(), machine) {
     program_.dtype = machine.dtype;
     program_.nest = loops_.nest();
   }
@@ -64,7 +64,13 @@ class Lowering {
     int passes_before = 0;       // Over the elements, until it is known.
   };
 
-  static bool IsSummed(const Result& result) { return result.summed_to.has_value(); }
+  int64_t LargestTotal() const {
+    int64_t largest = 0;
+    for (const Result& result : results_) {
+      if (result.summed_to) largest = std::max(largest, RowOf(*result.summed_to).size());
+    }
+    return largest;
+  }
   bool HasElements(const Result& result) const { return result.value.extents() == domain_.whole; }
   bool IsLoaded(int id) const {
     return graph_[id].kind == Node::Kind::kInput || stored_.contains(id);

@@ -36,15 +36,13 @@ std::vector<Shape> SourceRows(SetupContext& net) {
 }
 
 formula::Machine MachineOf(const SetupContext& net) {
-  constexpr int64_t kElementsForEachMultiprocessor = 16384;
+  constexpr int64_t kElementsForEachMultiprocessor = 8192;
   formula::Machine machine{MasterType(net.dtype()), net.source(0).shape[0], net.has_padding()};
   if (net.device().kind() == DeviceKind::kCpu) {
     machine.threads = Threads();
   } else {
     machine.elements_at_once =
         SpecOf(net.device()).multiprocessors * kElementsForEachMultiprocessor;
-    if (const char* e = std::getenv("LAMINA_TUNE_AT_ONCE"))
-      machine.elements_at_once = SpecOf(net.device()).multiprocessors * std::atoll(e);
   }
   return machine;
 }

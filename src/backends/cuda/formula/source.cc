@@ -13,10 +13,6 @@ namespace {
 
 using formula::Instruction;
 
-int Knob(const char* name, int usual) {
-  const char* e = std::getenv(name);
-  return e ? std::atoi(e) : usual;
-}  // TUNE
 const char* TypeName(DType dtype) {
   switch (dtype) {
     case DType::kFloat64:
@@ -106,9 +102,8 @@ class SourceWriter {
     Put("struct Arguments {{ int64_t rows, split_rows; const StepInfo* step; void* operands[{}]; "
         "}};",
         formula::kMostOperands);
-    Put("extern \"C\" __global__ void __launch_bounds__({}, {}) {}(const Arguments arguments) {{",
-        mapping_.threads(), std::max(1, Knob("TUNE_T", 0) / mapping_.threads()),
-        kFormulaKernelName);
+    Put("extern \"C\" __global__ void __launch_bounds__({}) {}(const Arguments arguments) {{",
+        mapping_.threads(), kFormulaKernelName);
     Put("AwaitPreviousKernel();");
     Put("const uint64_t task = uint64_t{{blockIdx.x}} * {} + threadIdx.x / kLanes;",
         mapping_.threads() / mapping_.lanes);
@@ -176,10 +171,11 @@ class SourceWriter {
       Put("Pack<{}, kPack> x{}[kChunks];", TypeName(program_.operands[o].dtype), o);
     ForChunks();
     for (const int o : operands) Put("x{}[k].Load({}, {});", o, PackAt(o), StrideOf(o));
+    // With 16 bits, a thread that takes many rows computes for as long as it waits for memory.
     for (const int o : operands) {
-      if (const int ahead = Knob("TUNE_P", 0); ahead > 0 && StrideOf(o) == 1)
-        Put("if (row + {} < end_row) PrefetchToL2({} + {}LL);", ahead, PackAt(o),
-            ahead * program_.operands[o].outer[0]);
+      if (sums_.empty() || !Has16Bits(program_) || StrideOf(o) != 1) continue;
+      Put("if (row + 1 < end_row) PrefetchToL2({} + {}LL);", PackAt(o),
+          program_.operands[o].outer[0]);
     }
     Put("}}}}");
   }
@@ -295,14 +291,15 @@ int PackFor(const formula::Program& program) {
 }  // namespace
 
 LineMapping::LineMapping(const formula::Program& program, bool aligned) {
-  const int64_t kElementsEach =
-      Knob("TUNE_E", 16);  // Enough loads in flight, and few enough registers.
   constexpr int64_t kMostLanes = 512;
   const formula::LoopNest& nest = program.nest;
   // Otherwise neighbouring threads take neighbouring lines, which are then contiguous.
   if (nest.inner_is_last && aligned) pack = PackFor(program);
   const int64_t packs = CeilDiv(nest.segment_length(), pack);
-  const int64_t most_chunks = std::min<int64_t>(kElementsEach / pack, 8);
+  // Enough loads in flight, and few enough registers. A long formula is bound by its arithmetic,
+  // and unrolling it would only keep the compiler busy.
+  constexpr size_t kLongProgram = 100;
+  const int64_t most_chunks = program.instructions.size() > kLongProgram ? 1 : pack > 2 ? 4 : 8;
   if (nest.inner_is_last) {
     const int64_t wanted = std::max(CeilDiv(packs, most_chunks), std::min<int64_t>(packs, 32));
     lanes = static_cast<int>(std::min<int64_t>(std::bit_ceil<uint64_t>(wanted), kMostLanes));

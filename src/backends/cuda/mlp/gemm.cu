@@ -35,7 +35,7 @@ constexpr int SharedBytes(int steps = kRing) {
 
 template <int kRing>
 bool HasRoomForRing(const GpuSpec& card) {
-  return std::max(SharedBytes<32, kRing>(), SharedBytes<64, kRing>()) <=
+  return std::max(SharedBytes<32, kRing>(), SharedBytes<64, kRing>()) + kSharedAlignment <=
          card.dynamic_shared_bytes();
 }
 
@@ -69,9 +69,10 @@ void LaunchGemm(const Batch& batch, const Stage& stage, SourceGradient dx) {
                               Divisor(splits),
                               split_steps,
                               Divisor(CeilDiv(kSide, splits))};
-    const Grid grid{tiles * splits, kBlock, splits, SharedBytes<kSide, kRing>(split_steps)};
+    Grid grid{tiles * splits, kBlock, splits, SharedBytes<kSide, kRing>(split_steps)};
     if (kForward && stage.formula.exists()) {
       const std::string name = "forward_" + std::to_string(kSide) + "_" + std::to_string(kRing);
+      grid.shared_bytes += kSharedAlignment;
       LaunchLinked(batch, name, grid, arguments);
     } else {
       Launch(GemmKernel<kSide, kRing, kForward>, *batch.device, grid, arguments);

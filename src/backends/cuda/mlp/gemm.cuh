@@ -12,6 +12,9 @@ inline constexpr int kLargestCluster = 8;
 // may have on consumer cards.
 inline constexpr int kLongRing = 5;
 inline constexpr int kShortRing = 4;
+// What TMA needs. The linker aligns shared memory to only 16 bytes, so a linked kernel gets this
+// much more of it, and aligns it itself.
+inline constexpr int kSharedAlignment = 128;
 
 template <bool kForward>
 inline constexpr Major kWeightMajor = kForward ? Major::kK : Major::kMN;
@@ -94,6 +97,7 @@ template <int kSide, int kRing, bool kForward, bool kFormula = false>
 __device__ __forceinline__ void Run(DependentLaunch dependency, const Arguments& a) {
   const Stage& stage = a.stage;
   float* shared = SharedFloats();
+  if (kFormula) shared += -SharedAddress(shared) % kSharedAlignment / sizeof(float);
   const int split = blockIdx.x % a.splits;
   const SplitKBuffer<kSide> partials(a, split, shared);
   const Tile<kSide, kRing> tile(shared + partials.kFloats);
