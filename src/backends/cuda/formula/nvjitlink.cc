@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "backends/cuda/formula/kernel_cache.h"
-#include "backends/cuda/formula/nvrtc.h"
 #include "base/digest.h"
 #include "base/fail.h"
 
@@ -62,12 +61,14 @@ bool CanLinkFor(int capability) {
          LinkerLibrary() != nullptr;
 }
 
-std::string CompileAndLink(const std::string& source, std::string_view object, int capability) {
-  const std::string cubin = CompileKernel(source, {.capability = capability, .to_link = true});
+std::string CompileAndLink(const std::string& source, std::string_view object,
+                           CompileTarget target) {
+  target.to_link = true;
+  const std::string cubin = CompileKernel(source, target);
   Digest key;
   key.Add(object);
   key.Add(cubin);
-  return CachedOnDisk(key.Hex(), [&] { return RunLinker(object, cubin, capability); });
+  return CachedOnDisk(key.Hex(), [&] { return RunLinker(object, cubin, target.capability); });
 }
 
 }  // namespace lamina::cuda

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include "backends/cuda/formula/nvrtc.h"
 
 namespace lamina::cuda {
 
@@ -11,6 +12,7 @@ bool CanLinkFor(int capability);
 
 // The machine code of an object file that nvcc made with -rdc, and of the functions in `source`,
 // which it calls. It comes from the cache on disk if it is there. Throws RunError if a tool fails.
-std::string CompileAndLink(const std::string& source, std::string_view object, int capability);
+std::string CompileAndLink(const std::string& source, std::string_view object,
+                           CompileTarget target);
 
 }  // namespace lamina::cuda

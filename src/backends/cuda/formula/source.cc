@@ -95,7 +95,7 @@ class SourceWriter {
   void Start() {
     const int64_t columns = nest_.lines_in_row() * nest_.segments();
     Put("#include \"prelude.cuh\"\nusing R = {};", TypeName(program_.dtype));
-    if (Has16Bits(program_)) Put("#define exp __expf");
+    if (Has16Bits(program_)) text_ += kApproximateFunctions;
     Put("using Index = {};", std::max(nest_.length(), columns) < 1 << 30 ? "unsigned" : "int64_t");
     Put("constexpr int kPack = {}, kLanes = {}, kChunks = {};", mapping_.pack, mapping_.lanes,
         mapping_.chunks);

@@ -37,6 +37,9 @@ std::string FormulaSource(const formula::Program& program, const LineMapping& ma
 // Whether an operand has 16 bits. The last bits of the arithmetic then make no difference.
 bool Has16Bits(const formula::Program& program);
 
+// A line of source that puts faster functions in the place of exact ones.
+inline constexpr const char* kApproximateFunctions = "#define exp __expf\n";
+
 // Statements that set the register r<to>, whose type is R.
 std::string NumberStatement(int to, double number);
 std::string CallStatement(int to, formula::Function function, const std::array<int, 3>& from);

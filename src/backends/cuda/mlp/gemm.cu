@@ -70,8 +70,9 @@ void LaunchGemm(const Batch& batch, const Stage& stage, SourceGradient dx) {
                               split_steps,
                               Divisor(CeilDiv(kSide, splits))};
     Grid grid{tiles * splits, kBlock, splits, SharedBytes<kSide, kRing>(split_steps)};
-    if (kForward && stage.formula.exists()) {
-      const std::string name = "forward_" + std::to_string(kSide) + "_" + std::to_string(kRing);
+    if (kForward ? stage.formula.exists() : dx.unmultiplied != nullptr) {
+      const std::string name = (kForward ? "forward_" : "backward_") + std::to_string(kSide) + "_" +
+                               std::to_string(kRing);
       grid.shared_bytes += kSharedAlignment;
       LaunchLinked(batch, name, grid, arguments);
     } else {

@@ -92,7 +92,8 @@ class SplitKBuffer {
   float* sums_;
 };
 
-// With kFormula, the stage's activation is a linked formula.
+// With kFormula, a forward pass has a linked formula for its activation, and a backward pass also
+// stores `dx.unmultiplied`.
 template <int kSide, int kRing, bool kForward, bool kFormula = false>
 __device__ __forceinline__ void Run(DependentLaunch dependency, const Arguments& a) {
   const Stage& stage = a.stage;
@@ -115,23 +116,28 @@ __device__ __forceinline__ void Run(DependentLaunch dependency, const Arguments&
   int row = first_row + threadIdx.x / kSide;
 
   const float bias = kForward && stage.bias != nullptr && count > 0 ? stage.bias[column] : 0;
+  int64_t real_rows = 0;
   tile.template Multiply<Major::kK, kWeightMajor<kForward>>(
       a.left, a.weight, top, left, first_step * tile.kDepth, steps, a.batch.tf32x3, [] {},
       [&] {
+        if constexpr (kForward && kFormula) Prefetch(stage.formula);
         partials.AwaitCluster();
         dependency.Await();
+        if constexpr (kForward && kFormula) real_rows = a.batch.step->rows;
       });
   if constexpr (kForward) {
-    const ColumnFormula<kFormula> formula(stage, *a.batch.step, min(column, a.width - 1));
     partials.Exchange(tile);
 #pragma unroll 1
     for (int i = threadIdx.x; i < count; i += kBlock, row += kRowsAtOnce) {
       const float z = partials.Sum(i) + bias;
-      const auto [y, derivative] = kFormula
-                                       ? formula.OutputOf(row, z)
-                                       : OutputOf(stage, *a.batch.step, row * a.width + column, z);
-      stage.y[row * a.width + column] = y;
-      stage.dz[row * stage.dz_ld() + column] = derivative;
+      Output output;
+      if constexpr (kFormula) {
+        output = FormulaOutputOf(stage, *a.batch.step, real_rows, row, column, z);
+      } else {
+        output = OutputOf(stage, *a.batch.step, row * a.width + column, z);
+      }
+      stage.y[row * a.width + column] = output.y;
+      stage.dz[row * stage.dz_ld() + column] = output.derivative;
     }
   } else {
     // The activation derivatives are loaded a few iterations ahead, the first ones during the
@@ -149,7 +155,7 @@ __device__ __forceinline__ void Run(DependentLaunch dependency, const Arguments&
     for (int i = threadIdx.x; i < count; i += kBlock, to += stride) {
       const float sum = partials.Sum(i);
       *to = sum * derivatives[0];
-      if (a.dx.unmultiplied != nullptr) a.dx.unmultiplied[to - a.dx.to] = sum;
+      if constexpr (kFormula) a.dx.unmultiplied[to - a.dx.to] = sum;
       for (int k = 1; k < kAhead; ++k) derivatives[k - 1] = derivatives[k];
       derivatives[kAhead - 1] = derivative(i, kAhead);
     }

@@ -105,7 +105,7 @@ class Rows {
   template <bool kFormulas>
   __device__ void Forward(const Stage& stage, const Place& place) const {
     const bool rectifies = stage.activation.kind == Activation::Kind::kRelu;
-    const bool simple = stage.drop_ratio == 0 &&
+    const bool simple = (stage.drop_ratio == 0 || (kFormulas && stage.formula.exists())) &&
                         (rectifies || stage.activation.kind == Activation::Kind::kIdentity);
     float* y = stage.y + top_ * stage.out;
     Multiply<true>(
@@ -113,16 +113,29 @@ class Rows {
           const float z = sum + shared_[place.bias.offset + column];
           const bool inside = row < rows_ && column < stage.out;
           Output output = !inside || (rectifies && z <= 0) ? Output{0, 0} : Output{z, 1};
-          if (kFormulas && inside && stage.formula.exists()) {
-            output =
-                ColumnFormula<kFormulas>(stage, *a_.batch.step, column).OutputOf(top_ + row, z);
-          } else if (inside && !simple) {
+          if (inside && !simple)
             output = OutputApart(stage, *a_.batch.step, (top_ + row) * stage.out + column, z);
-          }
           if (inside) y[row * stage.out + column] = output.y;
           *At(place.y, row, column) = output.y;
           *At(place.derivatives, row, column) = output.derivative;
         });
+  }
+
+  // Forward has left z in the place of y. Fewer warps have a share of a GEMM's result, so this is
+  // faster as a pass of its own.
+  __device__ void ApplyFormula(const Stage& stage, const Place& place, int64_t real_rows) const {
+    const int warp = threadIdx.x / kWarp;
+    const int row = warp % kHeadRows;
+#pragma unroll 1
+    for (int column = warp / kHeadRows * kWarp + threadIdx.x % kWarp;
+         column < stage.out && row < rows_; column += kThreads / kHeadRows) {
+      float& y = *At(place.y, row, column);
+      const Output output =
+          FormulaOutputOf(stage, *a_.batch.step, real_rows, top_ + row, column, y);
+      stage.y[(top_ + row) * stage.out + column] = y = output.y;
+      *At(place.derivatives, row, column) = output.derivative;
+    }
+    __syncthreads();
   }
 
   template <bool kFormulas>
@@ -278,7 +291,7 @@ __device__ __forceinline__ void Run(DependentLaunch dependency, const Arguments&
 #pragma unroll 1
   for (int s = 0; s < count; ++s) {
     rows.FetchParams(a.stages[s], places[s]);
-    if (kFormulas) PrefetchParams(a.stages[s].formula);
+    if constexpr (kFormulas) Prefetch(a.stages[s].formula);
   }
   dependency.Await();
   rows.FetchRows(a.stages[0].x, a.stages[0].in, a.stages[0].in, places[0].x);
@@ -289,7 +302,12 @@ __device__ __forceinline__ void Run(DependentLaunch dependency, const Arguments&
   __syncthreads();
 
 #pragma unroll 1
-  for (int s = 0; s < count; ++s) rows.Forward<kFormulas>(a.stages[s], places[s]);
+  for (int s = 0; s < count; ++s) {
+    rows.Forward<kFormulas>(a.stages[s], places[s]);
+    if constexpr (kFormulas) {
+      if (a.stages[s].formula.exists()) rows.ApplyFormula(a.stages[s], places[s], real_rows);
+    }
+  }
   scoring.Score(a.stages[count - 1], places[count - 1]);
 #pragma unroll 1
   for (int s = count - 1; s >= (a.dx.to != nullptr ? 0 : 1); --s)

@@ -63,7 +63,8 @@ std::optional<int> LinkedFormulas::Add(Device& device, const std::vector<Formula
   return number;
 }
 
-CUfunction LinkedFormulas::Kernel(Device& device, const std::string& name) const {
+CUfunction LinkedFormulas::Kernel(Device& device, const std::string& name,
+                                  bool approximates) const {
   std::string source =
       "using R = float;\n"
       "extern \"C\" __device__ float4 lamina_activate(int formula, R x0, R x1, R x2) {\n";
@@ -72,8 +73,10 @@ CUfunction LinkedFormulas::Kernel(Device& device, const std::string& name) const
     source += fmt::format("{{\n{}\n}}\n", bodies_[i]);
   }
   source += "}\n";
+  if (approximates) source.insert(0, kApproximateFunctions);
   return LoadKernel(device, source, name, [&] {
-    return CompileAndLink(source, LinkedKernelsObject(), RealCapability(device));
+    return CompileAndLink(source, LinkedKernelsObject(),
+                          {.capability = RealCapability(device), .approximates = approximates});
   });
 }
 

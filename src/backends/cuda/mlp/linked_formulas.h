@@ -25,7 +25,8 @@ class LinkedFormulas {
   bool empty() const { return bodies_.empty(); }
 
   // A kernel of linked_kernels.cu. The first call links, and must come before any graph capture.
-  CUfunction Kernel(Device& device, const std::string& name) const;
+  // `approximates` is as in CompileTarget.
+  CUfunction Kernel(Device& device, const std::string& name, bool approximates) const;
 
  private:
   std::vector<std::string> bodies_;  // As CUDA statements.

@@ -94,59 +94,37 @@ __device__ __forceinline__ Output OutputOf(const Stage& stage, const StepInfo& s
 // What LinkedFormulas writes. It returns y, and its derivatives by z and by each param.
 extern "C" __device__ float4 lamina_activate(int formula, float z, float param0, float param1);
 
-// Starts to bring a formula's params into the L1 cache.
-__device__ __forceinline__ void PrefetchParams(const StageFormula& formula) {
+// Starts to bring a stage's formula and its params into the caches. Call it before the wait for the
+// previous kernel.
+__device__ __forceinline__ void Prefetch(const StageFormula& formula) {
   constexpr int kLine = 32;
   for (int p = 0; p < kMostFormulaParams; ++p) {
     if (kLine * threadIdx.x >= formula.param_sizes[p]) continue;
     asm volatile("prefetch.global.L1 [%0];" ::"l"(formula.params[p] + kLine * threadIdx.x));
   }
+  if (formula.exists()) lamina_activate(formula.number, 0, 0, 0);
 }
 
-// A stage's formula, for one column of y. Without kLinked it does nothing, so that a kernel which
-// is not linked to any formulas can name it.
-template <bool kLinked>
-class ColumnFormula {
- public:
-  __device__ ColumnFormula(const Stage& stage, const StepInfo& step, int column)
-      : stage_(stage), step_(step), column_(column) {
-    if constexpr (kLinked) {
-      const StageFormula& formula = stage.formula;
-      real_elements_ = formula.has_padding ? step.rows * stage.row_size : INT64_MAX;
-      for (int p = 0; p < kMostFormulaParams; ++p) {
-        if (formula.param_sizes[p] > 0)
-          params_[p] = formula.params[p][formula.param_sizes[p] > 1 ? column : 0];
-      }
-    }
-  }
-
-  // It also stores the derivatives by the params. A row of padding gets zeros.
-  __device__ Output OutputOf([[maybe_unused]] int row, [[maybe_unused]] float z) const {
-    float4 results{};
-    if constexpr (kLinked) {
-      const int index = row * stage_.out + column_;
-      if (index < real_elements_)
-        results = lamina_activate(stage_.formula.number, z, params_[0], params_[1]);
-      if (stage_.drop_ratio != 0) {
-        const float scale = DropScale(stage_, step_, index);
-        results = {scale * results.x, scale * results.y, scale * results.z, scale * results.w};
-      }
-      for (int p = 0; p < kMostFormulaParams; ++p) {
-        if (stage_.formula.param_sizes[p] > 0)
-          stage_.param_derivatives(p)[row * stage_.dz_ld() + column_] =
-              p == 0 ? results.z : results.w;
-      }
-    }
-    return {results.x, results.y};
-  }
-
- private:
-  const Stage& stage_;
-  const StepInfo& step_;
-  int column_;
-  int64_t real_elements_ = 0;
-  float params_[kMostFormulaParams]{};
-};
+// The same as OutputOf, by the stage's formula, given the number of the batch's rows that are not
+// padding. It also stores the derivatives by the params. A row of padding gets zeros.
+__device__ __forceinline__ Output FormulaOutputOf(const Stage& stage, const StepInfo& step,
+                                                  int64_t real_rows, int row, int column, float z) {
+  const StageFormula& formula = stage.formula;
+  const int index = row * stage.out + column;
+  const auto param = [&](int p) {
+    return p < formula.param_count ? formula.params[p][formula.param_sizes[p] > 1 ? column : 0] : 0;
+  };
+  const float4 results = lamina_activate(formula.number, z, param(0), param(1));
+  float scale = 1;
+  if (stage.drop_ratio != 0) [[unlikely]]
+    scale = DropScale(stage, step, index);
+  const bool real = !formula.has_padding || index < real_rows * stage.row_size;
+  const auto kept = [&](float result) { return real ? scale * result : 0; };
+  const int at = row * stage.dz_ld() + column;
+  if (formula.param_count > 0) stage.param_derivatives(0)[at] = kept(results.z);
+  if (formula.param_count > 1) stage.param_derivatives(1)[at] = kept(results.w);
+  return {kept(results.x), kept(results.y)};
+}
 
 // Launches a kernel of linked_kernels.cu.
 template <class Arguments>
@@ -154,7 +132,9 @@ void LaunchLinked(const Batch& batch, const std::string& name, const Grid& grid,
                   Arguments arguments) {
   DependentLaunch dependency;
   void* addresses[] = {&dependency, &arguments};
-  LaunchLoaded(batch.formulas->Kernel(*batch.device, name), *batch.device, grid, addresses);
+  // TF32 has rounded z already, by far more than the approximations would.
+  LaunchLoaded(batch.formulas->Kernel(*batch.device, name, !batch.tf32x3), *batch.device, grid,
+               addresses);
 }
 
 }  // namespace lamina::cuda::mlp
