@@ -46,7 +46,7 @@ class FitCommand : public Command {
     arguments.Repeated("--column", "COLUMN=KIND", kinds_,
                        "Read it as a number, category, date or boolean");
     arguments.Flag("--exact-labels", exact_labels_,
-                   "Take labels as they are: case counts, and NA is a class");
+                   "Take labels and categories as they are: case counts, and NA is one of them");
     table_.Declare(arguments);
     arguments.Optional("--seed", "N", seed_, "Decides the split and the training");
     arguments.Optional("--workspace", "DIR", workspace_, "The default is runs/<the table's name>");

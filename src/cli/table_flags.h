@@ -14,6 +14,8 @@ class TableFlags {
  private:
   std::vector<std::string> missing_;
   bool skip_bad_rows_ = false;
+  bool ignore_offsets_ = false;
+  std::string header_rows_, footer_rows_, first_year_;
   std::string encoding_, separator_, quote_, decimal_, thousands_, header_, skip_lines_, dates_;
 };
 

@@ -1,45 +1,27 @@
 #include "data/byte_source.h"
 
 #include <libdeflate.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <memory>
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "data/gzip_reader.h"
 
 namespace lamina {
-namespace {
-
-[[noreturn]] void FailDamagedGzip() { Fail("the gzip data is damaged or cut short"); }
-
-}  // namespace
 
 ByteSource::ByteSource(const std::filesystem::path& path)
-    : file_(path), gzipped_(file_.Text(0, 2) == "\x1F\x8B") {}
+    : file_(path), gzipped_(IsGzip(file_.Text(0, 2))) {}
 
-// With zlib, since libdeflate, which is three times as fast, cannot stop part of the way.
+// libdeflate, which is three times as fast as GzipReader, cannot stop part of the way.
 std::string ByteSource::Head(int64_t bytes) const {
   if (!gzipped_) return file_.Text(0, bytes);
   constexpr int64_t kGzipHeaderRoom = 1 << 17;
-  constexpr int kGzipOnly = 16;
-  std::string packed = file_.Text(0, 2 * bytes + kGzipHeaderRoom);
-  std::string head(bytes, '\0');
-  z_stream stream{};
-  if (inflateInit2(&stream, MAX_WBITS + kGzipOnly) != Z_OK) throw std::bad_alloc();
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> closer(&stream, inflateEnd);
-  stream.next_in = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_in = static_cast<uInt>(packed.size());
-  stream.next_out = reinterpret_cast<Bytef*>(head.data());
-  stream.avail_out = static_cast<uInt>(head.size());
-  int status = inflate(&stream, Z_SYNC_FLUSH);
-  while (status == Z_STREAM_END && stream.avail_in > 0 && *stream.next_in != 0) {
-    inflateReset(&stream);
-    status = inflate(&stream, Z_SYNC_FLUSH);
-  }
-  if (status != Z_STREAM_END && stream.avail_out > 0) FailDamagedGzip();
-  head.resize(head.size() - stream.avail_out);
+  GzipReader gzip;
+  std::string head;
+  gzip.Append(file_.Text(0, 2 * bytes + kGzipHeaderRoom), head, bytes);
+  if (std::ssize(head) < bytes) gzip.ExpectEnd();
   return head;
 }
 
@@ -79,7 +61,7 @@ void ByteSource::Inflate(const Blob& into) const {
       Fail("the gzip data is damaged, or holds more than the {} bytes that its header describes",
            FormatCount(into.size()));
     }
-    if (result != LIBDEFLATE_SUCCESS) FailDamagedGzip();
+    if (result != LIBDEFLATE_SUCCESS) Fail("the gzip data is damaged or cut short");
     in = in.subspan(read);
     out = out.subspan(written);
   }

@@ -4,7 +4,8 @@
 
 namespace lamina {
 
-Tokenizer::Tokenizer(const Dialect& dialect) : quote_(dialect.quote), merges_(dialect.merges) {
+Tokenizer::Tokenizer(const Dialect& dialect)
+    : quote_(dialect.quote), merges_(dialect.merges), trims_(dialect.trims) {
   classes_[' '] = classes_['\t'] = classes_['\r'] = kSpace;
   for (const uint8_t separator : dialect.separators) classes_.at(separator) = kSeparator;
   classes_['\n'] = kLineEnd;
@@ -12,19 +13,23 @@ Tokenizer::Tokenizer(const Dialect& dialect) : quote_(dialect.quote), merges_(di
 
 Tokenizer::Row Tokenizer::Next(std::string_view text) {
   cells_.clear();
+  quoted_.clear();
   if (!unescaped_.empty()) unescaped_.clear();
   Row row;
   for (size_t at = 0;; ++at) {
+    const size_t start = at;
     while (ClassAt(text, at) == kSpace) ++at;
     if (at == text.size() || quote_ == 0 || text[at] != quote_ || !TakeQuoted(text, at, row)) {
-      const size_t begin = at;
+      const size_t begin = trims_ ? at : start;
       while (ClassAt(text, at) < kSeparator) ++at;
       size_t end = at;
-      while (end > begin && ClassAt(text, end - 1) == kSpace) --end;
+      while (end > begin && (trims_ ? ClassAt(text, end - 1) == kSpace : text[end - 1] == '\r'))
+        --end;
       if (end > begin || !merges_) cells_.emplace_back(text.data() + begin, end - begin);
     }
     if (ClassAt(text, at) == kSeparator) continue;
     row.cells = cells_;
+    row.quoted = quoted_;
     row.bytes = std::min(at + 1, text.size());
     return row;
   }
@@ -47,6 +52,7 @@ bool Tokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row, bool bac
     const bool closes = mark != std::string_view::npos && ClassAt(text, after) >= kSeparator;
     const std::string_view part = text.substr(from, mark - from);
     if (closes) {
+      quoted_.push_back(cells_.size());
       cells_.push_back(joined == nullptr ? part : joined->append(part));
       row.lines += std::ranges::count(cells_.back(), '\n');
       at = after;
@@ -56,8 +62,9 @@ bool Tokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row, bool bac
     const bool escaped = backslashes && mark != std::string_view::npos && part.ends_with('\\') &&
                          (!doubled || ClassAt(text, mark + 2) >= kSeparator);
     if (!doubled && !escaped) {
-      row.has_open_quote = mark == std::string_view::npos ||
-                           text.substr(at, mark - at).find('\n') != std::string_view::npos;
+      row.unfinished = mark == std::string_view::npos;
+      row.has_open_quote =
+          row.unfinished || text.substr(at, mark - at).find('\n') != std::string_view::npos;
       return false;
     }
     if (joined == nullptr) joined = &unescaped_.emplace_back();

@@ -13,20 +13,22 @@ struct Dialect {
   std::string separators = ",";  // Each of them ends a cell.
   char quote = '"';              // 0 for none.
   bool merges = false;           // A run of separators is one, and none is needed at a line's ends.
+  bool trims = true;             // Spaces around a cell that has no quotes are dropped.
 };
 
 using Cells = std::span<const std::string_view>;
 
-// Cuts text into rows of cells, by RFC 4180. Spaces around a cell are dropped. A quote means
-// something only at a cell's start and end. In a cell that makes no sense otherwise, a backslash
-// escapes one.
+// Cuts text into rows of cells, by RFC 4180. A quote means something only at a cell's start and
+// end. In a cell that makes no sense otherwise, a backslash escapes one.
 class Tokenizer {
  public:
   struct Row {
-    Cells cells;  // They last until the next call.
+    Cells cells;                     // They last until the next call.
+    std::span<const size_t> quoted;  // Which of them were in quotes.
     size_t bytes = 0;
     int64_t lines = 1;
     bool has_open_quote = false;  // It then ends at its first line's end.
+    bool unfinished = false;      // More text might close that quote.
   };
 
   explicit Tokenizer(const Dialect& dialect);
@@ -47,7 +49,9 @@ class Tokenizer {
   std::array<Class, 256> classes_{};
   char quote_;
   bool merges_;
+  bool trims_;
   std::vector<std::string_view> cells_;
+  std::vector<size_t> quoted_;
   std::deque<std::string> unescaped_;
 };
 

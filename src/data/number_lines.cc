@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/unicode.h"
 #include "data/csv_tokenizer.h"
 
 namespace lamina {
@@ -14,7 +15,7 @@ NumberLines::NumberLines(const std::filesystem::path& path, std::string separato
       file_(At(path_, [&] { return InputFile(path); })),
       separators_(std::move(separators)) {
   constexpr int64_t kPiece = 1 << 20;
-  Line line{file_.Text(0, 3) == "\xEF\xBB\xBF" ? 3 : 0, 0, 1};
+  Line line{file_.Text(0, 3) == kByteOrderMark ? 3 : 0, 0, 1};
   bool blank = true;
   char previous = 0;
   const auto end_line = [&](int64_t at) {

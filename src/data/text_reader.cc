@@ -106,7 +106,7 @@ class TextReader : public RowReader {
     std::map<uint32_t, Sighting> seen;
     std::array<bool, 128> seen_ascii{};
     int64_t line = 1;
-    for (int64_t offset = !bytes_ && file_->Text(0, 3) == "\xEF\xBB\xBF" ? 3 : 0;
+    for (int64_t offset = !bytes_ && file_->Text(0, 3) == kByteOrderMark ? 3 : 0;
          offset < file_->size();) {
       const std::string piece = file_->Text(offset, kPiece + kLongestCharacter);
       size_t at = 0;

@@ -1,15 +1,13 @@
 #include "fit/fit.h"
 
-#include <fmt/ranges.h>
-
-#include <chrono>
-#include <cmath>
+#include <map>
 
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "fit/search.h"
 #include "report/progress.h"
+#include "table/column_table.h"
 #include "table/encoder.h"
 #include "table/findings.h"
 #include "table/split.h"
@@ -19,61 +17,6 @@
 
 namespace lamina {
 namespace {
-
-std::string Examples(const FoundColumnProto& found, const Column& column) {
-  constexpr int kMostListed = 3;
-  if (found.kind() == CATEGORY) {
-    std::vector<std::string> names;
-    for (int i = 0; i < std::min(found.category_size(), kMostListed); ++i)
-      names.push_back(Shown(found.category(i)));
-    return fmt::format("{}: {}{}", found.category_size(), fmt::join(names, ", "),
-                       found.category_size() > kMostListed ? ", ..." : "");
-  }
-  double least = INFINITY;
-  double most = -least;
-  for (const double value : column.values)
-    std::tie(least, most) = std::pair(std::fmin(least, value), std::fmax(most, value));
-  if (found.kind() == BOOLEAN) return fmt::format("{:.0f}% yes", 100 * found.mean());
-  if (found.kind() == NUMBER) return fmt::format("{:.7g} to {:.7g}", least, most);
-  const auto date = [](double days) {
-    const std::chrono::year_month_day day(
-        std::chrono::sys_days(std::chrono::days(std::lround(std::floor(days)))));
-    return fmt::format("{}-{:02}-{:02}", static_cast<int>(day.year()),
-                       static_cast<unsigned>(day.month()), static_cast<unsigned>(day.day()));
-  };
-  return date(least) + " to " + date(most);
-}
-
-void ShowColumns(const TableData& data, const TableFindingsProto& found) {
-  constexpr size_t kMostListed = 100;
-  std::map<std::string, std::vector<std::string>> facts;
-  const auto add = [&](const FoundColumnProto& own, const Column& column, const char* kind) {
-    const auto missing =
-        std::ranges::count_if(column.values, [](double value) { return std::isnan(value); });
-    facts[own.name()] = {kind, missing > 0 ? FormatCount(missing) : "", Examples(own, column)};
-  };
-  auto column = data.features.begin();
-  for (const FoundColumnProto& own : found.column()) {
-    column = std::ranges::find(column, data.features.end(), own.name(), &Column::name);
-    add(own, *column,
-        own.kind() == NUMBER     ? "number"
-        : own.kind() == CATEGORY ? "category"
-        : own.kind() == DATE     ? "date"
-                                 : "boolean");
-  }
-  if (data.target)
-    add(found.target(), *data.target,
-        found.target().kind() == NUMBER ? "target: regress" : "target: classify");
-  for (const auto& [name, why] : DroppedColumns(data, found)) facts[name] = {"dropped", "", why};
-  std::vector<std::vector<std::string>> lines{{"", "column", "kind", "missing", "values"}};
-  for (size_t c = 0; c < data.column_names.size(); ++c) {
-    const std::string& name = data.column_names[c];
-    if (c >= kMostListed && name != found.target().name()) continue;
-    lines.push_back({std::to_string(c + 1), Shown(name)});
-    lines.back().insert(lines.back().end(), facts[name].begin(), facts[name].end());
-  }
-  Note("\n{}", FormatTable(lines));
-}
 
 // A job that is planned and not run, so that a wrong test file, flag or workspace is refused at
 // once.

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "runtime/dispatch.h"
 #include "table/encoder.h"
+#include "table/reading_rules.h"
 
 namespace lamina {
 namespace {
@@ -36,11 +37,18 @@ std::vector<Blob> PredictColumns(ModelRunner& model, std::vector<Column> columns
 
 // In the training file's style, or else in the other.
 std::optional<double> ParseAnyStyle(std::string_view cell, const FoundColumnProto& column,
-                                    const TableFormatProto& trained) {
+                                    const TableFindingsProto& found) {
   const ColumnKind kind = column.kind();
-  const CellStyle usual{column.decimal_comma() ? ',' : '.', CellStyle::kAnyMark,
-                        trained.has_day_first() ? trained.day_first() : cell.find('.') < 3};
-  const CellStyle other{usual.decimal == ',' ? '.' : ',', CellStyle::kAnyMark, !usual.day_first};
+  const TableFormatProto& trained = found.format();
+  const CellStyle usual =
+      AsTrained({.decimal = column.decimal_comma() ? ',' : '.',
+                 .day_first = trained.has_day_first() ? trained.day_first() : cell.find('.') < 3,
+                 .year_first = trained.year_first(),
+                 .rules = found.rules()},
+                column);
+  CellStyle other = usual;
+  other.decimal = usual.decimal == ',' ? '.' : ',';
+  other.day_first = !usual.day_first;
   if (kind == CATEGORY) return std::nullopt;
   const auto parse = kind == DATE ? ParseDate : ParseNumber;
   std::optional<double> value = parse(cell, usual);
@@ -123,13 +131,13 @@ std::vector<Blob> PredictCells(ModelRunner& model, const std::vector<std::string
         Fail("row {} has {}, and there are {}", number, Plural(std::ssize(row), "cell"),
              Plural(std::ssize(names), "name"));
       const std::string& cell = row[named - names.begin()];
-      std::optional<double> value = ParseAnyStyle(cell, own, found.format());
-      if (IsMissing(cell) || codes.Has(cell)) value = NAN;
+      std::optional<double> value = ParseAnyStyle(cell, own, found);
+      if (CountsAsMissing(cell, AsTrained({}, own)) || codes.Has(cell)) value = NAN;
       if (!value && own.kind() == CATEGORY) {
         value = static_cast<double>(column.spellings.size());
         column.spellings.push_back(cell);
       }
-      if (!value || std::isinf(static_cast<float>(*value)))
+      if (!value || IsOutOfRange(*value, found.rules()))
         Fail("row {}: column {} is {}, which the model cannot read", number, Shown(own.name()),
              Shown(cell));
       column.values.push_back(*value);

@@ -39,10 +39,7 @@ std::string Escaped(std::string_view text) {
 }
 
 std::string Shortened(std::string_view text, size_t most) {
-  if (WidthOf(text) <= most) return std::string(text);
-  size_t end = 0;
-  for (size_t count = 0; (text[end] & 0xC0) == 0x80 || ++count < most;) ++end;
-  return std::string(text.substr(0, end)) + "…";
+  return WidthOf(text) <= most ? std::string(text) : std::string(CutToWidth(text, most - 1)) + "…";
 }
 
 std::string Number(double value) {

@@ -156,8 +156,34 @@ std::span<const std::string_view> BooleanWords(bool truth) {
 }
 
 std::optional<double> ParseNumber(std::string_view cell, const CellStyle& style) {
-  const std::optional<double> number = ParsePlain(cell, style.decimal);
-  return number ? number : ParseDecorated(cell, style);
+  if (const std::optional<double> number = ParsePlain(cell, style.decimal)) return number;
+  if (style.unit.empty()) return ParseDecorated(cell, style);
+  const Quantity quantity = SplitUnit(cell);
+  return ParseDecorated(Singular(quantity.unit) == Singular(style.unit) ? quantity.number : cell,
+                        style);
+}
+
+Quantity SplitUnit(std::string_view cell) {
+  constexpr size_t kLongestUnit = 24;
+  constexpr std::string_view kDigits = "0123456789";
+  constexpr std::string_view kInNumbers = "0123456789.,' eE+-\u00A0\u202F";
+  cell = Trimmed(cell);
+  const size_t first = cell.find_first_of(kDigits);
+  if (first == std::string_view::npos) return {};
+  const size_t end = cell.find_last_of(kDigits, cell.find_first_not_of(kInNumbers, first)) + 1;
+  const size_t space = cell.rfind(' ', first);
+  Quantity quantity{cell.substr(0, end), Trimmed(cell.substr(end))};
+  if (end == cell.size() && space != std::string_view::npos && IsLower(ToLower(cell[0])))
+    quantity = {cell.substr(space + 1), Trimmed(cell.substr(0, space)), true};
+  // Those marks join the parts of a name, as in 12.jpg.
+  const bool plausible =
+      !quantity.unit.empty() && quantity.unit.size() <= kLongestUnit &&
+      std::string_view(".,:_-@").find(quantity.unit[0]) == std::string_view::npos;
+  return plausible ? quantity : Quantity{};
+}
+
+std::string_view Singular(std::string_view unit) {
+  return unit.substr(0, unit.size() - (unit.size() > 2 && unit.ends_with('s') ? 1 : 0));
 }
 
 std::optional<bool> ParseBoolean(std::string_view cell) {

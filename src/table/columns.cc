@@ -10,15 +10,20 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "table/column_notes.h"
+#include "table/reading_rules.h"
 
 namespace lamina {
 namespace {
 
 constexpr int64_t kChunkRows = 8192;
 
-const char* NounFor(ColumnKind kind) {
-  return kind == DATE ? "date" : kind == BOOLEAN ? "yes or no" : "number";
+std::string NounFor(const ColumnRequest& request) {
+  if (request.kind != NUMBER) return request.kind == DATE ? "date" : "yes or no";
+  return request.style.unit.empty() ? "number" : "number in " + Shown(request.style.unit);
 }
+
+bool IsWords(ColumnKind kind) { return kind == CATEGORY || kind == BOOLEAN; }
 
 // Parses a number such as -12.345, with so few digits that one division rounds it correctly.
 // Returns NaN for anything else.
@@ -58,6 +63,11 @@ struct Strays {
   int64_t count = 0;
   int64_t first_row = 0;
   std::string first{};
+
+  void Add(const Strays& more) {
+    if (count == 0) std::tie(first_row, first) = std::tie(more.first_row, more.first);
+    count += more.count;
+  }
 };
 
 // What one thread finds in a run of rows.
@@ -94,7 +104,7 @@ class ColumnReader {
     });
     ParallelEach(std::ssize(chunks_), kChunkRows, [&](int64_t i) { ReadChunk(i); });
     for (size_t c = 0; c < columns_.size(); ++c)
-      columns_[c].kind == CATEGORY ? JoinSpellings(c) : WarnOfStrays(c);
+      WarnOfStrays(c, IsWords(columns_[c].kind) ? ReadWords(c) : JoinStrays(c));
     for (Chunk& chunk : chunks_) {
       for (auto& [row, why] : chunk.faults) table_.AddFault(row, std::move(why));
     }
@@ -103,7 +113,9 @@ class ColumnReader {
 
  private:
   void ReadChunk(int64_t index) {
-    Tokenizer tokenizer(table_.layout().dialect);
+    Dialect dialect = table_.layout().dialect;
+    dialect.trims = false;
+    Tokenizer tokenizer(dialect);
     for (int64_t row = index * kChunkRows; row < std::min((index + 1) * kChunkRows, table_.size());
          ++row) {
       if (const char* text = table_.PlainText(row); text != nullptr && !request_of_.empty()) {
@@ -128,82 +140,105 @@ class ColumnReader {
       while (*at != separator && *at != '\n') ++at;
       const bool whole = !std::isnan(number) &&
                          (at == after_number || (at == after_number + 1 && *after_number == '\r'));
-      if (c >= 0)
-        columns_[c].values[row] = whole ? number : ValueOf(Trimmed({begin, at}), c, row, chunk);
+      if (c >= 0) {
+        const char* end = at > begin && at[-1] == '\r' ? at - 1 : at;
+        columns_[c].values[row] = whole ? number : ValueOf({begin, end}, c, row, chunk);
+      }
       ++at;
     }
   }
 
   static std::optional<double> Parse(std::string_view cell, const ColumnRequest& request) {
     if (request.kind == DATE) return ParseDate(cell, request.style);
-    const std::optional<double> number =
-        request.kind == NUMBER ? ParseNumber(cell, request.style) : std::nullopt;
-    if (number || (request.kind == NUMBER && !request.binary)) return number;
+    const std::optional<double> number = ParseNumber(cell, request.style);
+    if (number || !request.binary) return number;
     return ParseBoolean(cell);
   }
 
+  // For a category or a boolean, it only numbers the text. ReadWords reads each text once.
   double ValueOf(std::string_view cell, size_t c, int64_t row, Chunk& chunk) const {
     const ColumnRequest& request = requests_[c];
-    const auto refuse = [&](const char* why) {
+    if (IsWords(request.kind)) return static_cast<double>(chunk.spellings[c].IndexOf(cell));
+    cell = Trimmed(cell);
+    const auto refuse = [&](const std::string& why) {
       chunk.faults.emplace(row, fmt::format("column {} ({}) is {}, {}", request.index + 1,
                                             Shown(columns_[c].name), Shown(cell), why));
       return NAN;
     };
-    const std::optional<double> value =
-        request.kind == CATEGORY ? std::nullopt : Parse(cell, request);
+    const std::optional<double> value = Parse(cell, request);
     if (value && (request.kind != NUMBER || !codes_.Has(*value))) {
-      return std::isfinite(static_cast<float>(*value))
-                 ? *value
-                 : refuse("and must be a finite number that fp32 can hold; or see --missing");
+      const bool narrow = request.required || request.style.rules < 2;  // A prediction is fp32.
+      if (!IsOutOfRange(*value, narrow ? 1 : request.style.rules)) return *value;
+      return refuse(fmt::format("and must be a finite number {}; or see --missing",
+                                narrow ? "that fp32 can hold" : "below 1e150"));
     }
-    const bool is_label = request.required && request.kind == CATEGORY;
-    if (value ||
-        (!is_label       ? IsMissing(cell)
-         : request.exact ? Trimmed(cell).empty()
-                         : IsSurelyMissing(cell)) ||
-        codes_.Has(cell)) {
-      if (is_label && !Trimmed(cell).empty())
-        return refuse("which counts as missing; with --exact-labels it is a class");
-      return request.required ? refuse("and each row needs a value there") : NAN;
-    }
-    if (request.kind == CATEGORY)
-      return static_cast<double>(chunk.spellings[c].IndexOf(Trimmed(cell)));
-    if (request.required)
-      return refuse(request.kind == DATE ? "which is no date" : "which is no number");
-    Strays& strays = chunk.strays[c];
-    if (strays.count++ == 0) strays = {1, row, std::string(cell)};
+    if (value || IsMissing(cell) || codes_.Has(cell)) return NAN;
+    if (request.required) return refuse("which is no " + NounFor(request));
+    chunk.strays[c].Add({1, row, std::string(cell)});
     return NAN;
   }
 
-  void JoinSpellings(size_t c) {
-    Spellings all;
-    std::vector<double>& values = columns_[c].values;
+  bool IsMissingWord(std::string_view text, const ColumnRequest& request) const {
+    const bool is_label = request.required && !request.style.only_empty_is_missing;
+    return (is_label ? IsSurelyMissing(text) : CountsAsMissing(text, request.style)) ||
+           codes_.Has(text);
+  }
+
+  // Replaces the chunks' own numbers for their texts by the column's values.
+  Strays ReadWords(size_t c) {
+    Column& column = columns_[c];
+    Spellings written, trimmed;
+    std::vector<double> meanings;  // Of each written form.
+    const auto index_of = [&](const std::string& text) {
+      const int64_t index = written.IndexOf(text);
+      if (index < std::ssize(meanings)) return index;
+      const std::optional<bool> truth = column.kind == BOOLEAN ? ParseBoolean(text) : std::nullopt;
+      const bool missing = !truth && IsMissingWord(text, requests_[c]);
+      column.written.push_back({text, 0, missing});
+      meanings.push_back(truth ? static_cast<double>(*truth)
+                         : missing || column.kind == BOOLEAN
+                             ? NAN
+                             : static_cast<double>(trimmed.IndexOf(Trimmed(text))));
+      return index;
+    };
+    Strays strays;
     for (int64_t i = 0; i < std::ssize(chunks_); ++i) {
-      std::vector<double> joined;
+      std::vector<int64_t> indices;
       for (const std::string& text : chunks_[i].spellings[c].texts())
-        joined.push_back(static_cast<double>(all.IndexOf(text)));
+        indices.push_back(index_of(text));
       chunks_[i].spellings.erase(c);
       for (int64_t row = i * kChunkRows; row < std::min((i + 1) * kChunkRows, table_.size());
            ++row) {
-        if (!std::isnan(values[row])) values[row] = joined[static_cast<size_t>(values[row])];
+        double& value = column.values[row];
+        if (std::isnan(value)) continue;
+        const int64_t index = indices[static_cast<size_t>(value)];
+        WrittenForm& form = column.written[index];
+        ++form.count;
+        value = meanings[index];
+        if (std::isnan(value) && !form.missing) strays.Add({1, row, form.text});
       }
     }
-    columns_[c].spellings.assign(all.texts().begin(), all.texts().end());
+    column.spellings.assign(trimmed.texts().begin(), trimmed.texts().end());
+    if (const ColumnRequest& request = requests_[c];
+        request.trained != nullptr && !request.required)
+      NoteNewSpelling(PlaceOfColumn(table_, request.index), column, *request.trained);
+    return strays;
   }
 
-  void WarnOfStrays(size_t c) {
+  Strays JoinStrays(size_t c) {
     Strays all;
     for (Chunk& chunk : chunks_) {
-      if (!chunk.strays.contains(c)) continue;
-      const int64_t count = all.count + chunk.strays[c].count;
-      if (all.count == 0) all = chunk.strays[c];
-      all.count = count;
+      if (chunk.strays.contains(c)) all.Add(chunk.strays[c]);
     }
-    if (all.count == 0) return;
+    return all;
+  }
+
+  void WarnOfStrays(size_t c, const Strays& strays) const {
+    if (strays.count == 0) return;
     Warn("{}:{}: column {} ({}) is {}, which is no {}; it counts as missing{}", table_.path(),
-         table_.LineOf(all.first_row), requests_[c].index + 1, Shown(columns_[c].name),
-         Shown(all.first), NounFor(columns_[c].kind),
-         all.count > 1 ? fmt::format(", as do {} more", FormatCount(all.count - 1)) : "");
+         table_.LineOf(strays.first_row), requests_[c].index + 1, Shown(columns_[c].name),
+         Shown(Trimmed(strays.first)), NounFor(requests_[c]),
+         strays.count > 1 ? fmt::format(", as do {} more", FormatCount(strays.count - 1)) : "");
   }
 
   Table& table_;
@@ -243,10 +278,14 @@ std::vector<Column> ReadColumns(Table& table, const std::vector<ColumnRequest>& 
   return ColumnReader(table, requests, codes).Run();
 }
 
+std::string PlaceOfColumn(const Table& table, int index) {
+  return fmt::format("{}: column {} ({})", table.path(), index + 1, Shown(table.names()[index]));
+}
+
 ColumnRequest RequestFor(const Table& table, int index, ColumnKind kind,
-                         const ColumnProfile& profile) {
-  const std::string column =
-      fmt::format("{}: column {} ({})", table.path(), index + 1, Shown(table.names()[index]));
+                         const ColumnProfile& profile, const TableProto& conf,
+                         const FoundColumnProto* trained) {
+  const std::string column = PlaceOfColumn(table, index);
   if (kind == NUMBER && !profile.doubtful_number.empty()) {
     Fail(
         "{} has {}, and no cell shows whether that is a decimal mark or a thousands mark; say "
@@ -259,7 +298,11 @@ ColumnRequest RequestFor(const Table& table, int index, ColumnKind kind,
         "--dates (in a job, format {{ day_first }})",
         column, Shown(profile.doubtful_date), profile.style.day_first ? "day" : "month");
   }
-  return {index, kind, profile.style};
+  CellStyle style = trained != nullptr ? AsTrained(profile.style, *trained) : profile.style;
+  if (conf.format().has_first_year()) style.first_year = conf.format().first_year();
+  if (conf.format().ignore_offsets()) style.utc_offset.reset();
+  if (kind == DATE) NoteDates(column, profile.survey, style, conf);
+  return {.index = index, .kind = kind, .style = style, .trained = trained};
 }
 
 std::vector<ColumnRequest> MatchColumns(const Table& table, const TableProto& conf,
@@ -284,20 +327,28 @@ std::vector<ColumnRequest> MatchColumns(const Table& table, const TableProto& co
            by_name ? Suggest(column.name(), table.names()) : "");
     }
     const ColumnProfile& profile = profiles[*index];
+    ColumnRequest& own =
+        requests.emplace_back(RequestFor(table, *index, column.kind(), profile, conf, &column));
+    own.binary = column.binary();
+    const bool other_unit = column.kind() == NUMBER && 2 * profile.with_unit > profile.filled &&
+                            Singular(profile.style.unit) != Singular(column.unit());
+    if (other_unit && (column.has_unit() || profile.distinct >= 5)) {
+      Fail("{} is in {}, and in training it {}", PlaceOfColumn(table, *index),
+           Shown(profile.style.unit),
+           column.has_unit() ? "was in " + Shown(column.unit()) : "had no unit");
+    }
     const bool readable = column.kind() == CATEGORY ||
                           profile.numbers + profile.dates + profile.yeses + profile.noes > 0;
     if (!readable && profile.distinct >= 5) {
-      Fail("{}: column {} ({}) has no {}, and in training it was of those", table.path(),
-           *index + 1, Shown(column.name()), NounFor(column.kind()));
+      Fail("{} has no {}, and in training it was of those", PlaceOfColumn(table, *index),
+           NounFor(own));
     }
-    requests.push_back(RequestFor(table, *index, column.kind(), profile));
-    requests.back().binary = column.binary();
-    requests.back().exact = conf.exact_labels();
   };
   for (const FoundColumnProto& column : found.column()) request(column, "which the model needs");
   if (with_target && found.has_target()) {
     request(found.target(), "which is the target");
     requests.back().required = true;
+    requests.back().style.only_empty_is_missing |= conf.exact_labels();
   }
   return requests;
 }

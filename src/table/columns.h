@@ -8,6 +8,13 @@
 
 namespace lamina {
 
+// One way in which a file writes a category or a boolean, with any spaces around it.
+struct WrittenForm {
+  std::string text;
+  int64_t count = 0;
+  bool missing = false;
+};
+
 struct Column {
   std::string name;
   ColumnKind kind = NUMBER;
@@ -16,15 +23,17 @@ struct Column {
   // missing.
   std::vector<double> values{};
   std::vector<std::string> spellings{};
+  std::vector<WrittenForm> written{};
 };
 
 struct ColumnRequest {
   int index;
   ColumnKind kind;
   CellStyle style;
-  bool required = false;  // A row with no value here is a bad row.
-  bool exact = false;     // Of such a column of labels, only an empty cell is missing.
-  bool binary = false;    // Yes and no are the numbers 1 and 0.
+  // A word where a number or a date belongs makes a bad row, and a word such as None is a label.
+  bool required = false;
+  bool binary = false;                        // Yes and no are the numbers 1 and 0.
+  const FoundColumnProto* trained = nullptr;  // What a model knows of a feature.
 };
 
 // A word in a column of numbers or dates becomes a missing value, with a warning. A row that cannot
@@ -32,9 +41,13 @@ struct ColumnRequest {
 std::vector<Column> ReadColumns(Table& table, const std::vector<ColumnRequest>& requests,
                                 const MissingCodes& codes);
 
-// Throws Error, or warns, if a request's style is a guess that matters.
+// "t.csv: column 2 ("price")"
+std::string PlaceOfColumn(const Table& table, int index);
+
+// Throws Error, or warns, if a request's style is a guess that matters. `trained` may be null.
 ColumnRequest RequestFor(const Table& table, int index, ColumnKind kind,
-                         const ColumnProfile& profile);
+                         const ColumnProfile& profile, const TableProto& conf,
+                         const FoundColumnProto* trained = nullptr);
 
 // Requests for the columns that a model was trained on: by name, or by position if there is no
 // header.

@@ -1,4 +1,4 @@
-// A date is three numbers, or two and a month's English name, and then perhaps a time.
+// A date is three numbers, or two and a month's English name, and then perhaps a time and a zone.
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -15,15 +15,18 @@ bool IsLetter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
 
 class DateReader {
  public:
-  explicit DateReader(std::string_view text) : text_(text) {}
+  DateReader(std::string_view text, const CellStyle& style) : text_(text), style_(style) {}
 
-  std::optional<double> Read(bool day_first) {
+  std::optional<Date> Read() && {
     if (!ReadParts()) return std::nullopt;
-    const std::optional<std::chrono::year_month_day> date = Arrange(day_first);
-    const std::optional<double> hours = ReadTime();
-    if (!date || !date->ok() || !hours) return std::nullopt;
-    return static_cast<double>(std::chrono::sys_days(*date).time_since_epoch().count()) +
-           *hours / 24;
+    const std::optional<std::chrono::year_month_day> day = Arrange();
+    std::optional<double> hours = ReadTime();
+    if (!day || !day->ok() || !hours) return std::nullopt;
+    if (style_.utc_offset && date_.utc_offset)
+      *hours += (*style_.utc_offset - *date_.utc_offset) / 60.0;
+    date_.days =
+        static_cast<double>(std::chrono::sys_days(*day).time_since_epoch().count()) + *hours / 24;
+    return std::move(date_);
   }
 
  private:
@@ -91,30 +94,37 @@ class DateReader {
       return word.size() >= 3 && name.starts_with(word);
     };
     if (const auto* month = std::ranges::find_if(kMonths, begins); month != kMonths.end()) {
+      month_leads_ = count_ == 0;
       return std::exchange(month_, static_cast<int>(month - kMonths.begin()) + 1) == 0;
     }
     return std::ranges::any_of(kDays, begins) ||
            (count_ > 0 && (word == "st" || word == "nd" || word == "rd" || word == "th"));
   }
 
-  std::optional<std::chrono::year_month_day> Arrange(bool day_first) const {
+  std::optional<std::chrono::year_month_day> Arrange() {
     const auto [a, b, c] = parts_;
     const Part first{1, 1};
     const Part named{month_, 1};
-    if (month_ > 0 && count_ == 2) return a.digits == 4 ? Make(a, named, b) : Make(b, named, a);
-    if (month_ > 0 && count_ == 1 && a.digits == 4) return Make(a, named, first);
+    const bool year_leads = a.digits == 4 || (style_.year_first && b.digits < 4 && c.digits < 4);
+    if (month_ > 0 && count_ == 2) return year_leads ? Make(a, named, b) : Make(b, named, a);
+    // A spreadsheet writes August 2021 as Aug-21, and the 21st of August as 21-Aug.
+    const bool month_and_year =
+        a.digits == 4 || (style_.rules >= 2 && month_leads_ && dashes_ == 1);
+    if (month_ > 0 && count_ == 1 && month_and_year) return Make(a, named, first);
     if (month_ == 0 && count_ == 2 && dashes_ == 1 && a.digits == 4 && b.digits == 2)
       return Make(a, b, first);
     if (count_ != 3) return std::nullopt;
-    return a.digits == 4 ? Make(a, b, c) : day_first ? Make(c, b, a) : Make(c, a, b);
+    return year_leads ? Make(a, b, c) : style_.day_first ? Make(c, b, a) : Make(c, a, b);
   }
 
-  // A year of two digits lies in 1969 to 2068, as in POSIX.
-  static std::optional<std::chrono::year_month_day> Make(Part year, Part month, Part day) {
+  std::optional<std::chrono::year_month_day> Make(Part year, Part month, Part day) {
     if ((year.digits != 2 && year.digits != 4) || month.digits > 2 || day.digits > 2)
       return std::nullopt;
-    const int century = year.digits == 4 ? 0 : year.value < 69 ? 2000 : 1900;
-    return std::chrono::year(century + year.value) / month.value / day.value;
+    date_.short_year = year.digits == 2;
+    date_.year = date_.short_year
+                     ? style_.first_year + (year.value + 100 - style_.first_year % 100) % 100
+                     : year.value;
+    return std::chrono::year(date_.year) / month.value / day.value;
   }
 
   std::optional<double> ReadTime() {
@@ -127,17 +137,39 @@ class DateReader {
     if (Skip('.') || Skip(',')) Take(IsDigit);
     Skip(' ');
     const std::string word = TakeWord();
-    if (word == "am" || word == "pm") hour.value = hour.value % 12 + (word == "pm" ? 12 : 0);
-    Take([](char c) { return IsDigit(c) || c == '+' || c == '-' || c == ':' || c == ' '; });
-    if (word.size() > 4 || TakeWord().size() > 4 || !text_.empty() || minute > 59 || second > 60)
+    const bool half_day = word == "am" || word == "pm";
+    if (half_day) hour.value = hour.value % 12 + (word == "pm" ? 12 : 0);
+    const std::string_view offset =
+        Take([](char c) { return IsDigit(c) || c == '+' || c == '-' || c == ':' || c == ' '; });
+    const std::string last_word = TakeWord();
+    if (word.size() > 4 || last_word.size() > 4 || !text_.empty() || minute > 59 || second > 60)
       return std::nullopt;
+    ReadZone(Trimmed(offset), half_day || word.empty() ? last_word : word);
     return hour.value + minute / 60.0 + second / 3600.0;
   }
 
+  // An offset is +1, +01, +0100 or +01:00.
+  void ReadZone(std::string_view offset, const std::string& name) {
+    text_ = offset;
+    if (const int sign = Skip('+') ? 1 : Skip('-') ? -1 : 0; sign != 0) {
+      const Part first = TakeNumber();
+      const int hours = first.digits > 2 ? first.value / 100 : first.value;
+      const int minutes = Skip(':') ? TakeNumber().value : first.digits > 2 ? first.value % 100 : 0;
+      if (hours < 24 && minutes < 60) date_.utc_offset = sign * (60 * hours + minutes);
+    } else if (name == "z" || name == "utc" || name == "gmt") {
+      date_.utc_offset = 0;
+    } else if (name.size() > 2 && name.ends_with('t')) {
+      for (const char c : name) date_.zone += ToUpper(c);
+    }
+  }
+
   std::string_view text_;
+  const CellStyle& style_;
+  Date date_;
   std::array<Part, 3> parts_{};
   int count_ = 0;
   int month_ = 0;  // If it is named.
+  bool month_leads_ = false;
   int dashes_ = 0;
   int dots_ = 0;
   bool compact_ = false;  // As 20200131.
@@ -145,8 +177,13 @@ class DateReader {
 
 }  // namespace
 
+std::optional<Date> ReadDate(std::string_view cell, const CellStyle& style) {
+  return DateReader(Trimmed(cell), style).Read();
+}
+
 std::optional<double> ParseDate(std::string_view cell, const CellStyle& style) {
-  return DateReader(Trimmed(cell)).Read(style.day_first);
+  const std::optional<Date> date = ReadDate(cell, style);
+  return date ? std::optional(date->days) : std::nullopt;
 }
 
 }  // namespace lamina

@@ -49,6 +49,16 @@ int64_t WidthOf(const FoundColumnProto& column) {
   return std::max(column.edge_size(), 1) + calendar + missing;
 }
 
+CategoryIndex::CategoryIndex(const FoundColumnProto& column) : exact_(column.exact_spelling()) {
+  for (const std::string& category : column.category())
+    by_key_.emplace(LabelKey(category, exact_), by_key_.size());
+}
+
+int32_t CategoryIndex::Of(std::string_view text) const {
+  const auto found = by_key_.find(LabelKey(Trimmed(text), exact_));
+  return found == by_key_.end() ? -1 : found->second;
+}
+
 TableEncoder::TableEncoder(const TableFindingsProto& found, std::span<const Column> columns) {
   auto column = columns.begin();
   for (const FoundColumnProto& own : found.column()) {
@@ -56,13 +66,9 @@ TableEncoder::TableEncoder(const TableFindingsProto& found, std::span<const Colu
     if (column == columns.end()) Fail("the table lacks the column {}", Shown(own.name()));
     Part& part = parts_.emplace_back(Part{&own, &*column, WidthOf(own), 1 / own.std()});
     width_ += part.width;
-    std::map<std::string, int32_t> by_key;
-    for (const std::string& category : own.category())
-      by_key.emplace(KeyOf(category), by_key.size());
-    for (const std::string& spelling : column->spellings) {
-      const auto category = by_key.find(KeyOf(spelling));
-      part.categories.push_back(category == by_key.end() ? -1 : category->second);
-    }
+    const CategoryIndex categories(own);
+    for (const std::string& spelling : column->spellings)
+      part.categories.push_back(categories.Of(spelling));
   }
 }
 

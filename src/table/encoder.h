@@ -7,6 +7,7 @@
 // number is replaced by the median.
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -18,6 +19,18 @@ inline constexpr double kLinearRange = 3;
 inline constexpr double kLargestZ = 1e15;
 
 int64_t WidthOf(const FoundColumnProto& column);
+
+// Finds a column's categories by any of their spellings.
+class CategoryIndex {
+ public:
+  explicit CategoryIndex(const FoundColumnProto& column);
+  // -1 for none.
+  int32_t Of(std::string_view text) const;
+
+ private:
+  bool exact_;
+  std::map<std::string, int32_t> by_key_;
+};
 
 class TableEncoder {
  public:

@@ -8,6 +8,8 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "lamina/random.h"
+#include "table/column_table.h"
+#include "table/reading_rules.h"
 
 namespace lamina {
 namespace {
@@ -45,7 +47,7 @@ std::vector<Level> LevelsOf(const Column& column, RowSpan rows, bool exact) {
 void FindCategories(const Column& column, RowSpan rows, FoundColumnProto& found) {
   constexpr size_t kMost = 255;
   constexpr size_t kFew = 32;
-  std::vector<Level> levels = LevelsOf(column, rows, false);
+  std::vector<Level> levels = LevelsOf(column, rows, column.style.exact_spelling);
   const int64_t least = levels.size() > kFew ? 2 : 1;
   std::erase_if(levels, [&](const Level& level) { return level.count < least; });
   std::ranges::stable_sort(levels, std::greater<>(), &Level::count);
@@ -174,7 +176,9 @@ TableFindingsProto FindEncodings(const TableData& data, RowSpan rows, const Tabl
   for (std::optional<FoundColumnProto>& column : columns) {
     if (column) *found.add_column() = std::move(*column);
   }
+  RecordReading(data, found);
   if (found.column().empty()) {
+    ShowColumns(data, found);
     Fail(
         "{}: no column is left to learn from: there is none but the target, ids, constants and "
         "free text. See --column and --separator",

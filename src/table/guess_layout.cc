@@ -5,42 +5,13 @@
 #include <set>
 
 #include "base/fail.h"
-#include "table/cells.h"
+#include "base/unicode.h"
+#include "table/reading_rules.h"
 
 namespace lamina {
 namespace {
 
 constexpr std::string_view kSeparators = "\t;,|";
-
-struct SampleRow {
-  std::vector<std::string> cells;
-  size_t offset;
-};
-using Sample = std::vector<SampleRow>;
-
-Sample FirstRows(std::string_view text, size_t start, const Dialect& dialect) {
-  constexpr size_t kMostRows = 400;
-  constexpr size_t kMostCells = 200'000;
-  Tokenizer tokenizer(dialect);
-  Sample sample;
-  size_t cells = 0;
-  for (size_t at = start; at < text.size() && sample.size() < kMostRows &&
-                          (cells < kMostCells || sample.size() < 5);) {
-    const Tokenizer::Row row = tokenizer.Next(text.substr(at));
-    const Cells kept = row.cells.first(std::min(row.cells.size(), kMostColumns + 1));
-    if (!IsBlank(row.cells)) sample.push_back({{kept.begin(), kept.end()}, at});
-    cells += IsBlank(row.cells) ? 0 : row.cells.size();
-    at += row.bytes;
-  }
-  return sample;
-}
-
-bool IsNumber(std::string_view cell) {
-  return ParseNumber(cell, {'.'}) || ParseNumber(cell, {','});
-}
-bool IsValue(std::string_view cell) {
-  return IsNumber(cell) || ParseDate(cell, {}) || ParseDate(cell, {.day_first = true});
-}
 
 // The most common number of cells in a row. In a very short table, title lines may outnumber the
 // rows.
@@ -53,7 +24,7 @@ size_t UsualWidth(const Sample& sample) {
 }
 
 // Scores a guess at the format. The score is high if the rows are equally wide, and their cells
-// show no sign of another separator or quote.
+// show no sign of another separator or quote. A cell in quotes may hold anything.
 double Plausibility(const Sample& sample) {
   const size_t width = sample.empty() ? 0 : UsualWidth(sample);
   if (width < 2) return 0;
@@ -62,13 +33,25 @@ double Plausibility(const Sample& sample) {
   for (const SampleRow& row : sample) {
     if (row.cells.size() != width) continue;
     ++even;
-    clean += static_cast<double>(std::ranges::count_if(row.cells, [](const std::string& cell) {
-      const bool quoted = cell.starts_with('\'') || cell.starts_with('"');
-      return !quoted && (cell.find_first_of(kSeparators) == std::string::npos || IsValue(cell));
-    }));
+    for (size_t c = 0; c < width; ++c) {
+      const std::string& cell = row.cells[c];
+      const bool plain = !cell.starts_with('\'') && !cell.starts_with('"') &&
+                         (cell.find_first_of(kSeparators) == std::string::npos || IsValue(cell));
+      clean += plain || std::ranges::binary_search(row.quoted, c) ? 1 : 0;
+    }
   }
   return even / static_cast<double>(sample.size()) *
          (1 + clean / even / static_cast<double>(width));
+}
+
+// The length of the cells that quotes wrap within one line.
+size_t QuotedBytes(const Sample& sample) {
+  size_t bytes = 0;
+  for (const SampleRow& row : sample) {
+    for (const size_t c : row.quoted)
+      bytes += row.cells[c].find('\n') == std::string::npos ? row.cells[c].size() + 2 : 0;
+  }
+  return bytes;
 }
 
 Dialect DialectOf(char separator, char quote) {
@@ -93,11 +76,16 @@ Dialect GuessDialect(std::string_view text, size_t start, const TableFormatProto
   Dialect best = DialectOf(given.has_separator() ? separators[0] : '\t', quotes[0]);
   double most = 0;
   for (const char separator : separators) {
+    // An apostrophe is the quote only if it wraps whole cells, and more text than " does.
+    std::optional<size_t> wrapped;
     for (const char quote : quotes) {
       const Dialect dialect = DialectOf(separator, quote);
+      const Sample sample = FirstRows(text, start, dialect);
+      if (wrapped && QuotedBytes(sample) <= *wrapped) continue;
+      wrapped = QuotedBytes(sample);
       // Text has spaces and apostrophes anyway.
-      const double score = Plausibility(FirstRows(text, start, dialect)) *
-                           (separator == ' ' ? 0.55 : 1) * (quote == '\'' ? 0.99 : 1);
+      const double score =
+          Plausibility(sample) * (separator == ' ' ? 0.55 : 1) * (quote == '\'' ? 0.99 : 1);
       if (score > most) std::tie(best, most) = std::tie(dialect, score);
     }
   }
@@ -107,37 +95,8 @@ Dialect GuessDialect(std::string_view text, size_t start, const TableFormatProto
 // Compares a row with the table's body, column by column, to see whether it is a header.
 bool LooksLikeHeader(const Sample& sample, size_t index) {
   const std::vector<std::string>& first = sample[index].cells;
-  int words_over_values = 0;
-  int recurring = 0;
-  int unique_among_repeats = 0;
-  std::vector<double> numbers;
-  // The header may come again, where files were joined.
-  std::vector<bool> repeats;
-  const auto same = [](const std::string& a, const std::string& b) {
-    return a == b || (a.starts_with("\uFEFF") && a.size() > b.size());
-  };
-  for (const SampleRow& row : sample) repeats.push_back(std::ranges::equal(row.cells, first, same));
-  for (size_t c = 0; c < first.size(); ++c) {
-    int filled = 0;
-    int values = 0;
-    std::set<std::string_view> distinct;
-    for (size_t r = index + 1; r < sample.size(); ++r) {
-      if (c >= sample[r].cells.size() || IsMissing(sample[r].cells[c]) || repeats[r]) continue;
-      ++filled;
-      values += IsValue(sample[r].cells[c]) ? 1 : 0;
-      distinct.insert(sample[r].cells[c]);
-    }
-    if (IsMissing(first[c])) continue;
-    if (IsValue(first[c])) {
-      numbers.push_back(ParseNumber(first[c], {}).value_or(ParseDate(first[c], {}).value_or(0)));
-    } else if (2 * values > filled) {
-      ++words_over_values;
-    } else if (distinct.contains(first[c])) {
-      ++recurring;
-    } else if (4 * std::ssize(distinct) <= filled) {
-      ++unique_among_repeats;
-    }
-  }
+  const auto [numbers, words_over_values, recurring, unique_among_repeats, filled] =
+      Compare(first, std::span(sample).subspan(index + 1));
   // Years or positions may be names, and then they rise evenly, or at least rise.
   const bool rising = std::ranges::adjacent_find(numbers, std::greater_equal<>()) == numbers.end();
   const bool counted = numbers.size() > 1 && rising &&
@@ -155,6 +114,7 @@ bool LooksLikeHeader(const Sample& sample, size_t index) {
 std::optional<bool> HasKnownNames(const std::vector<std::string>& cells, const TableProto& conf) {
   std::set<std::string> keys;
   for (const std::string& cell : cells) keys.insert(KeyOf(cell));
+  if (RulesOf(conf) >= 2) keys.insert(KeyOf(Uncommented(cells[0])));
   const auto is_there = [&](const std::string& name) { return keys.contains(KeyOf(name)); };
   if (conf.has_target() && !IsNumber(conf.target()) && is_there(conf.target())) return true;
   if (!conf.has_found()) return std::nullopt;
@@ -246,24 +206,28 @@ bool IsOneKnownColumn(std::string_view line, const TableProto& conf) {
          KeyOf(cells[0]) == KeyOf(conf.found().column(0).name());
 }
 
-}  // namespace
-
-bool IsBlank(Cells cells) {
-  return std::ranges::all_of(cells, [](std::string_view cell) { return Trimmed(cell).empty(); });
+// Between spaces, the # or % before a numeric tool's header is a cell too many. It joins the first
+// name, as it does between commas. A line such as "# columns: 3" is then too short for a header.
+void JoinCommentMarks(Sample& sample, size_t width) {
+  for (SampleRow& row : sample) {
+    const bool marked = row.cells.size() > 1 && (row.cells[0] == "#" || row.cells[0] == "%");
+    if (!marked || (row.cells.size() != width + 1 && !row.cells[1].ends_with(':'))) continue;
+    row.cells.erase(row.cells.begin());
+    row.cells[0].insert(0, "# ");
+  }
 }
 
-bool LooksLikeTitle(Cells cells, size_t width) {
-  const auto filled =
-      static_cast<size_t>(std::ranges::count_if(cells, std::not_fn(&std::string_view::empty)));
-  if (width < 2 || IsValue(cells[0])) return false;
-  return cells.size() < width ? 2 * cells.size() <= width
-         : filled == 1        ? !cells[0].empty()
-                              : 4 * filled <= width && filled <= 2;
+}  // namespace
+
+// The name "# of rooms" is no comment.
+std::string_view Uncommented(std::string_view name) {
+  const std::string_view rest = name.starts_with('#') ? Trimmed(name.substr(1)) : name;
+  return rest.empty() || rest.find(' ') != std::string_view::npos ? name : rest;
 }
 
 TableLayout GuessLayout(std::string_view text, const TableProto& conf) {
   TableFormatProto given = conf.format();
-  size_t start = SkipLines(text, text.starts_with("\uFEFF") ? 3 : 0, given.skip_lines());
+  size_t start = SkipLines(text, text.starts_with(kByteOrderMark) ? 3 : 0, given.skip_lines());
   // Excel's hint.
   const std::string_view top = text.substr(start, SkipLines(text, start, 1) - start);
   if (top.starts_with("sep=") && top.size() > 5 && Trimmed(top.substr(5)).empty()) {
@@ -272,10 +236,13 @@ TableLayout GuessLayout(std::string_view text, const TableProto& conf) {
   }
   if (!given.has_separator() && IsOneKnownColumn(top, conf)) given.set_separator("\t");
   TableLayout layout{GuessDialect(text, start, given, conf.found().format().separator())};
-  const Sample sample = FirstRows(text, start, layout.dialect);
+  Sample sample = FirstRows(text, start, layout.dialect);
   if (sample.empty()) Fail("it holds no rows");
   const size_t width = UsualWidth(sample);
+  const bool has_extra_rows = RulesOf(conf) >= 2;
+  if (has_extra_rows && layout.dialect.merges) JoinCommentMarks(sample, width);
   size_t first = given.has_skip_lines() ? 0 : FirstOwnRow(sample, width, conf);
+  if (given.has_header_rows() && !given.has_header()) given.set_header(true);
   layout.header =
       given.has_header()
           ? given.header()
@@ -287,6 +254,8 @@ TableLayout GuessLayout(std::string_view text, const TableProto& conf) {
   layout.title_lines = std::ranges::count(text.substr(0, layout.start), '\n');
   layout.first_row = sample[first].cells;
   Widen(layout, sample, width);
+  sample.erase(sample.begin(), sample.begin() + first + (layout.header ? 1 : 0));
+  if (has_extra_rows) layout.extra_rows = {std::move(sample), layout.first_row.size(), conf};
   return layout;
 }
 

@@ -6,10 +6,9 @@
 
 #include "data/csv_tokenizer.h"
 #include "lamina/job.pb.h"
+#include "table/extra_rows.h"
 
 namespace lamina {
-
-inline constexpr size_t kMostColumns = 100'000;
 
 // Where a table's cells lie in its text.
 struct TableLayout {
@@ -19,13 +18,13 @@ struct TableLayout {
   bool header = false;
   bool row_names = false;                // The header has no cell for the first column.
   std::vector<std::string> first_row{};  // As wide as the table.
+  ExtraRows extra_rows{};                // Under the first reading rules, it finds none.
 };
 
 // Guesses what `conf.format` leaves open, from the first rows and from the names that `conf` uses.
 TableLayout GuessLayout(std::string_view text, const TableProto& conf);
 
-// Whether a row that is not blank is too empty to be one of the table's.
-bool LooksLikeTitle(Cells cells, size_t width);
-bool IsBlank(Cells cells);
+// Without the # that numeric tools put before a header.
+std::string_view Uncommented(std::string_view name);
 
 }  // namespace lamina

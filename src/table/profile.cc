@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <unordered_set>
 
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/parallel.h"
+#include "table/reading_rules.h"
 
 namespace lamina {
 namespace {
@@ -15,7 +17,10 @@ struct SampledCell {
   std::string text;
   int64_t row;
 };
-using SampledColumn = std::vector<SampledCell>;
+struct SampledColumn {
+  std::vector<SampledCell> cells;          // Those that are not missing.
+  std::map<std::string, int64_t> missing;  // How many have each text.
+};
 
 // Samples one row from each stretch of the table. It is not always the first, in case the table is
 // periodic.
@@ -33,11 +38,38 @@ std::vector<SampledColumn> SampleColumns(const Table& table, const MissingCodes&
     if (table.faults().contains(row)) continue;
     const Cells cells = table.CellsOf(row, tokenizer);
     for (int64_t c = 0; c < width; ++c) {
-      if (!IsMissing(cells[c]) && !codes.Has(cells[c]))
-        columns[c].push_back({std::string(Trimmed(cells[c])), row});
+      if (codes.Has(cells[c])) continue;
+      std::string text(Trimmed(cells[c]));
+      if (IsMissing(text)) {
+        ++columns[c].missing[text];
+      } else {
+        columns[c].cells.push_back({std::move(text), row});
+      }
     }
   }
   return columns;
+}
+
+// The commonest unit, if a fifth of the cells have it. Beside bare numbers, k or M multiplies.
+void FindUnit(const SampledColumn& column, ColumnProfile& profile) {
+  std::map<std::pair<std::string_view, bool>, std::vector<std::string_view>> units;
+  bool bare = false;
+  for (const auto& [text, row] : column.cells) {
+    const Quantity quantity = SplitUnit(text);
+    if (quantity.unit.empty()) {
+      bare = bare || (text != "0" && IsNumber(text));
+    } else if (IsNumber(quantity.number) && !IsValue(text)) {
+      units[{Singular(quantity.unit), quantity.unit_leads}].push_back(quantity.unit);
+    }
+  }
+  const auto usual =
+      std::ranges::max_element(units, {}, [](const auto& unit) { return unit.second.size(); });
+  if (units.empty() || 5 * usual->second.size() < column.cells.size()) return;
+  const std::string_view unit = std::ranges::max(usual->second);
+  if (bare && (unit == "k" || unit == "K" || unit == "M" || unit == "B")) return;
+  profile.style.unit = unit;
+  profile.unit_leads = usual->first.second;
+  profile.with_unit = std::ssize(usual->second);
 }
 
 // For each of two readings, the cells that allow only that one.
@@ -64,24 +96,27 @@ struct Evidence {
   Votes comma, day_first;
 };
 
-Evidence Weigh(const SampledColumn& column, char thousands) {
+Evidence Weigh(const SampledColumn& column, const CellStyle& usual) {
+  CellStyle other = usual;
+  other.decimal = ',';
+  other.day_first = true;
   Evidence evidence;
   int64_t numbers = 0;
   int64_t dates = 0;
-  for (const auto& [text, row] : column) {
-    const auto dot = ParseNumber(text, {'.', thousands});
+  for (const auto& [text, row] : column.cells) {
+    const auto dot = ParseNumber(text, usual);
     const auto comma =
-        text.find_first_of(".,") == std::string::npos ? dot : ParseNumber(text, {',', thousands});
+        text.find_first_of(".,") == std::string::npos ? dot : ParseNumber(text, other);
     evidence.comma.Add(dot, comma, text);
     numbers += dot || comma ? 1 : 0;
     if (dot || comma) continue;
-    const auto month = ParseDate(text, {});
-    const auto day = ParseDate(text, {.day_first = true});
+    const auto month = ParseDate(text, usual);
+    const auto day = ParseDate(text, other);
     evidence.day_first.Add(month, day, text);
     dates += month || day ? 1 : 0;
   }
-  if (2 * numbers < std::ssize(column)) evidence.comma = {};
-  if (2 * dates < std::ssize(column)) evidence.day_first = {};
+  if (2 * numbers < std::ssize(column.cells)) evidence.comma = {};
+  if (2 * dates < std::ssize(column.cells)) evidence.day_first = {};
   return evidence;
 }
 
@@ -131,23 +166,84 @@ void ChooseStyle(const Table& table, const TableProto& conf, const FoundColumnPr
       day_first.value_or(own.day_first.doubtful.find('.') < 3 || separators == ";");
 }
 
+// The start of the hundred years in whose middle `years` lie. Years of two digits are cut apart at
+// their widest gap, and put in the century that has their middle in 1940 to 2039.
+int FirstYearFor(const std::set<int>& years, bool two_digits) {
+  int first = *years.begin();
+  int last = *years.rbegin();
+  for (auto year = years.begin(); two_digits && std::next(year) != years.end(); ++year) {
+    if (*year + 100 - *std::next(year) < last - first)
+      std::tie(first, last) = std::pair(*std::next(year), *year + 100);
+  }
+  const int middle = (first + last + 1) / 2;
+  return two_digits ? 1940 + (middle - 1940) % 100 - 50 : std::clamp(middle - 50, 0, 9900);
+}
+
+void SurveyDates(const SampledColumn& column, const TableFormatProto& given,
+                 ColumnProfile& profile) {
+  DateSurvey& survey = profile.survey;
+  CellStyle& style = profile.style;
+  style.first_year = style.rules >= 2 ? 1940 : style.first_year;
+  std::map<bool, std::set<int>> years;  // By whether they have two digits.
+  for (const auto& [text, row] : column.cells) {
+    const bool number = ParseNumber(text, style).has_value();
+    const std::optional<Date> date =
+        number && text.size() != 8 ? std::nullopt : ReadDate(text, style);
+    if (!date || (number && (date->year < 1900 || date->year > 2099))) continue;
+    ++(number ? profile.compact_dates : profile.dates);
+    years[date->short_year].insert(date->year);
+    if (date->short_year && survey.short_year.empty()) survey.short_year = text;
+    if (date->utc_offset) ++survey.offsets[*date->utc_offset];
+    if (survey.zone.empty()) survey.zone = date->zone;
+  }
+  if (style.rules >= 2 && !years.empty())
+    style.first_year = FirstYearFor(years.rbegin()->second, years.rbegin()->first);
+  if (given.has_first_year()) style.first_year = given.first_year();
+  if (style.rules >= 2 && !survey.offsets.empty() && !given.ignore_offsets()) {
+    style.utc_offset = std::ranges::max_element(survey.offsets, {}, [](const auto& offset) {
+                         return offset.second;
+                       })->first;
+  }
+}
+
+// Spellings are merged, and words such as NA are missing, unless the column shows that they mean
+// something: it would have one value left, or it has empty cells for what is missing.
+void FindMeanings(const SampledColumn& column, const std::unordered_set<std::string_view>& texts,
+                  ColumnProfile& profile) {
+  constexpr int64_t kCommon = 5;
+  const auto is_like_first = [&](std::string_view text) {
+    return KeyOf(text) == KeyOf(*texts.begin());
+  };
+  profile.differs_only_in_case =
+      texts.size() > 1 && profile.numbers == 0 && std::ranges::all_of(texts, is_like_first);
+  if (column.missing.size() != 2) return;
+  const auto& [blank, blanks] = *column.missing.begin();
+  const auto& [word, words] = *column.missing.rbegin();
+  if (blank.empty() && std::min(blanks, words) >= kCommon &&
+      (word == "NA" || !IsSurelyMissing(word)))
+    profile.word_beside_blanks = word;
+}
+
 void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile& profile) {
-  std::unordered_set<std::string_view> texts;
+  constexpr size_t kFirstValues = 4;
+  constexpr size_t kExactDigits = 15;
+  std::unordered_set<std::string_view> texts, long_integers;
   std::unordered_set<double> numbers;
   std::optional<double> lead;  // The number minus the row's number.
-  for (const auto& [text, row] : column) {
+  bool counts_rows = true;
+  for (const auto& [text, row] : column.cells) {
     const std::optional<double> number = ParseNumber(text, profile.style);
     if (number && codes.Has(*number)) continue;
     ++profile.filled;
-    if (!number) texts.insert(text);
+    if (profile.first_values.size() < kFirstValues) profile.first_values.push_back(text);
+    if (!number && texts.insert(text).second && texts.size() == 1) profile.first_word = text;
     if (const std::optional<bool> truth = ParseBoolean(text))
       ++(*truth ? profile.yeses : profile.noes);
-    profile.dates += !number && ParseDate(text, profile.style) ? 1 : 0;
     const auto spaces = std::ranges::count(text, ' ');
     profile.phrases += spaces >= 1 ? 1 : 0;
     profile.sentences += spaces >= 4 ? 1 : 0;
-    profile.counts_rows =
-        profile.counts_rows && number &&
+    counts_rows =
+        counts_rows && number &&
         *number - static_cast<double>(row) == lead.value_or(*number - static_cast<double>(row));
     if (!number) continue;
     lead = *number - static_cast<double>(row);
@@ -155,25 +251,15 @@ void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile
     profile.long_numbers += text.size() > 4 ? 1 : 0;
     numbers.insert(*number);
     profile.whole_numbers += *number == std::floor(*number) ? 1 : 0;
-    profile.padded_numbers += text.size() > 3 && text[0] == '0' &&
-                                      text.find_first_not_of("0123456789") == std::string::npos
-                                  ? 1
-                                  : 0;
+    if (!std::ranges::all_of(text, IsDigit)) continue;
+    profile.padded_numbers += text.size() > 3 && text[0] == '0' ? 1 : 0;
+    if (text.size() > kExactDigits) long_integers.insert(text);
   }
-  profile.distinct_numbers = std::ssize(numbers);
-  profile.distinct = std::ssize(texts) + std::ssize(numbers);
-}
-
-bool IsNamedAsId(const std::string& name) {
-  std::string words = " ";
-  for (const char c : name) words += IsLower(ToLower(c)) ? ToLower(c) : ' ';
-  words += ' ';
-  const auto has = [&](const char* word) { return words.find(word) != std::string::npos; };
-  return std::ranges::any_of(
-             std::array{" id ", " uuid ", " guid ", " key ", " index ", " unnamed "}, has) ||
-         words.ends_with(" no ") || words.ends_with(" no  ") || words.ends_with(" number ") ||
-         name.ends_with("Id") || (name.ends_with("ID") && std::ranges::any_of(name, IsLower)) ||
-         name == "#";
+  profile.too_long = 2 * long_integers.size() > 3 * numbers.size();
+  profile.distinct_numbers = profile.too_long ? std::ssize(long_integers) : std::ssize(numbers);
+  profile.distinct = std::ssize(texts) + profile.distinct_numbers;
+  if (counts_rows && profile.filled >= kEnoughToJudge) profile.counts_from = lead;
+  FindMeanings(column, texts, profile);
 }
 
 }  // namespace
@@ -194,10 +280,17 @@ bool MissingCodes::Has(std::string_view cell) const {
 std::vector<ColumnProfile> Profile(const Table& table, const TableProto& conf) {
   const MissingCodes codes(conf);
   const std::vector<SampledColumn> columns = SampleColumns(table, codes);
-  const char thousands = ThousandsOf(conf.format());
+  const TableFormatProto& given = conf.format();
+  const CellStyle usual{.thousands = ThousandsOf(given),
+                        .year_first = given.year_first() || (!given.has_day_first() &&
+                                                             conf.found().format().year_first()),
+                        .rules = RulesOf(conf)};
+  std::vector<ColumnProfile> profiles(columns.size(), {usual});
   std::vector<Evidence> evidence(columns.size());
-  ParallelEach(std::ssize(columns), table.size(),
-               [&](int64_t c) { evidence[c] = Weigh(columns[c], thousands); });
+  ParallelEach(std::ssize(columns), table.size(), [&](int64_t c) {
+    if (usual.rules >= 2) FindUnit(columns[c], profiles[c]);
+    evidence[c] = Weigh(columns[c], profiles[c].style);
+  });
   Evidence all;
   for (const Evidence& own : evidence) {
     all.comma += own.comma;
@@ -209,47 +302,12 @@ std::vector<ColumnProfile> Profile(const Table& table, const TableProto& conf) {
   };
   std::ranges::for_each(conf.found().column(), recall);
   if (conf.found().has_target()) recall(conf.found().target());
-  std::vector<ColumnProfile> profiles(columns.size(), {{.thousands = thousands}});
   ParallelEach(std::ssize(columns), table.size(), [&](int64_t c) {
     ChooseStyle(table, conf, found[c], evidence[c], all, profiles[c]);
+    SurveyDates(columns[c], given, profiles[c]);
     Count(columns[c], codes, profiles[c]);
   });
   return profiles;
-}
-
-Inference InferKind(const std::string& name, const ColumnProfile& profile) {
-  constexpr int64_t kEnoughToJudge = 12;
-  const auto most = [&](int64_t count) { return 10 * count >= 8 * profile.filled; };
-  const bool many = profile.filled >= kEnoughToJudge;
-  if (profile.filled == 0) return {CATEGORY};  // The sample may have missed a few values.
-  const bool both = profile.yeses > 0 && profile.noes > 0;
-  if (both && profile.yeses + profile.noes == profile.filled && profile.numbers < profile.filled)
-    return {BOOLEAN};
-  if (most(profile.dates)) return {DATE};
-  // Words in a column of numbers are treated as stray values if there are few of them, or few
-  // distinct words among many numbers.
-  const int64_t words = profile.distinct - profile.distinct_numbers;
-  const bool strays = 50 * profile.numbers >= 49 * profile.filled ||
-                      (most(profile.numbers) && profile.distinct_numbers > 2 * words) ||
-                      (words <= 5 && profile.distinct_numbers >= kEnoughToJudge);
-  const bool varied = profile.filled >= 8 * kEnoughToJudge
-                          ? 2 * profile.distinct > profile.filled
-                          : 10 * profile.distinct > 9 * profile.filled;
-  // Leading zeros mark a column as codes, unless it has too many distinct values for that, as with
-  // times such as 0530.
-  if (strays && (profile.padded_numbers == 0 || (varied && profile.long_numbers == 0))) {
-    const bool unique =
-        100 * profile.distinct >= 99 * profile.filled && profile.whole_numbers == profile.numbers;
-    if (many && unique && (profile.counts_rows || IsNamedAsId(name)))
-      return {std::nullopt, "an id"};
-    return {NUMBER};
-  }
-
-  const bool remarks =
-      most(profile.sentences) && profile.distinct > 5 && 10 * profile.distinct > profile.filled;
-  if (many && (varied || remarks))
-    return {std::nullopt, 2 * profile.phrases > profile.filled ? "free text" : "an id"};
-  return {CATEGORY};
 }
 
 }  // namespace lamina

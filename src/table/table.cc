@@ -13,10 +13,13 @@
 #include "base/huge_pages.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "table/cells.h"
+#include "table/reading_rules.h"
 
 namespace lamina {
 namespace {
+
+// A quoted cell may go on in the next block, though not for ever.
+constexpr size_t kLongestRow = 16 << 20;
 
 // Sixteen bytes at a time.
 size_t CountOf(char wanted, std::string_view text) {
@@ -32,6 +35,14 @@ size_t CountOf(char wanted, std::string_view text) {
   return count;
 }
 
+// "line 2 ("degC")", or "3 lines from line 90 ("Total") on"
+std::string LinesFrom(int64_t line, int64_t count, Cells cells) {
+  const auto filled = std::ranges::find_if_not(cells, &std::string_view::empty);
+  const std::string first =
+      fmt::format("line {} ({})", line, Shown(filled == cells.end() ? "" : *filled));
+  return count == 1 ? first : fmt::format("{} from {} on", Plural(count, "row"), first);
+}
+
 }  // namespace
 
 Table::Table(const std::string& path, const TableProto& conf, int64_t block_bytes,
@@ -44,19 +55,57 @@ Table::Table(const std::string& path, const TableProto& conf, int64_t block_byte
       })) {
   Fetch();
   layout_ = At(path_, [&] { return GuessLayout(text_, conf); });
-  NameColumns();
+  NameColumns(conf);
   if (layout_.row_names)
     Note("{}: the header is one cell short, so the first column is taken for the rows' names",
          path_);
   line_ += layout_.title_lines;
+  if (conf.format().has_footer_rows()) footer_rows_ = conf.format().footer_rows();
+  Index(layout_.header ? SkipHeader(conf.format()) : layout_.start);
+  CutFooter();
+}
+
+size_t Table::SkipHeader(const TableFormatProto& given) {
+  header_rows_ =
+      given.has_header_rows() ? given.header_rows() : 1 + layout_.extra_rows.CountInHeader();
+  Tokenizer tokenizer(layout_.dialect);
   size_t at = layout_.start;
-  if (layout_.header) {
-    Tokenizer tokenizer(layout_.dialect);
-    const Tokenizer::Row header = tokenizer.Next(std::string_view(text_).substr(at));
-    at += header.bytes;
-    line_ += header.lines;
+  for (int seen = 0; seen < header_rows_ && at < text_.size();) {
+    const Tokenizer::Row row = tokenizer.Next(std::string_view(text_).substr(at));
+    if (!IsBlank(row.cells) && ++seen == 2 && !given.has_header_rows()) {
+      NoteOnce("{}: passed over {} as part of the header; if that is data, add --header-rows 1",
+               path_, LinesFrom(line_, header_rows_ - 1, row.cells));
+    }
+    at += row.bytes;
+    line_ += row.lines;
   }
-  Index(at);
+  return at;
+}
+
+// If more text follows, what looks like a footer is left for the next block.
+void Table::CutFooter() {
+  const int64_t longest = std::clamp<int64_t>(kMostColumns / names_.size(), 5, 200);
+  Tokenizer tokenizer(layout_.dialect);
+  std::vector<std::vector<std::string>> last_rows;
+  int64_t filled = 0;
+  for (int64_t row = size() - 1; row >= 0 && filled < footer_rows_.value_or(longest); --row) {
+    const Cells cells = CellsOf(row, tokenizer);
+    last_rows.emplace_back(cells.begin(), cells.end());
+    filled += IsBlank(cells) ? 0 : 1;
+  }
+  const auto count = static_cast<int64_t>(
+      footer_rows_ ? last_rows.size() : layout_.extra_rows.CountInFooter(last_rows));
+  if (count == 0) return;
+  int64_t first = size() - count;
+  if (input_.ended() && !footer_rows_) {
+    NoteOnce("{}: passed over {} as a footer; if that is data, add --footer-rows 0", path_,
+             LinesFrom(LineOf(first), count, CellsOf(first, tokenizer)));
+  }
+  while (first > 0 && IsBlank(CellsOf(first - 1, tokenizer))) --first;
+  indexed_ = rows_[first].offset;
+  line_ = LineOf(first);
+  rows_.resize(first);
+  faults_.erase(faults_.lower_bound(first), faults_.end());
 }
 
 bool Table::ReadMore() {
@@ -66,18 +115,26 @@ bool Table::ReadMore() {
   faults_.clear();
   Fetch();
   Index(0);
+  CutFooter();
   return true;
 }
 
 void Table::Fetch() {
   At(path_, [&] { input_.ReadInto(text_, block_bytes_); });
+  if (encoding_is_guessed()) {
+    Warn(
+        "{}: it is not UTF-8, so it is read as Windows-1252, which gives {}. If that is wrong, "
+        "name "
+        "its encoding, as in --encoding GBK or --encoding Windows-1251",
+        path_, Shown(input_.guessed_text()));
+  }
   if (const size_t zero = text_.find('\0'); zero != std::string::npos) {
-    Fail("{}:{}: it has a zero byte, and a table must be text; see the setting encoding", path_,
+    Fail("{}:{}: it has a zero byte, and a table must be text; see --encoding", path_,
          line_ + std::count(text_.data(), text_.data() + zero, '\n'));
   }
 }
 
-void Table::NameColumns() {
+void Table::NameColumns(const TableProto& conf) {
   if (layout_.first_row.size() > kMostColumns)
     Fail("{}: it has too many columns; a table may have {}", path_, FormatCount(kMostColumns));
   std::map<std::string, int> uses;
@@ -86,16 +143,17 @@ void Table::NameColumns() {
     const std::string written = layout_.header && !Trimmed(cell).empty()
                                     ? std::string(Trimmed(cell))
                                     : fmt::format("column {}", index + 1);
-    std::string name = written;
+    std::string name(index == 0 && RulesOf(conf) >= 2 ? Uncommented(written) : written);
+    const bool repeated = by_name_.contains(name);
     while (!by_name_.emplace(name, index).second)
       name = fmt::format("{} ({})", written, ++uses[written] + 1);
-    if (name != written)
+    if (repeated)
       Warn("{}: column {} repeats a name, and is called {}", path_, index + 1, Shown(name));
     by_key_.emplace(KeyOf(name), index);
-    const auto initial = static_cast<unsigned char>(name[0]);
-    if (layout_.header && std::isdigit(initial) == 0)
-      starts_name_.set(static_cast<uint8_t>(ToLower(name[0])))
-          .set(static_cast<uint8_t>(ToUpper(name[0])));
+    by_key_.emplace(KeyOf(written), index);
+    if (layout_.header && !IsDigit(written[0]))
+      starts_name_.set(static_cast<uint8_t>(ToLower(written[0])))
+          .set(static_cast<uint8_t>(ToUpper(written[0])));
     names_.push_back(std::move(name));
   }
 }
@@ -122,23 +180,19 @@ int Table::Require(const std::string& column, std::string_view wanted_as) const 
 }
 
 void Table::Index(size_t at) {
-  // A quoted cell may go on in the next block, though not for ever.
-  constexpr size_t kLongestRow = 16 << 20;
   Tokenizer tokenizer(layout_.dialect);
   int64_t titles = 0;  // Among the last rows, if a header should follow.
   std::vector<int64_t> passed_over;
   ReserveHuge(rows_, CountOf('\n', text_) + 1);
   while (at < text_.size()) {
-    if (text_.compare(at, 3, "\uFEFF") == 0) at += 3;  // Where files were joined.
+    if (text_.compare(at, 3, kByteOrderMark) == 0) at += 3;  // Where files were joined.
     if (const size_t bytes = PlainRowAt(at); bytes > 0) {
       rows_.push_back({std::exchange(at, at + bytes), line_++, true});
       titles = 0;
       continue;
     }
     const Tokenizer::Row row = tokenizer.Next(std::string_view(text_).substr(at));
-    if (row.has_open_quote && !input_.ended() && text_.size() - at < kLongestRow &&
-        text_.find(layout_.dialect.quote, at + row.bytes) == std::string::npos)
-      break;
+    if (row.unfinished && !input_.ended() && text_.size() - at < kLongestRow) break;
     if (RepeatsHeader(row.cells)) {
       for (int64_t r = size() - titles; r < size(); ++r) {
         passed_over.push_back(LineOf(r));
@@ -210,8 +264,11 @@ bool Table::RepeatsHeader(Cells cells) const {
 void Table::Check(const Tokenizer::Row& row) {
   const size_t width = names_.size();
   const size_t count = row.cells.size();
-  if (row.has_open_quote)
-    return AddFault(size() - 1, "a quote opens a cell and none closes it; see the setting quote");
+  if (row.has_open_quote) {
+    return AddFault(size() - 1,
+                    fmt::format("a quote opens a cell and none closes it{}; see --quote",
+                                row.unfinished && !input_.ended() ? " within 16 MB" : ""));
+  }
   if (count < width) {
     return AddFault(size() - 1, fmt::format("it has {} of {}, and ends before column {} ({})",
                                             Plural(std::ssize(row.cells), "cell"), width, count + 1,
@@ -229,8 +286,8 @@ void Table::Check(const Tokenizer::Row& row) {
                breaks * static_cast<int64_t>(width - 1);
   };
   if (row.lines > 1 && std::ranges::any_of(row.cells, holds_rows)) {
-    Warn("{}:{}: one quoted cell runs over {} lines; if those are rows, see the setting quote",
-         path_, line_, row.lines);
+    Warn("{}:{}: one quoted cell runs over {} lines; if those are rows, see --quote", path_, line_,
+         row.lines);
   }
 }
 

@@ -26,6 +26,9 @@ class Table {
   const std::string& path() const { return path_; }
   const TableLayout& layout() const { return layout_; }
   const std::string& encoding() const { return input_.encoding(); }
+  bool encoding_is_guessed() const { return !input_.guessed_text().empty(); }
+  // The names' row, and those below it that are no data.
+  int header_rows() const { return header_rows_; }
   // Each is unique and not empty: "column 3" if the file gives none.
   const std::vector<std::string>& names() const { return names_; }
   // By name, exact or else in any case and spacing; or by position from 1.
@@ -58,8 +61,11 @@ class Table {
   };
 
   void Fetch();
-  void NameColumns();
+  void NameColumns(const TableProto& conf);
+  // Returns the offset after it.
+  size_t SkipHeader(const TableFormatProto& given);
   void Index(size_t at);
+  void CutFooter();
   // The length in bytes of the line at `at` if it is surely an ordinary row with no quotes, and
   // otherwise 0.
   size_t PlainRowAt(size_t at) const;
@@ -70,6 +76,8 @@ class Table {
   std::string path_;
   int64_t block_bytes_;
   bool keeps_empty_rows_;
+  int header_rows_ = 0;
+  std::optional<int64_t> footer_rows_;  // If they were given.
   TextInput input_;
   std::string text_;
   size_t indexed_ = 0;

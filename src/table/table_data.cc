@@ -1,11 +1,18 @@
 #include "table/table_data.h"
 
+#include <fmt/ranges.h>
+
+#include <cmath>
 #include <mutex>
 
 #include "base/fail.h"
 #include "base/huge_pages.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "table/column_chooser.h"
+#include "table/column_notes.h"
+#include "table/column_table.h"
+#include "table/reading_rules.h"
 
 namespace lamina {
 namespace {
@@ -13,7 +20,10 @@ namespace {
 class Loader {
  public:
   Loader(const std::string& path, const TableProto& conf)
-      : conf_(conf), table_(path, conf), profiles_(Profile(table_, conf)) {
+      : conf_(conf),
+        table_(path, conf),
+        profiles_(Profile(table_, conf)),
+        chooser_(table_, conf, profiles_) {
     data_.path = table_.path();
     data_.column_names = table_.names();
   }
@@ -21,28 +31,35 @@ class Loader {
   TableData Run() && {
     Describe();
     if (table_.size() == 0) Fail("{}: it has a header and no rows", data_.path);
+    try {
+      Read();
+    } catch (const Error&) {
+      ShowColumns(table_, profiles_, chooser_.kinds());
+      throw;
+    }
+    if (!conf_.has_found()) NoteLosses(data_);
+    return std::move(data_);
+  }
+
+ private:
+  void Read() {
     if (2 * std::ssize(table_.faults()) > table_.size()) table_.ReportFaults(false, "");
     const TableSplitProto& split = conf_.split();
     if (split.has_by_time() && split.has_by_group())
       Fail("the split can be by time or by group, and not by both");
     std::vector<ColumnRequest> requests =
-        conf_.has_found() ? MatchColumns(table_, conf_, profiles_, true) : InferColumns();
+        conf_.has_found() ? MatchColumns(table_, conf_, profiles_, true) : chooser_.Choose();
+    for (size_t c = 0; c < profiles_.size() && !conf_.has_found(); ++c) {
+      const Inference& inference = chooser_.kinds()[c];
+      if (!inference.kind) data_.dropped[table_.names()[c]] = inference.why_not;
+    }
     const bool keyed = split.has_by_time() || split.has_by_group();
-    if (keyed) requests.push_back(RequestSplitKey());
+    if (keyed) requests.push_back(chooser_.SplitKey());
     for (const ColumnRequest& request : requests) {
       if (request.kind == DATE && profiles_[request.index].has_day_order)
         data_.format.set_day_first(request.style.day_first);
     }
     std::vector<Column> columns = ReadColumns(table_, requests, MissingCodes(conf_));
-    table_.ReportFaults(conf_.skip_bad_rows(), "left out");
-    LeaveOutFaults(columns);
-    if (conf_.found().has_rows() && split.test() + split.validation() > 0 &&
-        conf_.found().rows() != data_.size()) {
-      Fail(
-          "{}: it has {} and in training had {}, so its split would differ; name a file of test "
-          "rows",
-          data_.path, Plural(data_.size(), "row"), FormatCount(conf_.found().rows()));
-    }
     const auto take_last = [&] {
       Column last = std::move(columns.back());
       columns.pop_back();
@@ -52,10 +69,16 @@ class Loader {
     if (conf_.has_found() ? conf_.found().has_target() : conf_.has_target())
       data_.target = take_last();
     data_.features = std::move(columns);
-    return std::move(data_);
+    LeaveOutRows();
+    if (conf_.found().has_rows() && split.test() + split.validation() > 0 &&
+        conf_.found().rows() != data_.size()) {
+      Fail(
+          "{}: it has {} and in training had {}, so its split would differ; name a file of test "
+          "rows",
+          data_.path, Plural(data_.size(), "row"), FormatCount(conf_.found().rows()));
+    }
   }
 
- private:
   void Describe() {
     const TableLayout& layout = table_.layout();
     const auto has_commas = [](const ColumnProfile& column) {
@@ -65,7 +88,8 @@ class Loader {
       return column.whole_numbers < column.numbers;
     };
     TableFormatProto& format = data_.format = conf_.format();
-    format.set_encoding(table_.encoding());
+    if (!table_.encoding_is_guessed()) format.set_encoding(table_.encoding());
+    if (table_.header_rows() > 1) format.set_header_rows(table_.header_rows());
     format.set_separator(layout.dialect.separators.substr(0, 1));
     format.set_header(layout.header);
     const auto is_comma = [](const ColumnProfile& column) { return column.style.decimal == ','; };
@@ -76,104 +100,71 @@ class Loader {
     const std::string& separator = format.separator();
     Note("{}: {} of {}; encoding {}, separator {}, quote {}, decimal mark \"{}\", {}{}", data_.path,
          Plural(table_.size(), "row"), Plural(std::ssize(table_.names()), "column"),
-         format.encoding(),
+         table_.encoding(),
          separator == "\t"  ? "tab"
          : separator == " " ? "spaces"
                             : Shown(separator),
          layout.dialect.quote == 0 ? "none" : std::string(1, layout.dialect.quote),
          format.decimal(), layout.header ? "a header" : "no header",
-         layout.title_lines > 0
-             ? fmt::format(", {} skipped at the top", Plural(layout.title_lines, "line"))
-             : "");
+         layout.title_lines > 0 ? fmt::format(", {} skipped at the top (see --skip-lines)",
+                                              Plural(layout.title_lines, "line"))
+                                : "");
   }
 
-  ColumnRequest Required(int index, ColumnKind kind) const {
-    ColumnRequest request = RequestFor(table_, index, kind, profiles_[index]);
-    request.required = true;
-    request.exact = conf_.exact_labels();
-    return request;
+  void WarnOfUnlabelled(const std::vector<int64_t>& lines) const {
+    constexpr size_t kMostListed = 8;
+    const Column& target = *data_.target;
+    const auto word = std::ranges::find_if(target.written, [&](const WrittenForm& form) {
+      return form.missing && !Trimmed(form.text).empty() && !MissingCodes(conf_).Has(form.text);
+    });
+    Warn("{}: left out {} with no value of the target {}: {} {}{}{}", data_.path,
+         Plural(std::ssize(lines), "row"), Shown(target.name), lines.size() > 1 ? "lines" : "line",
+         fmt::join(std::span(lines).first(std::min(lines.size(), kMostListed)), ", "),
+         lines.size() > kMostListed ? ", ..." : "",
+         word == target.written.end() || conf_.has_found()
+             ? ""
+             : fmt::format(". {} counts as missing; with --exact-labels it is a class",
+                           Shown(Trimmed(word->text))));
   }
 
-  ColumnRequest RequestSplitKey() const {
-    if (conf_.split().has_by_group())
-      return Required(table_.Require(conf_.split().by_group(), "the groups"), CATEGORY);
-    const int index = table_.Require(conf_.split().by_time(), "the time");
-    return Required(index, profiles_[index].numbers > profiles_[index].dates ? NUMBER : DATE);
-  }
-
-  ColumnRequest RequestTarget(int index) const {
-    constexpr int64_t kMostClasses = 20;
-    const ColumnProfile& profile = profiles_[index];
-    const std::string name = Shown(table_.names()[index]);
-    const bool numeric = 2 * profile.numbers > profile.filled;
-    const bool whole = profile.whole_numbers == profile.numbers;
-    const bool few =
-        profile.distinct_numbers <= 2 || (whole && profile.distinct_numbers <= kMostClasses &&
-                                          2 * profile.distinct <= profile.filled);
-    const bool classes = conf_.has_task() ? conf_.task() == TableProto::CLASSIFY : !numeric || few;
-    if (!classes && !numeric)
-      Fail("{}: the target {} is not a column of numbers, so it cannot be regressed", data_.path,
-           name);
-    if (classes && profile.filled >= 20 && 2 * profile.distinct > profile.filled) {
-      Fail("{}: the target {} has {} in {}, which are too many for classes", data_.path, name,
-           Plural(profile.distinct, "distinct value"), Plural(profile.filled, "row"));
-    }
-    if (!conf_.has_task() && numeric && whole && profile.distinct > 2) {
-      Note("{}: the target {} has {}, taken as {}; see --task", data_.path, name,
-           Plural(profile.distinct, "distinct whole number"), classes ? "classes" : "amounts");
-    }
-    return Required(index, classes ? CATEGORY : NUMBER);
-  }
-
-  std::vector<ColumnRequest> InferColumns() {
-    std::map<int, Inference> decided;
-    for (const ColumnKindProto& column : conf_.column())
-      decided[table_.Require(column.name(), "a kind")] = {column.kind()};
-    if (conf_.split().has_by_group())
-      decided.emplace(table_.Require(conf_.split().by_group(), "the groups"),
-                      Inference{std::nullopt, "the groups of the split"});
-    for (const std::string& name : conf_.drop())
-      decided[table_.Require(name, "dropping")] = {std::nullopt, "on request"};
-    const int target = conf_.has_target() ? table_.Require(conf_.target(), "the target") : -1;
-    if (decided.contains(target))
-      Fail("{}: the target {} cannot be dropped, a group, or given a kind; see --task", data_.path,
-           Shown(conf_.target()));
-    std::vector<ColumnRequest> requests;
-    for (int c = 0; c < std::ssize(profiles_); ++c) {
-      if (c == target) continue;
-      const Inference inference =
-          decided.contains(c) ? decided[c] : InferKind(table_.names()[c], profiles_[c]);
-      if (inference.kind) {
-        requests.push_back(RequestFor(table_, c, *inference.kind, profiles_[c]));
-      } else {
-        data_.dropped[table_.names()[c]] = inference.why_not;
-      }
-    }
-    if (target >= 0) requests.push_back(RequestTarget(target));
-    return requests;
-  }
-
-  void LeaveOutFaults(std::vector<Column>& columns) {
-    std::vector<bool> bad(table_.size());
-    for (const auto& [row, why] : table_.faults()) bad[row] = true;
+  void LeaveOutRows() {
+    std::vector<bool> left_out(table_.size());
+    for (const auto& [row, why] : table_.faults()) left_out[row] = true;
+    std::vector<int64_t> unlabelled;
     ReserveHuge(data_.lines, table_.size());
     for (int64_t row = 0; row < table_.size(); ++row) {
-      if (!bad[row]) data_.lines.push_back(table_.LineOf(row));
+      if (left_out[row]) continue;
+      if (data_.target && std::isnan(data_.target->values[row])) {
+        unlabelled.push_back(table_.LineOf(row));
+      } else if (data_.split_key && std::isnan(data_.split_key->values[row])) {
+        table_.AddFault(row, fmt::format("column {} has no value, and the split needs one",
+                                         Shown(data_.split_key->name)));
+      } else {
+        data_.lines.push_back(table_.LineOf(row));
+        continue;
+      }
+      left_out[row] = true;
     }
+    table_.ReportFaults(conf_.skip_bad_rows(), "left out");
+    if (!unlabelled.empty()) WarnOfUnlabelled(unlabelled);
     if (data_.lines.empty()) Fail("{}: no row is left", data_.path);
-    if (table_.faults().empty()) return;
-    for (Column& column : columns) {
+    if (data_.size() == table_.size()) return;
+    const auto shorten = [&](Column& column) {
       size_t kept = 0;
       for (int64_t row = 0; row < table_.size(); ++row) {
-        if (!bad[row]) column.values[kept++] = column.values[row];
+        if (!left_out[row]) column.values[kept++] = column.values[row];
       }
       column.values.resize(kept);
-    }
+    };
+    std::ranges::for_each(data_.features, shorten);
+    if (data_.target) shorten(*data_.target);
+    if (data_.split_key) shorten(*data_.split_key);
   }
 
   const TableProto& conf_;
   Table table_;
   std::vector<ColumnProfile> profiles_;
+  ColumnChooser chooser_;
   TableData data_;
 };
 
@@ -211,7 +202,8 @@ std::shared_ptr<const TableData> LoadTable(const std::string& path, const TableP
   const std::string findings = conf.found().SerializeAsString();
   const auto is_there = [&](const FoundColumnProto& wanted) {
     return std::ranges::any_of(data->features, [&](const Column& column) {
-      return column.name == wanted.name() && column.kind == wanted.kind();
+      return column.name == wanted.name() && column.kind == wanted.kind() &&
+             column.style.rules == RulesOf(conf) && column.style == AsTrained(column.style, wanted);
     });
   };
   const bool same_format =
@@ -228,6 +220,10 @@ std::shared_ptr<const TableData> LoadTable(const std::string& path, const TableP
     if (own.format().encoding() == "Latin-1") own.mutable_format()->clear_encoding();
     own.mutable_format()->clear_decimal();
     own.mutable_format()->clear_day_first();
+    if (!conf.found().has_rows()) {  // They are another file's findings.
+      own.mutable_format()->clear_header_rows();
+      own.mutable_format()->clear_footer_rows();
+    }
   }
   TableData loaded = Loader(path, own).Run();
   for (int c = 0; c < conf.found().column_size(); ++c)

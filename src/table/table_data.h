@@ -10,7 +10,7 @@
 
 namespace lamina {
 
-// The columns of a table that a job uses. Bad rows have been left out.
+// The columns of a table that a job uses. Bad rows, and those with no target, have been left out.
 struct TableData {
   std::string path;
   TableFormatProto format;                     // As it was read.

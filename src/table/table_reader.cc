@@ -41,6 +41,8 @@ class TableReader : public RowReader {
 
   // Another layer inherits all the findings except those that apply only to this file.
   void AddFindings(LayerProto& layer) const override {
+    if (layer.store_conf().class_name().empty())
+      *layer.mutable_store_conf()->mutable_class_name() = conf_.found().target().category();
     if (layer.table_conf().has_found()) return;
     std::error_code ignored;
     const bool same_file = layer.store_conf().path() == path_ ||
@@ -56,8 +58,6 @@ class TableReader : public RowReader {
     }
     if (own.has_skip_bad_rows()) joined.set_skip_bad_rows(own.skip_bad_rows());
     if (own.missing_size() > 0) *joined.mutable_missing() = own.missing();
-    if (layer.store_conf().class_name().empty())
-      *layer.mutable_store_conf()->mutable_class_name() = conf_.found().target().category();
   }
 
  private:
@@ -95,7 +95,10 @@ class TableReader : public RowReader {
       std::vector<std::string> dropped;
       for (const auto& [name, why] : DroppedColumns(*data_, conf_.found()))
         dropped.push_back(fmt::format("{} ({})", Shown(name), why));
-      if (!dropped.empty()) Note("{}: dropped {}", data_->path, fmt::join(dropped, ", "));
+      if (!dropped.empty()) {
+        Note("{}: dropped {}; --column NAME=KIND overrides a guess", data_->path,
+             fmt::join(dropped, ", "));
+      }
       WarnOfPitfalls(*data_, rows_, conf_);
     });
   }

@@ -1,7 +1,6 @@
 #include "table/text_input.h"
 
 #include <fcntl.h>
-#include <iconv.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@
 #include "base/fail.h"
 #include "base/huge_pages.h"
 #include "base/text.h"
-#include "base/unicode.h"
 #include "lamina/device.h"
 
 namespace lamina {
@@ -39,9 +37,9 @@ void RefuseOtherFormats(std::string_view head) {
   }
 }
 
+// Without a byte-order mark, UTF-16 shows by a zero in every other byte.
 std::string WideEncoding(std::string_view head) {
-  if (head.starts_with("\xFF\xFE\0\0"sv) || head.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32";
-  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) return "UTF-16";
+  if (std::string marked = MarkedEncoding(head); !marked.empty()) return marked;
   std::array<size_t, 2> zeros{};
   head = head.substr(0, 4096);
   for (size_t i = 0; i < head.size(); ++i) zeros.at(i % 2) += head[i] == 0 ? 1 : 0;
@@ -59,10 +57,10 @@ void ReplaceLoneReturns(std::string& text, size_t from) {
 
 }  // namespace
 
-TextInput::TextInput(const std::filesystem::path& path, std::string encoding, std::string likely)
+TextInput::TextInput(const std::filesystem::path& path, std::string encoding, std::string trained)
     : fd_(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC)),
       encoding_(std::move(encoding)),
-      likely_(std::move(likely)) {
+      trained_(std::move(trained)) {
   struct stat status {};
   if (!fd_.valid() || fstat(fd_.get(), &status) != 0) Fail("cannot open it: {}", SystemMessage());
   if (S_ISDIR(status.st_mode)) Fail("it is a folder, and a table is one file");
@@ -90,7 +88,7 @@ void TextInput::ReadInto(std::string& text, int64_t bytes) {
     if (!fits)
       Fail("its text does not fit in half of the free memory, which is {}", FormatBytes(room));
     if (!std::exchange(started_, true)) ChooseEncoding(std::string_view(text).substr(raw));
-    if (converter_) Recode(text, raw);
+    if (recoder_) Recode(text, raw);
     // A return at the very end may be half of a line's end.
     const std::string_view fresh = std::string_view(text).substr(raw);
     const size_t last =
@@ -101,10 +99,7 @@ void TextInput::ReadInto(std::string& text, int64_t bytes) {
     last_line_ = text.substr(end);
     text.resize(end);
   }
-  if (!converter_ && !IsUtf8(std::string_view(text).substr(from))) {
-    text.replace(from, std::string::npos, MendUtf8(std::string_view(text).substr(from)));
-    encoding_ = "Latin-1";
-  }
+  if (!recoder_) MendAsWindows1252(text, from);
   ReplaceLoneReturns(text, from);
 }
 
@@ -123,83 +118,51 @@ void TextInput::Fetch(std::string& into, int64_t bytes) {
     if (got < 0) Fail("cannot read it: {}", SystemMessage());
     ended_ = got == 0;
     std::string_view fresh(piece.data(), got);
-    if (!started_ && !inflater_ && into.size() == start) {
+    if (!started_ && !gzip_ && into.size() == start) {
       fresh = head.append(fresh);
       if (head.size() < kLongestMark && !ended_) continue;
-      if (head.starts_with("\x1F\x8B")) {
-        constexpr int kGzipOnly = 16;
-        inflater_ = {new z_stream{}, [](z_stream* stream) {
-                       inflateEnd(stream);
-                       delete stream;
-                     }};
-        if (inflateInit2(inflater_.get(), MAX_WBITS + kGzipOnly) != Z_OK) throw std::bad_alloc();
-      }
+      if (IsGzip(head)) gzip_.emplace();
     }
-    inflater_ ? Inflate(fresh, into) : void(into += fresh);
+    gzip_ ? gzip_->Append(fresh, into) : void(into += fresh);
   }
-  if (ended_ && inside_member_) Fail("the gzip data is cut short");
-}
-
-// A gzip file is a series of members, which zero bytes may follow.
-void TextInput::Inflate(std::string_view packed, std::string& into) {
-  z_stream& stream = *inflater_;
-  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
-  stream.avail_in = static_cast<uInt>(packed.size());
-  while (stream.avail_in > 0 || (inside_member_ && stream.avail_out == 0)) {
-    if (!inside_member_ && *stream.next_in == 0) {
-      ++stream.next_in;
-      --stream.avail_in;
-      continue;
-    }
-    const size_t at = into.size();
-    into.resize(at + kPiece);
-    stream.next_out = reinterpret_cast<Bytef*>(into.data() + at);
-    stream.avail_out = kPiece;
-    const int status = inflate(&stream, Z_NO_FLUSH);
-    into.resize(into.size() - stream.avail_out);
-    if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
-      Fail("the gzip data is damaged");
-    inside_member_ = status != Z_STREAM_END;
-    if (!inside_member_) inflateReset(&stream);
-  }
+  if (ended_ && gzip_) gzip_->ExpectEnd();
 }
 
 void TextInput::ChooseEncoding(std::string_view head) {
   RefuseOtherFormats(head);
   if (encoding_.empty()) encoding_ = WideEncoding(head);
-  const bool narrow = likely_ != "Latin-1" && !likely_.starts_with("UTF");
-  if (encoding_.empty() && narrow && !IsUtf8(head.substr(0, head.rfind('\n')))) encoding_ = likely_;
+  // Under the first reading rules, "Latin-1" records that no encoding was named.
+  const bool named = trained_ != "Latin-1" && !trained_.starts_with("UTF");
+  if (encoding_.empty() && named && !IsUtf8(head.substr(0, head.rfind('\n')))) encoding_ = trained_;
   if (encoding_.empty()) {
     encoding_ = "UTF-8";
     return;
   }
-  std::string plain;
+  std::string plain;  // iconv does not know the usual spelling of one name.
   for (const char c : encoding_) plain += c == '-' || c == '_' ? "" : std::string(1, ToLower(c));
-  iconv_t converter = iconv_open("UTF-8", plain == "latin1" ? "LATIN1" : encoding_.c_str());
-  if (reinterpret_cast<intptr_t>(converter) == -1)
-    Fail("there is no encoding \"{}\"; `iconv -l` lists them", encoding_);
-  converter_ = {converter, iconv_close};
+  recoder_.emplace(plain == "latin1" ? plain : encoding_);
 }
 
 void TextInput::Recode(std::string& text, size_t from) {
-  std::string raw = text.substr(from);
+  const std::string raw = text.substr(from);
   text.resize(from);
-  char* in = raw.data();
-  size_t in_left = raw.size();
-  for (std::string piece(kPiece, '\0'); in_left > 0;) {
-    char* out = piece.data();
-    size_t out_left = piece.size();
-    const bool stopped =
-        iconv(converter_.get(), &in, &in_left, &out, &out_left) == static_cast<size_t>(-1);
-    const int cause = stopped ? errno : 0;
-    text.append(piece.data(), out);
-    if (cause == EINVAL && !ended_) break;
-    if (cause == EILSEQ || cause == EINVAL) {
-      Fail("line {} is not {} text; see the setting encoding", std::ranges::count(text, '\n') + 1,
-           encoding_);
-    }
+  std::string_view rest = raw;
+  if (!recoder_->Append(rest, text) || (ended_ && !rest.empty())) {
+    Fail("line {} is not {} text; see --encoding (in a job, format {{ encoding }})",
+         std::ranges::count(text, '\n') + 1, encoding_);
   }
-  undecoded_.assign(in, in_left);
+  undecoded_ = rest;
+}
+
+void TextInput::MendAsWindows1252(std::string& text, size_t from) {
+  const size_t odd = from + Utf8Prefix(std::string_view(text).substr(from));
+  if (odd == text.size()) return;
+  text.replace(odd, std::string::npos, MendUtf8(std::string_view(text).substr(odd)));
+  encoding_ = "Windows-1252";
+  if (!guessed_text_.empty()) return;
+  constexpr const char* kBreaks = "\t\r\n ,;|\"";
+  const size_t word = text.find_last_of(kBreaks, odd) + 1;
+  guessed_text_ = text.substr(word, text.find_first_of(kBreaks, odd) - word);
 }
 
 }  // namespace lamina

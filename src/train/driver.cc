@@ -5,6 +5,7 @@
 
 #include "interop/singa/resume.h"
 #include "lamina/trainer.h"
+#include "train/resume_table.h"
 #include "train/trainer_setup.h"
 #include "train/workspace_listener.h"
 
@@ -17,7 +18,8 @@ TrainResult Train(const Job& job, const TrainOptions& options) {
 TrainResult TrainFromText(const Job& job, const std::string& job_text, const TrainOptions& options,
                           Ranks& ranks) {
   bool resume = options.resume;
-  const Job started = resume ? ResumingSingasRun(job, Workspace::Locate(job), resume) : job;
+  Job started = resume ? ResumingSingasRun(job, Workspace::Locate(job), resume) : job;
+  if (resume) started = ResumingEarlierTable(std::move(started), Workspace::Locate(job));
   TrainerSetup setup{.ranks = &ranks};
   for (const auto& [phase, data] : options.data) setup.data[phase] = {data};
   const WorkspaceListener* workspace = nullptr;

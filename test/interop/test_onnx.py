@@ -249,3 +249,16 @@ def test_a_table(lamina, target):
             "<b>",
             'é"',
         ]
+
+
+@pytest.mark.parametrize("exact", [[], ["--exact-labels"]])
+def test_a_table_in_every_spelling_of_its_training_file(lamina, exact):
+    words = ["été", "ÉTÉ", " Private", "McDonald", "mcDONALD   ", "new york", "  ?", "nUll"]
+    table = pd.DataFrame({"c": words * 12, "flag": [" yes", "nO  ", "YES"] * 32})
+    table["y"] = np.arange(96) % 8 + np.arange(96) % 3 / 2
+    table.to_csv("table.csv", index=False)
+    lamina("fit", "table.csv", "--target", "y", "--workspace", "run", "--device", "cpu", *exact)
+    table.loc[:2, "c"] = "Été", "New York", "PRIVATE "
+    table.to_csv("table.csv", index=False)
+    inputs = {name: table[name].to_numpy(object)[:, None] for name in ("c", "flag")}
+    assert_same(lamina, exported(lamina), inputs, "table.csv")

@@ -6,59 +6,15 @@
 
 #include "base/unicode.h"
 #include "job/net_spec.h"
-#include "job/parse.h"
-#include "support/fixtures.h"
 #include "table/encoder.h"
-#include "table/findings.h"
-#include "table/split.h"
+#include "table/table_fixture.h"
 
 namespace lamina::test {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
+using Rows = TextRows;
 using testing::NanSensitiveDoubleEq;
 using testing::Optional;
-
-TableProto Settings(const std::string& text) {
-  TableProto conf;
-  EXPECT_FALSE(ParseText(text, conf)) << text;
-  return conf;
-}
-
-// With the names first.
-Rows CellsOf(const std::string& path, const std::string& settings = "",
-             int64_t block = Table::kWhole) {
-  Table table(path, Settings(settings), block);
-  Tokenizer tokenizer(table.layout().dialect);
-  Rows rows{table.names()};
-  for (bool more = true; more; more = table.ReadMore()) {
-    table.ReportFaults(false, "");
-    for (int64_t row = 0; row < table.size(); ++row) {
-      const Cells cells = table.CellsOf(row, tokenizer).first(table.names().size());
-      rows.emplace_back(cells.begin(), cells.end());
-    }
-  }
-  return rows;
-}
-
-class Tables : public FolderTest {
- protected:
-  static Rows Read(const std::string& bytes, const std::string& settings = "") {
-    WriteBytes("t.csv", bytes);
-    return CellsOf("t.csv", settings);
-  }
-  static std::shared_ptr<const TableData> Load(const std::string& bytes,
-                                               const std::string& settings = "") {
-    WriteBytes("t.csv", bytes);
-    return LoadTable("t.csv", Settings(settings));
-  }
-  static std::string Lines(const std::string& header, int rows,
-                           const std::function<std::string(int)>& line) {
-    std::string text = header + '\n';
-    for (int row = 0; row < rows; ++row) text += line(row) + '\n';
-    return text;
-  }
-};
 
 std::string Utf16(const std::string& latin1, bool big_endian) {
   std::string bytes;
@@ -104,7 +60,7 @@ TEST_F(Tables, ReadAlikeInBlocks) {
         "\xFF\xFE" + Utf16(text, false)}) {
     const Rows whole = Read(bytes);
     EXPECT_EQ(whole.size(), 40'001);
-    EXPECT_TRUE(CellsOf("t.csv", "", 1000) == whole);
+    EXPECT_TRUE(CellsOf("t.csv", {}, 1000) == whole);
   }
 }
 
@@ -125,10 +81,9 @@ TEST_F(Tables, NameTheirBadRows) {
   const std::string good = "x,z,y\n1,2,a\n3,4,b\n5,6,a\n";
   EXPECT_THAT(refusal(good + "7,8\n"), Mentions("t.csv:5", "column 3", "--skip-bad-rows"));
   EXPECT_THAT(refusal(good + "7,8,a,9\n"), Mentions("t.csv:5", "4 cells"));
-  EXPECT_THAT(refusal(good + "7,inf,a\n\n1e39,1,b\n"),
+  EXPECT_THAT(refusal(good + "7,inf,a\n\n1e200,1,b\n"),
               Mentions("t.csv:5: column 2", "t.csv:7: column 1", "finite"));
-  EXPECT_THAT(refusal(good + "7,8,\n7,8,NA\n"),
-              Mentions("t.csv:5", "needs a value", "t.csv:6", "--exact-labels"));
+  EXPECT_THAT(refusal("x,y\n1,1.5\n2,2.5\n3,3.5\n4,1e39\n"), Mentions("t.csv:5", "fp32"));
   EXPECT_THAT(refusal(good + "7,8,\"a\n1,2,b\n"), Mentions("t.csv:5", "quote"));
   EXPECT_THAT(refusal("xxx,zzz,yy\n1,2,3\n"), HasSubstr("did you mean \"yy\""));
   EXPECT_THAT(refusal(good + "z,x,y\n1,2,a\n"), Mentions("t.csv:5", "another order"));

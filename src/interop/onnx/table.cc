@@ -1,21 +1,44 @@
 // What table/encoder.h describes, as a graph. Each input is [batch, 1].
+#include <cfloat>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "base/log.h"
+#include "base/unicode.h"
 #include "interop/onnx/table.h"
 #include "table/encoder.h"
+#include "table/reading_rules.h"
 
 namespace lamina::exporting {
 namespace {
 
-// A graph cannot fold case, so it knows the usual forms.
-std::vector<std::string> FormsOf(std::string_view text) {
-  std::vector<std::string> forms(4, std::string(text));
-  std::ranges::transform(text, forms[1].begin(), [](unsigned char c) { return std::tolower(c); });
-  std::ranges::transform(text, forms[2].begin(), [](unsigned char c) { return std::toupper(c); });
-  if (!text.empty()) forms[3] = forms[2][0] + forms[1].substr(1);
+// A graph can neither fold case nor trim. So it knows each word in the usual cases, bare or with a
+// space on one side, and in every way that the training file wrote it.
+std::set<std::string> FormsOf(const std::vector<std::string>& words,
+                              const FoundColumnProto& column) {
+  std::set<std::string> forms(column.spelling().begin(), column.spelling().end());
+  for (const std::string& word : words) {
+    std::vector<std::string> cases = CaseForms(word);
+    cases.push_back(word);
+    for (const std::string& form : cases) forms.insert({form, ' ' + form, form + ' '});
+  }
   return forms;
+}
+
+void WarnOfInput(const FoundColumnProto& column) {
+  const double size = std::abs(column.mean()) + column.std();
+  if (column.kind() == NUMBER &&
+      (size > FLT_MAX / 8 || std::max<double>(size, FLT_MIN) * 0x1p-24 > 1e-4 * column.std())) {
+    Warn(
+        "column {} is too large, or varies too little beside its size, for an fp32 input, so "
+        "answers may differ from predict's",
+        Shown(column.name()));
+  }
+  if (column.has_utc_offset()) {
+    Note("column {} takes times that are {:+g} hours from UTC", Shown(column.name()),
+         column.utc_offset() / 60.0);
+  }
 }
 
 class TableExporter {
@@ -29,13 +52,16 @@ class TableExporter {
       inputs.push_back(AddInputs(column));
     for (auto own = inputs.begin(); const FoundColumnProto& column : table_.found().column()) {
       graph_.set_scope(column.name());
-      if (column.kind() == NUMBER && std::abs(column.mean()) * 0x1p-24 > 1e-4 * column.std()) {
-        Warn(
-            "column {} varies so little beside its size that an fp32 input blurs it, so answers "
-            "may differ from predict's",
-            Shown(column.name()));
-      }
+      WarnOfInput(column);
       Encode(column, *own++);
+    }
+    const auto has_strings = [](const FoundColumnProto& column) {
+      return column.kind() == CATEGORY || column.kind() == BOOLEAN;
+    };
+    if (RulesOf(table_) < 2 && std::ranges::any_of(table_.found().column(), has_strings)) {
+      Warn(
+          "the model does not record how its training file spelt each category, so the graph "
+          "knows only the usual cases, with one space at most around them");
     }
     return graph_.Op("Concat", features_, {{"axis", int64_t{1}}});
   }
@@ -55,7 +81,7 @@ class TableExporter {
 
   void Encode(const FoundColumnProto& column, const std::vector<Value>& inputs) {
     const Value value = column.kind() == CATEGORY  ? LookUpCategory(column, inputs[0])
-                        : column.kind() == BOOLEAN ? LookUpBoolean(inputs[0])
+                        : column.kind() == BOOLEAN ? LookUpBoolean(column, inputs[0])
                         : column.kind() == DATE    ? WholeDays(inputs)
                                                    : WithoutCodes(inputs[0]);
     const Value missing = graph_.Op("IsNaN", {value});
@@ -82,24 +108,31 @@ class TableExporter {
         {{"keys_strings", keys}, {"values_floats", numbers}, {"default_float", double{otherwise}}});
   }
 
-  static void AddForms(std::string_view text, float value, std::map<std::string, float>& values) {
-    for (const std::string& form : FormsOf(text)) values.emplace(form, value);
-  }
-
+  // Each form gets the value that predict gives it.
   Value LookUpCategory(const FoundColumnProto& column, const Value& text) {
+    std::vector<std::string> words{"NaN"};
+    words.insert(words.end(), column.category().begin(), column.category().end());
+    words.insert(words.end(), table_.missing().begin(), table_.missing().end());
+    words.insert(words.end(), MissingWords().begin(), MissingWords().end());
+    const CategoryIndex categories(column);
+    const CellStyle style = AsTrained({}, column);
+    const MissingCodes codes(table_);
     std::map<std::string, float> values;
-    for (int i = 0; i < column.category_size(); ++i)
-      AddForms(column.category(i), static_cast<float>(i), values);
-    for (const std::string& code : table_.missing()) AddForms(code, NAN, values);
-    for (const std::string_view word : MissingWords()) AddForms(word, NAN, values);
-    values.emplace("NaN", NAN);
+    for (const std::string& form : FormsOf(words, column)) {
+      const bool missing = CountsAsMissing(form, style) || codes.Has(form);
+      const int32_t index = categories.Of(form);
+      if (missing || index >= 0) values[form] = missing ? NAN : static_cast<float>(index);
+    }
     return LookUp(text, values, -1);
   }
 
-  Value LookUpBoolean(const Value& text) {
+  Value LookUpBoolean(const FoundColumnProto& column, const Value& text) {
+    std::vector<std::string> words;
+    for (const bool truth : {false, true})
+      words.insert(words.end(), BooleanWords(truth).begin(), BooleanWords(truth).end());
     std::map<std::string, float> values;
-    for (const bool truth : {false, true}) {
-      for (const std::string_view word : BooleanWords(truth)) AddForms(word, truth ? 1 : 0, values);
+    for (const std::string& form : FormsOf(words, column)) {
+      if (const std::optional<bool> truth = ParseBoolean(form)) values[form] = *truth ? 1 : 0;
     }
     return LookUp(text, values, NAN);
   }

@@ -1,0 +1,17 @@
+// The table that shows how each column was read.
+#pragma once
+
+#include <vector>
+
+#include "table/infer_kind.h"
+#include "table/table_data.h"
+
+namespace lamina {
+
+void ShowColumns(const TableData& data, const TableFindingsProto& found);
+
+// For a table that is refused before its columns are read: from a sample of the rows.
+void ShowColumns(const Table& table, const std::vector<ColumnProfile>& profiles,
+                 const std::vector<Inference>& kinds);
+
+}  // namespace lamina
