@@ -54,8 +54,18 @@ std::string ReadText(const std::filesystem::path& path, int64_t most_bytes);
 // Throws RunError, naming `path`, unless all of `bytes` is written.
 void WriteAll(int fd, std::string_view bytes, const std::filesystem::path& path);
 
-// Writes under a temporary name; Commit syncs the file and renames it. Without Commit, what was at
-// `path` stays. A path that is a device or a pipe is written in place.
+// Whether `path` leads to the file or folder that is open as `fd`.
+bool IsStillAt(int fd, const std::filesystem::path& path);
+
+// Opens a file to be written from its start, with no temporary name. A name for one of the
+// process's own descriptors, such as /dev/stdout, goes on where that descriptor stands, and keeps
+// what is there.
+FileDescriptor OpenInPlace(const std::filesystem::path& path);
+
+// Writes under a temporary name that no other writer has; Commit syncs the file and renames it.
+// Without Commit, what was at `path` stays. A file that is replaced keeps its owner and
+// permissions. One that cannot be replaced, such as a bind mount, is overwritten by Commit. A
+// device, a pipe or an open descriptor is written in place.
 class AtomicFile {
  public:
   // Throws Error if the file cannot be made.
@@ -67,13 +77,22 @@ class AtomicFile {
   void Write(std::string_view bytes) { WriteAll(fd_.get(), bytes, path_); }
   void Commit();
 
+  // A number follows it if another writer has that name.
   static constexpr std::string_view kTemporarySuffix = ".lamina-tmp";
 
  private:
+  // Returns false, with errno set, if no file can be made beside `name`.
+  bool OpenTemporary(const std::filesystem::path& name);
+  void CopyIntoPlace() const;
+
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   FileDescriptor fd_;
+  int slot_ = -1;  // In the list that RemoveTemporaryFiles reads.
 };
+
+// For a signal handler that ends the process: removes what any AtomicFile has not yet committed.
+void RemoveTemporaryFiles();
 
 void WriteFile(const std::filesystem::path& path, std::string_view bytes);
 

@@ -19,6 +19,7 @@ namespace {
 struct LogState {
   std::mutex mutex;
   std::set<std::string> said;
+  std::function<std::string(const std::string&)> reword;
   bool status_shown = false;
   bool silent = false;
 };
@@ -66,11 +67,17 @@ void LogLine(bool warning, const std::string& line) {
   const std::lock_guard lock(state.mutex);
   if (state.silent || (warning && !state.said.insert(line).second)) return;
   StartLine(state);
+  const std::string text = state.reword ? state.reword(line) : line;
   if (warning) {
-    LOG(WARNING) << "warning: " << line;
+    LOG(WARNING) << "warning: " << text;
   } else {
-    LOG(INFO) << line;
+    LOG(INFO) << text;
   }
+}
+
+void RewordLog(std::function<std::string(const std::string&)> reword) {
+  const std::lock_guard lock(State().mutex);
+  State().reword = std::move(reword);
 }
 
 void LogWithPrefix(const std::string& line) {

@@ -25,4 +25,7 @@ class LogRedirect {
   LogSink* previous_;
 };
 
+// From now on, each line passes through `reword` on its way to standard error.
+void RewordLog(std::function<std::string(const std::string&)> reword);
+
 }  // namespace lamina

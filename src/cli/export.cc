@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "cli/output_flags.h"
 #include "interop/onnx/export_model.h"
 
 namespace lamina::exporting {
@@ -21,8 +22,7 @@ class ExportCommand : public cli::Command {
   void Declare(cli::Arguments& arguments) override {
     arguments.Required("MODEL", model_, "A model or a checkpoint");
     arguments.Optional("-o,--output", "FILE", output_, "The .onnx file to write");
-    arguments.Optional("--layer", "NAME", layer_,
-                       "Give this layer's output in place of the prediction");
+    outputs_.Declare(arguments);
     flags_.Declare(arguments);
   }
 
@@ -33,7 +33,9 @@ class ExportCommand : public cli::Command {
     if (std::filesystem::equivalent(model_, output_, missing))
       Fail("-o would overwrite {}", model_);
     flags_.overrides.emplace_back("disable_pass=fuse,libraries");
-    const std::string bytes = ExportModel(ModelRunner(model_, {"cpu", layer_, flags_.overrides}));
+    const ModelRunner model(model_, {"cpu", outputs_.layer, flags_.overrides}, outputs_.heads());
+    outputs_.Describe(model, model.outputs().size());
+    const std::string bytes = ExportModel(model);
     WriteFile(output_, bytes);
     Note("wrote {} to {}", FormatBytes(std::ssize(bytes)), output_);
     if (flags_.json) cli::PrintJson({{"output", output_}, {"bytes", bytes.size()}});
@@ -42,7 +44,8 @@ class ExportCommand : public cli::Command {
 
  private:
   cli::RunFlags flags_;
-  std::string model_, output_, layer_;
+  cli::OutputFlags outputs_;
+  std::string model_, output_;
 };
 
 }  // namespace

@@ -55,6 +55,7 @@ class FitCommand : public Command {
 
   int Run() override {
     flags_.Apply();
+    WarnOfRepeatedKeys("--column", kinds_, KeyEnds::kAtLastEquals);
     if (target_.empty())
       Fail("fit needs --target COLUMN: the name or the position of the column to predict");
     const fs::path file = path_.ends_with(".gz") ? fs::path(path_).stem() : fs::path(path_);
@@ -75,7 +76,9 @@ class FitCommand : public Command {
       Print(fmt::format("{}\nmodel  {}\njob    {}\n", evaluation ? '\n' + ToText(*evaluation) : "",
                         run.model.string(), (run.workspace / "job.conf").string()));
     }
-    return ExitStatus(run);
+    return ExitStatus(
+        run, Ranks::Alone(),
+        fmt::format("`lamina train {} --resume`", (run.workspace / "job.conf").string()));
   }
 
  private:

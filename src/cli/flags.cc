@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "base/log.h"
+#include "train/ineffective_overrides.h"
 
 namespace lamina::cli {
 
@@ -19,6 +22,22 @@ uint64_t WholeNumber(const char* flag, const std::string& text, uint64_t least, 
     Fail("{} is \"{}\", and must be a whole number in [{}, {}]", flag, text, least, most);
   }
   return number;
+}
+
+void WarnOfIgnoredValues(const std::string& flag, const std::vector<std::string>& values) {
+  if (values.empty() || std::ranges::count(values, values.back()) == std::ssize(values)) return;
+  Warn("{} is given {} times, and only the last counts: {}", flag, values.size(), values.back());
+}
+
+void WarnOfRepeatedKeys(const std::string& flag, const std::vector<std::string>& assignments,
+                        KeyEnds ends) {
+  std::map<std::string, std::vector<std::string>> by_key;
+  for (const std::string& each : assignments) {
+    const size_t equals = ends == KeyEnds::kAtFirstEquals ? each.find('=') : each.rfind('=');
+    by_key[each.substr(0, equals)].push_back(each);
+  }
+  for (const auto& [key, values] : by_key)
+    WarnOfIgnoredValues(fmt::format("{} {}", flag, key), values);
 }
 
 void PluginFlags::Declare(Arguments& arguments) {
@@ -41,6 +60,7 @@ void RunFlags::Declare(Arguments& arguments) {
 
 void RunFlags::Apply() const {
   PluginFlags::Apply();
+  WarnOfRepeatedKeys("--set", overrides, KeyEnds::kAtFirstEquals);
   if (!threads.empty()) SetThreads(static_cast<int>(WholeNumber("--threads", threads, 1, 1024)));
 }
 
@@ -55,6 +75,13 @@ void JobFlags::Declare(Arguments& arguments) {
 Job JobFlags::Load() const {
   Apply();
   Job job = Job::FromFile(path, overrides);
+  if (trains) WarnOfOverridesOutsideTraining(job, overrides);
+  for (const std::string& assignment : overrides) {
+    if (assignment.starts_with("seed=") && !seed.empty())
+      Warn("--set {} has no effect beside --seed", assignment);
+    if (assignment.starts_with("cluster.workspace=") && !workspace.empty())
+      Warn("--set {} has no effect beside --workspace", assignment);
+  }
   if (!seed.empty()) {
     job.proto().set_seed(WholeNumber("--seed", seed, 0, std::numeric_limits<uint64_t>::max()));
   }

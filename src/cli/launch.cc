@@ -173,19 +173,22 @@ class Launcher {
           "Open MPI, 4 or later",
           status);
     }
-    if (exits_.contains(status))
-      FailRun("a plugin or a library ended a rank with exit status {}", status);
     // mpirun gives 128 + n for a rank that signal n ended. Its own error codes lie above 128 too.
+    // A rank that calls _exit tells no one, and then only mpirun's remark shows that it was no
+    // signal.
     constexpr int kLastStandardSignal = 31;
-    if (!running_.empty() && status > 128 && status <= 128 + kLastStandardSignal)
+    const bool by_rank = exits_.contains(status) ||
+                         (!running_.empty() && status > 128 && status <= 128 + kLastStandardSignal);
+    if (!by_rank) FailRun("mpirun failed with exit status {}", status);
+    if (remarks_.find(fmt::format("on signal {} ", status - 128)) != std::string::npos)
       return ReportSignal("a rank", status - 128);
-    FailRun("mpirun failed with exit status {}", status);
+    FailRun("a plugin or a library ended a rank with exit status {}", status);
   }
 
   static int ReportSignal(const char* process, int signal) {
     Note(
-        "error: {} was ended by signal {} ({}), and the run with it; --resume goes on from the "
-        "last checkpoint",
+        "error: {} was ended by signal {} ({}), and the run with it; `lamina train` with --resume "
+        "goes on from the last checkpoint",
         process, signal, strsignal(signal));
     return 128 + signal;
   }

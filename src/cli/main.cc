@@ -6,13 +6,19 @@
 #include <csignal>
 #include <map>
 #include <new>
+#include <system_error>
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/log_redirect.h"
 #include "base/text.h"
+#include "cli/advice.h"
 #include "cli/command.h"
+#include "cli/flags.h"
+#include "cli/signals.h"
 #include "cli/singa.h"
 #include "cli/version.h"
+#include "runtime/launcher_link.h"
 
 namespace lamina::cli {
 
@@ -59,19 +65,45 @@ class HelpFormatter : public CLI::Formatter {
   }
 };
 
-// CLI11 would only list the words that it could not place.
-void RefuseLeftovers(const CLI::App& command) {
-  const std::vector<std::string> leftovers = command.remaining();
-  if (leftovers.empty()) return;
-  const std::string word = leftovers[0].substr(0, leftovers[0].find('='));
+std::vector<std::string> FlagsOf(const CLI::App& command) {
   std::vector<std::string> flags;
   for (const CLI::Option* option : command.get_options()) {
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
+  return flags;
+}
+
+// Other trainers' --resume takes a file.
+std::string ResumeHint(const std::vector<std::string>& words) {
+  const auto is_resume = [](const std::string& word) {
+    return word == "--resume" || word.starts_with("--resume=");
+  };
+  if (std::ranges::none_of(words, is_resume)) return "";
+  return ". --resume takes no file: it goes on from the workspace's newest checkpoint. To start "
+         "from "
+         "the weights of a model or a checkpoint, use --set checkpoint_path=FILE in its place";
+}
+
+// Of a flag that takes one value, the last counts, so that a script's own flags can be overridden.
+void WarnOfRepeatedFlags(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    const bool takes_one = option->get_items_expected_max() == 1 &&
+                           option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeLast;
+    if (takes_one) WarnOfIgnoredValues(option->get_name(), option->results());
+  }
+}
+
+// CLI11 would only list the words that it could not place.
+void RefuseLeftovers(const CLI::App& command, const std::vector<std::string>& words) {
+  const std::vector<std::string> leftovers = command.remaining();
+  if (leftovers.empty()) return;
+  const std::string word = leftovers[0].substr(0, leftovers[0].find('='));
+  const std::vector<std::string> flags = FlagsOf(command);
   if (word.starts_with('-'))
     Fail("{} has no flag {}{}", command.get_name(), word, Suggest(word, flags));
-  Fail("{} does not take the argument \"{}\"; see lamina {} --help", command.get_name(),
-       leftovers[0], command.get_name());
+  Fail("{} does not take the argument \"{}\"; see lamina {} --help{}", command.get_name(),
+       leftovers[0], command.get_name(),
+       std::ranges::count(flags, "--resume") > 0 ? ResumeHint(words) : "");
 }
 
 int Run(const std::vector<std::string>& words) {
@@ -105,14 +137,20 @@ int Run(const std::vector<std::string>& words) {
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {
-    Fail("{}; see lamina {}--help", error.what(), commands.contains(first) ? first + " " : "");
+    Fail("{}; see lamina {}--help{}", error.what(), commands.contains(first) ? first + " " : "",
+         dynamic_cast<const CLI::ConversionError*>(&error) != nullptr ? ResumeHint(words) : "");
   }
   if (app.get_subcommands().empty()) {
     LogLine(false, app.help());
     return kBadInput;
   }
   const CLI::App& chosen = *app.get_subcommands().front();
-  RefuseLeftovers(chosen);
+  RefuseLeftovers(chosen, words);
+  // A rank that Lamina launched would repeat its launcher.
+  if (std::getenv(kRankEventsVariable) == nullptr) WarnOfRepeatedFlags(chosen);
+  RewordLog([flags = FlagsOf(chosen)](const std::string& line) {
+    return WithFieldsForMissingFlags(line, flags);
+  });
   return commands[chosen.get_name()]->Run();
 }
 
@@ -122,6 +160,11 @@ void FillClosedStreams() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   }
+}
+
+// As in `lamina predict ... | head`. A command that trains reports it, since its scores are lost.
+bool ReaderHasLeft(const Failure& failure) {
+  return !StopsOnSignals() && failure.message.ends_with(std::generic_category().message(EPIPE));
 }
 
 }  // namespace
@@ -142,10 +185,12 @@ int main(int argc, char** argv) {
   // message.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  CleanUpOnSignals();
   try {
     return Run(FromSingasForm({argv + std::min(argc, 1), argv + argc}));
   } catch (const std::exception& error) {
     const Failure failure = FailureOf(error);
+    if (ReaderHasLeft(failure)) return 128 + SIGPIPE;
     lamina::Note("error: {}", failure.message);
     return failure.status;
   }

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "cli/output_flags.h"
 #include "cli/table_flags.h"
 #include "data/array_file.h"
 #include "model/input_files.h"
@@ -17,23 +18,29 @@
 namespace lamina::cli {
 namespace {
 
-// Where one of the model's outputs goes: a .npy file, a CSV file, or CSV on standard output.
+constexpr std::string_view kOutputPlaceholder = "{output}";
+
+// Where some of the model's outputs go: a .npy file, a CSV file, or CSV on standard output.
 class OutputWriter {
  public:
-  OutputWriter(const ModelRunner::Output& output, std::string path, const std::string& id)
-      : path_(std::move(path)), csv_(output, id, [this](std::string_view text) {
+  OutputWriter(std::span<const ModelRunner::Output> outputs, std::string path,
+               const std::vector<std::string>& ids)
+      : path_(std::move(path)), csv_(outputs, ids, [this](std::string_view text) {
           file_ ? file_->Write(text) : Print(text);
         }) {
+    if (is_array() && outputs.size() > 1)
+      Fail("a .npy file holds one output; for a file of each, put {} in its name",
+           kOutputPlaceholder);
     if (!path_.empty() && !is_array()) file_.emplace(path_);
-    if (is_array() && !id.empty()) Warn("--id has no effect on a .npy file");
+    if (is_array() && !ids.empty()) Warn("--id has no effect on a .npy file");
   }
 
   const std::string& path() const { return path_; }
   int64_t rows() const { return rows_; }
 
-  void Add(const Blob& part, const std::vector<std::string>& ids) {
-    is_array() ? parts_.push_back(part) : csv_.Add(part, ids);
-    rows_ += part.shape()[0];
+  void Add(std::span<const Blob> parts, const IdColumns& ids) {
+    is_array() ? parts_.push_back(parts[0]) : csv_.Add(parts, ids);
+    rows_ += parts[0].shape()[0];
   }
 
   void Finish() {
@@ -74,9 +81,8 @@ class PredictCommand : public Command {
     arguments.Optional("-o,--output", "OUT", output_,
                        "A .npy file, or else CSV; the default is standard output. With {output} in "
                        "it, a file for each of the model's outputs");
-    arguments.Optional("--layer", "NAME", layer_,
-                       "Write this layer's output in place of the prediction");
-    arguments.Optional("--id", "COLUMN", id_,
+    outputs_.Declare(arguments);
+    arguments.Repeated("--id", "COLUMN", ids_,
                        "Start each row of CSV with this column; for images, file");
     table_.Declare(arguments);
     flags_.Declare(arguments);
@@ -88,15 +94,22 @@ class PredictCommand : public Command {
     if (flags_.json && output_.empty())
       Fail("--json needs -o, since both would go to standard output");
     const std::string device = flags_.OpenedDevice();
-    ModelRunner model(model_, {device, layer_, flags_.overrides});
+    const bool file_each = output_.find(kOutputPlaceholder) != std::string::npos;
+    outputs_.all = outputs_.all || (file_each && outputs_.layer.empty());
+    ModelRunner model(model_, {device, outputs_.layer, flags_.overrides}, outputs_.heads());
+    const size_t given = outputs_.all ? model.outputs().size() : 1;
+    const size_t per_file = file_each ? 1 : given;
     std::deque<OutputWriter> writers;
-    for (const std::string& path : OutputPaths(model)) {
+    for (size_t i = 0; i < given; i += per_file) {
+      const std::string path = PathFor(model.outputs()[i]);
       RefuseToOverwrite(path);
-      writers.emplace_back(model.outputs()[writers.size()], path, id_);
+      writers.emplace_back(std::span(model.outputs()).subspan(i, per_file), path, ids_);
     }
-    PredictFiles(model, {inputs_, id_, table_.Settings()},
-                 [&](const std::vector<Blob>& outputs, const std::vector<std::string>& ids) {
-                   for (size_t i = 0; i < writers.size(); ++i) writers[i].Add(outputs[i], ids);
+    outputs_.Describe(model, given);
+    PredictFiles(model, {inputs_, ids_, table_.Settings()},
+                 [&](const std::vector<Blob>& outputs, const IdColumns& ids) {
+                   for (size_t i = 0; i < writers.size(); ++i)
+                     writers[i].Add(std::span(outputs).subspan(i, per_file), ids);
                  });
     Json json{{"rows", writers[0].rows()}, {"output", writers[0].path()}, {"device", device}};
     for (size_t i = 0; OutputWriter & writer : writers) {
@@ -109,25 +122,13 @@ class PredictCommand : public Command {
   }
 
  private:
-  // One for each output, or one for the first alone.
-  std::vector<std::string> OutputPaths(const ModelRunner& model) const {
-    constexpr std::string_view kPlaceholder = "{output}";
-    const size_t at = output_.find(kPlaceholder);
-    if (at == std::string::npos) {
-      if (model.outputs().size() > 1) {
-        Note("this is the output \"{}\", the first of {}; -o '{}.npy' writes them all",
-             model.outputs()[0].name, model.outputs().size(), kPlaceholder);
-      }
-      return {output_};
-    }
-    std::vector<std::string> paths;
-    for (const ModelRunner::Output& output : model.outputs()) {
-      // A name comes from the model file, which must not choose the folder.
-      if (output.name.find('/') != std::string::npos || output.name == "..")
-        Fail("the output \"{}\" cannot name a file; write it with --layer", output.name);
-      paths.push_back(std::string(output_).replace(at, kPlaceholder.size(), output.name));
-    }
-    return paths;
+  std::string PathFor(const ModelRunner::Output& output) const {
+    const size_t at = output_.find(kOutputPlaceholder);
+    if (at == std::string::npos) return output_;
+    // A name comes from the model file, which must not choose the folder.
+    if (output.name.find('/') != std::string::npos || output.name == "..")
+      Fail("the output \"{}\" cannot name a file; write it with --layer", output.name);
+    return std::string(output_).replace(at, kOutputPlaceholder.size(), output.name);
   }
 
   void RefuseToOverwrite(const std::string& output) const {
@@ -144,8 +145,9 @@ class PredictCommand : public Command {
 
   TableFlags table_;
   RunFlags flags_;
-  std::string model_, output_, layer_, id_;
-  std::vector<std::string> inputs_;
+  OutputFlags outputs_;
+  std::string model_, output_;
+  std::vector<std::string> inputs_, ids_;
 };
 
 }  // namespace

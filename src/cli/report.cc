@@ -6,9 +6,11 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "job/parse.h"
+#include "model/model_file.h"
 #include "report/html.h"
 
 namespace lamina::cli {
@@ -19,9 +21,38 @@ namespace fs = std::filesystem;
 struct RunRecord {
   std::string name;
   Curves curves{};
-  std::map<std::string, MetricsLine> last{};  // By phase.
+  int64_t steps = 0;
+  std::optional<int64_t> model_step{};          // Nothing if the run has written no model.
+  std::map<std::string, MetricsLine> scores{};  // By phase: the model's, or else the last.
   std::optional<JobProto> job{};
 };
+
+// With early stopping, the model is that of the best validation, and the final test is of that
+// model.
+void ReadScores(const fs::path& folder, const fs::path& model, RunRecord& run) {
+  std::error_code ignored;
+  bool tested_at_end = false;
+  try {
+    if (fs::exists(model, ignored)) {
+      const ModelFile file = ReadModel(model);
+      run.model_step = file.step;
+      tested_at_end = file.job.proto().has_early_stopping() &&
+                      fs::equivalent(model, folder / "model.safetensors", ignored);
+    }
+  } catch (const Error& error) {
+    Warn("{}; the run's last scores are shown in place of its model's", error.what());
+  }
+  MetricsLine last;
+  ReadMetrics(folder / "metrics.jsonl", [&](const MetricsLine& line) {
+    run.curves.Add(last = line);
+    run.steps = std::max(run.steps, line.step);
+    // Training's scores are means over many steps, so the nearest before the model's step stand in.
+    if (!run.model_step || line.step == run.model_step ||
+        (line.phase == "train" && line.step < run.model_step))
+      run.scores[line.phase] = line;
+  });
+  if (tested_at_end && last.phase == "test") run.scores[last.phase] = last;
+}
 
 RunRecord Read(const std::string& given) {
   std::error_code ignored;
@@ -30,10 +61,8 @@ RunRecord Read(const std::string& given) {
   if (!fs::exists(folder / "metrics.jsonl", ignored))
     Fail("{}: it is no run's workspace: it has no metrics.jsonl", given);
   RunRecord run{given};
-  ReadMetrics(folder / "metrics.jsonl", [&](const MetricsLine& line) {
-    run.curves.Add(line);
-    run.last[line.phase] = line;
-  });
+  ReadScores(folder,
+             given.ends_with(".safetensors") ? fs::path(given) : folder / "model.safetensors", run);
   for (const char* name : {"job.conf", "job.lamina.conf"}) {
     constexpr int64_t kLargestJob = 64'000'000;
     JobProto job;
@@ -48,21 +77,20 @@ RunRecord Read(const std::string& given) {
 }
 
 std::string ScoreTable(const std::deque<RunRecord>& runs) {
-  std::vector<std::vector<std::string>> rows{{"run", "steps"}};
+  std::vector<std::vector<std::string>> rows{{"run", "steps", "model from step"}};
   for (const RunRecord& run : runs) {
-    int64_t steps = 0;
-    for (const auto& [phase, line] : run.last) steps = std::max(steps, line.step);
-    rows.push_back({run.name, FormatCount(steps)});
+    rows.push_back({run.name, FormatCount(run.steps),
+                    run.model_step ? FormatCount(*run.model_step) : "no model"});
   }
   for (const char* phase : {"train", "val", "test"}) {
     for (const char* score : {"loss", "accuracy", "rmse"}) {
       const auto has = [&](const RunRecord& run) {
-        return run.last.contains(phase) && run.last.at(phase).values.contains(score);
+        return run.scores.contains(phase) && run.scores.at(phase).values.contains(score);
       };
       if (std::ranges::none_of(runs, has)) continue;
       rows[0].push_back(fmt::format("{} {}", phase, score));
       for (size_t i = 0; i < runs.size(); ++i)
-        rows[i + 1].push_back(has(runs[i]) ? html::Number(runs[i].last.at(phase).values.at(score))
+        rows[i + 1].push_back(has(runs[i]) ? html::Number(runs[i].scores.at(phase).values.at(score))
                                            : "");
     }
   }
@@ -98,7 +126,7 @@ class ReportCommand : public Command {
     arguments.Required("RUN", folders_, "Workspaces");
     arguments.Optional("-o,--output", "FILE", output_,
                        "The page to write; the default is comparison.html");
-    arguments.Flag("--json", json_, "Print the last scores as one JSON object");
+    arguments.Flag("--json", json_, "Print the models' scores as one JSON object");
   }
 
   int Run() override {
@@ -108,12 +136,16 @@ class ReportCommand : public Command {
     for (const std::string& folder : folders_) {
       const RunRecord& run = runs.emplace_back(Read(folder));
       curves.push_back({run.name, &run.curves});
-      for (const auto& [phase, line] : run.last) json["runs"][run.name][phase] = line.values;
+      for (const auto& [phase, line] : run.scores) json["runs"][run.name][phase] = line.values;
+      if (run.model_step) json["model_steps"][run.name] = *run.model_step;
     }
-    WriteFile(output_,
-              html::Page("Runs compared", Plural(std::ssize(runs), "run"),
-                         html::Section("Last scores", ScoreTable(runs)) +
-                             html::Section("Curves", html::Charts(curves)) + Differences(runs)));
+    WriteFile(
+        output_,
+        html::Page(
+            "Runs compared", Plural(std::ssize(runs), "run"),
+            html::Section("Scores", ScoreTable(runs),
+                          "Of each run's saved model, or the last scores of a run that has none") +
+                html::Section("Curves", html::Charts(curves)) + Differences(runs)));
     json_ ? PrintJson(json) : Print(output_ + '\n');
     return 0;
   }

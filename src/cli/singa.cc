@@ -40,6 +40,7 @@ class SingaCommand : public Command {
 
   int Run() override {
     if (resume_ && test_) Fail("-resume and -test cannot go together");
+    flags_.trains = !test_;
     if (test_ && flags_.ranks.empty() && Ranks::Launched() < 2) flags_.ranks = "1";
     return flags_.Run([&](Job job, Ranks& ranks) { return RunRank(std::move(job), ranks); });
   }

@@ -8,16 +8,16 @@
 namespace lamina::cli {
 namespace {
 
-// Adds those of the form NAME=FILE to `named`, and returns the last that has no name, if any.
-std::string SortFiles(const std::vector<std::string>& arguments,
-                      std::map<std::string, std::filesystem::path>& named) {
-  std::string unnamed;
+// Adds those of the form NAME=FILE to `named`, and returns the others.
+std::vector<std::string> SortFiles(const std::vector<std::string>& arguments,
+                                   std::map<std::string, std::filesystem::path>& named) {
+  std::vector<std::string> unnamed;
   for (const std::string& argument : arguments) {
     if (argument.empty()) Fail("a file's name is empty");
     if (const auto file = SplitNamedFile(argument)) {
       if (!named.insert(*file).second) Fail("input \"{}\" is given twice", file->first);
     } else {
-      unnamed = argument;
+      unnamed.push_back(argument);
     }
   }
   return unnamed;
@@ -46,10 +46,13 @@ class TestCommand : public Command {
     flags_.Apply();
     const std::string device = flags_.OpenedDevice();
     NamedFiles named;
-    const TestOptions options{device, SortFiles(data_, named.data),
-                              SortFiles(labels_, named.labels), flags_.overrides};
-    if (data_.size() > named.data.size() + 1)
+    const std::vector<std::string> data = SortFiles(data_, named.data);
+    const std::vector<std::string> labels = SortFiles(labels_, named.labels);
+    if (data.size() > 1)
       Fail("there are several files of data; say which input each is for, as NAME=FILE");
+    WarnOfIgnoredValues("--labels", labels);
+    const TestOptions options{device, data.empty() ? "" : data[0],
+                              labels.empty() ? "" : labels.back(), flags_.overrides};
     const Evaluation evaluation = named.data.empty() && named.labels.empty()
                                       ? Evaluate(model_, options, table_.Settings(), false)
                                       : Evaluation{TestNamed(model_, named, options)};

@@ -1,5 +1,7 @@
 #include "data/feed.h"
 
+#include <sys/stat.h>
+
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "base/text.h"
 #include "data/array_file.h"
 #include "data/integers.h"
+#include "data/outliers.h"
 #include "job/schema.h"
 #include "runtime/finite.h"
 
@@ -42,10 +45,29 @@ Blob Conform(const Blob& blob, const BlobSpec& spec, const std::string& name) {
   return (blob.dtype() == spec.dtype ? blob : blob.As(spec.dtype)).Reshaped(spec.shape);
 }
 
-void RequireFinite(const Blob& blob, int64_t first, const std::string& name) {
+auto CountingFrom(int64_t first) {
+  return [first](int64_t i) { return first + i; };
+}
+
+// Names an element of a blob by its row in the data.
+std::string CellInData(const Blob& blob, int64_t index,
+                       const std::function<int64_t(int64_t)>& row) {
+  const int64_t width = blob.shape().row_size();
+  return DescribeCell(blob.shape(), row(index / width) * width + index % width);
+}
+
+// In nanoseconds.
+int64_t ModifiedTime(const InputFile& file) {
+  struct stat status {};
+  fstat(file.fd(), &status);
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+void RequireFinite(const Blob& blob, const std::function<int64_t(int64_t)>& row,
+                   const std::string& name) {
   if (const std::optional<int64_t> index = FirstNonFinite(blob)) {
     Fail("{}: {} holds {}, and training and testing need finite numbers", name,
-         DescribeCell(blob.shape(), first * blob.shape().row_size() + *index),
+         CellInData(blob, *index, row),
          blob.Reshaped({blob.size()}).Rows(*index, 1).ToVector<double>()[0]);
   }
 }
@@ -130,12 +152,16 @@ Dataset Feed::Load(Fingerprinter* seen) const {
     Dataset data = reader_->Read();
     if (conf_.store_conf().integers()) RequireIntegers(data.features, 0, features_name_);
     data.features = Conform(data.features, spec_.features, features_name_);
-    CheckFeatures(data.features, 0);
+    RequireFinite(data.features, CountingFrom(0), features_name_);
+    CheckIds(data.features, CountingFrom(0));
     if (spec_.labels) {
       // Whole numbers are checked as they came, since narrowing could bring them into range.
-      if (!IsFloating(spec_.labels->dtype)) CheckLabels(data.labels, 0);
+      if (!IsFloating(spec_.labels->dtype)) CheckLabels(data.labels, CountingFrom(0));
       data.labels = Conform(data.labels, *spec_.labels, labels_name_);
-      if (IsFloating(spec_.labels->dtype)) CheckLabels(data.labels, 0);
+      if (IsFloating(spec_.labels->dtype)) {
+        CheckLabels(data.labels, CountingFrom(0));
+        WarnOfOutliers(data.labels);
+      }
     } else {
       data.labels = {};
     }
@@ -145,38 +171,88 @@ Dataset Feed::Load(Fingerprinter* seen) const {
 }
 
 void Feed::ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const {
-  At(place_, [&] { by_rows_->ReadRows(row, into); });
+  At(place_, [&] {
+    by_rows_->ReadRows(row, into);
+    try {
+      CheckIds(into.features, row);
+      if (spec_.labels) CheckLabels(into.labels, row);
+    } catch (const Error& error) {
+      FailRun("the data has changed since it was checked: {}", error.what());
+    }
+  });
+  for (const auto& [path, file, modified] : checked_files_) {
+    if (ModifiedTime(*file) != modified)
+      Warn("{} was written to while it was streamed, so its rows are now read as they are there",
+           path);
+  }
+}
+
+std::optional<ComparableRows> Feed::RowsToCompare(const Dataset& loaded) const {
+  if (auto own = by_rows_ != nullptr ? by_rows_->RowsBeforeEncoding() : std::nullopt) return own;
+  if (loaded.features.empty()) return std::nullopt;
+  // A named array of labels is its own features.
+  const StoreProto& store = conf_.store_conf();
+  ComparableRows arrays{
+      Comparable(loaded.features, store.has_array_of() && store.has_label_path())};
+  if (!loaded.labels.empty()) arrays.push_back(Comparable(loaded.labels, true));
+  return arrays;
+}
+
+// A table's reader does this itself, since it knows the lines and the units.
+void Feed::WarnOfOutliers(const Blob& targets) const {
+  constexpr int64_t kMostTargetsARow = 16;
+  const int64_t width = targets.shape().row_size();
+  if (conf_.has_table_conf() || width > kMostTargetsARow) return;
+  std::vector<double> values(targets.shape()[0]);
+  for (int64_t column = 0; column < width; ++column) {
+    DispatchFullPrecision(targets.dtype(), [&]<class T>() {
+      const T* all = targets.data<T>();
+      for (size_t row = 0; row < values.size(); ++row) values[row] = all[row * width + column];
+    });
+    const auto [rows, least, most] = FindOutliers(values);
+    for (const int64_t row : rows) {
+      Warn(
+          "{}: {} has the target {:.7g}, and the others lie from {:.7g} to {:.7g}. If it is a "
+          "mistake, mend it, since it will swamp the loss",
+          labels_name_, DescribeCell(targets.shape(), row * width + column), values[row], least,
+          most);
+    }
+  }
 }
 
 void Feed::Scan(const std::function<void(const Dataset&)>& see) const {
   if (const auto labels = by_rows_->OnlyLabelsNeedChecking(); labels && ids_.empty()) {
-    if (!labels->empty()) CheckLabels(*labels, 0);
+    if (!labels->empty()) CheckLabels(*labels, CountingFrom(0));
     return see({{}, *labels});
+  }
+  checked_files_.clear();
+  for (const std::string& path : {features_name_, labels_name_}) {
+    if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) continue;
+    const auto file = std::make_shared<InputFile>(path);
+    checked_files_.push_back({path, file, ModifiedTime(*file)});
   }
   constexpr int64_t kBytesAtOnce = 1 << 20;
   const int64_t most = std::clamp<int64_t>(kBytesAtOnce / BytesOf(WithRows(spec_, 1)), 1, rows());
   const Dataset buffer = AllocateRows(spec_, most);
   for (int64_t first = 0; first < rows(); first += most) {
     const Dataset part = RowsOf(buffer, 0, std::min(most, rows() - first));
-    by_rows_->ReadRows([&](int64_t i) { return first + i; }, part);
+    by_rows_->ReadRows(CountingFrom(first), part);
     if (conf_.store_conf().integers()) RequireIntegers(part.features, first, features_name_);
-    CheckFeatures(part.features, first);
-    if (spec_.labels) CheckLabels(part.labels, first);
+    RequireFinite(part.features, CountingFrom(first), features_name_);
+    CheckIds(part.features, CountingFrom(first));
+    if (spec_.labels) CheckLabels(part.labels, CountingFrom(first));
     see(part);
   }
 }
 
-void Feed::CheckFeatures(const Blob& features, int64_t first) const {
-  RequireFinite(features, first, features_name_);
+void Feed::CheckIds(const Blob& features, const RowNumbers& row) const {
   const StoreProto& store = conf_.store_conf();
   for (const Range& allowed : ids_) {
     Dispatch<uint8_t, int32_t, float, double>(features.dtype(), [&]<class T>() {
       const std::span<const T> values = features.span<T>();
       ForEachIn(allowed, features.shape(), [&](int64_t i) {
         const double id = (values[i] - store.mean_value()) * (1 / store.std_value());
-        const auto cell = [&] {
-          return DescribeCell(features.shape(), first * features.shape().row_size() + i);
-        };
+        const auto cell = [&] { return CellInData(features, i, row); };
         if (id < 0 || id >= static_cast<double>(allowed.end) || id != std::floor(id)) {
           Fail("{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]{}",
                features_name_, cell(), id, allowed.layer, allowed.end - 1,
@@ -193,8 +269,8 @@ void Feed::CheckFeatures(const Blob& features, int64_t first) const {
   }
 }
 
-void Feed::CheckLabels(const Blob& labels, int64_t first) const {
-  RequireFinite(labels, first, labels_name_);
+void Feed::CheckLabels(const Blob& labels, const RowNumbers& row) const {
+  RequireFinite(labels, row, labels_name_);
   for (const Range& allowed : classes_) {
     Dispatch<uint8_t, int32_t, int64_t>(labels.dtype(), [&]<class T>() {
       const std::span<const T> values = labels.span<T>();
@@ -202,8 +278,8 @@ void Feed::CheckLabels(const Blob& labels, int64_t first) const {
         const int64_t label = values[i];
         if ((label >= 0 && label < allowed.end) || label == allowed.ignored) return;
         Fail("{}: {} has the label {}, outside the range [0, {}]: layer \"{}\" tells {} apart",
-             labels_name_, DescribeCell(labels.shape(), first * labels.shape().row_size() + i),
-             label, allowed.end - 1, allowed.layer, Plural(allowed.end, "class"));
+             labels_name_, CellInData(labels, i, row), label, allowed.end - 1, allowed.layer,
+             Plural(allowed.end, "class"));
       });
     });
   }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/file.h"
 #include "data/fingerprint.h"
 #include "data/row_reader.h"
 #include "job/net_spec.h"
@@ -40,15 +41,27 @@ class Feed {
   // Reads the data. Throws Error at a value that is not finite, or out of range. If the feed
   // streams, it only checks, and returns nothing.
   Dataset Load(Fingerprinter* seen = nullptr) const;
-  // For a feed that streams; as in RowReader.
+  // For a feed that streams; as in RowReader. Its files may have changed since Load, so it checks
+  // the labels and ids again, and throws RunError at one that is out of range.
   void ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const;
+  // `loaded` is what Load gave, or some of its rows. Nothing if the rows are not in memory.
+  std::optional<ComparableRows> RowsToCompare(const Dataset& loaded) const;
 
  private:
+  using RowNumbers = std::function<int64_t(int64_t)>;  // In the data, of each row of a blob.
+
+  // A streamed file, as it was when its values were checked.
+  struct CheckedFile {
+    std::string path;
+    std::shared_ptr<InputFile> file;  // Open, so that another file at its path does not count.
+    int64_t modified;
+  };
+
   void ChooseStreaming(const StoreProto& store, Device& device);
   void Scan(const std::function<void(const Dataset&)>& see) const;
-  // `first` is the number of the blob's first row.
-  void CheckFeatures(const Blob& features, int64_t first) const;
-  void CheckLabels(const Blob& labels, int64_t first) const;
+  void CheckIds(const Blob& features, const RowNumbers& row) const;
+  void CheckLabels(const Blob& labels, const RowNumbers& row) const;
+  void WarnOfOutliers(const Blob& targets) const;
 
   std::string place_;
   std::string features_name_;
@@ -59,6 +72,7 @@ class Feed {
   DataSpec spec_;
   bool streams_ = false;
   std::vector<Range> classes_, ids_;
+  mutable std::vector<CheckedFile> checked_files_;
 };
 
 std::unique_ptr<DataReader> MemoryReader(Dataset data);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "data/copies.h"
 #include "lamina/data_reader.h"
 
 namespace lamina {
@@ -24,6 +25,8 @@ class RowReader : public DataReader {
   virtual std::optional<Blob> OnlyLabelsNeedChecking() const { return std::nullopt; }
   // Adds the settings that it found in the data, which a model and the other nets' readers need.
   virtual void AddFindings(LayerProto&) const {}
+  // The rows as the file has them, if rows that differ there may have the same features.
+  virtual std::optional<ComparableRows> RowsBeforeEncoding() const { return std::nullopt; }
 
  protected:
   virtual DataSpec Describe(const LayerProto& conf, DType real) = 0;

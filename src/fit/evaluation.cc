@@ -6,6 +6,7 @@
 #include "model/model_runner.h"
 #include "model/test_job.h"
 #include "table/encoder.h"
+#include "table/split.h"
 
 namespace lamina {
 namespace {
@@ -15,7 +16,7 @@ class ErrorAnalyser {
   ErrorAnalyser(ModelRunner& model, const Feed& feed)
       : model_(model), feed_(feed), found_(model.table()->found()) {}
 
-  decltype(Evaluation::card) Score() {
+  decltype(Evaluation::card) Score(std::span<const int64_t> groups) {
     constexpr int64_t kRowsAtOnce = 8192;
     std::vector<float> predictions;
     std::vector<double> targets;
@@ -25,9 +26,9 @@ class ErrorAnalyser {
       std::ranges::copy(model_.Run({part.features}).span<float>(), std::back_inserter(predictions));
       std::ranges::copy(TargetsOf(part), std::back_inserter(targets));
     }
-    if (!Classifies()) return ScoreRegression(predictions, targets, found_.target().mean());
+    if (!Classifies()) return ScoreRegression(predictions, targets, found_.target().mean(), groups);
     return ScoreClasses(predictions, std::vector<int32_t>(targets.begin(), targets.end()),
-                        model_.class_names(), static_cast<int32_t>(found_.target().fill()));
+                        model_.class_names(), static_cast<int32_t>(found_.target().fill()), groups);
   }
 
   // On a sample of the rows, or on few rows several times over.
@@ -105,6 +106,16 @@ bool PredictsTarget(const ModelRunner& model) {
                                        model.kind() != Prediction::Kind::kEachLabel;
 }
 
+// The group of each row that a table's test layer reads. Empty unless its split is by group.
+std::vector<int64_t> GroupsOfTestRows(const LayerProto& input) {
+  const TableProto& table = input.table_conf();
+  if (!table.split().has_by_group() || InNet(input, Phase::kTrain)) return {};
+  const std::shared_ptr<const TableData> data = LoadTable(input.store_conf().path(), table);
+  std::vector<int64_t> groups = RowsFor(Phase::kTest, *data, table.split());
+  for (int64_t& row : groups) row = static_cast<int64_t>(data->split_key->values[row]);
+  return groups;
+}
+
 }  // namespace
 
 Evaluation Evaluate(const std::filesystem::path& path, const TestOptions& options,
@@ -116,7 +127,7 @@ Evaluation Evaluate(const std::filesystem::path& path, const TestOptions& option
   const Feed feed(*net.Inputs()[0], {.dtype = model.dtype()});  // Which keeps the table for Test.
   Evaluation evaluation{Test(path, options, extra)};
   ErrorAnalyser analyser(model, feed);
-  evaluation.card = analyser.Score();
+  evaluation.card = analyser.Score(GroupsOfTestRows(net.Inputs()[0]->conf));
   if (ranks_columns) evaluation.columns = analyser.RankColumns();
   return evaluation;
 }

@@ -23,10 +23,28 @@ std::string Bare(const std::string& name) {
   return shown.substr(1, shown.size() - 2);
 }
 
-std::string NothingLearned(int64_t rows) {
-  return fmt::format(
-      "\nThe model has learned nothing that {} can show: it is no better than the baseline.\n",
-      Plural(rows, "test row"));
+std::string TestRows(const auto& card) {
+  return Plural(card.rows, "test row") +
+         (card.groups > 0 ? " in " + Plural(card.groups, "group") : "");
+}
+
+// `unclear` says how the model's score fails to beat the baseline's.
+std::string RemarkOn(const auto& card, const char* unclear) {
+  std::string caveat =
+      card.groups == 1
+          ? "\nOne group cannot show how others would differ, so the margin is too narrow.\n"
+          : "";
+  if (card.beats_baseline) return caveat;
+  if (card.beats_chance()) {
+    return caveat +
+           fmt::format(
+               "\nThe model's {} the baseline, though it ranks the rows better than chance.\n",
+               unclear);
+  }
+  return caveat + fmt::format(
+                      "\nThe model has learned nothing that {} can show: it is no better than the "
+                      "baseline.\n",
+                      TestRows(card));
 }
 
 std::string ClassTable(const ClassScorecard& card) {
@@ -68,28 +86,24 @@ std::string TextOf(const ClassScorecard& card) {
   const std::string answer = Shown(card.classes[card.baseline_class].name);
   Lines lines{
       {"accuracy", fmt::format("{:.4f} ± {:.4f}", card.accuracy.value, card.accuracy.margin),
-       "on " + Plural(card.rows, "test row")},
+       "on " + TestRows(card)},
       {"baseline", Fraction(card.baseline), "always answering " + answer},
       {"balanced accuracy", Fraction(card.balanced_accuracy)}};
   if (card.auc)
     lines.push_back({"AUC", Fraction(card.auc->value),
                      card.classes.size() > 2 ? "the mean of each class against the rest" : ""});
-  const std::string remark = card.beats_baseline ? ""
-                             : card.beats_chance()
-                                 ? "\nThe model's accuracy is not clearly above the baseline, "
-                                   "though it ranks the rows better than chance.\n"
-                                 : NothingLearned(card.rows);
-  return FormatTable(lines) + remark + '\n' + ClassTable(card);
+  return FormatTable(lines) + RemarkOn(card, "accuracy is not clearly above") + '\n' +
+         ClassTable(card);
 }
 
 std::string TextOf(const RegressionScorecard& card) {
   return FormatTable({{"RMSE", fmt::format("{:.6g} ± {:.3g}", card.rmse.value, card.rmse.margin),
-                       "on " + Plural(card.rows, "test row")},
+                       "on " + TestRows(card)},
                       {"baseline", fmt::format("{:.6g}", card.baseline),
                        fmt::format("always answering {:.6g}", card.baseline_answer)},
                       {"MAE", fmt::format("{:.6g}", card.mae)},
                       {"R²", Fraction(card.r2)}}) +
-         (card.beats_baseline ? "" : NothingLearned(card.rows));
+         RemarkOn(card, "RMSE is not clearly below");
 }
 
 Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(); }
@@ -117,7 +131,7 @@ Json JsonOf(const ClassScorecard& card) {
 
 Json JsonOf(const RegressionScorecard& card) {
   return {{"task", "regress"},         {"margin", card.rmse.margin},
-          {"baseline", card.baseline}, {"learned", card.beats_baseline},
+          {"baseline", card.baseline}, {"learned", card.beats_chance()},
           {"mae", card.mae},           {"r2", OrNull(card.r2)}};
 }
 

@@ -12,6 +12,7 @@
 #include "table/findings.h"
 #include "table/split.h"
 #include "train/driver.h"
+#include "train/ineffective_overrides.h"
 #include "train/planned_job.h"
 #include "train/workspace.h"
 
@@ -27,7 +28,6 @@ std::unique_ptr<PlannedJob> DryRun(const FitRequest& request) {
     if (!assignment.starts_with("layer") && !assignment.starts_with("neuralnet"))
       job.Set(assignment);
   }
-  Workspace::Locate(job);
   return std::make_unique<PlannedJob>(job, PlanRequest{request.device});
 }
 
@@ -56,6 +56,7 @@ FitResult Fit(FitRequest request) {
   problem.rows = std::ssize(rows);
   problem.streams = 16 * features(0) * problem.rows > kMostResidentBytes;
   const std::unique_ptr<PlannedJob> dry_run = DryRun(request);  // It keeps the test file's rows.
+  std::optional<Workspace> reserved(std::in_place, Workspace::Locate(dry_run->job()));
 
   Note("choosing a net, by validation:");
   const Hyperparameters settings = ChooseHyperparameters(problem, features, request.device);
@@ -64,14 +65,22 @@ FitResult Fit(FitRequest request) {
   const std::string text = JobText(problem, settings);
   Job job = Job::FromText(text, "fit");
   for (const std::string& assignment : request.overrides) job.Set(assignment);
+  WarnOfOverridesOutsideTraining(job, request.overrides);
+  reserved.reset();  // The run locks it again.
   const auto show = [&](Phase, int64_t step, const Scores& scores) {
     if (TerminalWidth() > 0) ShowStatus(fmt::format("step {}  {}", step, FormatScores(scores)));
   };
   FitResult result{TrainFromText(
       job, request.overrides.empty() ? text : "",
       {.device = request.device, .stop = request.stop ? request.stop() : nullptr, .report = show})};
-  if (!result.run.model.empty() && result.run.scores.contains(Phase::kTest)) {
-    result.evaluation = Evaluate(result.run.model, {result.run.device}, {}, true);
+  if (result.run.model.empty() || !result.run.scores.contains(Phase::kTest)) return result;
+  try {
+    result.evaluation = At("the model is written, but only its plain scores can be shown", [&] {
+      return Evaluate(result.run.model, {result.run.device}, {}, true);
+    });
+  } catch (const Error& error) {  // As when memory runs out.
+    Warn("{}", error.what());
+    result.evaluation = Evaluation{result.run.scores.at(Phase::kTest)};
   }
   return result;
 }

@@ -107,7 +107,9 @@ class Search {
     job.proto().set_test_steps(0);
     job.proto().set_disp_freq(0);
     job.proto().set_validate_freq(0);
-    Trainer trainer(job, {.device = device_, .quiet = true});
+    // What there is to say of the table is said once, of the job that is trained in the end.
+    Trainer trainer(job,
+                    {.device = device_, .log = [](LogLevel, const std::string&) {}, .quiet = true});
     try {
       trainer.Step(settings.steps);
     } catch (const RunError& error) {  // A trial that diverges loses, and the search goes on.

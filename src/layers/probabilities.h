@@ -4,11 +4,14 @@ namespace lamina {
 
 class LayerProto;
 
-// A layer that may end a classifier which has no loss. `predict` then names the classes.
+// A layer that may turn scores into probabilities. Its loss is checked against what it gives, and
+// if it ends a classifier that has no loss, `predict` names the classes.
 class MayGiveProbabilities {
  public:
-  // Whether, with these settings, each row of its output is one distribution over classes.
-  virtual bool GivesProbabilities(const LayerProto& conf) const = 0;
+  enum class Gives { kScores, kSoftmax, kLogSoftmax, kSigmoid };
+
+  // What its output is, with these settings.
+  virtual Gives OutputWith(const LayerProto& conf) const = 0;
 
  protected:
   ~MayGiveProbabilities() = default;

@@ -76,7 +76,7 @@ bool PredictInParts(ModelRunner& model, const std::string& path, const Predictio
     for (int64_t first = 0; first < rows; first += most) {
       const int64_t count = std::min(most, rows - first);
       ParallelEach(count, row.size(), [&](int64_t i) { read(first + i, batch.Rows(i, 1).raw()); });
-      sink(model.RunAll({batch.Rows(0, count)}), {});
+      sink(model.RunAll({batch.Rows(0, count)}, first), {});
     }
     return true;
   };
@@ -152,7 +152,7 @@ std::vector<Blob> PredictArrays(ModelRunner& model, const LayerProto& input,
     rows.push_back(ReadRows(path, input, wanted.row, dtype));
   }
   return At(fmt::format("{}", fmt::join(paths, ", ")), [&] {
-    return model.table() != nullptr ? PredictNumbers(model, rows[0]) : model.RunAll(rows);
+    return model.table() != nullptr ? PredictNumbers(model, rows[0], paths[0]) : model.RunAll(rows);
   });
 }
 
@@ -165,13 +165,13 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
   };
   if (model.table() != nullptr && std::ranges::none_of(paths, is_array)) {
     for (const std::string& path : paths)
-      PredictTable(model, path, request.table, request.id, sink);
+      PredictTable(model, path, request.table, request.ids, sink);
     return;
   }
   if (paths.size() == 1 && (paths[0] == "-" || paths[0] == "/dev/stdin")) {
     const FileDescriptor spooled = Spool(STDIN_FILENO);
     return At("standard input", [&] {
-      PredictFiles(model, {{fmt::format("/proc/self/fd/{}", spooled.get())}, request.id}, sink);
+      PredictFiles(model, {{fmt::format("/proc/self/fd/{}", spooled.get())}, request.ids}, sink);
     });
   }
   if (request.table.ByteSizeLong() > 0) Warn("the flags for tables have no effect on this input");
@@ -182,7 +182,7 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
            (kind == InputKind::kText && input.type() == kImageFolderInput);
   };
   if (model.inputs().size() > 1 || !std::ranges::all_of(paths, holds_images)) {
-    if (!request.id.empty()) Fail("--id is \"{}\", and an array has no ids", request.id);
+    if (!request.ids.empty()) Fail("--id is \"{}\", and an array has no ids", request.ids[0]);
     if (paths.size() == 1 && PredictInParts(model, paths[0], sink)) return;
     return sink(PredictArrays(model, input, paths), {});
   }
@@ -196,11 +196,12 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
     for (ListedImage& image : kind == InputKind::kFolder ? ListFolder(path) : ReadImageList(path))
       images.push_back(std::move(image.path));
   }
-  if (!request.id.empty() && request.id != "file")
-    Fail("--id is \"{}\", and the only id that images have is \"file\"", request.id);
-  if (request.id.empty() && images.size() > 1)
+  for (const std::string& id : request.ids) {
+    if (id != "file") Fail("--id is \"{}\", and the only id that images have is \"file\"", id);
+  }
+  if (request.ids.empty() && images.size() > 1)
     Note("the rows are in the order of the images' paths; --id file adds those");
-  sink(PredictImages(model, input, images), images);
+  sink(PredictImages(model, input, images), IdColumns(request.ids.size(), images));
 }
 
 }  // namespace lamina

@@ -11,8 +11,8 @@ struct PredictRequest {
   // An array for each input, in order or as NAME=FILE; or, for a model with one, any number of
   // tables, or of images and folders and lists of them. "-" is standard input.
   std::vector<std::string> paths;
-  std::string id{};    // A table's column, or for images "file".
-  TableProto table{};  // Adds to a table model's settings.
+  std::vector<std::string> ids{};  // A table's columns, or for images "file".
+  TableProto table{};              // Adds to a table model's settings.
 };
 
 // Gives `sink` the predictions in order, a part at a time, so that the rows need not fit in memory.

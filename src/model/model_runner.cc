@@ -14,6 +14,12 @@ namespace {
 
 Blob InType(const Blob& blob, DType dtype) { return blob.dtype() == dtype ? blob : blob.As(dtype); }
 
+Job WithAllHeads(Job job) {
+  if (const std::vector<std::string> heads = HeadsOf(job); heads.size() > 1)
+    job.proto().mutable_neuralnet()->mutable_output()->Add(heads.begin(), heads.end());
+  return job;
+}
+
 // All the predictors on a GPU share its one stream, and one of them may be capturing it.
 std::mutex& GpuMutex() {
   static std::mutex mutex;
@@ -36,13 +42,15 @@ Blob AsRows(const Blob& given, const Shape& row) {
        row.ToString(), Plural(row.size(), "value"));
 }
 
-ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOptions& options)
-    : ModelRunner(model, options, std::lock_guard(GpuMutex())) {}
+ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
+                         Heads heads)
+    : ModelRunner(model, options, heads, std::lock_guard(GpuMutex())) {}
 
 ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
-                         const std::lock_guard<std::mutex>&)
+                         Heads heads, const std::lock_guard<std::mutex>&)
     : loaded_(model, options.device, options.overrides),
-      prediction_(PredictionOf(loaded_.job(), options.layer)) {
+      prediction_(PredictionOf(heads == Heads::kAll ? WithAllHeads(loaded_.job()) : loaded_.job(),
+                               options.layer)) {
   constexpr int64_t kEfficientBatch = 256;
   constexpr int64_t kSmallArena = 16 << 20;
   loaded_.Fold(prediction_);
@@ -55,6 +63,7 @@ ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOption
         {layers[i]->name(), inputs[i].features.shape.Row(), inputs[i].features.dtype});
   largest_batch_ = inputs[0].features.shape[0];
   first_ = &Add(largest_batch_).net;
+  id_check_.emplace(plan());
   batch_is_fixed_ = std::ranges::any_of(plan().nodes, [](const Node& node) {
     return node.declared.Has(Trait::kChangesBatch) || node.declared.Has(Trait::kKeepsRowState);
   });
@@ -117,10 +126,12 @@ std::vector<Blob> ModelRunner::AllocateOutputs(int64_t rows) const {
   return outputs;
 }
 
-std::vector<Blob> ModelRunner::RunAll(const std::vector<Blob>& given) {
+std::vector<Blob> ModelRunner::RunAll(const std::vector<Blob>& given, int64_t first_row) {
   const std::vector<Blob> inputs = AsInputRows(given);
   std::vector<Blob> outputs = AllocateOutputs(inputs[0].shape()[0]);
   RunInto(inputs, outputs, 0);
+  // The layer itself gives NaN, but a ReLU or a maximum after it may hide that.
+  for (const int64_t row : id_check_->BadRows(inputs, first_row)) BlankRow(outputs, row);
   return outputs;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lamina/predictor.h"
+#include "model/id_check.h"
 #include "model/loaded_net.h"
 #include "model/prediction.h"
 #include "net/replayer.h"
@@ -24,10 +25,15 @@ class ModelRunner {
     bool is_regression = false;  // Of a table's target, which comes back in the user's units.
   };
 
-  ModelRunner(const std::filesystem::path& model, const PredictOptions& options);
+  // Which of its heads a net predicts, where neither its job nor the options name a layer.
+  enum class Heads { kFirst, kAll };
 
-  // From any thread. It takes a blob for each input, and gives one of fp32 for each output.
-  std::vector<Blob> RunAll(const std::vector<Blob>& inputs);
+  ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
+              Heads heads = Heads::kFirst);
+
+  // From any thread. It takes a blob for each input, and gives one of fp32 for each output. A
+  // message counts the rows from `first_row`.
+  std::vector<Blob> RunAll(const std::vector<Blob>& inputs, int64_t first_row = 0);
   Blob Run(const std::vector<Blob>& inputs) { return RunAll(inputs)[0]; }
   // The same in parts, for rows that are known to suit the model. RunInto fills the rows of
   // `outputs` from `first` on.
@@ -59,7 +65,7 @@ class ModelRunner {
     Replayer replayer;
   };
 
-  ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
+  ModelRunner(const std::filesystem::path& model, const PredictOptions& options, Heads heads,
               const std::lock_guard<std::mutex>& gpu_lock);
   std::vector<std::string> ClassNames(const Output& output) const;
   // Checks them, and gives each the shape [rows, row size].
@@ -78,6 +84,7 @@ class ModelRunner {
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::optional<TableProto> table_;
+  std::optional<IdCheck> id_check_;
 };
 
 // Fills that row of each output with NaN, which stands for no prediction.

@@ -1,6 +1,7 @@
 #include "model/prediction.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -42,7 +43,8 @@ void AddOutput(Prediction& prediction, int index, bool raw) {
   const auto layer = Registry::Global().Create<Layer>(target.type);
   if (target.role != Role::kLoss) {
     const auto* last = dynamic_cast<const MayGiveProbabilities*>(layer.get());
-    if (!raw && last != nullptr && last->GivesProbabilities(target.conf))
+    if (!raw && last != nullptr && !target.conf.softmax_conf().has_axis() &&
+        last->OutputWith(target.conf) == MayGiveProbabilities::Gives::kSoftmax)
       output.kind = Kind::kProbabilities;
     return;
   }
@@ -91,6 +93,40 @@ Prediction PredictionOf(const Job& job, const std::string& layer) {
   }
   prediction.net = Ancestry(prediction.net, prediction.results);
   return prediction;
+}
+
+std::vector<std::string> HeadsOf(const Job& job) {
+  if (!job.proto().neuralnet().output().empty()) return {};
+  std::vector<std::string> heads;
+  std::set<std::pair<std::string, int>> scored;  // Layers and their outputs.
+  std::set<std::string> on_the_way;
+  const NetSpec inference = SelectInferenceNet(job);
+  const auto add = [&](const NetSpec& net, const LayerSpec& loss) {
+    std::vector<Link> source{loss.sources[0]};
+    if (!scored.emplace(net.layers[source[0].layer].name(), source[0].output).second) return;
+    heads.push_back(loss.name());
+    for (const LayerSpec& layer : Ancestry(net, source).layers) on_the_way.insert(layer.name());
+  };
+  const auto is_loss = [](const LayerSpec& layer) {
+    return layer.role == Role::kLoss && !layer.sources.empty();
+  };
+  for (const LayerSpec& layer : inference.layers) {
+    if (is_loss(layer)) add(inference, layer);
+  }
+  const auto is_inferred = [&](const std::string& name) {
+    return std::ranges::count(inference.layers, name, &LayerSpec::name) > 0;
+  };
+  const NetSpec trained = *SelectNet(job, Phase::kTrain);
+  for (const LayerSpec& layer : trained.layers) {
+    if (!is_loss(layer) || is_inferred(layer.name())) continue;
+    const auto has_source = [&](const Link& link) {
+      return is_inferred(trained.layers[link.layer].name());
+    };
+    if (std::ranges::all_of(layer.sources, has_source) &&
+        !on_the_way.contains(trained.layers[layer.sources[0].layer].name()))
+      add(trained, layer);
+  }
+  return heads;
 }
 
 }  // namespace lamina

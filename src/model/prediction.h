@@ -31,4 +31,8 @@ struct Prediction {
 // loss, else the last layer.
 Prediction PredictionOf(const Job& job, const std::string& layer);
 
+// The first loss of each of a net's heads, or nothing if the job lists its outputs. A loss that
+// only trains a layer on the way to another head, as in an ensemble, makes no head.
+std::vector<std::string> HeadsOf(const Job& job);
+
 }  // namespace lamina

@@ -7,18 +7,21 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "runtime/dispatch.h"
+#include "table/drift.h"
 #include "table/encoder.h"
 #include "table/reading_rules.h"
 
 namespace lamina {
 namespace {
 
-// `columns` are the model's, in order.
-std::vector<Blob> PredictColumns(ModelRunner& model, std::vector<Column> columns) {
+// `columns` are the model's, in order. `drift` may be null.
+std::vector<Blob> PredictColumns(ModelRunner& model, std::vector<Column> columns,
+                                 DriftCheck* drift) {
   constexpr int64_t kRowsAtOnce = 4096;
   const TableFindingsProto& found = model.table()->found();
   for (int c = 0; c < found.column_size(); ++c) columns[c].name = found.column(c).name();
   const TableEncoder encoder(found, columns);
+  if (drift != nullptr) drift->Add(columns);
   const int64_t rows = std::ssize(columns[0].values);
   const Blob batch({std::min(rows, kRowsAtOnce), encoder.width()}, model.dtype());
   std::vector<Blob> all = model.AllocateOutputs(rows);
@@ -70,7 +73,7 @@ std::vector<std::string> IdsOf(const Table& table, int column) {
 }  // namespace
 
 void PredictTable(ModelRunner& model, const std::string& path, const TableProto& extra,
-                  const std::string& id_column, const PredictionSink& sink) {
+                  const std::vector<std::string>& id_columns, const PredictionSink& sink) {
   constexpr int64_t kBlockBytes = 4 << 20;
   TableProto conf = *model.table();
   conf.clear_format();  // Which was of another file.
@@ -80,18 +83,23 @@ void PredictTable(ModelRunner& model, const std::string& path, const TableProto&
     Note("{}: {} skipped at the top", table.path(), Plural(table.layout().title_lines, "line"));
   const std::vector<ColumnRequest> requests =
       MatchColumns(table, conf, Profile(table, conf), false);
-  const int id = id_column.empty() ? -1 : table.Require(id_column, "--id");
+  std::vector<int> id_indices;
+  for (const std::string& name : id_columns) id_indices.push_back(table.Require(name, "--id"));
+  DriftCheck drift(conf.found());
   const MissingCodes codes(conf);
   for (bool more = true; more; more = table.ReadMore()) {
     std::vector<Column> columns = ReadColumns(table, requests, codes);
     table.ReportFaults(conf.skip_bad_rows(), "left without a prediction");
-    const std::vector<Blob> predictions = PredictColumns(model, std::move(columns));
+    const std::vector<Blob> predictions = PredictColumns(model, std::move(columns), &drift);
     for (const auto& [row, why] : table.faults()) BlankRow(predictions, row);
-    sink(predictions, id < 0 ? std::vector<std::string>() : IdsOf(table, id));
+    IdColumns ids;
+    for (const int index : id_indices) ids.push_back(IdsOf(table, index));
+    sink(predictions, ids);
   }
+  drift.Report(table.path());
 }
 
-std::vector<Blob> PredictNumbers(ModelRunner& model, const Blob& given) {
+std::vector<Blob> PredictNumbers(ModelRunner& model, const Blob& given, const std::string& path) {
   const TableFindingsProto& found = model.table()->found();
   std::vector<std::string> names(found.column_name().begin(), found.column_name().end());
   std::erase(names, found.target().name());
@@ -110,7 +118,11 @@ std::vector<Blob> PredictNumbers(ModelRunner& model, const Blob& given) {
     for (size_t i = first; i < numbers.size(); i += rows.shape()[1])
       column.values.push_back(codes.Has(numbers[i]) ? NAN : numbers[i]);
   }
-  return PredictColumns(model, std::move(columns));
+  if (path.empty()) return PredictColumns(model, std::move(columns), nullptr);
+  DriftCheck drift(found);
+  std::vector<Blob> predictions = PredictColumns(model, std::move(columns), &drift);
+  drift.Report(path);
+  return predictions;
 }
 
 std::vector<Blob> PredictCells(ModelRunner& model, const std::vector<std::string>& names,
@@ -143,7 +155,7 @@ std::vector<Blob> PredictCells(ModelRunner& model, const std::vector<std::string
       column.values.push_back(*value);
     }
   }
-  return PredictColumns(model, std::move(columns));
+  return PredictColumns(model, std::move(columns), nullptr);
 }
 
 }  // namespace lamina

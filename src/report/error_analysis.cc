@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/machine.h"
 #include "net/replayer.h"
 #include "report/loss_kind.h"
 
@@ -34,8 +35,7 @@ class ErrorAnalyser {
         input_(InputOf(model)) {}
 
   ErrorAnalysis Run(int64_t most_batches) {
-    constexpr size_t kMostScores = 10'000'000;
-    constexpr size_t kMostTargets = 1'000'000;
+    const int64_t memory = UsableMemory();
     std::vector<Op> ops;
     for (size_t i = 0; i < scoring_call_; ++i) {
       if (net_.plan().calls[i].node->spec->role != Role::kOutput) ops.push_back(net_.ops()[i]);
@@ -44,12 +44,17 @@ class ErrorAnalyser {
     const int64_t batches =
         std::min(net_.batches().per_epoch(), most_batches > 0 ? most_batches : INT64_MAX);
     int64_t batch = 0;
-    for (; batch < batches && scores_.size() < kMostScores && targets_.size() < kMostTargets;
-         ++batch) {
+    for (; batch < batches && !HasEnough(memory); ++batch) {
       RunBatch(replayer, batch);
       Collect(batch);
     }
-    ErrorAnalysis result{batch == batches};
+    ErrorAnalysis result{.complete = batch == batches, .layer = node_.spec->name()};
+    const Link scored = node_.spec->sources[0];
+    for (const LayerSpec& layer : net_.plan().spec.layers) {
+      if (layer.role == Role::kLoss && !layer.sources.empty() &&
+          (layer.sources[0].layer != scored.layer || layer.sources[0].output != scored.output))
+        result.other_losses.push_back(layer.name());
+    }
     if (targets_.empty()) return result;
     Classifies() ? AnalyseClasses(result) : AnalyseRegression(result);
     AddImages(result.worst);
@@ -63,6 +68,18 @@ class ErrorAnalyser {
         plan.spec.Inputs()[std::max(plan.tensors[plan.Root(node_.sources[1])].input, 0)]->index);
   }
   bool Classifies() const { return !node_.declared.class_labels.empty(); }
+
+  // The bytes allow for vectors that double as they grow, and for those that the analysis adds.
+  bool HasEnough(int64_t memory) const {
+    constexpr int64_t kMostScores = 10'000'000;
+    constexpr int64_t kMostTargets = 1'000'000;
+    constexpr int64_t kBytesAScore = 16;
+    constexpr int64_t kBytesATarget = 128;
+    const int64_t scores = std::ssize(scores_);
+    const int64_t targets = std::ssize(targets_);
+    return scores >= kMostScores || targets >= kMostTargets ||
+           kBytesAScore * scores + kBytesATarget * targets > memory / 2;
+  }
 
   void RunBatch(Replayer& replayer, int64_t batch) const {
     replayer.Run(batch, batch + 1,

@@ -21,9 +21,12 @@ struct ErrorAnalysis {
   std::optional<RegressionScorecard> regression{};
   std::vector<std::pair<double, double>> sample{};  // Pairs of a target and its prediction.
   std::vector<Mistake> worst{};
+  std::string layer{};                      // The loss or accuracy layer that it is of.
+  std::vector<std::string> other_losses{};  // Those that score something else.
 };
 
-// Runs the net, up to its first loss or accuracy, on at most `most_batches` (0 for all). `model` is
+// Runs the net, up to its first loss or accuracy, on at most `most_batches` (0 for all), and on no
+// more rows than there is memory for. `model` is
 // the job with what was found in the data. Returns nothing unless the net is a classifier or a
 // regression.
 std::optional<ErrorAnalysis> AnalyseErrors(const NeuralNet& net, int64_t most_batches,

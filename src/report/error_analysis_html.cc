@@ -1,6 +1,6 @@
 #include "report/error_analysis_html.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <png.h>
 
 #include <algorithm>
@@ -181,8 +181,13 @@ std::string Mistakes(const ErrorAnalysis& analysis) {
 }  // namespace
 
 std::string ErrorAnalysisHtml(const ErrorAnalysis& analysis, std::string_view phase) {
-  const std::string scope =
-      fmt::format("on {} {} rows", analysis.complete ? "the" : "the first", phase);
+  std::string scope = fmt::format("on {} {} rows", analysis.complete ? "the" : "the first", phase);
+  if (!analysis.other_losses.empty()) {
+    constexpr size_t kLongestList = 200;
+    scope += fmt::format(
+        ". Only the layer {} is analysed, and not {}", analysis.layer,
+        html::Shortened(fmt::format("{}", fmt::join(analysis.other_losses, ", ")), kLongestList));
+  }
   const std::string mistakes =
       analysis.worst.empty()
           ? ""

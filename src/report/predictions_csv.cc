@@ -26,13 +26,6 @@ std::string Cell(const std::string& text) {
   return quoted + '"';
 }
 
-std::string Header(const std::vector<std::string>& classes, int64_t width) {
-  std::string header = classes.empty() && width > 1 ? "prediction_0" : "prediction";
-  for (const std::string& name : classes) header += "," + Cell("p_" + name);
-  for (int64_t i = 1; classes.empty() && i < width; ++i) header += fmt::format(",prediction_{}", i);
-  return header + '\n';
-}
-
 // A row of NaN has no class.
 std::string BestClass(const std::vector<std::string>& classes, std::span<const float> scores) {
   const int32_t best = BestOf(scores);
@@ -49,26 +42,46 @@ std::string LikelyLabels(const std::vector<std::string>& labels, std::span<const
   return Cell(text);
 }
 
+// Each cell is followed by a comma.
+void AppendCells(const ModelRunner::Output& output, std::span<const float> row, std::string& text) {
+  const std::vector<std::string>& classes = output.class_names;
+  if (!classes.empty())
+    text += (output.kind == Prediction::Kind::kEachLabel ? LikelyLabels : BestClass)(classes, row) +
+            ',';
+  for (const float value : row) {
+    const float shown =
+        output.kind == Prediction::Kind::kLogProbabilities ? std::exp(value) : value;
+    fmt::format_to(std::back_inserter(text), "{},", std::isnan(shown) ? std::abs(shown) : shown);
+  }
+}
+
 }  // namespace
 
-void PredictionsCsv::Add(const Blob& predictions, const std::vector<std::string>& ids) {
+std::string PredictionsCsv::Header() const {
+  std::string header;
+  for (const std::string& name : id_names_) header += Cell(name) + ',';
+  for (const ModelRunner::Output& output : outputs_) {
+    const auto add = [&](const std::string& name) {
+      header += Cell(outputs_.size() > 1 ? fmt::format("{}_{}", name, output.name) : name) + ',';
+    };
+    const bool numbered = output.class_names.empty() && output.row.size() > 1;
+    if (!numbered) add("prediction");
+    for (const std::string& name : output.class_names) add("p_" + name);
+    for (int64_t i = 0; numbered && i < output.row.size(); ++i)
+      add(fmt::format("prediction_{}", i));
+  }
+  header.back() = '\n';
+  return header;
+}
+
+void PredictionsCsv::Add(std::span<const Blob> predictions, const IdColumns& ids) {
   constexpr size_t kPiece = 1 << 16;
-  const std::vector<std::string>& classes = output_->class_names;
-  const bool logs = output_->kind == Prediction::Kind::kLogProbabilities;
-  const int64_t width = predictions.shape().row_size();
-  std::string text;
-  if (!std::exchange(started_, true))
-    text = (id_name_.empty() ? "" : Cell(id_name_) + ',') + Header(classes, width);
-  for (int64_t r = 0; r < predictions.shape()[0]; ++r) {
-    const std::span<const float> row = predictions.span<float>().subspan(r * width, width);
-    if (!id_name_.empty()) text += Cell(ids[r]) + ',';
-    if (!classes.empty())
-      text +=
-          (output_->kind == Prediction::Kind::kEachLabel ? LikelyLabels : BestClass)(classes, row) +
-          ',';
-    for (const float value : row) {
-      const float shown = logs ? std::exp(value) : value;
-      fmt::format_to(std::back_inserter(text), "{},", std::isnan(shown) ? std::abs(shown) : shown);
+  std::string text = std::exchange(started_, true) ? "" : Header();
+  for (int64_t r = 0; r < predictions[0].shape()[0]; ++r) {
+    for (const std::vector<std::string>& column : ids) text += Cell(column[r]) + ',';
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const int64_t width = outputs_[i].row.size();
+      AppendCells(outputs_[i], predictions[i].span<float>().subspan(r * width, width), text);
     }
     text.back() = '\n';
     if (text.size() < kPiece) continue;

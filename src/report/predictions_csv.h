@@ -1,25 +1,31 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string_view>
 
-#include "model/model_runner.h"
+#include "model/table_rows.h"
 
 namespace lamina {
 
 // A header and then a line for each row. A classifier's columns are `prediction,p_<class>,...`;
-// another model's are `prediction`, or `prediction_0,...`. An id, if it has a name, comes first.
+// another model's are `prediction`, or `prediction_0,...`. The ids come first. If there are several
+// outputs, the name of each column ends in `_<output>`.
 class PredictionsCsv {
  public:
   using Write = std::function<void(std::string_view)>;
 
-  PredictionsCsv(const ModelRunner::Output& output, std::string id_name, Write write)
-      : output_(&output), id_name_(std::move(id_name)), write_(std::move(write)) {}
-  void Add(const Blob& predictions, const std::vector<std::string>& ids);
+  PredictionsCsv(std::span<const ModelRunner::Output> outputs, std::vector<std::string> id_names,
+                 Write write)
+      : outputs_(outputs), id_names_(std::move(id_names)), write_(std::move(write)) {}
+  // Takes a blob for each output.
+  void Add(std::span<const Blob> predictions, const IdColumns& ids);
 
  private:
-  const ModelRunner::Output* output_;
-  std::string id_name_;
+  std::string Header() const;
+
+  std::span<const ModelRunner::Output> outputs_;
+  std::vector<std::string> id_names_;
   Write write_;
   bool started_ = false;
 };

@@ -36,6 +36,7 @@ struct ClassScorecard {
   int32_t baseline_class = 0;
   double baseline = 0;
   bool beats_baseline = false;  // By more than luck.
+  int64_t groups = 0;           // If the rows came in groups.
 
   bool beats_chance() const { return beats_baseline || (auc && auc->value - auc->margin > 0.5); }
 };
@@ -48,15 +49,22 @@ struct RegressionScorecard {
   double baseline_answer = 0;
   double baseline = 0;  // Its RMSE.
   bool beats_baseline = false;
+  bool ranks_rows = false;  // Its higher predictions go with higher targets, by more than luck.
+  int64_t groups = 0;
+
+  bool beats_chance() const { return beats_baseline || (ranks_rows && rmse.value < baseline); }
 };
 
 // Ties go to the higher class, as in accuracy.
 int32_t BestOf(std::span<const float> scores);
 
-// `scores` has one for each class of each row.
+// `scores` has one for each class of each row. `groups` is empty if the rows are independent.
+// Otherwise it has the group of each, and the margins allow for the rows of a group being alike.
 ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32_t> labels,
-                            const std::vector<std::string>& names, int32_t baseline_class);
+                            const std::vector<std::string>& names, int32_t baseline_class,
+                            std::span<const int64_t> groups = {});
 RegressionScorecard ScoreRegression(std::span<const float> predictions,
-                                    std::span<const double> targets, double baseline_answer);
+                                    std::span<const double> targets, double baseline_answer,
+                                    std::span<const int64_t> groups = {});
 
 }  // namespace lamina

@@ -38,6 +38,8 @@ class TableEncoder {
   TableEncoder(const TableFindingsProto& found, std::span<const Column> columns);
 
   int64_t width() const { return width_; }
+  // Whether that spelling, in that one of `found`'s columns, is a category with a feature.
+  bool Knows(int column, size_t spelling) const { return parts_[column].categories[spelling] >= 0; }
   template <class T>
   void Encode(int64_t row, T* features) const;
 

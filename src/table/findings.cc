@@ -45,13 +45,11 @@ std::vector<Level> LevelsOf(const Column& column, RowSpan rows, bool exact) {
 
 // Rare categories get no feature, so they are encoded like an unseen one.
 void FindCategories(const Column& column, RowSpan rows, FoundColumnProto& found) {
-  constexpr size_t kMost = 255;
-  constexpr size_t kFew = 32;
   std::vector<Level> levels = LevelsOf(column, rows, column.style.exact_spelling);
-  const int64_t least = levels.size() > kFew ? 2 : 1;
+  const int64_t least = std::ssize(levels) > kFewCategories ? 2 : 1;
   std::erase_if(levels, [&](const Level& level) { return level.count < least; });
   std::ranges::stable_sort(levels, std::greater<>(), &Level::count);
-  levels.resize(std::min(levels.size(), kMost));
+  levels.resize(std::min<size_t>(levels.size(), kMostCategories));
   if (levels.size() == 1 && levels[0].count == std::ssize(rows)) return;
   for (const Level& level : levels) found.add_category(level.text);
 }

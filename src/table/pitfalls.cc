@@ -3,11 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "data/outliers.h"
 #include "lamina/random.h"
+#include "table/drift.h"
 
 namespace lamina {
 namespace {
@@ -48,6 +52,61 @@ void WarnOfCodes(const TableData& data, const Column& column, const Rows& rows) 
         "--missing {}",
         data.path, Shown(column.name), code, rest.front(), rest.back(), code);
   }
+}
+
+// The first or the last row, if its value is the sum of the others, to within their rounding.
+std::optional<int64_t> FindTotalRow(const std::vector<double>& values) {
+  constexpr size_t kFewestSummed = 5;
+  const double sum = std::reduce(values.begin(), values.end());
+  const auto is_summed = [](double value) { return value != 0; };
+  if (static_cast<size_t>(std::ranges::count_if(values, is_summed)) <= kFewestSummed)
+    return std::nullopt;
+  const int64_t row =
+      std::ranges::max_element(values, {}, [](double value) { return std::abs(value); }) -
+      values.begin();
+  const bool at_an_end = row == 0 || row + 1 == std::ssize(values);
+  const bool adds_up = std::abs(sum - 2 * values[row]) <= 1e-4 * std::abs(values[row]);
+  return at_an_end && adds_up ? std::optional(row) : std::nullopt;
+}
+
+// In all of the rows, since one among the test rows spoils the score, as one in training does the
+// model.
+void WarnOfOutlyingTargets(const TableData& data) {
+  if (!data.target || data.target->kind != NUMBER) return;
+  const Column& target = *data.target;
+  const std::optional<int64_t> total = FindTotalRow(target.values);
+  if (total) {
+    Warn(
+        "{}:{}: the target {} is {}, the sum of all the other rows. If this row is a total, remove "
+        "it",
+        data.path, data.lines[*total], Shown(target.name), target.values[*total]);
+  }
+  const auto [rows, least, most] = FindOutliers(target.values);
+  for (const int64_t row : rows) {
+    if (row == total) continue;
+    Warn(
+        "{}:{}: the target {} is {}, and otherwise {} to {}. If it is a mistake, mend it or remove "
+        "the row, since it will swamp the model and its score",
+        data.path, data.lines[row], Shown(target.name), target.values[row], least, most);
+  }
+}
+
+// Eight bytes for each cell: its number, or the hash of its text.
+ComparableArray CellsOfColumns(std::vector<const Column*> columns, std::span<const int64_t> rows,
+                               bool labels) {
+  return {std::ssize(rows), sizeof(uint64_t), labels,
+          [columns = std::move(columns), rows](int64_t i) {
+            std::string bytes;
+            for (const Column* column : columns) {
+              const double value = column->values[rows[i]];
+              const uint64_t key = std::isnan(value) ? UINT64_MAX
+                                   : column->kind == CATEGORY
+                                       ? StableHash(column->spellings[static_cast<size_t>(value)])
+                                       : std::bit_cast<uint64_t>(value);
+              bytes.append(reinterpret_cast<const char*>(&key), sizeof key);
+            }
+            return bytes;
+          }};
 }
 
 // How much the targets of neighbouring rows differ: 0 if they agree, and 1 for a random order.
@@ -122,6 +181,7 @@ bool IsInOrder(const Column& column, const Rows& rows) {
 void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_rows,
                     const TableProto& conf) {
   constexpr size_t kMostCells = 60'000;
+  WarnOfOutlyingTargets(data);
   const size_t count = std::min(
       training_rows.size(),
       std::clamp<size_t>(kMostCells / std::max<size_t>(data.features.size(), 1), 500, 10'000));
@@ -156,6 +216,26 @@ void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_row
         "flatter the model; see --split-by-time",
         data.path);
   }
+}
+
+void WarnOfPitfallsInNewTable(const TableData& data, const TableFindingsProto& found) {
+  WarnOfOutlyingTargets(data);
+  DriftCheck drift(found);
+  drift.Add(data.features);
+  drift.Report(data.path);
+}
+
+ComparableRows ComparableCells(const TableData& data, std::span<const int64_t> rows,
+                               const TableFindingsProto& found) {
+  std::vector<const Column*> features;
+  auto column = data.features.begin();
+  for (const FoundColumnProto& own : found.column()) {
+    column = std::ranges::find(column, data.features.end(), own.name(), &Column::name);
+    features.push_back(&*column);
+  }
+  ComparableRows arrays{CellsOfColumns(std::move(features), rows, false)};
+  if (data.target) arrays.push_back(CellsOfColumns({&*data.target}, rows, true));
+  return arrays;
 }
 
 }  // namespace lamina

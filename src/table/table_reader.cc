@@ -39,6 +39,10 @@ class TableReader : public RowReader {
     return labels;
   }
 
+  std::optional<ComparableRows> RowsBeforeEncoding() const override {
+    return ComparableCells(*data_, rows_, conf_.found());
+  }
+
   // Another layer inherits all the findings except those that apply only to this file.
   void AddFindings(LayerProto& layer) const override {
     if (layer.store_conf().class_name().empty())
@@ -78,6 +82,7 @@ class TableReader : public RowReader {
                                                      : Phase::kVal;
     rows_ = RowsFor(phase, *data_, conf_.split());
     if (!conf_.has_found()) Learn();
+    std::call_once(*data_->reported, [&] { WarnOfPitfallsInNewTable(*data_, conf_.found()); });
     encoder_.emplace(conf_.found(), data_->features);
     const int64_t rows = std::ssize(rows_);
     DataSpec spec{{{rows, encoder_->width()}, real}};

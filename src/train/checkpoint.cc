@@ -9,6 +9,7 @@
 #include <fmt/ranges.h>
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "job/schema.h"
 #include "model/load_weights.h"
 #include "model/model_file.h"
@@ -58,7 +59,13 @@ JobProto Essentials(const JobProto& job) {
   return essentials;
 }
 
-void CompareJobs(const JobProto& then, const PlannedJob& planned, const Checkpoint& checkpoint) {
+bool RedrawsValidation(const JobProto& then, const JobProto& now) {
+  return now.validation_split() > 0 &&
+         (then.seed() != now.seed() || then.validation_split() != now.validation_split());
+}
+
+// Returns whether the job's settings have changed.
+bool CompareJobs(const JobProto& then, const PlannedJob& planned, const Checkpoint& checkpoint) {
   const NamedBlobs& tensors = checkpoint.snapshot.tensors;
   const Job now = planned.ModelJob();
   if (then.has_updater() && TypeOf(then.updater()) != TypeOf(now.proto().updater())) {
@@ -83,12 +90,15 @@ void CompareJobs(const JobProto& then, const PlannedJob& planned, const Checkpoi
     Warn("the data differs from that of the run that wrote the checkpoint:\n{}",
          fmt::join(lines, "\n"));
   }
-  if (now.proto().validation_split() > 0 &&
-      (then.seed() != now.proto().seed() ||
-       then.validation_split() != now.proto().validation_split())) {
+  if (RedrawsValidation(then, now.proto())) {
     Warn(
         "the validation rows are drawn anew, so the net has trained on some of them, and their "
         "scores will be too good");
+  }
+  if (!now.proto().checkpoint_path().empty() &&
+      !std::ranges::equal(then.checkpoint_path(), now.proto().checkpoint_path())) {
+    Warn("{}: checkpoint_path has no effect, since the run resumes from its own checkpoint",
+         planned.job().Where("checkpoint_path[0]"));
   }
   std::string changes;
   {
@@ -97,9 +107,67 @@ void CompareJobs(const JobProto& then, const PlannedJob& planned, const Checkpoi
     differ.set_message_field_comparison(pb::util::MessageDifferencer::EQUIVALENT);
     differ.Compare(Essentials(then), Essentials(now.proto()));
   }
-  if (changes.empty()) return;
+  if (changes.empty()) return false;
   changes.pop_back();
   Warn("the job differs from the one that wrote the checkpoint:\n{}", changes);
+  return true;
+}
+
+// A best score on other rows cannot be compared with those to come, and might never be beaten.
+void ForgetBestOfOtherRows(const JobProto& then, const PlannedJob& planned,
+                           Checkpoint& checkpoint) {
+  const JobProto& now = planned.job().proto();
+  const Phase source = now.validation_split() > 0 ? Phase::kTrain : Phase::kVal;
+  Fingerprints validation = planned.fingerprints();
+  std::erase_if(validation, [&](const auto& input) {
+    return !input.first.ends_with(fmt::format(" of the {} net", NameOf(source)));
+  });
+  const bool same = then.validation_split() == now.validation_split() &&
+                    then.validate_steps() == now.validate_steps() &&
+                    !RedrawsValidation(then, now) &&
+                    Differences(checkpoint.data, validation).empty();
+  if (same || !checkpoint.best.step) return;
+  Note("the validation rows have changed, so the best validation is counted afresh from here");
+  checkpoint.best = {};
+}
+
+// Why no step follows the checkpoint, and what would bring more. Nothing if one does follow.
+std::optional<std::string> WhyFinished(const PlannedJob& planned, const Checkpoint& checkpoint) {
+  const JobProto& conf = planned.job().proto();
+  const std::string step = FormatCount(checkpoint.snapshot.step);
+  if (conf.has_early_stopping() && checkpoint.best.OutOfPatience(conf.early_stopping())) {
+    return fmt::format(
+        "it had stopped early at step {}; to go on, raise early_stopping.patience above {}, or "
+        "clear "
+        "early_stopping",
+        step, checkpoint.best.validations_since);
+  }
+  if (checkpoint.snapshot.step < planned.total_steps()) return std::nullopt;
+  return fmt::format("it has done all of its {} steps; to go on, raise {}", step,
+                     conf.has_epochs() ? "epochs" : "train_steps");
+}
+
+std::string HowToStartFrom(const std::filesystem::path& weights) {
+  return fmt::format(
+      "To go on from its weights alone, start a new run with --set checkpoint_path={}",
+      weights.string());
+}
+
+Checkpoint ResumeFrom(ModelFile& file, const PlannedJob& planned, Worker& worker) {
+  Checkpoint checkpoint = Unpack(file);
+  const JobProto& then = file.job.proto();
+  if (file.step > planned.total_steps())
+    Fail("the job ends before it, at step {}", planned.total_steps());
+  const JobProto& now = planned.job().proto();
+  const bool changed = CompareJobs(then, planned, checkpoint) || then.epochs() != now.epochs() ||
+                       then.train_steps() != now.train_steps();
+  worker.Restore(checkpoint.snapshot.tensors);
+  worker.set_first_step(then.step());
+  if (file.step < planned.total_steps()) ForgetBestOfOtherRows(then, planned, checkpoint);
+  // A scheduler may start a finished run again as it was, which is no mistake.
+  if (const std::optional<std::string> why = WhyFinished(planned, checkpoint))
+    LogLine(changed, "the resumed run trains nothing: " + *why);
+  return checkpoint;
 }
 
 }  // namespace
@@ -133,18 +201,20 @@ std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const Planned
       Warn("{}; trying the checkpoint before it", error.what());
       continue;
     }
-    return At("cannot resume from " + path.string(), [&] {
-      Checkpoint checkpoint = Unpack(*file);
-      if (file->step > planned.total_steps())
-        Fail("the job ends before it, at step {}", planned.total_steps());
-      CompareJobs(file->job.proto(), planned, checkpoint);
-      worker.Restore(checkpoint.snapshot.tensors);
-      worker.set_first_step(file->job.proto().step());
-      Note("resuming from {}", path.string());
-      return checkpoint;
-    });
+    Note("resuming from {}", path.string());
+    try {
+      return At("cannot resume from " + path.string(),
+                [&] { return ResumeFrom(*file, planned, worker); });
+    } catch (const RunError&) {
+      throw;
+    } catch (const Error& error) {
+      Fail("{}\n  {}, and reset_mismatched=true if a shape or the classes have changed",
+           error.what(), HowToStartFrom(path));
+    }
   }
   Note("{} has no whole checkpoint, so the run starts afresh", workspace.path().string());
+  if (std::filesystem::exists(workspace.model()) && planned.job().proto().checkpoint_path().empty())
+    Warn("a model cannot be resumed. {}", HowToStartFrom("MODEL"));
   return std::nullopt;
 }
 

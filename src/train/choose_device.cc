@@ -15,7 +15,7 @@ void WarnOfOtherCounts(const Job& job, size_t cards, const Ranks& ranks) {
   if (const int64_t workers = WorkersIn(job); workers > 1 && workers != ranks.size()) {
     Warn("{}: the job asks for {} workers, and runs as {}", job.Where("cluster"), workers,
          ranks.several() ? fmt::format("{} ranks", ranks.size())
-                         : "one, on the whole batch; --ranks starts several");
+                         : "one, on the whole batch; lamina train --ranks starts several");
   } else if (cards > 1 && !ranks.several()) {
     Warn("{}: {} GPUs are named, and this process runs on the first", job.Where("gpu"), cards);
   }

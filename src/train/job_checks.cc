@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "data/vocabulary.h"
 #include "report/loss_kind.h"
+#include "train/loss_checks.h"
 
 namespace lamina {
 namespace {
@@ -152,6 +153,7 @@ void CheckNetsSuitJob(const PlannedJob& planned) {
   const Job model = planned.ModelJob();
   for (const Phase phase : kPhases) {
     if (planned.net(phase) == nullptr) continue;
+    WarnOfMismatchedLosses(planned.net(phase)->plan());
     CheckClassNames(planned.net(phase)->plan(), model.proto());
     CheckVocabulary(planned.net(phase)->plan(), model.proto());
     CompareInputs(planned.train_net().plan().spec, planned.net(phase)->plan().spec);

@@ -259,6 +259,35 @@ void PlannedJob::ReadData() {
         data.features.empty() ? Dataset() : HoldOut(data, HeldOut(data.features.shape()[0]));
     if (parts_.contains(Phase::kVal)) parts_[Phase::kVal].data.push_back(std::move(held));
   }
+  WarnOfCopies();
+}
+
+void PlannedJob::WarnOfCopies() const {
+  const auto rows_of = [](const Part& part) {
+    ComparableRows all;
+    for (size_t i = 0; i < part.feeds.size(); ++i) {
+      const std::optional<ComparableRows> own = part.feeds[i]->RowsToCompare(part.data[i]);
+      if (!own) return ComparableRows();
+      all.insert(all.end(), own->begin(), own->end());
+    }
+    return all;
+  };
+  const Part& trained = parts_.at(Phase::kTrain);
+  for (const auto& [phase, part] : parts_) {
+    const bool split = phase == Phase::kVal && job_.proto().validation_split() > 0;
+    if (part.feeds == trained.feeds && !split) continue;  // OpenFeeds has warned of that.
+    const std::optional<CopiedRows> found = FindCopies(rows_of(trained), rows_of(part));
+    if (!found) continue;
+    const LayerSpec& input = *part.net->plan().spec.Inputs()[0];
+    const StoreProto& store = input.conf.store_conf();
+    Warn(
+        "{}: {} of {} {} rows{} are also training rows, so the {} scores may be too good. If they "
+        "are duplicates, and not separate cases that agree, remove them",
+        store.has_path() ? store.path() : input.place, FormatCount(found->copies),
+        FormatCount(found->checked), phase == Phase::kVal ? "validation" : "test",
+        found->checked < part.net->batches().rows ? " that were sampled" : "",
+        phase == Phase::kVal ? "validation" : "test");
+  }
 }
 
 void PlannedJob::Allocate() {

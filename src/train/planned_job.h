@@ -76,6 +76,7 @@ class PlannedJob {
   void CheckNamedData(const NetSpec& spec, const PlanRequest& request) const;
   int64_t HeldOutRows(int64_t rows) const;
   std::vector<bool> HeldOut(int64_t rows) const;
+  void WarnOfCopies() const;
   void CheckMemory();
   std::string WhatWouldFit() const;
 

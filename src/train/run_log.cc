@@ -49,10 +49,16 @@ std::string BaselineTile(const ErrorAnalysis& analysis) {
 RunLog::RunLog(const PlannedJob& planned, const Workspace& workspace, int64_t lines,
                std::string job_text)
     : planned_(&planned),
-      page_(workspace.report()),
+      workspace_(&workspace),
       job_text_(std::move(job_text)),
       metrics_(workspace.metrics(), lines),
       events_(workspace.path()) {
+  if (metrics_.lines() < lines) {
+    Warn(
+        "{} has {}, and the checkpoint counted {}; the report and TensorBoard will lack the scores "
+        "that were lost",
+        workspace.metrics().string(), Plural(metrics_.lines(), "whole line"), FormatCount(lines));
+  }
   ReadMetrics(workspace.metrics(), [&](const MetricsLine& line) {
     events_.Append(line);
     curves_.Add(line);
@@ -131,7 +137,7 @@ void RunLog::WritePage(const Status& status) {
   const std::string subtitle =
       fmt::format("{} at step {} of {} · Lamina {}", status.state, FormatCount(result.step),
                   FormatCount(planned_->total_steps()), LAMINA_VERSION);
-  WriteFile(page_,
+  WriteFile(workspace_->report(),
             html::Page(name.empty() ? "job" : name, subtitle, body, status.state == kTraining));
   page_seconds_ = watch.seconds();
   since_page_ = {};

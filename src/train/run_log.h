@@ -24,7 +24,8 @@ class RunLog {
     std::optional<ErrorAnalysis> analysis{};
   };
 
-  // Keeps the first `lines` reports: those that the checkpoint being resumed knows of.
+  // Keeps the first `lines` reports: those that the checkpoint being resumed knows of. The job and
+  // the workspace must outlive it.
   RunLog(const PlannedJob& planned, const Workspace& workspace, int64_t lines,
          std::string job_text);
 
@@ -42,7 +43,7 @@ class RunLog {
   std::string Resources(const TrainResult& result) const;
 
   const PlannedJob* planned_;
-  std::filesystem::path page_;
+  const Workspace* workspace_;
   std::string job_text_;
   MetricsFile metrics_;
   EventFile events_;

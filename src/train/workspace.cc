@@ -66,13 +66,26 @@ Workspace::Workspace(fs::path path) : path_(std::move(path)) {
   std::error_code ignored;
   for (const fs::path& folder : {path_, path_ / "checkpoint"}) {
     for (const fs::path& file :
-         Glob(folder / fmt::format("*.safetensors{}", AtomicFile::kTemporarySuffix)))
+         Glob(folder / fmt::format("*.safetensors{}*", AtomicFile::kTemporarySuffix)))
       fs::remove(file, ignored);
   }
 }
 
+void Workspace::RequireOwned() const {
+  if (!lock_.valid() || IsStillAt(lock_.get(), path_)) return;
+  FailRun(
+      "the workspace {} was removed or moved during the run, so the run ends and writes nothing "
+      "more there",
+      path_.string());
+}
+
+fs::path Workspace::FileNamed(const std::string& name) const {
+  RequireOwned();
+  return path_ / name;
+}
+
 fs::path Workspace::checkpoint(int64_t step) const {
-  return path_ / "checkpoint" / fmt::format("step{}.safetensors", step);
+  return FileNamed(fmt::format("checkpoint/step{}.safetensors", step));
 }
 
 std::vector<fs::path> Workspace::CheckpointsNewestFirst() const {
@@ -100,7 +113,7 @@ void Workspace::KeepCheckpoints(int64_t step, int count) const {
 }
 
 fs::path Workspace::job_file() const {
-  const fs::path usual = path_ / "job.conf";
+  const fs::path usual = FileNamed("job.conf");
   std::string heading;
   std::getline(std::ifstream(usual), heading);
   return !Present(usual) || heading == kJobHeading ? usual : path_ / "job.lamina.conf";
@@ -113,11 +126,11 @@ void Workspace::ArchiveEarlierRun(JobProto& job) const {
     if (Present(file)) files.push_back(file);
   }
   if (files.empty()) return;
-  fs::path on_side_stream;
-  for (int n = 1; on_side_stream.empty() || Present(on_side_stream); ++n)
-    on_side_stream = path_ / "previous" / std::to_string(n);
+  fs::path archive;
+  for (int n = 1; archive.empty() || Present(archive); ++n)
+    archive = path_ / "previous" / std::to_string(n);
   for (const fs::path& file : files) {
-    const fs::path to = on_side_stream / file.lexically_relative(path_);
+    const fs::path to = archive / file.lexically_relative(path_);
     MakeFolder(to.parent_path());
     std::error_code error;
     for (std::string& named : *job.mutable_checkpoint_path()) {
@@ -126,7 +139,7 @@ void Workspace::ArchiveEarlierRun(JobProto& job) const {
     fs::rename(file, to, error);
     if (error) FailRun("cannot move {} to {}: {}", file.string(), to.string(), error.message());
   }
-  Note("moved the earlier run's files to {}", on_side_stream.string());
+  Note("moved the earlier run's files to {}", archive.string());
 }
 
 void Workspace::WriteJob(const std::string& text) const {

@@ -19,10 +19,13 @@ class Workspace {
   explicit Workspace(std::filesystem::path path);
 
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path model() const { return path_ / "model.safetensors"; }
-  std::filesystem::path best() const { return path_ / "best.safetensors"; }
-  std::filesystem::path metrics() const { return path_ / "metrics.jsonl"; }
-  std::filesystem::path report() const { return path_ / "report.html"; }
+  // Throws RunError if the folder that was locked is no longer at its path, where another run may
+  // now have its own. So does every method that gives the path of a file.
+  void RequireOwned() const;
+  std::filesystem::path model() const { return FileNamed("model.safetensors"); }
+  std::filesystem::path best() const { return FileNamed("best.safetensors"); }
+  std::filesystem::path metrics() const { return FileNamed("metrics.jsonl"); }
+  std::filesystem::path report() const { return FileNamed("report.html"); }
   std::filesystem::path checkpoint(int64_t step) const;
   std::vector<std::filesystem::path> CheckpointsNewestFirst() const;
   // Removes all but the last `count` up to that step. Any later one is damaged, and was passed
@@ -35,6 +38,7 @@ class Workspace {
   void WriteJob(const std::string& text) const;
 
  private:
+  std::filesystem::path FileNamed(const std::string& name) const;
   // job.conf, unless a file of that name is the user's own.
   std::filesystem::path job_file() const;
 

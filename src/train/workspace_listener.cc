@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/fail.h"
+#include "base/log.h"
 #include "job/parse.h"
 #include "train/training_loop.h"
 
@@ -10,14 +12,16 @@ namespace lamina {
 WorkspaceListener::WorkspaceListener(std::string job_text, bool resume)
     : job_text_(std::move(job_text)), resume_(resume) {}
 
-// A workspace that cannot be written is refused before the long work of reading the data.
+// A workspace that cannot be written, or that is in use, is refused before the long work of reading
+// the data.
 void WorkspaceListener::OnPlanned(const PlannedJob& planned) {
   planned_ = &planned;
   folder_ = Workspace::Locate(planned.job());
+  if (std::filesystem::exists(folder_ / "checkpoint")) workspace_.emplace(folder_);
 }
 
 std::optional<Checkpoint> WorkspaceListener::Resume(const PlannedJob& planned, Worker& worker) {
-  workspace_.emplace(folder_);
+  if (!workspace_) workspace_.emplace(folder_);
   return resume_ ? ResumeNewest(*workspace_, planned, worker) : std::nullopt;
 }
 
@@ -33,6 +37,7 @@ void WorkspaceListener::OnStart(const TrainingLoop& loop, const Checkpoint* resu
 }
 
 void WorkspaceListener::BeforeSteps(const TrainingLoop& loop) {
+  workspace_->RequireOwned();
   if (log_->PageIsDue()) log_->WritePage({loop.result(), RunLog::kTraining});
 }
 
@@ -50,7 +55,16 @@ void WorkspaceListener::OnModel(const ModelFile& model) {
 void WorkspaceListener::OnEnd(const TrainingLoop& loop) {
   if (!loop.finished()) return log_->WritePage({loop.result(), "Stopped"});
   log_->Sync();
-  log_->WritePage({loop.result(), "Finished", loop.AnalyseLastNet()});
+  // The model and its scores are written, so the run has succeeded whatever becomes of the
+  // analysis.
+  try {
+    At("the report has no error analysis", [&] {
+      log_->WritePage({loop.result(), "Finished", loop.AnalyseLastNet()});
+    });
+  } catch (const Error& error) {
+    log_->WritePage({loop.result(), "Finished"});
+    Warn("{}", error.what());
+  }
 }
 
 void WorkspaceListener::OnFailure(const TrainingLoop& loop, const Checkpoint* last_good) {

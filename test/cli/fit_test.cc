@@ -163,8 +163,8 @@ TEST_P(Fitting, WarnsOfCodesLeaksAndTimeOrder) {
   }
   WriteBytes("t.csv", text);
   TrainOn("target: \"y\"");
-  EXPECT_THAT(trained_.err,
-              Mentions("--missing -200", "--drop \"copy\"", "--split-by-time \"day\""));
+  EXPECT_THAT(trained_.err, Mentions("table_conf.missing -200", "table_conf.drop \"copy\"",
+                                     "table_conf.split.by_time \"day\""));
   TrainOn(R"(target: "y" missing: "-200" drop: ["copy", "day"])");
   EXPECT_THAT(trained_.err, Not(HasSubstr("warning")));
   WriteBytes("t.csv", text + "2030-01-01,5,p,a\n");

@@ -183,15 +183,17 @@ TEST_P(RankFaults, TheOwnLauncherShowsMpirunsRemarksOnlyIfTheRanksGaveNoReason) 
   ExpectOneError(refused, 2);
   EXPECT_THAT(refused.err, testing::Not(HasSubstr("-----")));
 
-  WriteBytes("job.conf", ToyJobText(R"(
-    layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
-    layer { name: "exit" user_type: "faulty" }
-    layer { name: "loss" type: kSoftmaxLoss })"));
-  const Outcome exited =
-      Shell(TrainCommand(kEndless + "--ranks 2 --set disable_pass=capture --plugin " +
-                         (BuildFolder() / "lib/test-plugins/libfaulty.so").string()));
-  ExpectOneError(exited, 1);
-  EXPECT_THAT(exited.err, Mentions("-----", "ended a rank with exit status 139"));
+  for (const std::string call : {"exit", "_exit"}) {
+    WriteBytes("job.conf", ToyJobText(R"(
+      layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+      layer { name: ")" + call + R"(" user_type: "faulty" }
+      layer { name: "loss" type: kSoftmaxLoss })"));
+    const Outcome exited =
+        Shell(TrainCommand(kEndless + "--ranks 2 --set disable_pass=capture --plugin " +
+                           (BuildFolder() / "lib/test-plugins/libfaulty.so").string()));
+    ExpectOneError(exited, 1);
+    EXPECT_THAT(exited.err, Mentions("-----", "ended a rank with exit status 139"));
+  }
 }
 
 TEST_P(RankFaults, AFailureOfMpirunIsNotTakenForASignal) {

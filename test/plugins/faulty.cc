@@ -27,6 +27,7 @@ class FaultyLayer : public NeuronLayer {
       if (step.first_row > 0) pause();  // Not on rank 0.
     }
     if (fault_ == "exit") std::exit(139);  // As a shell reports SIGSEGV.
+    if (fault_ == "_exit") _exit(139);
     if (fault_ == "memory") Blob({int64_t{1} << 47}, DType::kUInt8, pass.device()).Zero();
     const std::shared_ptr<void> nowhere(reinterpret_cast<void*>(256),
                                         [](void*) {});  // NOLINT(performance-no-int-to-ptr)

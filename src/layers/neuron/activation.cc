@@ -77,6 +77,10 @@ void ActivationLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.GradientReads(activation_.gradient_reads_input() ? Reads::kSources : Reads::kOutputs);
 }
 
+ActivationLayer::Gives ActivationLayer::OutputWith(const LayerProto& conf) const {
+  return ActivationOf(conf).kind == Activation::Kind::kSigmoid ? Gives::kSigmoid : Gives::kScores;
+}
+
 void ActivationLayer::ComputeFeature(Phase, const Pass& pass) {
   RunOp(ActivationOp{activation_, pass.source(0), pass.output(0)});
 }

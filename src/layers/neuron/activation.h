@@ -9,16 +9,21 @@
 
 #include "layers/built_in.h"
 #include "layers/formula/definition.h"
+#include "layers/probabilities.h"
 #include "ops/activation.h"
 
 namespace lamina {
 
-class ActivationLayer : public Floating<NeuronLayer>, public Exportable, public HasFormula {
+class ActivationLayer : public Floating<NeuronLayer>,
+                        public Exportable,
+                        public HasFormula,
+                        public MayGiveProbabilities {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
+  Gives OutputWith(const LayerProto& conf) const override;
 
   const Activation& activation() const { return activation_; }
   const Formula* formula() const override {

@@ -17,8 +17,8 @@ void SoftmaxLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.GradientReads(Reads::kOutputs);
 }
 
-bool SoftmaxLayer::GivesProbabilities(const LayerProto& conf) const {
-  return TypeOf(conf) != "kLogSoftmax" && !conf.softmax_conf().has_axis();
+SoftmaxLayer::Gives SoftmaxLayer::OutputWith(const LayerProto& conf) const {
+  return TypeOf(conf) == "kLogSoftmax" ? Gives::kLogSoftmax : Gives::kSoftmax;
 }
 
 void SoftmaxLayer::ComputeFeature(Phase, const Pass& pass) {

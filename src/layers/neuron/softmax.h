@@ -16,7 +16,7 @@ class SoftmaxLayer : public Floating<NeuronLayer>, public Exportable, public May
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
-  bool GivesProbabilities(const LayerProto& conf) const override;
+  Gives OutputWith(const LayerProto& conf) const override;
 
   bool is_log_over_whole_rows() const { return task_.log && whole_rows_; }
 

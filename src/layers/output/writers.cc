@@ -1,5 +1,4 @@
 // The layers that write their first source's real rows out. A second source is their labels.
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -30,8 +29,7 @@ class RowFile {
   }
 
   void Append(std::string_view bytes) {
-    if (!fd_.valid())
-      fd_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    if (!fd_.valid()) fd_ = OpenInPlace(path_);
     if (!fd_.valid()) FailRun("cannot write {}: {}", path_, SystemMessage());
     WriteAll(fd_.get(), bytes, path_);
   }

@@ -1,0 +1,61 @@
+#include "model/id_check.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/log.h"
+#include "data/array_file.h"
+
+namespace lamina {
+
+IdCheck::IdCheck(const Plan& plan) {
+  for (const Node& node : plan.nodes) {
+    for (const auto& [source, limit] : node.declared.integer_limits) {
+      const Tensor& ids = plan.tensors[plan.Root(node.sources[source])];
+      if (ids.input < 0) continue;
+      std::vector<int64_t> cells = ids.cells;
+      if (cells.empty()) {
+        cells.resize(plan.inputs[ids.input].features.shape.row_size());
+        std::iota(cells.begin(), cells.end(), 0);
+      }
+      readers_.push_back({node.spec, plan.spec.Inputs()[ids.input], ids.input, limit, cells});
+    }
+  }
+}
+
+std::vector<int64_t> IdCheck::BadRows(const std::vector<Blob>& inputs, int64_t first_row) {
+  constexpr int64_t kNumbersAtOnce = 1 << 16;
+  std::vector<int64_t> bad;
+  for (const Reader& reader : readers_) {
+    const Blob& rows = inputs[reader.input];
+    const StoreProto& store = reader.input_layer->conf.store_conf();
+    const int64_t width = rows.shape().row_size();
+    const int64_t at_once = std::max<int64_t>(kNumbersAtOnce / width, 1);
+    std::vector<double> numbers;
+    for (int64_t row = 0; row < rows.shape()[0]; ++row) {
+      if (row % at_once == 0)
+        numbers = rows.Rows(row, std::min(at_once, rows.shape()[0] - row)).ToVector<double>();
+      for (const int64_t cell : reader.cells) {
+        // Rounded as the input layer's output is, where that scales.
+        const double number = numbers[row % at_once * width + cell];
+        const double id =
+            store.has_mean_value() || store.has_std_value()
+                ? static_cast<float>((number - store.mean_value()) / store.std_value())
+                : number;
+        if (id >= 0 && id < static_cast<double>(reader.limit) && id == std::floor(id)) continue;
+        bad.push_back(row);
+        if (warned_.exchange(true)) break;
+        Warn(
+            "input \"{}\": {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]; each "
+            "row with an id outside that vocabulary is predicted as NaN",
+            reader.input_layer->name(),
+            DescribeCell(rows.shape(), (first_row + row) * width + cell), id, reader.layer->name(),
+            reader.limit - 1);
+        break;
+      }
+    }
+  }
+  return bad;
+}
+
+}  // namespace lamina

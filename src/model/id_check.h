@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "net/plan.h"
+
+namespace lamina {
+
+// Finds the rows to predict on that hold an id which a layer does not take. Any thread may use it.
+class IdCheck {
+ public:
+  explicit IdCheck(const Plan& plan);
+
+  // `inputs` has the shape [rows, row size] for each input layer. It warns of the first bad id that
+  // it ever finds, counting the rows from `first_row`.
+  std::vector<int64_t> BadRows(const std::vector<Blob>& inputs, int64_t first_row);
+
+ private:
+  struct Reader {
+    const LayerSpec* layer;
+    const LayerSpec* input_layer;
+    int input;
+    int64_t limit;
+    std::vector<int64_t> cells;  // The numbers of a row that it reads.
+  };
+
+  std::vector<Reader> readers_;
+  std::atomic<bool> warned_ = false;
+};
+
+}  // namespace lamina
