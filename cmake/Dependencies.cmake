@@ -1,4 +1,4 @@
-# All from the distribution's packages or NVIDIA's; scripts/install-deps.sh names them.
+# All but Apache Arrow are from the distribution's packages or NVIDIA's; scripts/install-deps.sh names them.
 
 find_package(PkgConfig REQUIRED)
 include(${CMAKE_CURRENT_LIST_DIR}/LaminaProtobuf.cmake)
@@ -10,6 +10,8 @@ find_package(ZLIB REQUIRED)
 find_package(Iconv REQUIRED)  # Part of glibc, unless the headers of GNU libiconv come first.
 pkg_check_modules(LAMINA_LIBS REQUIRED IMPORTED_TARGET libhwy libdeflate libxxhash libjpeg libpng libexif
                   libutf8proc)
+pkg_check_modules(LAMINA_FORMAT_LIBS REQUIRED IMPORTED_TARGET libzip expat libtiff-4>=4.5 libwebp libwebpdemux)
+find_path(LAMINA_STB_INCLUDE stb_image.h PATH_SUFFIXES stb REQUIRED)
 find_path(LAMINA_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
 find_path(LAMINA_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)
 
@@ -30,6 +32,12 @@ find_path(LAMINA_OPENBLAS_INCLUDE openblas_config.h PATH_SUFFIXES openblas-openm
 option(LAMINA_ONEDNN "Build the oneDNN module, if oneDNN is found" ON)
 find_library(LAMINA_DNNL dnnl)
 find_path(LAMINA_DNNL_INCLUDE oneapi/dnnl/dnnl.hpp)
+
+# Version 22 or later: the system's, or the one that scripts/get-arrow.sh takes from pyarrow's wheel.
+option(LAMINA_PARQUET "Build the Parquet module, if Apache Arrow is found" ON)
+find_library(LAMINA_ARROW_LIBRARY arrow HINTS /usr/local/lib/lamina-arrow/lib)
+find_library(LAMINA_PARQUET_LIBRARY parquet HINTS /usr/local/lib/lamina-arrow/lib)
+find_path(LAMINA_ARROW_INCLUDE parquet/arrow/reader.h HINTS /usr/local/lib/lamina-arrow/include)
 
 option(LAMINA_MPI "Build the MPI module, if MPI is found" ON)
 if(LAMINA_MPI)

@@ -27,6 +27,7 @@ lamina_install_link(blocks ${CMAKE_INSTALL_DOCDIR} ${CMAKE_INSTALL_DATADIR}/lami
 lamina_install_link(conf ${CMAKE_INSTALL_DOCDIR} ${CMAKE_INSTALL_DATADIR}/lamina)
 lamina_install_link(examples ${CMAKE_INSTALL_DOCDIR} ${CMAKE_INSTALL_DATADIR}/lamina)
 lamina_install_link(docs ${CMAKE_INSTALL_DATADIR}/lamina ${CMAKE_INSTALL_DOCDIR})
+install(PROGRAMS scripts/get-arrow.sh scripts/common.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/lamina/scripts)
 install(FILES scripts/completion.bash RENAME lamina
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 

@@ -15,8 +15,9 @@ top=$stage/lamina
 mkdir -p "$top/lib" "$top/test" "$(dirname "$archive")"
 find "$build" -maxdepth 1 -type f -executable -exec cp {} "$top" \;
 cp -a "$build/lib/." "$top/lib"
+rm -f "$top/lib/lamina/parquet.so" # Apache Arrow is larger than all the rest.
 cp -r LICENSE README.md blocks conf bench docs examples "$top"
-cp -r --parents test/reference test/formats test/fuzz/corpus "$top"
+cp -r --parents test/reference test/formats test/samples test/fuzz/corpus "$top"
 cp --parents scripts/gpu-test.sh test/mpi/cut_link.sh "$top"
 [[ ${3:-} != --with-data ]] || cp -rL /usr/share/datasets/fashion-mnist "$top"
 if [[ ${3:-} == --with-data && -d ${LAMINA_TEST_DATA:-}/data/tinyshakespeare ]]; then

@@ -10,7 +10,7 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 # A folder may include only itself and those before it.
 ORDER = [
     "proto", "base", "runtime", "formula", "ops", "job", "interop/singa", "data", "table",
-    "layers", "backends", "net", "optim", "dist", "model", "report", "train", "fit",
+    "formats", "layers", "backends", "net", "optim", "dist", "model", "report", "train", "fit",
     "interop/onnx", "capi", "cli",
 ]  # fmt: skip
 

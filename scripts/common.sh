@@ -72,6 +72,7 @@ build_sanitized() {
   local kind=$1 version=19
   shift
   scripts/install-deps.sh --tests
+  scripts/get-arrow.sh
   apt-cache show "clang-$version" >/dev/null 2>&1 || version=$(apt-cache depends clang | grep -om1 '[0-9]\+$')
   install_packages "clang-$version" "libclang-rt-$version-dev" "libomp-$version-dev" "llvm-$version"
   # oneDNN is built for GCC's OpenMP, which cannot share a process with Clang's.

@@ -5,11 +5,11 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 tools=(cmake make ninja-build pkg-config ccache protobuf-compiler)
-headers=(libcli11-dev nlohmann-json3-dev libfast-float-dev)
+headers=(libcli11-dev nlohmann-json3-dev libfast-float-dev libstb-dev)
 libraries=(
   libprotobuf-dev libgoogle-glog-dev libopenblas-openmp-dev libhwy-dev libfmt-dev libdeflate-dev
   zlib1g-dev libxxhash-dev libjpeg-dev libpng-dev libexif-dev libdnnl-dev libonnx-dev
-  libutf8proc-dev
+  libutf8proc-dev libzip-dev libexpat1-dev libtiff-dev libwebp-dev
 )
 test_libraries=(libgtest-dev libgmock-dev)
 case ${1:-} in

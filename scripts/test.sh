@@ -12,6 +12,7 @@ fi
 
 scripts/install-deps.sh --tests
 scripts/get-fashion-mnist.sh
+scripts/get-arrow.sh
 configure -DLAMINA_TESTS=ON -DLAMINA_CUDA="${LAMINA_CUDA:-AUTO}" \
   ${LAMINA_WERROR:+-DLAMINA_WERROR="$LAMINA_WERROR"}
 build --target all

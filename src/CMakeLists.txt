@@ -128,7 +128,7 @@ endfunction()
 file(GLOB templates CONFIGURE_DEPENDS cli/new_layer/*.in)  # What `lamina new-layer` writes.
 lamina_embed_texts(${generated}/new_layer_templates.inc ${templates})
 
-# A back end that the engine loads when a job needs it.
+# A back end or a set of decoders, which the engine loads when a job needs it.
 function(lamina_add_module name)
   add_library(lamina_${name} MODULE ${ARGN})
   set_target_properties(lamina_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
@@ -142,6 +142,7 @@ function(lamina_add_module name)
   add_dependencies(lamina_cli lamina_${name})
 endfunction()
 
+add_subdirectory(formats)
 if(LAMINA_ONEDNN AND LAMINA_DNNL AND LAMINA_DNNL_INCLUDE)
   add_subdirectory(backends/onednn)
 endif()

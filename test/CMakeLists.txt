@@ -17,7 +17,7 @@ file(GLOB support support/fixtures.cc fuzz/targets.cc ops/*_cases.cc)
 lamina_add_sources(lamina_tests test/support ${support})
 target_include_directories(lamina_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lamina_tests PRIVATE lamina lamina_internal GTest::gmock GTest::gtest_main
-                                           PkgConfig::LAMINA_LIBS ZLIB::ZLIB)
+                                           PkgConfig::LAMINA_LIBS PkgConfig::LAMINA_FORMAT_LIBS ZLIB::ZLIB)
 # The tests' own code is not what takes their time, and this halves their build.
 target_compile_options(lamina_tests PRIVATE -O0)
 set_source_files_properties(support/files.cc PROPERTIES
@@ -34,7 +34,8 @@ target_include_directories(lamina_fuzz_entry PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lamina_fuzz_entry PUBLIC lamina lamina_internal)
 if(LAMINA_SANITIZE STREQUAL address)
   add_executable(lamina_fuzz fuzz/targets.cc support/files.cc)
-  target_link_libraries(lamina_fuzz PRIVATE lamina_fuzz_entry PkgConfig::LAMINA_LIBS)
+  target_link_libraries(lamina_fuzz PRIVATE lamina_fuzz_entry PkgConfig::LAMINA_LIBS PkgConfig::LAMINA_FORMAT_LIBS)
+  add_dependencies(lamina_fuzz lamina_cli)  # For the modules.
   target_link_options(lamina_fuzz PRIVATE -fsanitize=fuzzer)
 endif()
 

@@ -39,7 +39,11 @@ std::string WithFieldsForMissingFlags(const std::string& message,
     }
     at = end;
   }
-  return text + message.substr(copied);
+  if (copied == 0) return message;
+  // A remark that gives the job's field is now needless.
+  const size_t remark = std::min(message.find(" (in a job, ", copied), message.size());
+  const size_t after = std::min(message.find(')', remark), message.size() - 1) + 1;
+  return text + message.substr(copied, remark - copied) + message.substr(after);
 }
 
 }  // namespace lamina::cli

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/rank_flags.h"
 #include "dist/gradient_all_reduce.h"
+#include "model/inheritance.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
 #include "report/net_graph.h"
@@ -146,8 +147,7 @@ class CheckCommand : public Command {
     if (std::filesystem::equivalent(flags_.path, svg_, missing))
       Fail("--svg would overwrite {}", svg_);
     Job job = flags_.Load();
-    InheritVocabulary(job);
-    InheritTableFindings(job);
+    InheritFromWeights(job);
     Ranks imagined(flags_.Wanted(job));
     ShareCores(imagined.size());
     PlannedJob planned(job, {.device = flags_.device, .ranks = &imagined});

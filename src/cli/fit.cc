@@ -32,7 +32,7 @@ class FitCommand : public Command {
   }
 
   void Declare(Arguments& arguments) override {
-    arguments.Required("TABLE", path_, "Delimited text, such as CSV; it may be gzipped");
+    arguments.Required("TABLE", path_, "CSV or other delimited text, Parquet, xlsx or JSON Lines");
     arguments.Optional("--target", "COLUMN", target_,
                        "What to predict: a name, or a position from 1");
     arguments.Optional("--task", "TASK", task_, "classify or regress; the default is inferred");

@@ -80,8 +80,7 @@ std::string ResumeHint(const std::vector<std::string>& words) {
   };
   if (std::ranges::none_of(words, is_resume)) return "";
   return ". --resume takes no file: it goes on from the workspace's newest checkpoint. To start "
-         "from "
-         "the weights of a model or a checkpoint, use --set checkpoint_path=FILE in its place";
+         "from the weights of a model or a checkpoint, use --set checkpoint_path=FILE in its place";
 }
 
 // Of a flag that takes one value, the last counts, so that a script's own flags can be overridden.

@@ -19,6 +19,7 @@ void TableFlags::Declare(Arguments& arguments) {
                      "A further text or number that stands for a missing value");
   arguments.Flag("--skip-bad-rows", skip_bad_rows_,
                  "Go on without the rows of a table that cannot be read");
+  arguments.Optional("--sheet", "NAME", sheet_, "Of an xlsx file: a name, or a position from 1");
   arguments.Optional("--encoding", "NAME", encoding_,
                      "Of a table. This and the next eleven override a guess");
   arguments.Optional("--separator", "C", separator_, "One character, tab or space");
@@ -63,6 +64,7 @@ TableProto TableFlags::Settings() const {
   if (!dates_.empty()) SetDateOrder(dates_, format);
   if (!first_year_.empty()) format.set_first_year(number("--first-year", first_year_, 0, 9900));
   if (ignore_offsets_) format.set_ignore_offsets(true);
+  if (!sheet_.empty()) format.set_sheet(sheet_);
   if (format.ByteSizeLong() > 0) *conf.mutable_format() = format;
   return conf;
 }

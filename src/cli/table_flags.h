@@ -12,6 +12,7 @@ class TableFlags {
   TableProto Settings() const;
 
  private:
+  std::string sheet_;
   std::vector<std::string> missing_;
   bool skip_bad_rows_ = false;
   bool ignore_offsets_ = false;

@@ -9,6 +9,8 @@
 
 #include "base/digest.h"
 #include "base/fail.h"
+#include "base/log.h"
+#include "data/axis_order.h"
 #include "runtime/convert.h"
 #include "runtime/dispatch.h"
 
@@ -35,11 +37,18 @@ void DispatchStored(const ArrayHeader& header, const Work& work) {
 class Cursor {
  public:
   explicit Cursor(const ArrayHeader& header) {
-    const Shape& shape = header.shape;
-    if (!header.fortran_order) axes_.push_back({shape.size(), 1});
-    for (int axis = shape.rank() - 1; header.fortran_order && axis >= 0; --axis) {
-      axes_.push_back({shape[axis], shape.Count(0, axis)});
+    if (!header.fortran_order && !header.channels_last) {
+      axes_.push_back({header.shape.size(), 1});
+      return;
     }
+    std::vector<int64_t> dims = header.shape.dims();
+    if (header.channels_last) std::rotate(dims.end() - 3, dims.end() - 2, dims.end());
+    const Shape stored(dims);
+    for (int axis = stored.rank() - 1; axis >= 0; --axis) {
+      axes_.push_back({stored[axis], header.fortran_order ? stored.Count(0, axis)
+                                                          : stored.Count(axis + 1, stored.rank())});
+    }
+    if (header.channels_last) std::rotate(axes_.begin(), axes_.begin() + 1, axes_.begin() + 3);
   }
 
   int64_t Next() {
@@ -102,24 +111,47 @@ void Decode(const ArrayHeader& header, const uint8_t* stored, int64_t first, int
 bool StoredAs(const ArrayHeader& header, DType dtype) {
   const char kind = IsFloating(dtype) ? 'f' : dtype == DType::kUInt8 ? 'u' : 'i';
   return header.kind == kind && header.element_bytes == SizeOf(dtype) && !header.fortran_order &&
-         (!header.big_endian || header.element_bytes == 1) &&
+         !header.channels_last && (!header.big_endian || header.element_bytes == 1) &&
          header.offset % header.element_bytes == 0;
+}
+
+std::variant<ByteSource, NpzMember> OpenArray(const std::filesystem::path& path) {
+  if (std::optional<NpzMember> member = NpzMember::Open(path)) return std::move(*member);
+  return ByteSource(path);
 }
 
 }  // namespace
 
 ArrayFile::ArrayFile(const std::filesystem::path& path)
-    : path_(path), source_(At(path.string(), [&] { return ByteSource(path); })) {
-  At(path.string(), [&] {
-    header_ = ParseArrayHeader(source_.Head(kLongestArrayHeader));
+    : path_(path), source_(At(path.string(), [&] { return OpenArray(path); })) {
+  const auto read_header = [&](const auto& source) {
+    header_ = ParseArrayHeader(source.Head(kLongestArrayHeader));
     if (header_.shape.rank() == 0) Fail("it holds a single number, and rows are needed");
-    source_.ExpectSize(header_.file_bytes());
-  });
+    source.ExpectSize(header_.file_bytes());
+  };
+  At(path.string(), [&] { std::visit(read_header, source_); });
+}
+
+void ArrayFile::MoveChannelsFirst() {
+  std::vector<int64_t> dims = shape().dims();
+  std::rotate(dims.end() - 3, dims.end() - 1, dims.end());
+  header_.shape = Shape(dims);
+  header_.channels_last = true;
+}
+
+bool ArrayFile::ArrangeFor(const LayerProto& input) {
+  const Shape stored = shape().Row();
+  if (!WantsChannelsFirst(stored, input)) return false;
+  MoveChannelsFirst();
+  NoteOnce("{}: its rows of {} have their channels last, and are transposed to {}", path_.string(),
+           stored.ToString(), shape().Row().ToString());
+  return true;
 }
 
 Blob ArrayFile::Read(DType dtype) const {
   return At(path_.string(), [&] {
-    const Blob content = source_.ReadAll(header_.file_bytes());
+    const Blob content = std::visit(
+        [&](const auto& source) { return source.ReadAll(header_.file_bytes()); }, source_);
     if (StoredAs(header_, dtype)) return content.View({shape(), dtype}, header_.offset);
     Blob blob(shape(), dtype);
     Decode(header_, content.data<uint8_t>() + header_.offset, 0, blob.size(), dtype, blob.raw());
@@ -130,17 +162,19 @@ Blob ArrayFile::Read(DType dtype) const {
 void ArrayFile::ReadRow(int64_t row, DType dtype, void* into) const {
   const int64_t count = shape().row_size();
   const int64_t bytes = count * header_.element_bytes;
+  const InputFile& file = std::get<ByteSource>(source_).file();
   At(path_.native(), [&] {
-    if (StoredAs(header_, dtype))
-      return source_.file().ReadAt(header_.offset + row * bytes, into, bytes);
+    if (StoredAs(header_, dtype)) return file.ReadAt(header_.offset + row * bytes, into, bytes);
     std::vector<uint8_t> stored(bytes);
-    source_.file().ReadAt(header_.offset + row * bytes, stored.data(), bytes);
+    file.ReadAt(header_.offset + row * bytes, stored.data(), bytes);
     Decode(header_, stored.data(), row * count, count, dtype, into);
   });
 }
 
 std::optional<std::string> ArrayFile::WhyNotByRows() const {
-  if (source_.gzipped()) return path_.string() + " is gzipped; unpack it";
+  const auto* plain = std::get_if<ByteSource>(&source_);
+  if (plain == nullptr) return path_.string() + " is in a .npz file; save it as a .npy file";
+  if (plain->gzipped()) return path_.string() + " is gzipped; unpack it";
   if (header_.fortran_order) return path_.string() + " is in Fortran order; save it in C order";
   return std::nullopt;
 }

@@ -85,6 +85,13 @@ ArrayHeader ParseNpy(std::string_view head) {
   type = type.substr(0, type.find_first_of("'\""));
   static constexpr std::array<std::string_view, 12> kTypes{"b1", "u1", "u2", "u4", "u8", "i1",
                                                            "i2", "i4", "i8", "f2", "f4", "f8"};
+  if (type.size() > 1 && std::string_view("USO").find(type[1]) != std::string_view::npos) {
+    Fail(
+        "its elements are {}, and must be numbers. For labels, save the second result of "
+        "np.unique(y, return_inverse=True), and list the first as store_conf's class_name{}",
+        type[1] == 'O' ? "Python objects" : "strings",
+        type[1] == 'O' ? "; numbers in rows of one length need only astype(\"float32\")" : "");
+  }
   if (type.empty() || std::count(kTypes.begin(), kTypes.end(), type.substr(1)) == 0) {
     Fail("its elements are {}; save a plain array of integers or floats, with astype(\"float32\")",
          ValueOf(dict, "descr").starts_with('[') ? "records" : fmt::format("of type {}", type));
@@ -104,9 +111,11 @@ ArrayHeader ParseArrayHeader(std::string_view head) {
   if (head.starts_with(kNpyMagic)) return ParseNpy(head);
   if (head.starts_with(std::string_view("\0\0", 2))) return ParseIdx(head);
   if (head.starts_with("PK\x03\x04")) {
-    Fail("this is a zip or .npz archive; unzip it, and name the .npy file inside");
+    Fail("this is a .npz file inside another packed file; unpack the outer one");
   }
-  Fail("this is neither an IDX nor a .npy file (gzipped or not)");
+  if (head.starts_with("PAR1"))
+    Fail("this is a Parquet table, which lamina fit and kTableInput read");
+  Fail("this is neither an IDX nor a .npy file (gzipped or not), nor a .npz file");
 }
 
 std::string NpyHeader(const BlobSpec& spec) {

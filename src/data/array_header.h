@@ -17,6 +17,8 @@ struct ArrayHeader {
   bool big_endian = false;
   bool fortran_order = false;
   int64_t offset = 0;  // Of the first element.
+  // `shape` ends in channels, height and width, which the file has as height, width and channels.
+  bool channels_last = false;
 
   int64_t file_bytes() const { return offset + shape.size() * element_bytes; }
 };

@@ -35,6 +35,13 @@ class ArrayReader : public RowReader {
     return std::nullopt;
   }
 
+  // The other nets' files are transposed as this one was.
+  void AddFindings(LayerProto& conf) const override {
+    if (!transposed_ || conf.store_conf().shape_size() > 0) return;
+    const Shape row = spec_.features.shape.Row();
+    conf.mutable_store_conf()->mutable_shape()->Add(row.dims().begin(), row.dims().end());
+  }
+
  private:
   DataSpec Describe(const LayerProto& conf, DType real) override {
     const StoreProto& store = conf.store_conf();
@@ -44,13 +51,19 @@ class ArrayReader : public RowReader {
       if (store.has_label_path()) Fail("CIFAR's files hold their own labels; leave label_path out");
       return {{shape, DType::kUInt8}, BlobSpec{{shape[0]}, DType::kInt32}};
     }
-    const ArrayFile& features = features_.emplace(store.path());
+    ArrayFile& features = features_.emplace(store.path());
+    transposed_ = features.ArrangeFor(conf);
     const bool integers = store.integers() && !features.holds_floats();
     DataSpec spec{{features.shape(), features.holds_bytes() ? DType::kUInt8
                                      : integers             ? DType::kInt32
                                                             : real}};
     if (store.has_label_path()) {
-      const ArrayFile& labels = labels_.emplace(store.label_path());
+      ArrayFile& labels = labels_.emplace(store.label_path());
+      // Labels with values for each pixel have their channels where the images have them.
+      const Shape& shape = labels.shape();
+      if (transposed_ && shape.rank() == 4 && shape[1] == features.shape()[2] &&
+          shape[2] == features.shape()[3])
+        labels.MoveChannelsFirst();
       spec.labels = {labels.shape(), labels.holds_floats() ? real : DType::kInt32};
     }
     return spec;
@@ -59,15 +72,15 @@ class ArrayReader : public RowReader {
   std::optional<ArrayFile> features_;
   std::optional<ArrayFile> labels_;
   std::optional<CifarFiles> cifar_;
+  bool transposed_ = false;
 };
 
 }  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<ArrayReader>(
-      "kArrayInput",
-      {.summary = "Rows and labels from IDX or .npy files, gzipped or not, or from CIFAR's",
-       .settings = {"store_conf", "augment_conf"}});
+  registry.Add<ArrayReader>("kArrayInput",
+                            {.summary = "Rows and labels from IDX, .npy, .npz or CIFAR's files",
+                             .settings = {"store_conf", "augment_conf"}});
 }
 
 }  // namespace lamina

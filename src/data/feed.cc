@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/array_file.h"
+#include "data/axis_order.h"
 #include "data/integers.h"
 #include "data/outliers.h"
 #include "job/schema.h"
@@ -91,6 +92,8 @@ Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
   const bool given = reader_ != nullptr;
   if (trained != nullptr && trained->by_rows_ != nullptr && TypeOf(trained->conf_) == layer.type)
     trained->by_rows_->AddFindings(conf_);
+  if (trained != nullptr && !conf_.image_conf().has_rules())
+    conf_.mutable_image_conf()->set_rules(trained->conf_.image_conf().rules());
   const StoreProto& store = conf_.store_conf();
   features_name_ = !reader_ && store.has_path() ? store.path() : "the features";
   labels_name_ = !reader_ && store.has_label_path() ? store.label_path()
@@ -104,6 +107,7 @@ Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
     if (features.shape.rank() == 0 || features.shape.size() == 0) {
       Fail("{}: there is no data: the shape is {}", features_name_, features.shape.ToString());
     }
+    CheckAxisOrder(features.shape.Row(), conf_, features_name_);
     features.shape = At(features_name_, [&] {
                        return RowShape(store, features.shape);
                      }).Batched(features.shape[0]);
@@ -138,6 +142,8 @@ void Feed::Complete(LayerProto& conf) const {
   const Shape row = spec_.features.shape.Row();
   StoreProto& store = *conf.mutable_store_conf();
   if (store.shape_size() == 0) store.mutable_shape()->Add(row.dims().begin(), row.dims().end());
+  if (store.shape_size() > 1 && !conf.image_conf().has_rules())
+    conf.mutable_image_conf()->set_rules(conf_.image_conf().rules());
 }
 
 Dataset Feed::Load(Fingerprinter* seen) const {

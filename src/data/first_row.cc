@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "data/array_file.h"
+#include "data/axis_order.h"
 #include "data/number_lines.h"
 #include "interop/singa/kv_file.h"
 #include "lamina/job.pb.h"
@@ -14,7 +15,13 @@ Blob ReadFirstRow(const LayerProto& input, const std::string& path) {
     const std::vector<double> values = NumberLines(path, input.store_conf().separator()).Read(0);
     return Blob::From({std::ssize(values)}, values);
   }
-  if (input.type() != kRecordInput) return ArrayFile(path).Read(DType::kFloat64);
+  if (input.type() != kRecordInput) {
+    ArrayFile file(path);
+    const Shape& shape = file.shape();
+    if (WantsChannelsFirst(shape.rank() == 4 ? shape.Row() : shape, input))
+      file.MoveChannelsFirst();
+    return file.Read(DType::kFloat64);
+  }
 
   // A kvfile starts with the length of a short key, and a message never with so many zeros.
   const std::string head = At(path, [&] { return InputFile(path).Text(2, 6); });

@@ -18,7 +18,7 @@ InputKind SniffInput(const std::filesystem::path& path) {
   } catch (const Error&) {
     return InputKind::kOther;
   }
-  if (head.starts_with("\xFF\xD8\xFF") || head.starts_with("\x89PNG")) return InputKind::kImage;
+  if (!ImageFormatOf(head).empty()) return InputKind::kImage;
   const auto is_control = [](unsigned char c) { return c < '\t'; };
   if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF") ||
       (!head.empty() && std::ranges::none_of(head, is_control)))

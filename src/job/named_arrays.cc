@@ -28,6 +28,8 @@ PlacedLayer InputFor(const Job& job, const PlacedLayer& owner, int index) {
     store.set_label_path(array.label_path());
   }
   if (array.integers()) store.set_integers(true);
+  if (owner.conf.image_conf().has_rules())
+    layer.conf.mutable_image_conf()->set_rules(owner.conf.image_conf().rules());
   *store.mutable_shape() = array.shape();
   *store.mutable_class_name() = array.class_name();
   return layer;

@@ -49,7 +49,9 @@ LayerSpec Describe(const Job& job, int index) {
     layer.role = At(where, [&] { return RoleOf(*registry.Create<Layer>(type)); });
     entry = registry.Find<Layer>(type);
   }
-  WarnOfUnreadBlocks(conf, entry->about, layer.place);
+  LayerProto checked = conf;
+  if (conf.image_conf().has_rules()) checked.clear_image_conf();  // Any input layer may have those.
+  WarnOfUnreadBlocks(checked, entry->about, layer.place);
   return layer;
 }
 

@@ -1,6 +1,7 @@
 #include "job/wiring.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <functional>
 #include <map>
@@ -25,6 +26,7 @@ class Wirer {
     for (int i = 0; i < size(); ++i) Connect(i);
     for (LayerSpec& layer : layers_) {
       if (layer.conf.type() == kAccuracy) InheritClassAxis(layer);
+      if (TakesLabels(layer)) TypeImageLabels(layer);
     }
     CheckNamedArrays();
     const std::vector<int> order = Order();
@@ -103,6 +105,18 @@ class Wirer {
         accuracy.conf.mutable_argsort_conf()->set_axis(loss.softmaxloss_conf().axis());
       }
     }
+  }
+
+  // A list of images is text, whose numbers could be classes or targets.
+  void TypeImageLabels(const LayerSpec& loss) {
+    if (loss.sources.size() < 2 || loss.sources[1].output == 0) return;
+    LayerProto& input = layers_[loss.sources[1].layer].conf;
+    if (input.type() != kImageFolderInput || input.image_conf().has_targets()) return;
+    const LayerType type = loss.conf.type();
+    constexpr std::array kOfTargets{kMSELoss,   kEuclideanLoss, kMAELoss,
+                                    kHuberLoss, kQuantileLoss,  kPoissonLoss};
+    if (std::ranges::count(kOfTargets, type) > 0) input.mutable_image_conf()->set_targets(true);
+    if (type == kSoftmaxLoss || type == kNLLLoss) input.mutable_image_conf()->set_targets(false);
   }
 
   static bool TakesLabels(const LayerSpec& layer) {

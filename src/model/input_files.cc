@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "data/array_file.h"
+#include "data/axis_order.h"
 #include "data/cifar.h"
 #include "data/feed.h"
 #include "data/image/faults.h"
@@ -51,7 +52,8 @@ Blob ReadRows(const std::string& path, LayerProto input, const Shape& row, DType
   if (kind == InputKind::kKvFile || kind == InputKind::kText)
     return ReadSingasFile(path, input, row);
   if (!CifarFiles::Matches(path)) {
-    const ArrayFile file(path);
+    ArrayFile file(path);
+    file.ArrangeFor(input);
     return file.Read(file.holds_bytes() ? DType::kUInt8 : real);
   }
   const CifarFiles files(path);
@@ -94,7 +96,10 @@ bool PredictInParts(ModelRunner& model, const std::string& path, const Predictio
            });
   }
   if (kind != InputKind::kOther || CifarFiles::Matches(path)) return false;
-  const ArrayFile file(path);
+  const LayerProto& input = model.plan().spec.Inputs()[0]->conf;
+  ArrayFile file(path);
+  file.ArrangeFor(input);
+  CheckAxisOrder(file.shape().Row(), input, path);
   return !file.WhyNotByRows() && file.shape().row_size() == row.size() &&
          run(file.shape()[0], [&](int64_t i, void* into) { file.ReadRow(i, model.dtype(), into); });
 }
@@ -121,15 +126,14 @@ std::vector<Blob> PredictImages(ModelRunner& model, const LayerProto& input,
   const ImageFit fit =
       At("the model cannot take images", [&] { return FitOf(input, model.inputs()[0].row); });
   const int64_t count = std::ssize(images);
-  const Blob batch(fit.shape.Batched(std::min<int64_t>(count, input.store_conf().batchsize(0))),
-                   DType::kUInt8);
+  const Blob batch(fit.shape.Batched(std::min<int64_t>(count, input.store_conf().batchsize(0))));
   ImageFaults faults;
   std::vector<Blob> all = model.AllocateOutputs(count);
   for (int64_t first = 0; first < count; first += batch.shape()[0]) {
     const int64_t rows = std::min(batch.shape()[0], count - first);
     ParallelEach(rows, 1 << 16, [&](int64_t i) {
       faults.Try(first + i, "",
-                 [&] { ReadImage(images[first + i], fit, batch.Rows(i, 1).data<uint8_t>()); });
+                 [&] { ReadImage(images[first + i], fit, batch.dtype(), batch.Rows(i, 1).raw()); });
     });
     model.RunInto({AsRows(batch.Rows(0, rows), model.inputs()[0].row)}, all, first);
   }
@@ -141,12 +145,13 @@ std::vector<Blob> PredictImages(ModelRunner& model, const LayerProto& input,
 }
 
 // Reads a whole file for each of the model's inputs.
-std::vector<Blob> PredictArrays(ModelRunner& model, const LayerProto& input,
-                                const std::vector<std::string>& paths) {
+std::vector<Blob> PredictArrays(ModelRunner& model, const std::vector<std::string>& paths) {
   const std::vector<ModelRunner::Input>& inputs = model.inputs();
   std::vector<Blob> rows;
   for (const std::string& path : paths) {
-    const ModelRunner::Input& wanted = inputs[std::min(rows.size(), inputs.size() - 1)];
+    const size_t index = std::min(rows.size(), inputs.size() - 1);
+    const ModelRunner::Input& wanted = inputs[index];
+    const LayerProto& input = model.plan().spec.Inputs()[index]->conf;
     // fp64 holds every int32, and shows the runner any number that is not one.
     const DType dtype = IsFloating(wanted.dtype) ? wanted.dtype : DType::kFloat64;
     rows.push_back(ReadRows(path, input, wanted.row, dtype));
@@ -160,10 +165,7 @@ std::vector<Blob> PredictArrays(ModelRunner& model, const LayerProto& input,
 
 void PredictFiles(ModelRunner& model, const PredictRequest& request, const PredictionSink& sink) {
   const std::vector<std::string> paths = InInputOrder(request.paths, model.input_names());
-  const auto is_array = [](const std::string& path) {
-    return path.ends_with(".npy") || path.ends_with(".npy.gz");
-  };
-  if (model.table() != nullptr && std::ranges::none_of(paths, is_array)) {
+  if (model.table() != nullptr && std::ranges::none_of(paths, IsNumpyName)) {
     for (const std::string& path : paths)
       PredictTable(model, path, request.table, request.ids, sink);
     return;
@@ -184,7 +186,7 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
   if (model.inputs().size() > 1 || !std::ranges::all_of(paths, holds_images)) {
     if (!request.ids.empty()) Fail("--id is \"{}\", and an array has no ids", request.ids[0]);
     if (paths.size() == 1 && PredictInParts(model, paths[0], sink)) return;
-    return sink(PredictArrays(model, input, paths), {});
+    return sink(PredictArrays(model, paths), {});
   }
   std::vector<std::string> images;
   for (const std::string& path : paths) {
@@ -193,7 +195,9 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
       images.push_back(path);
       continue;
     }
-    for (ListedImage& image : kind == InputKind::kFolder ? ListFolder(path) : ReadImageList(path))
+    for (ListedImage& image : kind == InputKind::kFolder
+                                  ? ListFolder(path, input.image_conf().rules())
+                                  : ReadImageList(path))
       images.push_back(std::move(image.path));
   }
   for (const std::string& id : request.ids) {

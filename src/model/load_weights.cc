@@ -164,14 +164,6 @@ class Loader {
   std::set<const Param*> loaded_;
 };
 
-std::optional<Job> JobOfModel(const std::filesystem::path& path) {
-  try {
-    return ReadModel(path).job;
-  } catch (const Error&) {
-    return std::nullopt;  // It is another's file, or else loading it says what is wrong.
-  }
-}
-
 const LayerProto& FirstOfType(const JobProto& job, LayerType type) {
   const auto& layers = job.neuralnet().layer();
   const auto found = std::ranges::find(layers, type, &LayerProto::type);
@@ -186,38 +178,6 @@ void LoadWeights(const Job& job, const ParamStore& params) {
 }
 
 void CheckWeights(const Job& job, const ParamStore& params) { Loader(job, params, false).Run(); }
-
-void InheritVocabulary(Job& job) {
-  const LayerProto& input = FirstOfType(job.proto(), kTextInput);
-  if (input.type() != kTextInput || input.text_conf().has_vocabulary()) return;
-  std::string vocabulary;
-  for (const std::string& path : job.proto().checkpoint_path()) {
-    if (const std::optional<Job> earlier = JobOfModel(job.Locate(path))) {
-      vocabulary = FirstOfType(earlier->proto(), kTextInput).text_conf().vocabulary();
-    }
-  }
-  for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
-    if (layer.type() == kTextInput && !vocabulary.empty())
-      layer.mutable_text_conf()->set_vocabulary(vocabulary);
-  }
-}
-
-void InheritTableFindings(Job& job) {
-  if (FirstOfType(job.proto(), kTableInput).type() != kTableInput ||
-      TableOf(job.proto()) != nullptr)
-    return;
-  for (const std::string& path : job.proto().checkpoint_path()) {
-    const std::optional<Job> earlier = JobOfModel(job.Locate(path));
-    const TableProto* table = earlier ? TableOf(earlier->proto()) : nullptr;
-    if (table == nullptr || job.proto().reset_mismatched()) continue;
-    for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
-      if (layer.type() != kTableInput || !InNet(layer, Phase::kTrain)) continue;
-      *layer.mutable_table_conf()->mutable_found() = table->found();
-      layer.mutable_table_conf()->mutable_found()->clear_rows();
-    }
-    Note("the columns are filled, scaled and encoded as they were for {}", path);
-  }
-}
 
 std::optional<std::string> ChangeOfLabels(const JobProto& then, const JobProto& now) {
   if (TableOf(then) != nullptr && TableOf(now) != nullptr) {

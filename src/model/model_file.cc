@@ -6,6 +6,7 @@
 
 #include "base/digest.h"
 #include "base/fail.h"
+#include "data/image/image.h"
 #include "job/parse.h"
 #include "model/plugin_needs.h"
 
@@ -51,7 +52,24 @@ bool IsOurs(const TensorFile& file) {
   return file.metadata.contains(kFormatKey) || file.metadata.contains(kChecksumKey);
 }
 
+// A model that takes images and records no rules for them has those of the first release.
+void CompleteImageRules(JobProto& job) {
+  const auto& layers = job.neuralnet().layer();
+  const auto has_rules = [](const LayerProto& layer) { return layer.image_conf().has_rules(); };
+  const auto takes_images = [](const LayerProto& layer) {
+    return layer.store_conf().shape_size() > 1;
+  };
+  if (std::ranges::none_of(layers, has_rules) && std::ranges::any_of(layers, takes_images))
+    SetImageRules(job, kReleasedImageRules);
+}
+
 }  // namespace
+
+void SetImageRules(JobProto& job, int rules) {
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (layer.has_store_conf()) layer.mutable_image_conf()->set_rules(rules);
+  }
+}
 
 void WriteModel(const std::filesystem::path& path, const ModelFile& model) {
   TensorFile file{model.tensors, model.notes};
@@ -103,6 +121,7 @@ ModelFile ReadModel(const std::filesystem::path& path) {
          path.string());
   }
   ForgetAbsentPasses(job.proto());
+  CompleteImageRules(job.proto());
   const int64_t step = NumberAt(file, kStepKey);
   return {std::move(job), step, std::move(file.tensors), std::move(file.metadata)};
 }

@@ -31,6 +31,9 @@ void WriteModel(const std::filesystem::path& path, const ModelFile& model);
 // Throws Error, naming the path, unless the file is a whole model.
 ModelFile ReadModel(const std::filesystem::path& path);
 
+// Gives every input layer that version of the rules for reading images; see ImageProto's `rules`.
+void SetImageRules(JobProto& job, int rules);
+
 // Throws Error, naming them, unless the layer types that the model has from plugins are registered.
 void RequirePlugins(const ModelFile& model);
 

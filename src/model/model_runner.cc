@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "data/axis_order.h"
 #include "data/integers.h"
 
 namespace lamina {
@@ -107,6 +108,8 @@ std::vector<Blob> ModelRunner::AsInputRows(const std::vector<Blob>& given) const
   std::vector<Blob> inputs;
   for (size_t i = 0; i < given.size(); ++i) {
     const std::string name = fmt::format("input \"{}\"", inputs_[i].name);
+    if (given[i].shape().rank() > 2)
+      CheckAxisOrder(given[i].shape().Row(), first_->plan().spec.Inputs()[i]->conf, name);
     const auto as_rows = [&] { return AsRows(given[i], inputs_[i].row); };
     Blob& rows = inputs.emplace_back(given.size() > 1 ? At(name, as_rows) : as_rows());
     if (rows.shape()[0] != inputs[0].shape()[0]) {

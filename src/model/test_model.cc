@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "job/validate.h"
 #include "lamina/driver.h"
+#include "model/inheritance.h"
 #include "model/loaded_net.h"
 #include "model/named_files.h"
 #include "model/test_job.h"
@@ -135,7 +136,8 @@ Scores TestNamed(const std::filesystem::path& model, const NamedFiles& files,
 }
 
 Scores TestJob(const Job& unchecked, const std::string& device) {
-  const Job job = Validated(unchecked);
+  Job job = Validated(unchecked);
+  InheritImageRules(job);
   const JobProto& conf = job.proto();
   std::optional<NetSpec> spec = SelectNet(job, Phase::kTest);
   if (!spec) Fail("{}: the job has no test net, or its test_steps is 0", job.Where(""));

@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "table/one_hot_target.h"
 
 namespace lamina {
 
@@ -27,6 +28,7 @@ std::map<int, Inference> ColumnChooser::GivenKinds() const {
 std::vector<ColumnRequest> ColumnChooser::Choose() {
   const std::map<int, Inference> given = GivenKinds();
   for (const auto& [c, inference] : given) kinds_[c] = inference;
+  RefuseSeveralTargets(table_, conf_.target());
   const int target = conf_.has_target() ? table_.Require(conf_.target(), "the target") : -1;
   if (given.contains(target)) {
     Fail("{}: the target {} cannot be dropped, a group, or given a kind; see --task", table_.path(),

@@ -53,8 +53,10 @@ Table::Table(const std::string& path, const TableProto& conf, int64_t block_byte
       input_(At(path_, [&] {
         return TextInput(path, conf.format().encoding(), conf.found().format().encoding());
       })) {
-  Fetch();
-  layout_ = At(path_, [&] { return GuessLayout(text_, conf); });
+  other_format_ = OpenAnyFormat(path, path_, conf, input_, text_, [&] { Fetch(); });
+  if (other_format_) line_ = other_format_->first_line;
+  layout_ =
+      At(path_, [&] { return GuessLayout(text_, other_format_ ? other_format_->conf : conf); });
   NameColumns(conf);
   if (layout_.row_names)
     Note("{}: the header is one cell short, so the first column is taken for the rows' names",
@@ -124,8 +126,7 @@ void Table::Fetch() {
   if (encoding_is_guessed()) {
     Warn(
         "{}: it is not UTF-8, so it is read as Windows-1252, which gives {}. If that is wrong, "
-        "name "
-        "its encoding, as in --encoding GBK or --encoding Windows-1251",
+        "name its encoding, as in --encoding GBK or --encoding Windows-1251",
         path_, Shown(input_.guessed_text()));
   }
   if (const size_t zero = text_.find('\0'); zero != std::string::npos) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "table/guess_layout.h"
+#include "table/other_formats.h"
 #include "table/text_input.h"
 
 namespace lamina {
@@ -29,6 +30,8 @@ class Table {
   bool encoding_is_guessed() const { return !input_.guessed_text().empty(); }
   // The names' row, and those below it that are no data.
   int header_rows() const { return header_rows_; }
+  // Set if the file is not delimited text, and its rows were converted to that.
+  const std::optional<OtherFormat>& other_format() const { return other_format_; }
   // Each is unique and not empty: "column 3" if the file gives none.
   const std::vector<std::string>& names() const { return names_; }
   // By name, exact or else in any case and spacing; or by position from 1.
@@ -80,6 +83,7 @@ class Table {
   std::optional<int64_t> footer_rows_;  // If they were given.
   TextInput input_;
   std::string text_;
+  std::optional<OtherFormat> other_format_;
   size_t indexed_ = 0;
   int64_t line_ = 1;  // At `indexed_`.
   TableLayout layout_;

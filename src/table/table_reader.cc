@@ -8,6 +8,7 @@
 #include "runtime/dispatch.h"
 #include "table/encoder.h"
 #include "table/findings.h"
+#include "table/one_hot_target.h"
 #include "table/pitfalls.h"
 #include "table/split.h"
 
@@ -104,6 +105,7 @@ class TableReader : public RowReader {
         Note("{}: dropped {}; --column NAME=KIND overrides a guess", data_->path,
              fmt::join(dropped, ", "));
       }
+      WarnOfOneHotTarget(*data_);
       WarnOfPitfalls(*data_, rows_, conf_);
     });
   }

@@ -22,16 +22,15 @@ using namespace std::string_view_literals;
 constexpr size_t kPiece = 1 << 17;
 
 void RefuseOtherFormats(std::string_view head) {
+  if (head.starts_with("PK\x03\x04") || head.starts_with("PAR1\x15"))
+    Fail("a Parquet or xlsx table must be a file of its own, neither gzipped nor piped");
   constexpr std::array kFormats{
-      std::pair("PK\x03\x04"sv, "a zip archive or a spreadsheet's own file"),
-      std::pair("\xD0\xCF\x11\xE0"sv, "a spreadsheet's own file"),
-      std::pair("PAR1\x15"sv, "a Parquet file"),
+      std::pair("\xD0\xCF\x11\xE0"sv, "an old (.xls) or encrypted spreadsheet"),
       std::pair("\x93NUMPY"sv, "a NumPy array"),
       std::pair("\xFD"
                 "7zXZ"sv,
                 "packed by xz"),
-      std::pair("\x28\xB5\x2F\xFD"sv, "packed by zstd"),
-      std::pair("BZh91AY"sv, "packed by bzip2")};
+      std::pair("\x28\xB5\x2F\xFD"sv, "packed by zstd"), std::pair("BZh91AY"sv, "packed by bzip2")};
   for (const auto& [mark, what] : kFormats) {
     if (head.starts_with(mark)) Fail("it is {}, and a table must be text; save it as CSV", what);
   }

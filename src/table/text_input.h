@@ -23,6 +23,7 @@ class TextInput {
   // return on its own becomes a line feed.
   void ReadInto(std::string& text, int64_t bytes);
   bool ended() const { return ended_; }
+  void Close() { ended_ = true; }
   const std::string& encoding() const { return encoding_; }
   // The first text that was taken for Windows-1252, if any was.
   const std::string& guessed_text() const { return guessed_text_; }

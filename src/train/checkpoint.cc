@@ -138,8 +138,7 @@ std::optional<std::string> WhyFinished(const PlannedJob& planned, const Checkpoi
   if (conf.has_early_stopping() && checkpoint.best.OutOfPatience(conf.early_stopping())) {
     return fmt::format(
         "it had stopped early at step {}; to go on, raise early_stopping.patience above {}, or "
-        "clear "
-        "early_stopping",
+        "clear early_stopping",
         step, checkpoint.best.validations_since);
   }
   if (checkpoint.snapshot.step < planned.total_steps()) return std::nullopt;

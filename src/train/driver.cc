@@ -5,7 +5,7 @@
 
 #include "interop/singa/resume.h"
 #include "lamina/trainer.h"
-#include "train/resume_table.h"
+#include "model/inheritance.h"
 #include "train/trainer_setup.h"
 #include "train/workspace_listener.h"
 
@@ -19,7 +19,8 @@ TrainResult TrainFromText(const Job& job, const std::string& job_text, const Tra
                           Ranks& ranks) {
   bool resume = options.resume;
   Job started = resume ? ResumingSingasRun(job, Workspace::Locate(job), resume) : job;
-  if (resume) started = ResumingEarlierTable(std::move(started), Workspace::Locate(job));
+  if (resume)
+    InheritReadingRules(started, Glob(Workspace::Locate(job) / "checkpoint" / "step*.safetensors"));
   TrainerSetup setup{.ranks = &ranks};
   for (const auto& [phase, data] : options.data) setup.data[phase] = {data};
   const WorkspaceListener* workspace = nullptr;

@@ -19,13 +19,14 @@ struct ScoresOrigin {
 using ScoresOrigins = std::vector<std::optional<ScoresOrigin>>;  // By layer; nothing if unknown.
 
 // A layer that does not say gives scores if it has params. Otherwise it is taken to move or average
-// its sources, and so to keep what they are, unless it comes from a plugin.
+// its sources, and so to keep what they are, unless it is a formula or comes from a plugin.
 std::optional<ScoresOrigin> OriginOf(const Node& node, const Layer& plain,
                                      const ScoresOrigins& earlier) {
   const LayerSpec& layer = *node.spec;
   if (const auto* says = dynamic_cast<const MayGiveProbabilities*>(&plain))
     return ScoresOrigin{says->OutputWith(layer.conf), &layer};
-  if (layer.sources.empty() || (layer.conf.has_user_type() && node.computes())) return std::nullopt;
+  const bool is_users = layer.conf.type() == kFormula || layer.conf.has_user_type();
+  if (layer.sources.empty() || (is_users && node.computes())) return std::nullopt;
   if (!node.declared.params.empty()) return ScoresOrigin{Gives::kScores, &layer};
   const std::optional<ScoresOrigin>& first = earlier[layer.sources[0].layer];
   const auto is_alike = [&](const Link& source) {
@@ -66,8 +67,7 @@ void CheckLoss(const LayerSpec& loss, LossLayer::Scores expected, const ScoresOr
     return;
   Warn(
       "{0}: it applies its own {1}, and layer \"{2}\" has already applied {3}, so the net will "
-      "learn "
-      "badly; remove \"{2}\", since predictions are probabilities without it",
+      "learn badly; remove \"{2}\", since predictions are probabilities without it",
       loss.place, expected == kLogits ? "softmax" : "sigmoid", name, NounOf(origin.gives));
 }
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/log_redirect.h"
 #include "base/text.h"
+#include "model/inheritance.h"
 #include "model/load_weights.h"
 #include "runtime/finite.h"
 #include "train/progress_listener.h"
@@ -52,8 +53,7 @@ class Trainer::Impl {
       };
     }
     const LogRedirect redirect = RedirectLog();
-    InheritVocabulary(job);
-    InheritTableFindings(job);
+    InheritFromWeights(job);
     planned_.emplace(job, PlanRequest{.device = options.device,
                                       .data = std::move(setup.data),
                                       .named_data = options.data,

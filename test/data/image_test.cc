@@ -69,7 +69,7 @@ std::string Jpeg(J_COLOR_SPACE colours, int components, uint8_t orientation) {
 
 std::vector<int> Read(const fs::path& path, const ImageFit& fit) {
   std::vector<uint8_t> planes(fit.shape.size());
-  ReadImage(path, fit, planes.data());
+  ReadImage(path, fit, DType::kUInt8, planes.data());
   return {planes.begin(), planes.end()};
 }
 
@@ -86,7 +86,14 @@ TEST_F(Images, EveryKindOfPngIsTheSameGrey) {
                                                                     {PNG_COLOR_TYPE_RGBA, 16}}) {
     WritePng("a.png", type, depth, 128, 9, 13, depth == 8);
     for (const Shape& shape : {Shape{3, 4, 4}, Shape{1, 20, 30}}) {
-      EXPECT_THAT(Read("a.png", {shape}), testing::Each(128)) << type << " " << depth;
+      EXPECT_THAT(Read("a.png", {.shape = shape, .rules = kReleasedImageRules}), testing::Each(128))
+          << type << " " << depth;
+      const bool half_clear = (type & PNG_COLOR_MASK_ALPHA) != 0;
+      const Blob planes(shape);
+      ReadImage("a.png", {shape}, planes.dtype(), planes.raw());
+      EXPECT_THAT(planes.ToVector<float>(),
+                  testing::Each(testing::FloatNear(half_clear ? 191 : 128, depth == 16 ? 0.3 : 0)))
+          << type << " " << depth;
     }
   }
 }
@@ -120,11 +127,8 @@ TEST_F(Images, TheMiddleIsCutOut) {
   Image ramp;
   ramp.Allocate(2, 8);
   for (size_t i = 0; i < ramp.pixels.size(); ++i) ramp.pixels[i] = i / 3 % 8 * 10 + i % 3;
-  std::vector<uint8_t> planes(6);
-  ScaleAndCut(ramp, 2, 8, {3, 1, 2}, planes.data());
-  EXPECT_THAT(planes, ElementsAre(30, 40, 31, 41, 32, 42));
-  ScaleAndCut(ramp, 1, 4, {3, 1, 2}, planes.data());
-  EXPECT_THAT(planes, ElementsAre(25, 45, 26, 46, 27, 47));
+  EXPECT_THAT(ScaleAndCut(ramp, 2, 8, {3, 1, 2}), ElementsAre(30, 40, 31, 41, 32, 42));
+  EXPECT_THAT(ScaleAndCut(ramp, 1, 4, {3, 1, 2}), ElementsAre(25, 45, 26, 46, 27, 47));
 }
 
 class ImageFolders : public DeviceTest {

@@ -5,7 +5,7 @@
 #include "base/fail.h"
 #include "data/array_file.h"
 #include "data/cifar.h"
-#include "data/image/listing.h"
+#include "data/image/labels.h"
 #include "data/number_lines.h"
 #include "interop/singa/checkpoint.h"
 #include "interop/singa/kv_file.h"
@@ -14,6 +14,7 @@
 #include "net/lone_layer.h"
 #include "report/metrics_file.h"
 #include "support/files.h"
+#include "support/zip.h"
 #include "table/cells.h"
 #include "table/encoder.h"
 #include "table/findings.h"
@@ -108,6 +109,26 @@ void TableFile(const std::string& bytes) {
   const TableEncoder encoder(found, data->features);
 }
 
+// The file's first bytes must stay those of its format, or it would be read as text.
+void TableOfFormat(const std::string& bytes, std::string_view start, const char* name) {
+  if (!bytes.starts_with(start)) return;
+  const Table table(AsFile(bytes, name), {});
+}
+
+// A sheet, the shared strings and the styles, with form feeds between them. A change to a whole
+// workbook seldom gets past its checksums.
+void XlsxParts(const std::string& bytes) {
+  std::istringstream text(bytes);
+  std::array<std::string, 3> parts;
+  for (std::string& part : parts) std::getline(text, part, '\f');
+  WriteXlsx("input.xlsx", parts[0], parts[1], parts[2]);
+  const Table table("input.xlsx", {});
+}
+
+void Parquet(const std::string& bytes) {
+  if (fs::exists(BuildFolder() / "lib/lamina/parquet.so")) TableOfFormat(bytes, "PAR1", "input");
+}
+
 void ReadCell(const std::string& cell) {
   for (const CellStyle& style :
        {CellStyle{}, CellStyle{',', '.', true}, CellStyle{'.', CellStyle::kNoMark}}) {
@@ -146,12 +167,12 @@ void Expression(const std::string& bytes) {
 
 void Picture(const std::string& bytes) {
   const ImageFit fit{{3, 5, 7}};
-  ReadImage(AsFile(bytes), fit, Blob(fit.shape, DType::kUInt8).data<uint8_t>());
+  ReadImage(AsFile(bytes), fit, DType::kFloat32, Blob(fit.shape).raw());
 }
 
 void ImageList(const std::string& bytes) {
   RequireHarmless(bytes);
-  ReadImageList(AsFile(bytes));
+  ReadImageLabels(ReadImageList(AsFile(bytes)), {}, DType::kFloat32);
 }
 
 void SingaCheckpoint(const std::string& bytes) {
@@ -172,15 +193,20 @@ const std::map<std::string, std::function<void(const std::string&)>>& FuzzTarget
       {"image", Picture},
       {"image_list", ImageList},
       {"job", JobFile},
+      {"json_lines", [](const std::string& bytes) { TableOfFormat(bytes, "", "input.jsonl"); }},
       {"kvfile", Records},
       {"metrics",
        [](const std::string& bytes) { ReadMetrics(AsFile(bytes), [](const MetricsLine&) {}); }},
+      {"npz", Array},
       {"numbers", Numbers},
       {"overrides", ApplyOverrides},
+      {"parquet", Parquet},
       {"safetensors", [](const std::string& bytes) { ReadModel(AsFile(bytes)); }},
       {"singa_checkpoint", SingaCheckpoint},
       {"table", TableFile},
-      {"text", Text}};
+      {"text", Text},
+      {"xlsx", [](const std::string& bytes) { TableOfFormat(bytes, "PK", "input"); }},
+      {"xlsx_parts", XlsxParts}};
   return kTargets;
 }
 

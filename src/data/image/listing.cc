@@ -1,10 +1,15 @@
 #include "data/image/listing.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <cctype>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <set>
+#include <span>
 #include <sstream>
 
-#include <set>
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/file.h"
@@ -29,8 +34,10 @@ std::string Trimmed(const std::string& text, const char* blanks) {
 ListedImage ParseLine(const std::string& line) {
   constexpr const char* kSeparators = " \t,;\"";
   const auto split = [&](size_t end) {
-    return ListedImage{Trimmed(line.substr(0, end), kSeparators),
-                       Trimmed(line.substr(std::min(end, line.size())), kSeparators)};
+    const std::string rest = line.substr(std::min(end, line.size()));
+    return ListedImage{.path = Trimmed(line.substr(0, end), kSeparators),
+                       .label = Trimmed(rest, kSeparators),
+                       .decimal_comma = Trimmed(rest, " \"").starts_with(';')};
   };
   for (size_t end = line.find_first_of(kSeparators); end != std::string::npos;
        end = line.find_first_of(kSeparators, end + 1)) {
@@ -39,15 +46,40 @@ ListedImage ParseLine(const std::string& line) {
   return split(IsImageName(line) ? line.size() : line.find_last_of(kSeparators));
 }
 
-}  // namespace
-
-bool IsImageName(const fs::path& path) {
-  std::string extension = path.extension();
-  for (char& c : extension) c = ToLower(c);
-  return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
+std::span<const std::string_view> ImageExtensions(int rules) {
+  static constexpr auto kExtensions = std::to_array<std::string_view>(
+      {".jpg", ".jpeg", ".png", ".jfif", ".jpe", ".webp", ".bmp", ".tif", ".tiff"});
+  return std::span(kExtensions).first(rules == kReleasedImageRules ? 3 : kExtensions.size());
 }
 
-std::vector<ListedImage> ListFolder(const fs::path& folder) {
+}  // namespace
+
+std::string PlaceOf(const ListedImage& image, const std::string& list) {
+  return image.line > 0 ? fmt::format("{}:{}", list, image.line) : image.path;
+}
+
+std::vector<double> NumbersOf(const ListedImage& image) {
+  constexpr const char* kBetween = " \t,;\"[]";
+  std::string text = image.label;
+  if (image.decimal_comma && !text.starts_with('[')) std::ranges::replace(text, ',', '.');
+  std::vector<double> numbers;
+  for (size_t at = 0; (at = text.find_first_not_of(kBetween, at)) != std::string::npos;) {
+    const size_t end = std::min(text.find_first_of(kBetween, at), text.size());
+    double& number = numbers.emplace_back(NAN);
+    const char* stop = std::from_chars(&text[at], &text[end], number).ptr;
+    if (stop != &text[end] || !std::isfinite(number)) return {};
+    at = end;
+  }
+  return numbers;
+}
+
+bool IsImageName(const fs::path& path, int rules) {
+  std::string extension = path.extension();
+  for (char& c : extension) c = ToLower(c);
+  return std::ranges::count(ImageExtensions(rules), extension) > 0;
+}
+
+std::vector<ListedImage> ListFolder(const fs::path& folder, int rules) {
   std::vector<ListedImage> images;
   std::vector<std::string> others;
   std::set<std::string> empty_classes;
@@ -61,7 +93,7 @@ std::vector<ListedImage> ListFolder(const fs::path& folder) {
         at.disable_recursion_pending();
       } else if (at->is_directory()) {
         if (at.depth() == 0) empty_classes.insert(path.filename());
-      } else if (IsImageName(path)) {
+      } else if (IsImageName(path, rules)) {
         images.push_back({path, at.depth() == 0 ? "" : *path.lexically_relative(folder).begin()});
       } else {
         others.push_back(path);
@@ -71,11 +103,14 @@ std::vector<ListedImage> ListFolder(const fs::path& folder) {
     Fail("{}: {}", (error.path1().empty() ? folder : error.path1()).string(),
          error.code().message());
   }
+  const std::string named =
+      fmt::format("named as an image ({}{})", fmt::join(ImageExtensions(rules), " "),
+                  rules == kReleasedImageRules ? ", under image_conf { rules: 1 }" : "");
   if (!others.empty()) {
-    Warn("{}: leaving out {} not named .jpg, .jpeg or .png, such as {}", folder.string(),
-         Plural(std::ssize(others), "file"), std::ranges::min(others));
+    Warn("{}: leaving out {} not {}, such as {}", folder.string(),
+         Plural(std::ssize(others), "file"), named, std::ranges::min(others));
   }
-  if (images.empty()) Fail("{}: there is no .jpg, .jpeg or .png file in it", folder.string());
+  if (images.empty()) Fail("{}: no file in it is {}", folder.string(), named);
   for (const ListedImage& image : images) empty_classes.erase(image.label);
   for (const std::string& name : empty_classes)
     Warn("{}: it has no images, so it is no class", (folder / name).string());
@@ -100,11 +135,12 @@ std::vector<ListedImage> ReadImageList(const fs::path& list) {
     if (images.empty() && line.starts_with("sep=")) continue;
     ListedImage image = ParseLine(line);
     if (const size_t end = image.label.find_first_of("\t,;");
-        end != std::string::npos && line.find('"' + image.label + '"') == std::string::npos) {
+        end != std::string::npos && NumbersOf(image).empty() &&
+        line.find('"' + image.label + '"') == std::string::npos) {
       if (images.empty() && !IsImageName(image.path)) continue;
       Fail(
-          "{}:{}: there is more on the line than a path and a label; quote a label that holds a "
-          "comma",
+          "{}:{}: there is more on the line than a path and a label. Several labels must all be "
+          "numbers, and a label that holds a comma needs quotes",
           list.string(), number);
     }
     if (std::error_code missing; !fs::exists(list.parent_path() / image.path, missing))
@@ -135,7 +171,7 @@ ImageFit FitOf(const LayerProto& conf, const Shape& shape) {
     Fail("resize is {}, which is too small to cut {}x{} out of", own.resize(), shape[-2],
          shape[-1]);
   }
-  return {shape, own.resize(), own.stretch()};
+  return {shape, own.resize(), own.stretch(), own.rules(), own.background()};
 }
 
 }  // namespace lamina

@@ -22,12 +22,12 @@ class PngDecoder {
   PngDecoder& operator=(const PngDecoder&) = delete;
   ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Image Decode() {
+  Image Decode(int rules) {
     if (info_ == nullptr) throw std::bad_alloc();
     if (setjmp(png_jmpbuf(png_)) != 0) Fail("the PNG is damaged or cut short: {}", message_);
     png_set_read_fn(png_, this, Supply);
     png_read_info(png_, info_);
-    ReadPixels();
+    ReadPixels(rules);
     png_read_end(png_, info_);
     png_bytep exif = nullptr;
     png_uint_32 size = 0;
@@ -49,7 +49,7 @@ class PngDecoder {
     unread.remove_prefix(count);
   }
 
-  void ReadPixels() {
+  void ReadPixels(int rules) {
     constexpr size_t kBestDeflateRatio = 1032;
     const size_t height = png_get_image_height(png_, info_);
     if (height * png_get_rowbytes(png_, info_) / kBestDeflateRatio > unread_.size()) {
@@ -57,26 +57,35 @@ class PngDecoder {
            png_get_image_width(png_, info_), height);
     }
     png_set_expand(png_);
-    png_set_scale_16(png_);
-    png_set_strip_alpha(png_);
-    png_set_gray_to_rgb(png_);
-    const int micro_batches = png_set_interlace_handling(png_);
-    image_.Allocate(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
-    png_read_update_info(png_, info_);
-    for (int64_t row = 0; row < micro_batches * image_.height; ++row) {
-      png_read_row(png_, &image_.pixels[3 * image_.width * (row % image_.height)], nullptr);
+    if (rules == kReleasedImageRules) {
+      png_set_scale_16(png_);
+      png_set_strip_alpha(png_);
     }
+    png_set_gray_to_rgb(png_);
+    const int passes = png_set_interlace_handling(png_);
+    Image::RequireSize(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
+    png_read_update_info(png_, info_);
+    image_.channels = png_get_channels(png_, info_);
+    image_.traits.deep = png_get_bit_depth(png_, info_) == 16;
+    image_.Allocate(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
+    pairs_.resize(2 * image_.deep_pixels.size());
+    uint8_t* bytes = image_.traits.deep ? pairs_.data() : image_.pixels.data();
+    for (int64_t row = 0; row < passes * image_.height; ++row)
+      png_read_row(png_, bytes + png_get_rowbytes(png_, info_) * (row % image_.height), nullptr);
+    for (size_t i = 0; i < image_.deep_pixels.size(); ++i)
+      image_.deep_pixels[i] = (pairs_[2 * i] << 8 | pairs_[2 * i + 1]) / Image::kSixteenBitsToEight;
   }
 
   std::string_view unread_;
   std::string message_;
   Image image_;
+  std::vector<uint8_t> pairs_;  // Samples of 16 bits, with the high byte first.
   png_structp png_;
   png_infop info_;
 };
 
 }  // namespace
 
-Image DecodePng(std::string_view bytes) { return PngDecoder(bytes).Decode(); }
+Image DecodePng(std::string_view bytes, int rules) { return PngDecoder(bytes).Decode(rules); }
 
 }  // namespace lamina

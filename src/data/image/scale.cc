@@ -35,21 +35,22 @@ std::vector<Taps> TapsFor(int64_t from, const Image::Extent& filled, int64_t to,
   return all;
 }
 
-uint8_t ToByte(float value) {
-  return static_cast<uint8_t>(std::min(value + 0.5F, 255.0F));
-}  // NOLINT(*-incorrect-roundings)
+template <class Sample>
+float Rounded(float value) {
+  if constexpr (std::is_floating_point_v<Sample>) return value;
+  return static_cast<uint8_t>(std::min(value + 0.5F, 255.0F));  // NOLINT(*-incorrect-roundings)
+}
 
-}  // namespace
-
-void ScaleAndCut(const Image& image, int64_t height, int64_t width, const Shape& shape,
-                 uint8_t* planes) {
+template <class Sample>
+void ScaleSamples(const Image& image, const std::vector<Sample>& samples, int64_t height,
+                  int64_t width, const Shape& shape, float* planes) {
   const int64_t plane = shape[-2] * shape[-1];
   const bool grey = shape.size() == plane;
   const std::vector<Taps> across = TapsFor(image.width, image.across, width, shape[-1]);
   std::vector<float> line(3 * image.width);
   for (const Taps& down : TapsFor(image.height, image.down, height, shape[-2])) {
     std::fill(line.begin(), line.end(), 0.0F);
-    const uint8_t* row = &image.pixels[down.first * line.size()];
+    const Sample* row = &samples[down.first * line.size()];
     for (const float weight : down.weights) {
 #pragma omp simd
       for (size_t i = 0; i < line.size(); ++i) line[i] += weight * static_cast<float>(row[i]);
@@ -62,10 +63,20 @@ void ScaleAndCut(const Image& image, int64_t height, int64_t width, const Shape&
         for (float& channel : rgb) channel += weight * *pixel++;
       }
       if (grey) rgb[0] = 0.299F * rgb[0] + 0.587F * rgb[1] + 0.114F * rgb[2];
-      for (int c = 0; c < (grey ? 1 : 3); ++c) planes[c * plane] = ToByte(rgb[c]);
+      for (int c = 0; c < (grey ? 1 : 3); ++c) planes[c * plane] = Rounded<Sample>(rgb[c]);
       ++planes;
     }
   }
+}
+
+}  // namespace
+
+std::vector<float> ScaleAndCut(const Image& image, int64_t height, int64_t width,
+                               const Shape& shape) {
+  std::vector<float> planes(shape.size());
+  image.traits.deep ? ScaleSamples(image, image.deep_pixels, height, width, shape, planes.data())
+                    : ScaleSamples(image, image.pixels, height, width, shape, planes.data());
+  return planes;
 }
 
 }  // namespace lamina

@@ -1,0 +1,114 @@
+#include "model/inheritance.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/log.h"
+#include "data/image/image.h"
+#include "job/net_spec.h"
+#include "job/table_inputs.h"
+#include "lamina/error.h"
+#include "model/model_file.h"
+#include "table/cells.h"
+
+namespace lamina {
+namespace {
+
+std::optional<Job> JobOfModel(const std::filesystem::path& path) {
+  try {
+    return ReadModel(path).job;
+  } catch (const Error&) {
+    return std::nullopt;  // It is another's file, or else loading it says what is wrong.
+  }
+}
+
+// Null if no layer passes the test.
+const LayerProto* FindLayer(const Job& job, bool (*test)(const LayerProto&)) {
+  const auto& layers = job.proto().neuralnet().layer();
+  const auto found = std::ranges::find_if(layers, test);
+  return found == layers.end() ? nullptr : &*found;
+}
+
+bool ReadsText(const LayerProto& layer) { return layer.type() == kTextInput; }
+bool HasImageRules(const LayerProto& layer) { return layer.image_conf().has_rules(); }
+bool TrainsOnTable(const LayerProto& layer) {
+  return layer.type() == kTableInput && InNet(layer, Phase::kTrain);
+}
+
+void TakeVocabulary(Job& job) {
+  const LayerProto* input = FindLayer(job, ReadsText);
+  if (input == nullptr || input->text_conf().has_vocabulary()) return;
+  std::string vocabulary;
+  for (const std::string& path : job.proto().checkpoint_path()) {
+    if (const std::optional<Job> earlier = JobOfModel(job.Locate(path))) {
+      const LayerProto* theirs = FindLayer(*earlier, ReadsText);
+      vocabulary = theirs != nullptr ? theirs->text_conf().vocabulary() : "";
+    }
+  }
+  for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
+    if (ReadsText(layer) && !vocabulary.empty())
+      layer.mutable_text_conf()->set_vocabulary(vocabulary);
+  }
+}
+
+bool LacksFindings(const Job& job) {
+  return FindLayer(job, TrainsOnTable) != nullptr && TableOf(job.proto()) == nullptr;
+}
+
+void TakeFindings(Job& job, const TableFindingsProto& found) {
+  for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
+    if (TrainsOnTable(layer)) *layer.mutable_table_conf()->mutable_found() = found;
+  }
+}
+
+void TakeImageRules(Job& job, const Job& earlier, const std::string& path) {
+  const LayerProto* theirs = FindLayer(earlier, HasImageRules);
+  if (theirs == nullptr || theirs->image_conf().rules() == kLatestImageRules ||
+      FindLayer(job, HasImageRules) != nullptr)
+    return;
+  SetImageRules(job.proto(), theirs->image_conf().rules());
+  Note("images are read as they were for {}, by image_conf {{ rules: {} }}", path,
+       theirs->image_conf().rules());
+}
+
+}  // namespace
+
+void InheritImageRules(Job& job) {
+  if (job.proto().reset_mismatched()) return;
+  for (const std::string& path : job.proto().checkpoint_path()) {
+    if (const std::optional<Job> earlier = JobOfModel(job.Locate(path)))
+      TakeImageRules(job, *earlier, path);
+  }
+}
+
+void InheritFromWeights(Job& job) {
+  TakeVocabulary(job);
+  InheritImageRules(job);
+  if (job.proto().reset_mismatched() || !LacksFindings(job)) return;
+  for (const std::string& path : job.proto().checkpoint_path()) {
+    const std::optional<Job> earlier = JobOfModel(job.Locate(path));
+    const TableProto* table = earlier ? TableOf(earlier->proto()) : nullptr;
+    if (table == nullptr) continue;
+    TableFindingsProto found = table->found();
+    found.clear_rows();
+    TakeFindings(job, found);
+    Note("the columns are filled, scaled and encoded as they were for {}", path);
+  }
+}
+
+// All the checkpoints of a run have the same rules, so any that is whole will do.
+void InheritReadingRules(Job& job, const std::vector<std::filesystem::path>& checkpoints) {
+  for (const std::filesystem::path& path : checkpoints) {
+    const std::optional<Job> earlier = JobOfModel(path);
+    if (!earlier) continue;
+    TakeImageRules(job, *earlier, path);
+    const TableProto* table = TableOf(earlier->proto());
+    if (table != nullptr && table->found().rules() < kReadingRules && LacksFindings(job)) {
+      TakeFindings(job, table->found());
+      Note("the table is read by the earlier rules under which this run began");
+    }
+    return;
+  }
+}
+
+}  // namespace lamina
