@@ -10,7 +10,7 @@ namespace {
 
 // A table's flag has the name of its field, but for the two that are listed here.
 std::optional<std::string> TableFieldOf(const std::string& flag) {
-  if (flag == "--dates") return "table_conf.format.day_first";
+  if (flag == "--dates") return "table_conf.format's day_first or year_first";
   if (flag == "--test-share") return "table_conf.split.test";
   std::string name = flag.substr(2);
   std::ranges::replace(name, '-', '_');

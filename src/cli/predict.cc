@@ -32,6 +32,10 @@ class OutputWriter {
       Fail("a .npy file holds one output; for a file of each, put {} in its name",
            kOutputPlaceholder);
     if (!path_.empty() && !is_array()) file_.emplace(path_);
+    for (const char* ending : {".npz", ".parquet", ".xlsx", ".json", ".jsonl", ".gz"}) {
+      if (path_.ends_with(ending))
+        Warn("{} gets CSV text despite its name, since predict writes only CSV and .npy", path_);
+    }
     if (is_array() && !ids.empty()) Warn("--id has no effect on a .npy file");
   }
 
@@ -135,7 +139,7 @@ class PredictCommand : public Command {
     std::vector<std::string> read{model_};
     for (const std::string& argument : inputs_) {
       const auto named = SplitNamedFile(argument);
-      read.push_back(named ? named->second : argument);
+      read.push_back(FileOfArray(named ? named->second : argument));
     }
     for (const std::string& path : read) {
       std::error_code missing;

@@ -18,22 +18,26 @@ RowBytes BytesOfRow(const ComparableRows& arrays, int64_t row) {
   return bytes;
 }
 
-std::vector<RowBytes> SampleOf(const ComparableRows& arrays) {
+int64_t MostRowsToCheck(const ComparableRows& arrays) {
   constexpr int64_t kMostBytes = 16 << 20;
   int64_t row_bytes = 1;
   for (const std::string& part : BytesOfRow(arrays, 0)) row_bytes += std::ssize(part);
-  const int64_t count =
-      std::min(arrays[0].rows, std::clamp<int64_t>(kMostBytes / row_bytes, 50, 4000));
+  return std::clamp<int64_t>(kMostBytes / row_bytes, 50, 4000);
+}
+
+std::vector<RowBytes> SampleOf(const ComparableRows& arrays) {
+  const int64_t count = std::min(arrays[0].rows, MostRowsToCheck(arrays));
   const Permutation order(Random(0), arrays[0].rows);
   std::vector<RowBytes> sample;
   for (int64_t i = 0; i < count; ++i) sample.push_back(BytesOfRow(arrays, order[i]));
   return sample;
 }
 
-// Each column is shuffled on its own, which gives rows that are copies only by chance.
+// Each column is shuffled on its own, which gives rows that are copies only by chance. There may be
+// more of them than the sample has, so that their share is known well.
 std::vector<RowBytes> WithShuffledColumns(const std::vector<RowBytes>& sample,
                                           const ComparableRows& arrays) {
-  std::vector<RowBytes> mixed = sample;
+  std::vector<RowBytes> mixed(MostRowsToCheck(arrays), sample[0]);
   uint64_t draws = 0;
   for (RowBytes& row : mixed) {
     for (size_t a = 0; a < arrays.size(); ++a) {
@@ -91,8 +95,9 @@ std::optional<CopiedRows> FindCopies(const ComparableRows& trained,
   if (2 * copies * stride < too_many) return std::nullopt;
   if (stride > 1) copies = CountAmong(sample, trained, Compared::kFeaturesAndLabels);
   if (copies < too_many) return std::nullopt;
+  const std::vector<RowBytes> mixed = WithShuffledColumns(sample, held_out);
   const int64_t by_chance =
-      CountAmong(WithShuffledColumns(sample, held_out), trained, Compared::kFeatures);
+      CountAmong(mixed, trained, Compared::kFeatures) * checked / std::ssize(mixed);
   if (copies < 2 * by_chance || copies - by_chance < too_many) return std::nullopt;
   return CopiedRows{copies, checked};
 }

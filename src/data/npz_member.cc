@@ -17,13 +17,8 @@ constexpr std::string_view kBeforeArrayName = ".npz:";
 }  // namespace
 
 std::optional<NpzMember> NpzMember::Open(const std::filesystem::path& path) {
-  const std::string& text = path.native();
-  std::error_code missing;
-  if (const size_t at = text.rfind(kBeforeArrayName);
-      at != std::string::npos && !std::filesystem::exists(path, missing)) {
-    const size_t name = at + kBeforeArrayName.size();
-    return NpzMember(text.substr(0, name - 1), text.substr(name));
-  }
+  if (const std::filesystem::path file = FileOfArray(path); file != path)
+    return NpzMember(file, path.native().substr(file.native().size() + 1));
   if (InputFile(path).Text(0, ZipArchive::kMagic.size()) != ZipArchive::kMagic) return std::nullopt;
   return NpzMember(path, std::nullopt);
 }
@@ -68,6 +63,13 @@ Blob NpzMember::ReadAll(int64_t bytes) const {
     return true;
   });
   return content;
+}
+
+std::filesystem::path FileOfArray(const std::filesystem::path& path) {
+  const size_t at = path.native().rfind(kBeforeArrayName);
+  std::error_code missing;
+  if (at == std::string::npos || std::filesystem::exists(path, missing)) return path;
+  return path.native().substr(0, at + kBeforeArrayName.size() - 1);
 }
 
 bool IsNumpyName(const std::string& path) {

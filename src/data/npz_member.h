@@ -28,6 +28,8 @@ class NpzMember {
   std::string name_;
 };
 
+// The file that a path reads: "data.npz" for "data.npz:x", and otherwise the path itself.
+std::filesystem::path FileOfArray(const std::filesystem::path& path);
 // Whether a path ends in .npy, .npy.gz or .npz, or names an array in a .npz file.
 bool IsNumpyName(const std::string& path);
 

@@ -1,7 +1,7 @@
 # A module, so that only a job that has such a file waits for these libraries to load.
 lamina_add_module(formats)
 file(GLOB decoders CONFIGURE_DEPENDS *.cc)
-lamina_add_sources(lamina_formats src/formats ${decoders})
+lamina_add_sources(lamina_formats src/formats ${decoders} OPTIONS ${cold_code})
 target_include_directories(lamina_formats SYSTEM PRIVATE ${LAMINA_STB_INCLUDE})
 target_link_libraries(lamina_formats PRIVATE PkgConfig::LAMINA_FORMAT_LIBS)
 

@@ -59,6 +59,8 @@ class SheetCells {
 
   void Write(const std::string& path, CsvWriter& csv) {
     LeaveOutUncomputed(path);
+    const auto first = std::ranges::find_if_not(rows_, &std::vector<Cell>::empty);
+    csv.RequireRoom((rows_.end() - first) * static_cast<int64_t>(last_column_ + 1 - first_column_));
     bool started = false;
     std::vector<const Cell*> places;
     for (const std::vector<Cell>& row : rows_) {
@@ -151,10 +153,9 @@ class SheetCells {
     csv_.RequireRoom(bytes_ += std::ssize(rows_[top.row]));
     const auto found = std::ranges::find(rows_[top.row], top.column, &Cell::column);
     if (found == rows_[top.row].end()) return;
-    const Cell cell = *found;
     for (size_t row = top.row + 1; row <= last_row && row < rows_.size() && !rows_[row].empty();
          ++row)
-      Add({row, top.column}, cell);
+      Add({row, top.column}, *found);
   }
 
   // Libraries that write workbooks save no results, or 0 for each.

@@ -80,13 +80,14 @@ std::vector<NumberFormat> ReadStyles(const ZipArchive& zip, const std::string& p
 
 std::vector<std::string> ReadStrings(const ZipArchive& zip, const std::string& part,
                                      const CsvWriter& csv) {
+  constexpr int64_t kBytesAString = sizeof(std::string);
   std::vector<std::string> strings;
   RichText text;
   int64_t bytes = 0;
   ReadXml(
       zip, part, [](const XmlElement&) {},
       [&](std::string_view name, const std::string& run) {
-        csv.RequireRoom(bytes += std::ssize(run) + (name == "si" ? int64_t{sizeof run} : 0));
+        csv.RequireRoom(bytes += std::ssize(run) + (name == "si" ? kBytesAString : 0));
         text.Close(name, run);
         if (name == "si") strings.push_back(text.Take());
       });
@@ -128,8 +129,7 @@ std::string RichText::Take() {
 
 size_t IndexIn(std::string_view text, size_t end, std::string_view what) {
   size_t index = end;
-  const char* last = text.data() + text.size();
-  if (std::from_chars(text.data(), last, index).ptr != last || index >= end)
+  if (std::from_chars(text.begin(), text.end(), index).ptr != text.end() || index >= end)
     Fail("it is damaged: it refers to a {} {}, which there is not", what, Shown(text));
   return index;
 }

@@ -70,6 +70,19 @@ std::vector<std::string> IdsOf(const Table& table, int column) {
   return ids;
 }
 
+// Such a row keeps its place, so that the output lines up with the input. With one column, it is
+// only a missing value.
+void WarnOfEmptyRow(const Table& table, const std::vector<Column>& columns) {
+  for (int64_t row = 0; row < table.size() && columns.size() > 1; ++row) {
+    const auto is_missing = [&](const Column& column) { return std::isnan(column.values[row]); };
+    if (!std::ranges::all_of(columns, is_missing) || table.faults().contains(row)) continue;
+    return Warn(
+        "{}:{}: the row has no value that the model uses; it and any others like it are predicted "
+        "all the same",
+        table.path(), table.LineOf(row));
+  }
+}
+
 }  // namespace
 
 void PredictTable(ModelRunner& model, const std::string& path, const TableProto& extra,
@@ -80,7 +93,8 @@ void PredictTable(ModelRunner& model, const std::string& path, const TableProto&
   conf.MergeFrom(extra);
   Table table(path, conf, kBlockBytes, true);
   if (table.layout().title_lines > 0)
-    Note("{}: {} skipped at the top", table.path(), Plural(table.layout().title_lines, "line"));
+    Note("{}: {} skipped at the top (see --skip-lines)", table.path(),
+         Plural(table.layout().title_lines, "line"));
   const std::vector<ColumnRequest> requests =
       MatchColumns(table, conf, Profile(table, conf), false);
   std::vector<int> id_indices;
@@ -90,6 +104,7 @@ void PredictTable(ModelRunner& model, const std::string& path, const TableProto&
   for (bool more = true; more; more = table.ReadMore()) {
     std::vector<Column> columns = ReadColumns(table, requests, codes);
     table.ReportFaults(conf.skip_bad_rows(), "left without a prediction");
+    WarnOfEmptyRow(table, columns);
     const std::vector<Blob> predictions = PredictColumns(model, std::move(columns), &drift);
     for (const auto& [row, why] : table.faults()) BlankRow(predictions, row);
     IdColumns ids;

@@ -73,13 +73,12 @@ void NoteMerges(const Column& column, Remarks& remarks) {
     if (merged > most_merged) std::tie(worst, most_merged) = std::pair(&group, merged);
   }
   if (worst == nullptr) return;
-  remarks.Add(
-      common, column,
-      fmt::format("has {}, which are merged into one value{}; {}--exact-labels keeps them "
-                  "apart",
-                  Listed(*worst),
-                  merges > 1 ? fmt::format(", as are {}", Plural(merges - 1, "other set")) : "",
-                  column.kind == BOOLEAN ? "--column NAME=category with " : ""));
+  remarks.Add(common, column,
+              fmt::format("has {}, which are merged into one value{}; {}--exact-labels keeps them "
+                          "apart",
+                          Listed(*worst),
+                          merges > 1 ? fmt::format(" (the largest of {} such merges)", merges) : "",
+                          column.kind == BOOLEAN ? "--column NAME=category with " : ""));
 }
 
 void NoteMissingWords(const Column& column, Remarks& remarks) {
@@ -158,6 +157,12 @@ void NoteDates(const std::string& place, const DateSurvey& dates, const CellStyl
         "{} has years of two digits, as in {}, which are taken to lie in {} to {}; see "
         "--first-year and --dates",
         place, Shown(dates.short_year), style.first_year, style.first_year + 99);
+  }
+  if (dates.may_be_year_first && !conf.has_found()) {
+    Warn(
+        "{} has dates such as {}, whose last part is taken for the year; if the year comes first, "
+        "see --dates",
+        place, Shown(dates.short_year));
   }
   if (conf.format().ignore_offsets() || conf.found().format().ignore_offsets()) return;
   if (!dates.zone.empty()) {

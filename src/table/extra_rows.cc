@@ -58,7 +58,7 @@ ExtraRows::ExtraRows(Sample rows, size_t width, const TableProto& conf)
 bool ExtraRows::IsKnown(const std::string& cell) const { return categories_.contains(KeyOf(cell)); }
 
 // Such a row has no number or date, and nothing that the rows below have. One odd word might be a
-// slip in a row of data, so that takes more evidence.
+// slip in a row of data, so that takes more evidence, such as another such row above it.
 int ExtraRows::CountInHeader() const {
   constexpr size_t kMost = 4;
   size_t wordy = 0;
@@ -73,7 +73,7 @@ int ExtraRows::CountInHeader() const {
     const int words = contrast.words_over_values;
     return contrast.recurring == 0 &&
            (words + contrast.unique_among_repeats > 1 ||
-            (words == 1 && (contrast.filled == 1 || trained_with_more_)));
+            (words == 1 && (contrast.filled == 1 || trained_with_more_ || &row != rows_.data())));
   };
   const auto candidates = std::span(rows_).first(wordy);
   return static_cast<int>(std::ranges::find_if_not(candidates, is_extra) - candidates.begin());

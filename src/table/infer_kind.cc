@@ -3,15 +3,21 @@
 #include <algorithm>
 
 #include "base/ascii.h"
+#include "table/findings.h"
 
 namespace lamina {
 namespace {
 
-// In lower case, with a space on both sides of each.
+// In lower case, with one space on both sides of each. "userID" is two words.
 std::string WordsOf(const std::string& name) {
   std::string words = " ";
-  for (const char c : name) words += IsLower(ToLower(c)) ? ToLower(c) : ' ';
-  return words + ' ';
+  for (char last = ' '; const char c : name + ' ') {
+    const bool letter = IsLower(ToLower(c));
+    if ((!letter || (IsUpper(c) && IsLower(last))) && words.back() != ' ') words += ' ';
+    if (letter) words += ToLower(c);
+    last = c;
+  }
+  return words;
 }
 
 bool HasWord(const std::string& name, std::initializer_list<const char*> wanted) {
@@ -22,14 +28,12 @@ bool HasWord(const std::string& name, std::initializer_list<const char*> wanted)
 
 bool IsNamedAsId(const std::string& name) {
   const std::string words = WordsOf(name);
-  return HasWord(name, {"id", "uuid", "guid", "key", "index", "unnamed"}) ||
-         words.ends_with(" no ") || words.ends_with(" no  ") || words.ends_with(" number ") ||
-         name.ends_with("Id") || (name.ends_with("ID") && std::ranges::any_of(name, IsLower)) ||
-         name == "#" || name.empty();
+  return HasWord(name, {"id", "uuid", "guid", "key", "unnamed"}) || words.starts_with(" index ") ||
+         words.ends_with(" no ") || words.ends_with(" number ") || name == "#" || name.empty();
 }
 
-// Whole numbers that all differ are an id if their name says so. So is the row's own number, from 0
-// or 1, unless it is named as a time or there is nothing else to learn from.
+// Whole numbers that all differ are an id if their name says so, or if they number the rows from 0
+// or 1 and there is another column to learn from. A name for a time overrules both.
 bool IsId(const Table& table, int index, const ColumnProfile& profile) {
   if (profile.filled < kEnoughToJudge || 100 * profile.distinct < 99 * profile.filled ||
       profile.whole_numbers < profile.numbers || profile.with_unit > 0)
@@ -37,8 +41,7 @@ bool IsId(const Table& table, int index, const ColumnProfile& profile) {
   const std::string name = table.layout().header && Trimmed(table.layout().first_row[index]).empty()
                                ? ""
                                : table.names()[index];
-  if (profile.counts_from &&
-      HasWord(name, {"year",    "years", "quarter", "month", "months", "week",    "weeks",
+  if (HasWord(name, {"year",    "years", "quarter", "month", "months", "week",    "weeks",
                      "day",     "days",  "hour",    "hours", "minute", "minutes", "second",
                      "seconds", "time",  "t",       "age",   "period", "step",    "epoch"}))
     return false;
@@ -67,11 +70,15 @@ Inference InferKind(const Table& table, int index, const ColumnProfile& profile)
   const bool compact = most(profile.compact_dates) && profile.compact_dates == profile.numbers;
   if (most(profile.dates) || (compact && !IsNamedAsId(table.names()[index]))) return {DATE};
   // Words in a column of numbers are treated as stray values if there are few of them, or few
-  // distinct words among many numbers.
+  // distinct words among many numbers. But as missing values, levels such as "under 21" and "over
+  // 50" would be merged.
   const int64_t words = profile.distinct - profile.distinct_numbers;
-  const bool strays = 50 * profile.numbers >= 49 * profile.filled ||
-                      (most(profile.numbers) && profile.distinct_numbers > 2 * words) ||
-                      (words <= 5 && profile.distinct_numbers >= kEnoughToJudge);
+  const bool levels =
+      words > 1 && profile.distinct <= kFewCategories && profile.filled >= 10 * profile.distinct;
+  const bool strays =
+      50 * profile.numbers >= 49 * profile.filled ||
+      (!levels && ((most(profile.numbers) && profile.distinct_numbers > 2 * words) ||
+                   (words <= 5 && profile.distinct_numbers >= kEnoughToJudge)));
   const bool varied = profile.filled >= 8 * kEnoughToJudge
                           ? 2 * profile.distinct > profile.filled
                           : 10 * profile.distinct > 9 * profile.filled;

@@ -91,13 +91,16 @@ void RefuseArffAndLibsvm(const std::vector<std::string_view>& lines, const Table
 bool IsJson(std::string_view text, const std::string& path) {
   text = Trimmed(text);
   const std::string_view line = Trimmed(text.substr(0, text.find('\n')));
-  if (!line.starts_with('{') && !line.starts_with('[')) return false;
+  const auto opens = [](std::string_view own) {
+    return own.starts_with('{') || own.starts_with('[');
+  };
   const std::string name = std::filesystem::path(path).filename();
   if (name.find(".json") != std::string::npos || name.find(".ndjson") != std::string::npos)
-    return true;
+    return std::ranges::any_of(FirstLinesOfContent(text), opens);
+  if (!opens(line)) return false;
   const std::string_view next = Trimmed(text.substr(1));
   if (line[0] == '{') return next.starts_with('"') && (line.size() == 1 || line.ends_with('}'));
-  return next.starts_with('{') || next.starts_with('[') ||
+  return opens(next) ||
          (line.find(']') == line.size() - 1 && line.find(',') != std::string_view::npos);
 }
 

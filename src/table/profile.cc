@@ -179,6 +179,18 @@ int FirstYearFor(const std::set<int>& years, bool two_digits) {
   return two_digits ? 1940 + (middle - 1940) % 100 - 50 : std::clamp(middle - 50, 0, 9900);
 }
 
+// Read as a year, a day of the month scatters the dates over 31 years.
+bool MayBeYearFirst(const SampledColumn& column, CellStyle style, const std::set<int>& years) {
+  if (std::exchange(style.year_first, true) || std::ssize(years) < kEnoughToJudge) return false;
+  std::set<int> leading;
+  for (const auto& [text, row] : column.cells) {
+    const std::optional<Date> date = ReadDate(text, style);
+    if (!date) return false;
+    leading.insert(date->year);
+  }
+  return 2 * leading.size() < years.size();
+}
+
 void SurveyDates(const SampledColumn& column, const TableFormatProto& given,
                  ColumnProfile& profile) {
   DateSurvey& survey = profile.survey;
@@ -196,6 +208,8 @@ void SurveyDates(const SampledColumn& column, const TableFormatProto& given,
     if (date->utc_offset) ++survey.offsets[*date->utc_offset];
     if (survey.zone.empty()) survey.zone = date->zone;
   }
+  if (years.contains(true) && !given.has_day_first())
+    survey.may_be_year_first = MayBeYearFirst(column, style, years[true]);
   if (style.rules >= 2 && !years.empty())
     style.first_year = FirstYearFor(years.rbegin()->second, years.rbegin()->first);
   if (given.has_first_year()) style.first_year = given.first_year();

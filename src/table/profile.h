@@ -29,6 +29,7 @@ class MissingCodes {
 
 struct DateSurvey {
   std::string short_year;          // A date with a year of two digits.
+  bool may_be_year_first = false;  // Those dates would then lie much closer together.
   std::map<int, int64_t> offsets;  // How many have each offset from UTC.
   std::string zone;                // One that is named.
 };

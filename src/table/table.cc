@@ -35,7 +35,7 @@ size_t CountOf(char wanted, std::string_view text) {
   return count;
 }
 
-// "line 2 ("degC")", or "3 lines from line 90 ("Total") on"
+// "line 2 ("degC")", or "3 rows from line 90 ("Total") on"
 std::string LinesFrom(int64_t line, int64_t count, Cells cells) {
   const auto filled = std::ranges::find_if_not(cells, &std::string_view::empty);
   const std::string first =
@@ -123,15 +123,15 @@ bool Table::ReadMore() {
 
 void Table::Fetch() {
   At(path_, [&] { input_.ReadInto(text_, block_bytes_); });
+  if (const size_t zero = text_.find('\0'); zero != std::string::npos) {
+    Fail("{}:{}: it has a zero byte, and a table must be text; see --encoding", path_,
+         line_ + std::count(text_.data(), text_.data() + zero, '\n'));
+  }
   if (encoding_is_guessed()) {
     Warn(
         "{}: it is not UTF-8, so it is read as Windows-1252, which gives {}. If that is wrong, "
         "name its encoding, as in --encoding GBK or --encoding Windows-1251",
         path_, Shown(input_.guessed_text()));
-  }
-  if (const size_t zero = text_.find('\0'); zero != std::string::npos) {
-    Fail("{}:{}: it has a zero byte, and a table must be text; see --encoding", path_,
-         line_ + std::count(text_.data(), text_.data() + zero, '\n'));
   }
 }
 

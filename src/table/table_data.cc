@@ -97,23 +97,20 @@ class Loader {
                            ? std::ranges::any_of(profiles_, has_commas)
                            : std::ranges::any_of(profiles_, is_comma);
     format.set_decimal(comma ? "," : ".");
-    if (const std::optional<OtherFormat>& other = table_.other_format()) {
-      return Note("{}: {} of {}; {}, {}{}", data_.path, Plural(table_.size(), "row"),
-                  Plural(std::ssize(table_.names()), "column"), other->name,
-                  layout.header ? "a header" : "no header",
-                  layout.title_lines > 0
-                      ? fmt::format(", {} skipped at the top", Plural(layout.title_lines, "row"))
-                      : "");
-    }
     const std::string& separator = format.separator();
-    Note("{}: {} of {}; encoding {}, separator {}, quote {}, decimal mark \"{}\", {}{}", data_.path,
-         Plural(table_.size(), "row"), Plural(std::ssize(table_.names()), "column"),
-         table_.encoding(),
-         separator == "\t"  ? "tab"
-         : separator == " " ? "spaces"
-                            : Shown(separator),
-         layout.dialect.quote == 0 ? "none" : std::string(1, layout.dialect.quote),
-         format.decimal(), layout.header ? "a header" : "no header",
+    const std::string how =
+        table_.other_format()
+            ? table_.other_format()->name
+            : fmt::format("encoding {}, separator {}, quote {}, decimal mark \"{}\"",
+                          table_.encoding(),
+                          separator == "\t"  ? "tab"
+                          : separator == " " ? "spaces"
+                                             : Shown(separator),
+                          layout.dialect.quote == 0 ? "none" : std::string(1, layout.dialect.quote),
+                          format.decimal());
+    Note("{}: {} of {}; {}, {}{}", data_.path, Plural(table_.size(), "row"),
+         Plural(std::ssize(table_.names()), "column"), how,
+         layout.header ? "a header" : "no header",
          layout.title_lines > 0 ? fmt::format(", {} skipped at the top (see --skip-lines)",
                                               Plural(layout.title_lines, "line"))
                                 : "");

@@ -49,6 +49,16 @@ TEST_F(TablePredictions, WarnOfEachColumnThatIsUnlikeTraining) {
   EXPECT_EQ(PredictOn("area,zone\n170,north\n").err, "");
 }
 
+TEST_F(TablePredictions, NameARowWithNoValues) {
+  const Outcome outcome = PredictOn("area,zone\n100,north\n,\n60,south\n70,south\n");
+  EXPECT_EQ(std::ranges::count(outcome.out, '\n'), 5);
+  EXPECT_THAT(outcome.err, HasSubstr("new.csv:3: the row has no value"));
+}
+
+TEST_F(TablePredictions, SayThatTheyAreCsvUnderAnotherFormatsName) {
+  EXPECT_THAT(PredictOn("area,zone\n100,north\n", "-o p.parquet").err, HasSubstr("gets CSV text"));
+}
+
 TEST_F(TablePredictions, KeepEveryId) {
   EXPECT_THAT(PredictOn("key,area,zone\nk1,100,north\n", "--id key --id zone").out,
               testing::StartsWith("key,zone,prediction\nk1,north,3"));
@@ -116,7 +126,8 @@ TEST_F(ArrayPredictions, SayThatThereIsASecondHeadAndGiveItOnRequest) {
     EXPECT_EQ(std::ranges::count(all.out, ','), 22 * 9);
     EXPECT_THAT(Shell(predict + "--all-outputs -o p.npy").err, HasSubstr("{output}"));
     ASSERT_EQ(
-        Shell(predict + "-o '{output}.npy' && " + predict + "--layer back -o back.npy").status, 0);
+        Shell(fmt::format("{0}-o '{{output}}.npy' && {0}--layer back -o back.npy", predict)).status,
+        0);
     EXPECT_TRUE(ReadBytes("copy.npy") == ReadBytes("back.npy"));
 
     EXPECT_THAT(LogOf("export runs/toy/model.safetensors -o first.onnx"),

@@ -39,6 +39,8 @@ TEST_F(Warnings, NameALossAndTheLayerThatDoesNotSuitIt) {
 
   EXPECT_THAT(log_of({"kLogSoftmax", "kSplit", "kNLLLoss"}), HasNoWarning());
   EXPECT_THAT(log_of({"kLogSoftmax", "kSoftmaxLoss"}), HasNoWarning());
+  EXPECT_THAT(log_of({"kSoftmax", "kFormula formula_conf { expression: 'log(x)' }", "kNLLLoss"}),
+              HasNoWarning());
   EXPECT_THAT(
       log_of({"kSigmoid", "kInnerProduct innerproduct_conf { num_output: 3 }", "kSoftmaxLoss"}),
       HasNoWarning());
@@ -67,6 +69,14 @@ TEST_F(Warnings, CountTheTestRowsOfATableThatAreCopies) {
     return fmt::format("p{},{},{}", p, q, (p + q) % 2);
   });
   EXPECT_THAT(LogOf("train t.conf"), HasNoWarning());
+  // So must some of a small survey's ages and ratings.
+  for (int seed = 0; seed < 10; ++seed) {
+    WriteRows("t.csv", "age,rating,y", 100, [&](int row) {
+      const uint64_t rating = Random(seed).Bits(row) % 5;
+      return fmt::format("{},{},{:d}", 18 + Random(99).Bits(row) % 50, rating, rating > 1);
+    });
+    EXPECT_THAT(LogOf("check t.conf"), Not(HasSubstr("also training rows"))) << seed;
+  }
 }
 
 TEST_F(Warnings, CountTheRowsOfArraysThatAreCopies) {
@@ -170,8 +180,9 @@ TEST_F(Warnings, AdviseOnlyFlagsThatTheCommandHas) {
   EXPECT_THAT(LogOf("fit t.csv --target y"), Mentions("--missing -999", "--drop \"copy\""));
   EXPECT_THAT(OnCpu("check t.conf --drop copy").err, HasSubstr("has no flag --drop"));
   WriteBytes("t.csv", ReadBytes("t.csv") + "1,c0,0,too,many\n");
-  EXPECT_THAT(OnCpu("train t.conf").err,
-              testing::AllOf(HasSubstr("skip_bad_rows"), Not(HasSubstr(" --"))));
+  EXPECT_THAT(
+      OnCpu("train t.conf").err,
+      testing::AllOf(testing::EndsWith("by table_conf.skip_bad_rows\n"), Not(HasSubstr(" --"))));
 }
 
 using Verdicts = CpuCommandTest;

@@ -210,7 +210,7 @@ TEST_F(DataFiles, AListHoldsSeveralLabels) {
 
 TEST_F(DataFiles, AListOfImagesAndMasksIsRefused) {
   WriteBytes("0.npy", "");
-  for (const char* mask : {" masks/0.png", ",0.npy"}) {
+  for (const char* mask : {" masks/0.png", ",0.npy", " masks/0.png 1"}) {
     WriteList({mask});
     EXPECT_THAT(ErrorOf([] { Load(LinearJob(ImageInput("list.txt"))); }),
                 Mentions("list.txt:1", "masks"));
@@ -254,13 +254,28 @@ TEST_F(DataFiles, AxesInAnyOtherOrderAreRefusedAndFlatRowsAreNot) {
     EXPECT_TRUE(Near(predictor.Predict(x.Reshaped(shape)), predictor.Predict(x), 0));
 }
 
-TEST_F(DataFiles, OneHotLabelsArriveAsTheyAre) {
-  WriteNpy("x.npy", RandomBlob({2, 4}, 0));
+TEST_F(DataFiles, AListMayHaveTitlesAndEmptyRowsButNotItsLabelsFirst) {
+  WriteList({",cat", ",dog"});
+  WriteBytes("list.txt", "Our pets,\n,\nfile,label\n0.png,cat\n,\n1.png,dog\n");
+  EXPECT_THAT(Load(LinearJob(ImageInput("list.txt"))).labels.ToVector<int32_t>(),
+              ElementsAre(0, 1));
+  WriteBytes("list.txt", "label,file\ncat,0.png\ndog,1.png\n");
+  EXPECT_THAT(ErrorOf([] { Load(LinearJob(ImageInput("list.txt"))); }),
+              Mentions("list.txt:2", "path must come first"));
+}
+
+TEST_F(DataFiles, OneHotLabelsTrainAsClassNumbersDo) {
+  WriteNpy("x.npy", RandomBlob({4, 4}, 0));
+  WriteNpy("y.npy", Blob::From<int32_t>({4}, {1, 0, 2, 1}));
+  const auto train = [](int outputs) {
+    const Job job = LinearJob(ArrayInput("x.npy", "label_path: 'y.npy'"), outputs);
+    return WeightsOf(Train(job, {.device = "cpu"}).model);
+  };
+  const NamedBlobs expected = train(3);
   for (const DType dtype : {DType::kFloat64, DType::kInt64, DType::kUInt8}) {
-    WriteNpy("y.npy", Blob::From<float>({2, 3}, {0, 1, 0, 1, 0, 0}).As(dtype));
-    const Blob labels = Load(LinearJob(ArrayInput("x.npy", "label_path: 'y.npy'"), 3)).labels;
-    EXPECT_EQ(labels.shape(), Shape({2, 3}));
-    EXPECT_THAT(labels.ToVector<float>(), ElementsAre(0, 1, 0, 1, 0, 0));
+    WriteNpy("y.npy", Blob::From<float>({4, 3}, {0, 1, 0, 1, 0, 0, 0, 0, 1, 0, 1, 0}).As(dtype));
+    EXPECT_TRUE(Near(train(3), expected, 1e-4));
+    EXPECT_THAT(ErrorOf([&] { train(2); }), Mentions("one-hot", "num_output: 3"));
   }
   EXPECT_THAT(ErrorOf([] { ArrayFile(SamplePath("stored.npz:names")); }),
               Mentions("strings", "np.unique", "class_name"));
@@ -288,6 +303,9 @@ TEST_F(DataFiles, AnArrayInAnArchiveIsNamedAfterAColon) {
               HasSubstr("6 rows"));
   EXPECT_EQ(
       std::ranges::count(Shell("lamina predict runs/job/model.safetensors d.npz:x").out, '\n'), 7);
+  EXPECT_THAT(Shell("lamina predict runs/job/model.safetensors d.npz:x -o d.npz").err,
+              HasSubstr("would overwrite d.npz"));
+  EXPECT_EQ(ReadBytes("d.npz"), ReadBytes(SamplePath("stored.npz")));
 }
 
 TEST_F(DataFiles, AModelOfTheFirstReleaseKeepsItsRules) {

@@ -195,6 +195,7 @@ TEST_F(TableFormats, JsonKeysMayComeLateNestedAndInAnyOrder) {
 TEST_F(TableFormats, JsonThatHoldsNoRowsIsRefused) {
   const std::string cut = "{\"a\": 1}\n{\"a\": 2, \"b\n{\"a\": 3}\n";
   EXPECT_THAT(Refusal("t.jsonl", cut), Mentions("line 2", "--skip-bad-rows"));
+  EXPECT_THAT(Refusal("t.jsonl", "// A note\n" + cut), HasSubstr("line 1 is not valid JSON"));
   EXPECT_THAT(ReadBytesAs("t.jsonl", cut, "skip_bad_rows: true"),
               ElementsAre(ElementsAre("a"), ElementsAre("1"), ElementsAre("3")));
   for (const char* json : {R"({"a":{"0":1,"1":2}})", R"({"columns":["a"],"data":[[1],[2]]})",

@@ -14,15 +14,15 @@ TEST_F(Tables, HaveDoubleQuotesHoweverManyCommasThoseHold) {
   for (int width = 2; width <= 8; ++width) {
     for (const std::string cell :
          {"Salem, OR", "a, b, c, d, e, f, g", "['a', 'b', 'c', 'd']", "x;y;z"}) {
-      const std::string numbers = fmt::format("{:,>{}}", "", width - 1);
-      const TextRows rows = Read(Lines("id" + numbers + "last", 30,
-                                       [&](int row) {
-                                         std::string line = fmt::format("H{}", row);
-                                         for (int c = 2; c < width; ++c)
-                                           line += fmt::format(",{}", row * c);
-                                         return line + ",\"" + cell + '"';
-                                       }),
-                                 "format { header: true }");
+      const auto line = [&](const std::string& first, const std::string& each,
+                            const std::string& last) {
+        std::string text = first;
+        for (int c = 2; c < width; ++c) text += fmt::format(",{}{}", each, c);
+        return fmt::format("{},{}", text, last);
+      };
+      const TextRows rows = Read(Lines(line("id", "x", "last"), 30, [&](int row) {
+        return line(fmt::format("H{}", row), std::to_string(row), '"' + cell + '"');
+      }));
       ASSERT_THAT(rows[0], SizeIs(width)) << cell;
       EXPECT_EQ(rows[0][0], "id");
       EXPECT_EQ(rows.back().back(), cell);
@@ -53,20 +53,22 @@ TEST_F(Tables, PassOverTheRowsThatToolsPutBelowTheNames) {
   const std::string body = "R1,36,5,Yes\nR2,22,3,No\nR3,70,4,No\n";
   const std::string names = "id,age,score,again\n";
   const TextRows plain = Read(names + body);
-  for (const char* extra :
-       {"Response ID,How old are you?,How happy are you?,Would you come back?\n"
-        "\"{\"\"ImportId\"\":\"\"a\"\"}\",\"{\"\"ImportId\"\":\"\"b\"\"}\",{c},{d}\n",
-        "-,years,%,-\n", ",[a],,\n", "\nstring,continuous,continuous,discrete\nmeta,,x,class\n",
-        "--,---,-----,-----\n", "-----+-----\n"}) {
+  const char* survey = R"(Response ID,How old are you?,How happy are you?,Would you come back?
+"{""ImportId"":""a""}","{""ImportId"":""b""}",{c},{d}
+)";
+  const auto with = [&](const char* row) { return Read(names + row + body); };
+  for (const char* extra : {survey, "-,years,%,-\n", ",[a],,\n",
+                            "\nstring,continuous,continuous,discrete\nmeta,,x,class\n",
+                            "--,---,-----,-----\n", "-----+-----\n"}) {
     Said();
-    EXPECT_EQ(Read(names + extra + body), plain) << extra;
+    EXPECT_EQ(with(extra), plain) << extra;
     EXPECT_THAT(Said(), Mentions("part of the header", "--header-rows 1")) << extra;
   }
   EXPECT_THAT(Read(names + "-,years,%,-\n" + body, "format { header_rows: 1 }"), SizeIs(5));
   EXPECT_THAT(Read(names + body, "format { header_rows: 2 }"), SizeIs(3));
   for (const char* data :
        {"R0,unknown,,Yes\n", "R0,oops,4,Maybe\n", "R0,oops,,\n", "R0,NA,NA,NA\n"})
-    EXPECT_THAT(Read(names + data + body), SizeIs(5)) << data;
+    EXPECT_THAT(with(data), SizeIs(5)) << data;
 }
 
 TEST_F(Tables, OfASurveyHaveOnlyItsAnswers) {

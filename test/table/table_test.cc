@@ -92,7 +92,7 @@ TEST_F(Tables, NameTheirBadRows) {
               Mentions("4.123", "--decimal"));
   EXPECT_THAT(refusal("x,y\n"), HasSubstr("no rows"));
   EXPECT_THAT(refusal(""), HasSubstr("no rows"));
-  EXPECT_THAT(refusal("PK\x03\x04..."), HasSubstr("save it as CSV"));
+  EXPECT_THAT(refusal("PK\x03\x04..."), Mentions("zip file", "cut short"));
   EXPECT_THAT(refusal(Gzip(good).substr(0, 20)), HasSubstr("cut short"));
   EXPECT_THAT(refusal("x;y\n1,234;a\n12,500;b\n"), Mentions("1,234", "--decimal"));
   EXPECT_THAT(Load(good + "7,8\n9,inf,a\n1,1,b\n", "target: \"y\" skip_bad_rows: true")->lines,

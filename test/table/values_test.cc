@@ -49,6 +49,14 @@ TEST_F(Tables, KeepSpellingsThatPlainlyMeanSomething) {
               ElementsAre("AS", "EU"));
 }
 
+TEST_F(Tables, KeepWordsAtTheEndsOfAScaleApart) {
+  std::vector<std::string> ages{"below21", "50plus"};
+  for (int age = 21; age < 50; age += 3) ages.push_back(std::to_string(age));
+  EXPECT_EQ(Trained(Cycling(ages, 240)).found().column(0).category_size(), 12);
+  ages[0] = "18";
+  EXPECT_EQ(Load(Cycling(ages, 240))->features[0].kind, NUMBER);
+}
+
 TEST_F(Tables, RecordTheirSpellingsForAnExportedGraph) {
   const TableProto trained = Trained(Cycling({"été", "été", "ÉtÉ", "  b ", " ?", "\"c\""}));
   EXPECT_THAT(trained.found().column(0).spelling(), ElementsAre("ÉtÉ", "  b ", " ?"));
@@ -67,8 +75,10 @@ TEST_F(Tables, DropARowNumberButNotAYear) {
   EXPECT_THAT(Said(), Mentions("goes up by one", "--drop \"year\""));
   EXPECT_THAT(dropped("Jahr", 1900), IsEmpty());
   EXPECT_THAT(dropped("day", 1), IsEmpty());
-  for (const auto& [name, first] :
-       std::map<std::string, int>{{"Nr", 1}, {"", 500}, {"order id", 1900}})
+  EXPECT_THAT(dropped("yearID", 1900), IsEmpty());
+  EXPECT_THAT(dropped("price index", 100), IsEmpty());
+  for (const auto& [name, first] : std::map<std::string, int>{
+           {"Nr", 1}, {"", 500}, {"order id", 1900}, {"userID", 70}, {"Inv. No.", 70}})
     EXPECT_EQ(dropped(name, first).size(), 1) << name;
   const std::string sweep =
       Lines("temperature,y", 40, [](int row) { return fmt::format("{},{}.5", row + 1, row); });
@@ -128,7 +138,7 @@ TEST_F(Tables, NeverMixTwoUnits) {
   EXPECT_THAT(mixed(20, " kg", " g")->features[0].values[1], testing::IsNan());
   EXPECT_THAT(Said(), HasSubstr("\"3 g\", which is no number in \"kg\""));
   EXPECT_TRUE(mixed(2, " kg", " lb")->dropped.contains("c"));
-  EXPECT_THAT(Said(), Mentions("warning", "is not read as such", "\"0 kg\""));
+  EXPECT_THAT(Said(), Mentions("warning", "in \"kg\", but is not read as such", "\"3 lb\""));
   EXPECT_TRUE(mixed(2, "k", "")->dropped.contains("c"));
   std::vector<std::string> floors{"1st", "2nd", "3rd"};
   for (int floor = 4; floor <= 20; ++floor) floors.push_back(fmt::format("{}th", floor));
@@ -157,6 +167,22 @@ TEST_F(Tables, PutYearsOfTwoDigitsInOneRun) {
                   ->features[0]
                   .values,
               ElementsAre(day(1912)));
+}
+
+TEST_F(Tables, WarnOfShortDatesThatMayStartWithTheYear) {
+  const auto said_of = [&](const char* form, const std::string& settings = "") {
+    Load(Lines("day,x", 60,
+               [&](int row) {
+                 return fmt::format(fmt::runtime(form), 18 + row % 5, 1 + row % 12, 1 + row % 28) +
+                        ",1";
+               }),
+         settings);
+    return Said();
+  };
+  EXPECT_THAT(said_of("{0}-{1:02}-{2:02}"), Mentions("warning", "if the year comes first"));
+  EXPECT_THAT(said_of("{0}-{1:02}-{2:02}", "format { year_first: true }"),
+              Not(HasSubstr("warning")));
+  EXPECT_THAT(said_of("{2:02}-{1:02}-{0}"), Not(HasSubstr("warning")));
 }
 
 TEST_F(Tables, ReadDatesAsSpreadsheetsAndDatabasesWriteThem) {
@@ -230,8 +256,10 @@ TEST_F(Tables, AreReadByTheRulesThatAModelWasTrainedUnder) {
 
   WriteBytes("run/checkpoint/step6.safetensors", ReadBytes(stored / "step6.safetensors"));
   const Job job = Job::FromFile(stored / "job.conf");
+  testing::internal::CaptureStderr();
   const fs::path resumed = Train(job, {.device = "cpu", .resume = true}).model;
-  EXPECT_THAT(Said(), Mentions("earlier rules", "resuming from"));
+  EXPECT_THAT(Said() + testing::internal::GetCapturedStderr(),
+              Mentions("earlier rules", "resuming from"));
   EXPECT_TRUE(Near(predict(resumed), expected, 1e-4));
 
   const fs::path fresh = Train(job, {.device = "cpu"}).model;

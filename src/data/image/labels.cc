@@ -78,8 +78,10 @@ class LabelReader {
     }
   }
 
+  // Further labels may follow the name of an image.
   bool NamesFile(const ListedImage& image) const {
     const std::filesystem::path label = image.label;
+    if (image.line > 0 && IsImageName(image.label.substr(0, image.label.find(' ')))) return true;
     std::error_code missing;
     return image.line > 0 && label.has_extension() && NumbersOf(image).empty() &&
            (IsImageName(label) || std::filesystem::is_regular_file(

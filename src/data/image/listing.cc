@@ -46,6 +46,14 @@ ListedImage ParseLine(const std::string& line) {
   return split(IsImageName(line) ? line.size() : line.find_last_of(kSeparators));
 }
 
+// Whether what was taken for a path is a label and then a path.
+bool HasPathLast(const fs::path& folder, const std::string& text) {
+  const size_t separator = text.find_last_of("\t,;");
+  std::error_code missing;
+  return separator != std::string::npos && !fs::exists(folder / text, missing) &&
+         fs::is_regular_file(folder / Trimmed(text.substr(separator + 1), " \""), missing);
+}
+
 std::span<const std::string_view> ImageExtensions(int rules) {
   static constexpr auto kExtensions = std::to_array<std::string_view>(
       {".jpg", ".jpeg", ".png", ".jfif", ".jpe", ".webp", ".bmp", ".tif", ".tiff"});
@@ -131,7 +139,7 @@ std::vector<ListedImage> ReadImageList(const fs::path& list) {
   for (std::string line; std::getline(lines, line);) {
     ++number;
     line = Trimmed(line, " \t");
-    if (line.empty() || line.starts_with('#')) continue;
+    if (Trimmed(line, " \t,;\"").empty() || line.starts_with('#')) continue;
     if (images.empty() && line.starts_with("sep=")) continue;
     ListedImage image = ParseLine(line);
     if (const size_t end = image.label.find_first_of("\t,;");
@@ -151,6 +159,9 @@ std::vector<ListedImage> ReadImageList(const fs::path& list) {
       const bool header = images.empty() && number <= kMostHeaderLines && !IsImageName(beside) &&
                           !fs::exists(beside, ignored);
       if (header) continue;
+      if (HasPathLast(list.parent_path(), image.path))
+        Fail("{}:{}: the image's path must come first on its line, and then its label",
+             list.string(), number);
       image.path = beside;
     }
     image.line = number;

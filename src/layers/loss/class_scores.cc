@@ -40,6 +40,14 @@ int ClassAxis(const SoftmaxLossProto& conf, const Shape& x, const Shape& labels)
 void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net) {
   const Shape& x = FeatureShape(net, 0);
   const BlobSpec& labels = net.source(1);
+  if (x.rank() == 2 && labels.shape.rank() == 2 && labels.shape[1] > 1) {
+    Fail(
+        "a row has {0} and {1} labels. If those are one-hot, the layer before it needs num_output: "
+        "{1}. {2}",
+        Plural(x[1], "score"), labels.shape[1],
+        IsFloating(labels.dtype) ? "Floats are targets otherwise, as for a kMSELoss"
+                                 : "For a class at each step, give the inner product axis: -1");
+  }
   // It throws an error that says what is wrong.
   if (labels.dtype != DType::kInt32) net.ExpectClassLabels(1, 0);
   axis_ = ClassAxis(conf, x, labels.shape);
