@@ -9,7 +9,7 @@ add_custom_command(
           --proto_path=${protobuf_include} --cpp_out=${generated} --include_source_info
           --descriptor_set_out=${generated}/job.descriptor lamina/job.proto
   COMMAND ${CMAKE_COMMAND} -DINPUT=${generated}/job.descriptor
-          -DOUTPUT=${generated}/job_descriptor.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFile.cmake
+          -DOUTPUT=${generated}/job_descriptor.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedBytes.cmake
   DEPENDS proto/job.proto
   VERBATIM)
 
@@ -25,7 +25,7 @@ foreach(asset page.css page.js)
   add_custom_command(
     OUTPUT ${generated}/${asset}.inc
     COMMAND ${CMAKE_COMMAND} -DINPUT=${CMAKE_CURRENT_SOURCE_DIR}/report/${asset}
-            -DOUTPUT=${generated}/${asset}.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFile.cmake
+            -DOUTPUT=${generated}/${asset}.inc -P ${PROJECT_SOURCE_DIR}/cmake/EmbedBytes.cmake
     DEPENDS report/${asset}
     VERBATIM)
 endforeach()
@@ -49,7 +49,7 @@ foreach(block_file IN LISTS block_files)
   add_custom_command(
     OUTPUT ${generated}/blocks/${name}.inc
     COMMAND ${CMAKE_COMMAND} -DINPUT=${block_file} -DOUTPUT=${generated}/blocks/${name}.inc
-            -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFile.cmake
+            -P ${PROJECT_SOURCE_DIR}/cmake/EmbedBytes.cmake
     DEPENDS ${block_file}
     VERBATIM)
   target_sources(lamina PRIVATE ${generated}/blocks/${name}.inc)
