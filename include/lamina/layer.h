@@ -67,6 +67,13 @@ class SetupContext {
     std::vector<double> weights{};     // Of the classes, in the mean. Empty if all are 1.
   };
 
+  // The numbers that make sense in a source of targets or weights.
+  struct ValueRange {
+    double least;
+    double most;
+    bool sums_to_one = false;  // In each row.
+  };
+
   explicit SetupContext(Declaration& declaration) : declaration_(&declaration) {}
 
   Phase phase() const;
@@ -100,6 +107,8 @@ class SetupContext {
   void ExpectClassLabels(int source, int64_t classes);
   // The same check of the data, for labels of any shape. The caller has checked the source itself.
   void DeclareClassLabels(ClassLabels labels);
+  // If that source is an input's labels or a named array, the engine warns of a row out of range.
+  void DeclareRange(int source, ValueRange range);
   // That source holds ids or lengths: whole numbers in [0, limit), which the engine checks in the
   // training data. The layer gets them as int32, no layer before it rounds them to 16 bits, and
   // they have no gradient. In data to predict on, a number that is not whole comes as -1.

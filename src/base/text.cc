@@ -52,9 +52,10 @@ std::string Suggest(std::string_view word, const std::vector<std::string>& known
     ranked.emplace_back(EditDistance(word, known[i].substr(0, kLongestCompared)), i);
   }
   std::sort(ranked.begin(), ranked.end());
-  if (ranked[0].first <= std::max<size_t>(2, word.size() / 3)) {
-    return fmt::format("; did you mean \"{}\"?", known[ranked[0].second]);
-  }
+  const std::string& nearest = known[ranked[0].second];
+  const bool overlaps = ranked[0].first < std::max(word.size(), nearest.size());
+  if (overlaps && ranked[0].first <= std::max<size_t>(2, word.size() / 3))
+    return fmt::format("; did you mean \"{}\"?", nearest);
   const bool lists_all = known.size() <= kMostListed;
   std::vector<std::string> listed;
   for (const auto& [distance, position] : ranked) {

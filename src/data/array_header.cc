@@ -88,8 +88,7 @@ ArrayHeader ParseNpy(std::string_view head) {
   if (type.size() > 1 && std::string_view("USO").find(type[1]) != std::string_view::npos) {
     Fail(
         "its elements are {}, of type {}, and must be numbers. For labels, save the second result "
-        "of "
-        "np.unique(y, return_inverse=True), and list the first as store_conf's class_name{}",
+        "of np.unique(y, return_inverse=True), and list the first as store_conf's class_name{}",
         type[1] == 'O' ? "Python objects" : "strings", type,
         type[1] == 'O' ? "; numbers in rows of one length need only astype(\"float32\")" : "");
   }

@@ -171,6 +171,7 @@ Dataset Feed::Load(Fingerprinter* seen) const {
     } else {
       data.labels = {};
     }
+    WarnOfRanges(data, 0);
     see(data);
     return data;
   });
@@ -204,6 +205,24 @@ std::optional<ComparableRows> Feed::RowsToCompare(const Dataset& loaded) const {
   return arrays;
 }
 
+// An input layer scales its own features, so their range in the file says nothing.
+void Feed::ExpectRange(RangeCheck check, bool labels) {
+  if (labels || conf_.store_conf().has_array_of()) ranges_.emplace_back(std::move(check), labels);
+}
+
+void Feed::WarnOfRanges(const Dataset& part, int64_t first) const {
+  std::erase_if(ranges_, [&](const std::pair<RangeCheck, bool>& each) {
+    const auto& [check, labels] = each;
+    const Blob& values = labels ? part.labels : part.features;
+    const auto fault =
+        values.empty() ? std::nullopt : FirstOutOfRange(values, check, CountingFrom(first));
+    if (!fault) return false;
+    Warn("{}: {}{}", labels ? labels_name_ : features_name_, *fault,
+         conf_.has_table_conf() ? ". A table's target is standardised, so use an array" : "");
+    return true;
+  });
+}
+
 // A table's reader does this itself, since it knows the lines and the units.
 void Feed::WarnOfOutliers(const Blob& targets) const {
   constexpr int64_t kMostTargetsARow = 16;
@@ -229,6 +248,7 @@ void Feed::WarnOfOutliers(const Blob& targets) const {
 void Feed::Scan(const std::function<void(const Dataset&)>& see) const {
   if (const auto labels = by_rows_->OnlyLabelsNeedChecking(); labels && ids_.empty()) {
     if (!labels->empty()) CheckLabels(*labels, CountingFrom(0));
+    WarnOfRanges({{}, *labels}, 0);
     return see({{}, *labels});
   }
   checked_files_.clear();
@@ -247,6 +267,7 @@ void Feed::Scan(const std::function<void(const Dataset&)>& see) const {
     RequireFinite(part.features, CountingFrom(first), features_name_);
     CheckIds(part.features, CountingFrom(first));
     if (spec_.labels) CheckLabels(part.labels, CountingFrom(first));
+    WarnOfRanges(part, first);
     see(part);
   }
 }

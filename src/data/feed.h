@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "data/fingerprint.h"
 #include "data/row_reader.h"
+#include "data/value_range.h"
 #include "job/net_spec.h"
 #include "runtime/declaration.h"
 
@@ -37,6 +38,8 @@ class Feed {
   };
   void RequireClasses(Range allowed) { classes_.push_back(std::move(allowed)); }
   void RequireIds(Range allowed) { ids_.push_back(std::move(allowed)); }
+  // For the labels, or else the features. Load warns of the first row that is out of range.
+  void ExpectRange(RangeCheck check, bool labels);
 
   // Reads the data. Throws Error at a value that is not finite, or out of range. If the feed
   // streams, it only checks, and returns nothing.
@@ -61,6 +64,7 @@ class Feed {
   void Scan(const std::function<void(const Dataset&)>& see) const;
   void CheckIds(const Blob& features, const RowNumbers& row) const;
   void CheckLabels(const Blob& labels, const RowNumbers& row) const;
+  void WarnOfRanges(const Dataset& part, int64_t first) const;
   void WarnOfOutliers(const Blob& targets) const;
 
   std::string place_;
@@ -72,6 +76,7 @@ class Feed {
   DataSpec spec_;
   bool streams_ = false;
   std::vector<Range> classes_, ids_;
+  mutable std::vector<std::pair<RangeCheck, bool>> ranges_;  // Those that no row has broken yet.
   mutable std::vector<CheckedFile> checked_files_;
 };
 

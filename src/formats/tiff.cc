@@ -115,7 +115,11 @@ class TiffImage {
     image_.traits.has_more_frames = TIFFLastDirectory(file_.get()) == 0;
     const bool plain = photometric_ == PHOTOMETRIC_RGB || photometric_ == PHOTOMETRIC_MINISBLACK ||
                        (photometric_ == PHOTOMETRIC_MINISWHITE && bits_ <= 16);
-    plain&& read_ != nullptr ? ReadStored() : ReadConverted();
+    if (plain && read_ != nullptr) {
+      ReadStored();
+    } else {
+      ReadConverted();
+    }
     return std::move(image_);
   }
 

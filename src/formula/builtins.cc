@@ -1,5 +1,7 @@
 #include "formula/builtins.h"
 
+#include <fmt/ranges.h>
+
 #include <functional>
 #include <numbers>
 
@@ -103,8 +105,13 @@ std::vector<std::string> BuiltinNames() {
 
 Value CallBuiltin(const std::string& name, const std::vector<Value>& arguments) {
   const auto found = Builtins().find(name);
-  if (found == Builtins().end())
-    Fail("unknown function \"{}\"{}", name, Suggest(name, BuiltinNames()));
+  if (found == Builtins().end()) {
+    const std::string near = Suggest(name, BuiltinNames());
+    Fail("unknown function \"{}\"{}", name,
+         near.ends_with('?')
+             ? near
+             : fmt::format("; the functions are: {}", fmt::join(BuiltinNames(), ", ")));
+  }
   const auto& [arity, make] = found->second;
   if (arity == Builtin::kValueAndAxes) {
     if (arguments.size() < 2) Fail("{0} needs a value and an axis, as in {0}(x, -1)", name);

@@ -125,9 +125,8 @@ class Parser {
 
   Value Number(const Token& token) {
     double number = 0;
-    const char* end = token.text.data() + token.text.size();
-    const auto [stop, error] = std::from_chars(token.text.data(), end, number);
-    if (stop != end)
+    const auto [stop, error] = std::from_chars(token.text.begin(), token.text.end(), number);
+    if (stop != token.text.end())
       Refuse(token, fmt::format("\"{}\" is not a number; a product needs its \"*\"", token.text));
     if (error != std::errc()) Refuse(token, fmt::format("{} is out of range", token.text));
     return graph_.Number(number);
@@ -140,9 +139,14 @@ class Parser {
     if (name == "inf") return graph_.Number(HUGE_VAL);
     if (std::ranges::count(BuiltinNames(), name) > 0)
       Refuse(token, fmt::format("{0} is a function, and needs its arguments, as in {0}(x)", name));
+    if (Peek().text == "=" && depth_ > 1)
+      Refuse(token, "arguments go by position, as in mean(x, 1), and \"==\" compares");
     std::vector<std::string> known;
     for (const auto& [other, value] : names_) known.push_back(other);
-    Refuse(token, fmt::format("unknown name \"{}\"{}", name, Suggest(name, known)));
+    const std::string near = Suggest(name, known);
+    Refuse(token,
+           fmt::format("unknown name \"{}\"{}{}", name, near,
+                       near.ends_with('?') ? "" : ". Declare others with learn or constant"));
   }
 
   Value Call(const Token& name) {

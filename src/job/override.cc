@@ -160,7 +160,11 @@ class Assignment {
     for (int i = 0; i < reflection.FieldSize(message, &field); ++i) {
       for (const auto& name : NamesOf(reflection.GetRepeatedMessage(message, &field, i), i)) {
         if (name.find('@') == std::string::npos) known.push_back(name);
-        if (name == rest) Fail("name a field of {} {}", field.name(), name);
+        if (name == rest) {
+          std::vector<std::string> fields;
+          for (const auto* own : FieldsOf(*field.message_type())) fields.push_back(Spelling(*own));
+          Fail("name a field of {} {}{}", field.name(), name, Suggest("", fields));
+        }
         if (!rest.starts_with(name + ".") || name.size() < length) continue;
         if (name.size() > length) picked.clear();
         length = name.size();

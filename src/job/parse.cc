@@ -132,7 +132,12 @@ TextMistake Explain(const std::string& text, const pb::Descriptor& root, const T
   if (says("got: /")) return at(raw, "a comment starts with #");
   if (says("got: }") && scene.openings.empty()) return at(raw, "this } closes no block");
   if (field != nullptr && (scene.word.text == ":" || says("Invalid value for boolean"))) {
-    return at(raw, fmt::format("{} takes {} ({})", scene.field, WhatItTakes(*field), raw.message));
+    const bool in_block = std::ranges::any_of(scene.blocks, [](const pb::Descriptor* each) {
+      return each != nullptr && each->name() == "BlockProto";
+    });
+    return at(raw,
+              fmt::format("{} takes {} ({}){}", scene.field, WhatItTakes(*field), raw.message,
+                          in_block ? R"(; an argument is used through set: "FIELD = NAME")" : ""));
   }
   return at(raw, raw.message);
 }

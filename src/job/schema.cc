@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 #include "base/text.h"
 
 namespace lamina {
@@ -43,6 +45,23 @@ std::string UnknownField(const pb::Descriptor& message, const std::string& word)
 }
 
 std::string UnknownValue(const pb::FieldDescriptor& field, const std::string& word) {
+  // What other frameworks call some layers, which no edit distance would find.
+  static const std::map<std::string, const char*> kOtherNames{{"kLinear", "kInnerProduct"},
+                                                              {"kDense", "kInnerProduct"},
+                                                              {"kFullyConnected", "kInnerProduct"},
+                                                              {"kConv", "kConvolution"},
+                                                              {"kConv2D", "kConvolution"},
+                                                              {"kConv2d", "kConvolution"},
+                                                              {"kMaxPool", "kPooling"},
+                                                              {"kAvgPool", "kPooling"},
+                                                              {"kSwish", "kSiLU"},
+                                                              {"kDropPath", "kStochasticDepth"},
+                                                              {"kCrossEntropyLoss", "kSoftmaxLoss"},
+                                                              {"kBCELoss", "kSigmoidLoss"},
+                                                              {"kL1Loss", "kMAELoss"},
+                                                              {"kSmoothL1Loss", "kHuberLoss"}};
+  if (field.enum_type()->name() == "LayerType" && kOtherNames.contains(word))
+    return fmt::format(R"(unknown type "{}"; did you mean "{}"?)", word, kOtherNames.at(word));
   std::vector<std::string> known(field.enum_type()->value_count());
   for (int i = 0; i < std::ssize(known); ++i) known[i] = field.enum_type()->value(i)->name();
   return fmt::format(R"(unknown {} "{}"{})", field.name(), word, Suggest(word, known));

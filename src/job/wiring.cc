@@ -81,7 +81,8 @@ class Wirer {
         if (source.output != 0 || !layers_[source.layer].is_array_of_labels()) continue;
         Fail(
             "{}: it reads \"{}\" as features, and that is an array of labels; only a loss's second "
-            "source takes labels",
+            "source takes labels. For weights and features, give the array a path, and no "
+            "label_path",
             layer.place, layers_[source.layer].name());
       }
     }

@@ -53,7 +53,8 @@ Blob ReadRows(const std::string& path, LayerProto input, const Shape& row, DType
     return ReadSingasFile(path, input, row);
   if (!CifarFiles::Matches(path)) {
     ArrayFile file(path);
-    file.ArrangeFor(input);
+    const bool one_image = WantsChannelsFirst(file.shape(), input);
+    one_image ? file.MoveChannelsFirst() : void(file.ArrangeFor(input));
     return file.Read(file.holds_bytes() ? DType::kUInt8 : real);
   }
   const CifarFiles files(path);

@@ -106,8 +106,9 @@ Fault FirstUnwritten(const LoneLayer& layer) {
   return std::nullopt;
 }
 
-Fault FirstNotFinite(const LoneLayer& layer) {
+Fault FirstNotFinite(const LoneLayer& layer, bool with_gradients = true) {
   for (const auto& [name, values] : Results(layer)) {
+    if (!with_gradients && name.starts_with("the gradient")) break;
     const auto bad =
         std::find_if(values.begin(), values.end(), [](double x) { return !std::isfinite(x); });
     if (bad == values.end()) continue;
@@ -317,7 +318,7 @@ GradientReport CheckGradients(const LayerProto& conf, const std::vector<BlobSpec
 
   // A layer that takes roots or logarithms gets numbers between 0 and 1.
   Randomize(reference, random, false);
-  const bool positive = !FirstUnwritten(reference) && FirstNotFinite(reference);
+  const bool positive = !FirstUnwritten(reference) && FirstNotFinite(reference, false);
   for (size_t v = 0; v < variants.size(); ++v) {
     const LoneLayer& layer = variants[v];
     Randomize(layer, random, positive);

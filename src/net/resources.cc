@@ -121,6 +121,11 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
       feeds[tensor.input]->RequireClasses(
           {labels.classes, labels.ignored, node.spec->name(), tensor.cells});
     }
+    for (const auto& [source, expected] : node.declared.ranges) {
+      const Tensor& data = plan.tensors[plan.Root(node.sources[source])];
+      if (data.input >= 0)
+        feeds[data.input]->ExpectRange({expected, node.spec->name(), data.cells}, data.labels);
+    }
     for (const auto& [source, limit] : node.declared.integer_limits) {
       const Tensor& ids = plan.tensors[plan.Root(node.sources[source])];
       if (ids.input < 0 && ids.spec.dtype == DType::kFloat32 && limit > 1 << 24 &&

@@ -75,7 +75,8 @@ struct Declaration {
   Layout source_layout = Layout::kPlanar;
   Layout output_layout = Layout::kPlanar;
   std::map<int, int64_t> integer_limits{};  // By source; see ExpectIntegers.
-  std::string note{};                       // For `check`, beside the variant.
+  std::map<int, SetupContext::ValueRange> ranges{};
+  std::string note{};  // For `check`, beside the variant.
   std::set<SetupContext::Trait> traits{};
   std::optional<int> slice_axis{};
   std::optional<int> constant_source{};

@@ -91,6 +91,11 @@ void SetupContext::DeclareClassLabels(ClassLabels labels) {
   declaration_->class_labels.push_back(std::move(labels));
 }
 
+void SetupContext::DeclareRange(int source, ValueRange range) {
+  RequireIndex(source, num_sources(), "source");
+  declaration_->ranges[source] = range;
+}
+
 void SetupContext::ExpectIntegers(int source, int64_t limit) {
   const DType given = this->source(source).dtype;
   if (!IsFloating(given) && given != DType::kInt32)

@@ -86,8 +86,21 @@ std::optional<double> ParseHours(std::string_view text) {
   return std::nullopt;
 }
 
+// Python writes a duration as "2 days 05:45:19" or "1 day, 5:45:19". Its sign is that of the days.
+std::optional<double> ParseDaysAndHours(std::string_view text) {
+  const size_t at = text.find(" day");
+  if (at == std::string_view::npos || text.find(':') == std::string_view::npos) return std::nullopt;
+  const std::optional<double> days = ParsePlain(text.substr(0, at), '.');
+  text.remove_prefix(at);
+  TakePrefix(text, {" days +", " days, ", " days ", " day, "});
+  const std::optional<double> hours = ParseHours(text);
+  return days && hours ? std::optional(24 * *days + *hours) : std::nullopt;
+}
+
+const Words kCurrencies{"US$", "R$", "$", "\u20AC", "\u00A3", "\u00A5", "\u20B9"};
+
 std::optional<double> ParseDecorated(std::string_view text, const CellStyle& style) {
-  const Words currencies{"$", "US$", "R$", "\u20AC", "\u00A3", "\u00A5", "\u20B9"};
+  if (const std::optional<double> hours = ParseDaysAndHours(text)) return hours;
   const auto take_minus = [&] {
     return !TakePrefix(text, {"+"}) && TakePrefix(text, {"-", "\u2212"});
   };
@@ -95,11 +108,11 @@ std::optional<double> ParseDecorated(std::string_view text, const CellStyle& sty
   const bool bracketed = text.starts_with('(') && text.ends_with(')');
   if (bracketed) text = Trimmed(text.substr(1, text.size() - 2));
   bool negative = take_minus() || bracketed;
-  if (TakePrefix(text, currencies)) {
+  if (TakePrefix(text, kCurrencies)) {
     text = Trimmed(text);
     negative = take_minus() || negative;
   }
-  const bool percent = !TakeSuffix(text, currencies) && TakeSuffix(text, {"%"});
+  const bool percent = !TakeSuffix(text, kCurrencies) && TakeSuffix(text, {"%"});
   if (text.empty() || text[0] == '-') return std::nullopt;
   std::optional<double> number = ParsePlain(text, style.decimal);
   if (!number) number = ParseGrouped(text, style);
@@ -161,6 +174,15 @@ std::optional<double> ParseNumber(std::string_view cell, const CellStyle& style)
   const Quantity quantity = SplitUnit(cell);
   return ParseDecorated(Singular(quantity.unit) == Singular(style.unit) ? quantity.number : cell,
                         style);
+}
+
+std::string_view NotationOf(std::string_view number) {
+  for (const std::string_view sign : kCurrencies) {
+    if (number.find(sign) != std::string_view::npos) return sign == "US$" ? "$" : sign;
+  }
+  if (number.find('%') != std::string_view::npos) return "%";
+  const auto colons = std::ranges::count(number, ':');
+  return colons > 1 ? "h:mm:ss" : colons == 1 && ParseHours(number) >= 24 ? "mm:ss" : "";
 }
 
 Quantity SplitUnit(std::string_view cell) {

@@ -26,6 +26,7 @@ struct CellStyle {
   int first_year = 1969;            // Of the hundred in which a year of two digits lies.
   std::optional<int> utc_offset{};  // In minutes. Without one, times are taken as written.
   std::string unit{};
+  std::string notation{};       // The first that it has; see NotationOf. It changes no reading.
   bool exact_spelling = false;  // Case and spacing tell categories apart.
   bool only_empty_is_missing = false;
   int rules = 1;
@@ -52,6 +53,10 @@ std::span<const std::string_view> BooleanWords(bool truth);
 // nothing.
 std::optional<double> ParseNumber(std::string_view cell, const CellStyle& style);
 std::optional<bool> ParseBoolean(std::string_view cell);
+
+// What a number is written with that affects its meaning: a currency sign, "%", "h:mm:ss", or
+// "mm:ss" for two parts that are no time of day. Otherwise it is empty.
+std::string_view NotationOf(std::string_view number);
 
 // The parts of a cell such as "83.6 bhp" or "Rs. 500". The unit is empty if there is none.
 struct Quantity {

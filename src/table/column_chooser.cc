@@ -105,8 +105,9 @@ ColumnRequest ColumnChooser::Target(int index) const {
 ColumnRequest ColumnChooser::Required(int index, ColumnKind kind) const {
   ColumnRequest request = RequestFor(table_, index, kind, profiles_[index], conf_);
   request.required = true;
-  request.style.exact_spelling = request.style.only_empty_is_missing =
-      kind == CATEGORY && conf_.exact_labels();
+  if (kind != CATEGORY) return request;
+  request.style.exact_spelling = conf_.exact_labels() || profiles_[index].differs_only_in_case;
+  request.style.only_empty_is_missing = conf_.exact_labels();
   return request;
 }
 

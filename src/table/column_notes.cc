@@ -182,6 +182,21 @@ void NoteDates(const std::string& place, const DateSurvey& dates, const CellStyl
   }
 }
 
+void WarnOfNotations(const std::string& place, const ColumnProfile& profile,
+                     const FoundColumnProto* trained) {
+  std::map<std::string, std::string> ways;
+  if (trained != nullptr && trained->has_notation())
+    ways[trained->notation()] = fmt::format("{} in training", Shown(trained->notation()));
+  for (const auto& [notation, cell] : profile.notations) ways[notation] = Shown(cell);
+  if (!ways.contains("%")) ways.erase("");  // A bare number takes on any other.
+  if (ways.size() < 2) return;
+  Warn("{} has numbers written in different ways, {} and {}, which are not converted{}", place,
+       ways.begin()->second, ways.rbegin()->second,
+       ways.contains("mm:ss") ? "; two parts are read as hours and minutes"
+       : ways.contains("%")   ? "; 50% is read as 0.5"
+                              : "");
+}
+
 void NoteNewSpelling(const std::string& place, const Column& column,
                      const FoundColumnProto& trained) {
   const CategoryIndex categories(trained);

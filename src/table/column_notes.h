@@ -12,6 +12,11 @@ namespace lamina {
 void NoteDates(const std::string& place, const DateSurvey& dates, const CellStyle& style,
                const TableProto& conf);
 
+// Of numbers that are written in ways that cannot be compared, in this file or beside those of
+// training. `trained` may be null.
+void WarnOfNotations(const std::string& place, const ColumnProfile& profile,
+                     const FoundColumnProto* trained);
+
 // Of the first text that the training file lacked, and that counts as one of its categories.
 void NoteNewSpelling(const std::string& place, const Column& column,
                      const FoundColumnProto& trained);

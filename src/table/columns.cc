@@ -298,6 +298,13 @@ ColumnRequest RequestFor(const Table& table, int index, ColumnKind kind,
         "--dates (in a job, format {{ day_first }})",
         column, Shown(profile.doubtful_date), profile.style.day_first ? "day" : "month");
   }
+  const TableFormatProto& then = conf.found().format();
+  if (kind == DATE && profile.has_day_order && !conf.format().has_day_first() &&
+      then.has_day_first() && then.day_first() != profile.style.day_first) {
+    Warn("{} is read with the {} first, as its dates show, and in training it was not; see --dates",
+         column, profile.style.day_first ? "day" : "month");
+  }
+  if (kind == NUMBER) WarnOfNotations(column, profile, trained);
   CellStyle style = trained != nullptr ? AsTrained(profile.style, *trained) : profile.style;
   if (conf.format().has_first_year()) style.first_year = conf.format().first_year();
   if (conf.format().ignore_offsets()) style.utc_offset.reset();

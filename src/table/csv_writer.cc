@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "lamina/device.h"
+#include "table/cells.h"
 
 namespace lamina {
 namespace {
@@ -22,8 +23,26 @@ CsvWriter::CsvWriter(int64_t file_bytes, char decimal_mark)
       decimal_mark_(decimal_mark) {}
 
 void CsvWriter::Add(std::string_view cell) {
+  constexpr size_t kLongestNumber = 24;
+  if (cell.size() <= kLongestNumber && cell.find_first_of(".,") != std::string_view::npos) {
+    const std::optional<double> dot = ParseNumber(cell, {'.'});
+    const std::optional<double> comma = ParseNumber(cell, {','});
+    if (dot.has_value() != comma.has_value()) doubtful_[column_].clear();
+    if (dot && comma && *dot != *comma) doubtful_.try_emplace(column_, cell);
+  }
+  Write(cell);
+}
+
+std::string CsvWriter::DoubtfulText() const {
+  for (const auto& [column, text] : doubtful_) {
+    if (!text.empty()) return text;
+  }
+  return "";
+}
+
+void CsvWriter::Write(std::string_view cell) {
   RequireRoom(std::ssize(text_) + std::ssize(cell));
-  if (std::exchange(in_row_, true)) text_ += ',';
+  if (column_++ > 0) text_ += ',';
   const auto is_special = [](char c) {
     return c == ',' || c == '"' || static_cast<uint8_t>(c) < ' ';
   };
@@ -40,16 +59,16 @@ void CsvWriter::Add(std::string_view cell) {
 }
 
 void CsvWriter::AddNumber(std::string_view cell) {
-  if (decimal_mark_ == '.') return Add(cell);
+  if (decimal_mark_ == '.') return Write(cell);
   std::string marked(cell);
   std::ranges::replace(marked, '.', decimal_mark_);
-  Add(marked);
+  Write(marked);
 }
 
 void CsvWriter::EndRow() {
-  if (in_row_ && (text_.empty() || text_.back() == '\n')) text_ += "\"\"";
+  if (column_ > 0 && (text_.empty() || text_.back() == '\n')) text_ += "\"\"";
   text_ += '\n';
-  in_row_ = false;
+  column_ = 0;
 }
 
 void CsvWriter::RequireRoom(int64_t bytes) const {

@@ -113,6 +113,8 @@ class DateReader {
     if (month_ > 0 && count_ == 1 && month_and_year) return Make(a, named, first);
     if (month_ == 0 && count_ == 2 && dashes_ == 1 && a.digits == 4 && b.digits == 2)
       return Make(a, b, first);
+    if (month_ == 0 && count_ == 2 && style_.rules >= 2 && b.value >= 1900 && b.value < 2100)
+      return Make(b, a, first);
     if (count_ != 3) return std::nullopt;
     return year_leads ? Make(a, b, c) : style_.day_first ? Make(c, b, a) : Make(c, a, b);
   }
@@ -139,9 +141,14 @@ class DateReader {
     const std::string word = TakeWord();
     const bool half_day = word == "am" || word == "pm";
     if (half_day) hour.value = hour.value % 12 + (word == "pm" ? 12 : 0);
-    const std::string_view offset =
-        Take([](char c) { return IsDigit(c) || c == '+' || c == '-' || c == ':' || c == ' '; });
+    const auto in_offset = [](char c) {
+      return IsDigit(c) || c == '+' || c == '-' || c == ':' || c == ' ';
+    };
+    std::string_view offset = Take(in_offset);
     const std::string last_word = TakeWord();
+    if (text_.starts_with('+') || text_.starts_with('-'))
+      offset = Take(in_offset);                                      // As in "7:23 PM GMT+1".
+    if (text_.starts_with('(') && text_.ends_with(')')) text_ = {};  // JavaScript names the zone.
     if (word.size() > 4 || last_word.size() > 4 || !text_.empty() || minute > 59 || second > 60)
       return std::nullopt;
     ReadZone(Trimmed(offset), half_day || word.empty() ? last_word : word);

@@ -17,21 +17,65 @@ size_t FirstFilled(const Texts& cells) {
   return std::ranges::find_if_not(cells, &std::string::empty) - cells.begin();
 }
 
-// As "Total", "Total (all shops)", "Total general" and "Mean:" do.
+std::string FirstWord(std::string_view cell) {
+  return KeyOf(cell.substr(0, cell.find_first_of(" .:(")));
+}
+
+// As "Total", "Total (all shops)" and "Mean:" do.
 bool NamesSummary(std::string_view cell) {
   static constexpr auto kWords = std::to_array<std::string_view>(
       {"total",  "totals",  "grandtotal", "subtotal", "all",   "overall", "sum",
        "mean",   "average", "median",     "std",      "summe", "gesamt",  "insgesamt",
        "totale", "totaal",  "итого",      "всего",    "合计",  "总计",    "合計"});
-  return std::ranges::count(kWords, KeyOf(cell.substr(0, cell.find_first_of(":(")))) > 0 ||
-         KeyOf(cell.substr(0, cell.find(' '))) == "total";
+  return std::ranges::count(kWords, KeyOf(cell.substr(0, cell.find_first_of(":(")))) > 0;
 }
 
-// These could also be names, so they count only beside a summary.
+// These could also be names, so one counts only beside another, or beside a summary.
 bool NamesStatistic(std::string_view cell) {
-  static constexpr auto kWords =
-      std::to_array<std::string_view>({"count", "n", "min", "max", "minimum", "maximum", "sd"});
+  static constexpr auto kWords = std::to_array<std::string_view>({"count",
+                                                                  "n",
+                                                                  "min",
+                                                                  "max",
+                                                                  "minimum",
+                                                                  "maximum",
+                                                                  "range",
+                                                                  "sd",
+                                                                  "se",
+                                                                  "sem",
+                                                                  "stdev",
+                                                                  "stddev",
+                                                                  "st.dev.",
+                                                                  "std.dev.",
+                                                                  "stderr",
+                                                                  "standarddeviation",
+                                                                  "standarderror",
+                                                                  "var",
+                                                                  "variance",
+                                                                  "mode",
+                                                                  "iqr",
+                                                                  "q1",
+                                                                  "q3",
+                                                                  "25%",
+                                                                  "50%",
+                                                                  "75%",
+                                                                  "unique",
+                                                                  "top",
+                                                                  "freq"});
   return std::ranges::count(kWords, KeyOf(cell)) > 0;
+}
+
+// What a row of data may have in place of a number, and a header does not.
+bool StandsForNumber(std::string_view cell) {
+  static constexpr auto kWords = std::to_array<std::string_view>(
+      {"unknown", "nd", "n.d.", "bdl", "tbd", "pending", "error", "refused"});
+  return (cell.starts_with('<') && !cell.ends_with('>')) ||
+         std::ranges::count(kWords, KeyOf(cell)) > 0;
+}
+
+std::optional<double> MagnitudeOf(std::string_view cell) {
+  std::optional<double> number = ParseNumber(cell, {'.'});
+  if (!number) number = ParseNumber(cell, {','});
+  return number ? std::optional(std::abs(*number)) : std::nullopt;
 }
 
 // As "# end", "Source: a survey" and "© 2020" are.
@@ -67,8 +111,8 @@ int ExtraRows::CountInHeader() const {
     ++wordy;
   const auto is_extra = [&](const SampleRow& row) {
     if (IsRuler(ViewsOf(row.cells))) return true;
-    if (width_ < 2 || std::ranges::any_of(row.cells, [&](auto& cell) { return IsKnown(cell); }))
-      return false;
+    const auto is_data = [&](auto& cell) { return IsKnown(cell) || StandsForNumber(cell); };
+    if (width_ < 2 || std::ranges::any_of(row.cells, is_data)) return false;
     const Contrast contrast = Compare(row.cells, std::span(rows_).subspan(wordy));
     const int words = contrast.words_over_values;
     return contrast.recurring == 0 &&
@@ -79,18 +123,46 @@ int ExtraRows::CountInHeader() const {
   return static_cast<int>(std::ranges::find_if_not(candidates, is_extra) - candidates.begin());
 }
 
-// Its label is one that no other row has: a word such as Total, or any word under many numbers.
-bool ExtraRows::IsSummary(const Texts& cells) const {
-  constexpr size_t kManyRows = 12;
+// Whether no other row has its label.
+bool ExtraRows::IsUnique(const Texts& cells) const {
   const size_t c = FirstFilled(cells);
   const auto has_it = [&](const SampleRow& row) {
     return c < row.cells.size() && row.cells[c] == cells[c] && row.cells != cells;
   };
-  if (c == cells.size() || IsKnown(cells[c]) || std::ranges::any_of(rows_, has_it)) return false;
-  return NamesSummary(cells[c]) || (rows_.size() > kManyRows && cells.size() == width_ &&
-                                    std::ranges::none_of(cells[0], IsDigit) &&
-                                    Compare({cells[0]}, rows_).words_over_values == 1 &&
-                                    Compare(cells, rows_).recurring == 0);
+  return c < cells.size() && !IsKnown(cells[c]) && std::ranges::none_of(rows_, has_it);
+}
+
+// Whether half of its numbers are beyond all the others in their columns.
+bool ExtraRows::HoldsTotals(const Texts& cells) const {
+  int numbers = 0;
+  int beyond = 0;
+  for (size_t c = 0; c < cells.size(); ++c) {
+    const std::optional<double> own = MagnitudeOf(cells[c]);
+    const auto reaches = [&](const SampleRow& row) {
+      return c < row.cells.size() && row.cells != cells && MagnitudeOf(row.cells[c]) >= own;
+    };
+    numbers += own ? 1 : 0;
+    beyond += own && std::ranges::none_of(rows_, reaches) ? 1 : 0;
+  }
+  return beyond > 0 && 2 * beyond >= numbers;
+}
+
+// Its label is one that no other row has: a word such as Total, or any word under many numbers. A
+// firm may be called Total too, but its row has ordinary numbers, and a date or a category.
+bool ExtraRows::IsSummary(const Texts& cells) const {
+  constexpr size_t kManyRows = 12;
+  if (!IsUnique(cells)) return false;
+  const size_t c = FirstFilled(cells);
+  const auto is_date = [](const std::string& cell) { return IsValue(cell) && !IsNumber(cell); };
+  const bool named = NamesSummary(cells[c]);
+  if ((named || FirstWord(cells[c]) == "total") && HoldsTotals(cells)) return true;
+  const auto under_numbers = [&] {
+    return rows_.size() > kManyRows && cells.size() == width_ &&
+           std::ranges::none_of(cells[0], IsDigit) &&
+           Compare({cells[0]}, rows_).words_over_values == 1;
+  };
+  return (named || under_numbers()) && Compare(cells, rows_).recurring == 0 &&
+         std::ranges::none_of(cells, is_date);
 }
 
 // A note starts in the first column, with text that is unlike what whole rows have there.
@@ -131,15 +203,25 @@ size_t ExtraRows::CountInFooter(const std::vector<Texts>& last_rows) const {
     if (IsBlank(views)) continue;
     const bool summary = IsSummary(cells);
     // A label that comes twice is a category, by which the rows are sorted.
-    if (summary && !labels.insert(cells[FirstFilled(cells)]).second) return 0;
-    const bool statistic = NamesStatistic(cells[0]);
-    if (summary || IsRuler(views) || IsNote(cells) || (statistic && !labels.empty())) {
+    const bool statistic = !summary && NamesStatistic(cells[0]) && IsUnique(cells);
+    if ((summary || statistic) && !labels.insert(cells[FirstFilled(cells)]).second) return 0;
+    if (summary || IsRuler(views) || IsNote(cells) || (statistic && labels.size() > 1)) {
       count = r + 1;
     } else if (!statistic && cells.size() >= width_ && !LooksLikeTitle(views, width_)) {
       break;
     }
   }
   return count;
+}
+
+std::optional<size_t> ExtraRows::FindSummary(const std::vector<Texts>& last_rows,
+                                             size_t from) const {
+  constexpr size_t kLongestFooter = 12;
+  for (size_t r = std::min(last_rows.size(), kLongestFooter); r-- > from && width_ > 1;) {
+    const Texts& cells = last_rows[r];
+    if (IsUnique(cells) && NamesSummary(cells[FirstFilled(cells)]) && IsSummary(cells)) return r;
+  }
+  return std::nullopt;
 }
 
 }  // namespace lamina

@@ -2,6 +2,7 @@
 // questions; and after the last row, totals and notes.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 
@@ -20,9 +21,15 @@ class ExtraRows {
   int CountInHeader() const;
   // How many of `last_rows`, which run backwards from the end, are the footer.
   size_t CountInFooter(const std::vector<std::vector<std::string>>& last_rows) const;
+  // The first in the file of those from `from` on that looks like a summary, although data follows
+  // it.
+  std::optional<size_t> FindSummary(const std::vector<std::vector<std::string>>& last_rows,
+                                    size_t from) const;
 
  private:
   bool IsKnown(const std::string& cell) const;
+  bool IsUnique(const std::vector<std::string>& cells) const;
+  bool HoldsTotals(const std::vector<std::string>& cells) const;
   bool IsSummary(const std::vector<std::string>& cells) const;
   bool IsNote(const std::vector<std::string>& cells) const;
 

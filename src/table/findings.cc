@@ -24,14 +24,14 @@ struct Level {
 };
 
 // In the order of their keys.
-std::vector<Level> LevelsOf(const Column& column, RowSpan rows, bool exact) {
+std::vector<Level> LevelsOf(const Column& column, RowSpan rows) {
   std::vector<int64_t> counts(column.spellings.size());
   for (const int64_t row : rows) {
     if (!std::isnan(column.values[row])) ++counts[static_cast<size_t>(column.values[row])];
   }
   std::map<std::string, Level> by_key;
   for (size_t i = 0; i < counts.size(); ++i) {
-    const std::string key = LabelKey(column.spellings[i], exact);
+    const std::string key = LabelKey(column.spellings[i], column.style.exact_spelling);
     Level& level = by_key.try_emplace(key, Level{key, column.spellings[i]}).first->second;
     level.count += counts[i];
     if (counts[i] > level.count_of_text)
@@ -45,7 +45,7 @@ std::vector<Level> LevelsOf(const Column& column, RowSpan rows, bool exact) {
 
 // Rare categories get no feature, so they are encoded like an unseen one.
 void FindCategories(const Column& column, RowSpan rows, FoundColumnProto& found) {
-  std::vector<Level> levels = LevelsOf(column, rows, column.style.exact_spelling);
+  std::vector<Level> levels = LevelsOf(column, rows);
   const int64_t least = std::ssize(levels) > kFewCategories ? 2 : 1;
   std::erase_if(levels, [&](const Level& level) { return level.count < least; });
   std::ranges::stable_sort(levels, std::greater<>(), &Level::count);
@@ -138,7 +138,7 @@ std::optional<FoundColumnProto> FindFeature(const Column& column, RowSpan rows, 
   return varies || missing > 0 ? std::optional(found) : std::nullopt;
 }
 
-FoundColumnProto FindTarget(const TableData& data, RowSpan rows, bool exact) {
+FoundColumnProto FindTarget(const TableData& data, RowSpan rows) {
   const Column& target = *data.target;
   FoundColumnProto found = Named(target);
   const std::string place = fmt::format("{}: the target {}", data.path, Shown(target.name));
@@ -147,7 +147,7 @@ FoundColumnProto FindTarget(const TableData& data, RowSpan rows, bool exact) {
       Fail("{} is {} in every training row, so there is nothing to learn", place, found.mean());
     return found;
   }
-  std::vector<Level> levels = LevelsOf(target, rows, exact);
+  std::vector<Level> levels = LevelsOf(target, rows);
   const auto is_trained = [](const Level& level) { return level.count > 0; };
   if (std::ranges::count_if(levels, is_trained) < 2) {
     Fail("{} is {} in every training row, and classifying needs two classes", place,
@@ -167,7 +167,7 @@ FoundColumnProto FindTarget(const TableData& data, RowSpan rows, bool exact) {
 
 TableFindingsProto FindEncodings(const TableData& data, RowSpan rows, const TableProto& conf) {
   TableFindingsProto found;
-  if (data.target) *found.mutable_target() = FindTarget(data, rows, conf.exact_labels());
+  if (data.target) *found.mutable_target() = FindTarget(data, rows);
   std::vector<std::optional<FoundColumnProto>> columns(data.features.size());
   ParallelEach(std::ssize(columns), std::ssize(rows),
                [&](int64_t c) { columns[c] = FindFeature(data.features[c], rows, conf.bins()); });
@@ -197,7 +197,9 @@ std::vector<std::pair<std::string, std::string>> DroppedColumns(const TableData&
     if (used.contains(column.name)) continue;
     const bool empty =
         std::ranges::all_of(column.values, [](double value) { return std::isnan(value); });
-    reasons[column.name] = empty ? "empty" : column.spellings.size() > 32 ? "an id" : "a constant";
+    reasons[column.name] = empty                                           ? "empty"
+                           : std::ssize(column.spellings) > kFewCategories ? "no value recurs"
+                                                                           : "a constant";
   }
   std::vector<std::pair<std::string, std::string>> dropped;
   for (const std::string& name : data.column_names) {

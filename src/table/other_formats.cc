@@ -153,6 +153,13 @@ std::optional<OtherFormat> OpenAnyFormat(const std::string& path, const std::str
                   comma ? ',' : '.');
     DecoderOf(format)->Decode(
         {place, text, given.sheet(), conf.found().format().sheet(), conf.skip_bad_rows()}, csv);
+    if (const std::string cell = csv.DoubtfulText();
+        !cell.empty() && !given.has_decimal() && !given.has_thousands()) {
+      Warn(
+          "{}: it has numbers as text, such as {}, and their column does not show whether that is "
+          "a decimal mark or a thousands mark; check its range, or give --decimal",
+          place, Shown(cell));
+    }
     text = std::move(csv).Take();
     return SettingsFor(format, conf);
   });

@@ -264,6 +264,9 @@ void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile
     ++profile.numbers;
     profile.long_numbers += text.size() > 4 ? 1 : 0;
     numbers.insert(*number);
+    const std::string notation(NotationOf(text));
+    if (!notation.empty() || std::abs(*number) > 1) profile.notations.try_emplace(notation, text);
+    if (profile.style.notation.empty()) profile.style.notation = notation;
     profile.whole_numbers += *number == std::floor(*number) ? 1 : 0;
     if (!std::ranges::all_of(text, IsDigit)) continue;
     profile.padded_numbers += text.size() > 3 && text[0] == '0' ? 1 : 0;

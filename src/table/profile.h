@@ -38,6 +38,8 @@ struct ColumnProfile {
   CellStyle style;
   std::vector<std::string> first_values{};
   std::string first_word{};  // The first that is no number.
+  // A cell of each notation. A bare number counts only if it is above 1, and so no fraction.
+  std::map<std::string, std::string> notations{};
   DateSurvey survey{};
   bool unit_leads = false;
   // Why its spellings or its words for missing seem to mean something, if they do.

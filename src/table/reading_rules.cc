@@ -10,6 +10,7 @@ namespace {
 
 void RecordStyle(const CellStyle& style, FoundColumnProto& found) {
   if (found.kind() == NUMBER && !style.unit.empty()) found.set_unit(style.unit);
+  if (found.kind() == NUMBER && !style.notation.empty()) found.set_notation(style.notation);
   if (found.kind() == DATE) found.set_first_year(style.first_year);
   if (found.kind() == DATE && style.utc_offset) found.set_utc_offset(*style.utc_offset);
   if (style.exact_spelling) found.set_exact_spelling(true);

@@ -67,6 +67,13 @@ Table::Table(const std::string& path, const TableProto& conf, int64_t block_byte
   CutFooter();
 }
 
+// Predictions are matched with their rows by position, so there it is a warning.
+void Table::SayPassedOver(const std::string& lines, const char* what, const char* flag) const {
+  const std::string text =
+      fmt::format("{}: passed over {} as {}; if that is data, add {}", path_, lines, what, flag);
+  keeps_empty_rows_ ? Warn("{}", text) : NoteOnce("{}", text);
+}
+
 size_t Table::SkipHeader(const TableFormatProto& given) {
   header_rows_ =
       given.has_header_rows() ? given.header_rows() : 1 + layout_.extra_rows.CountInHeader();
@@ -75,8 +82,8 @@ size_t Table::SkipHeader(const TableFormatProto& given) {
   for (int seen = 0; seen < header_rows_ && at < text_.size();) {
     const Tokenizer::Row row = tokenizer.Next(std::string_view(text_).substr(at));
     if (!IsBlank(row.cells) && ++seen == 2 && !given.has_header_rows()) {
-      NoteOnce("{}: passed over {} as part of the header; if that is data, add --header-rows 1",
-               path_, LinesFrom(line_, header_rows_ - 1, row.cells));
+      SayPassedOver(LinesFrom(line_, header_rows_ - 1, row.cells), "part of the header",
+                    "--header-rows 1");
     }
     at += row.bytes;
     line_ += row.lines;
@@ -97,11 +104,22 @@ void Table::CutFooter() {
   }
   const auto count = static_cast<int64_t>(
       footer_rows_ ? last_rows.size() : layout_.extra_rows.CountInFooter(last_rows));
+  if (const auto summary = input_.ended() && !footer_rows_
+                               ? layout_.extra_rows.FindSummary(last_rows, count)
+                               : std::nullopt) {
+    const int64_t row = size() - 1 - static_cast<int64_t>(*summary);
+    const auto is_filled = [](const auto& cells) {
+      return !std::ranges::all_of(cells, &std::string::empty);
+    };
+    Warn("{}: {} is read as data; if a footer starts there, add --footer-rows {}", path_,
+         LinesFrom(LineOf(row), 1, CellsOf(row, tokenizer)),
+         std::ranges::count_if(std::span(last_rows).first(*summary + 1), is_filled));
+  }
   if (count == 0) return;
   int64_t first = size() - count;
   if (input_.ended() && !footer_rows_) {
-    NoteOnce("{}: passed over {} as a footer; if that is data, add --footer-rows 0", path_,
-             LinesFrom(LineOf(first), count, CellsOf(first, tokenizer)));
+    SayPassedOver(LinesFrom(LineOf(first), count, CellsOf(first, tokenizer)), "a footer",
+                  "--footer-rows 0");
   }
   while (first > 0 && IsBlank(CellsOf(first - 1, tokenizer))) --first;
   indexed_ = rows_[first].offset;

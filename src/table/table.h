@@ -65,6 +65,7 @@ class Table {
 
   void Fetch();
   void NameColumns(const TableProto& conf);
+  void SayPassedOver(const std::string& lines, const char* what, const char* flag) const;
   // Returns the offset after it.
   size_t SkipHeader(const TableFormatProto& given);
   void Index(size_t at);

@@ -89,7 +89,9 @@ class TableReader : public RowReader {
     DataSpec spec{{{rows, encoder_->width()}, real}};
     if (!data_->target) return spec;
     const bool classifies = data_->target->kind == CATEGORY;
-    if (classifies) classes_ = MatchLabels(*data_, conf_.found().target(), conf_.exact_labels());
+    if (classifies)
+      classes_ = MatchLabels(*data_, conf_.found().target(),
+                             conf_.exact_labels() || conf_.found().target().exact_spelling());
     spec.labels = classifies ? BlobSpec{{rows}, DType::kInt32} : BlobSpec{{rows, 1}, real};
     return spec;
   }

@@ -27,10 +27,18 @@ void RefuseOtherFormats(std::string_view head) {
   constexpr std::array kFormats{
       std::pair("\xD0\xCF\x11\xE0"sv, "an old (.xls) or encrypted spreadsheet"),
       std::pair("\x93NUMPY"sv, "a NumPy array"),
+      std::pair("<stata_dta>"sv, "a Stata file"),
+      std::pair("$FL2@(#)"sv, "an SPSS file"),
+      std::pair("\x80\x04\x95"sv, "a Python pickle"),
+      std::pair("\x80\x05\x95"sv, "a Python pickle"),
+      std::pair("<table "sv, "a web page"),
+      std::pair("<html"sv, "a web page"),
+      std::pair("<!DOCTYPE"sv, "a web page"),
       std::pair("\xFD"
                 "7zXZ"sv,
                 "packed by xz"),
-      std::pair("\x28\xB5\x2F\xFD"sv, "packed by zstd"), std::pair("BZh91AY"sv, "packed by bzip2")};
+      std::pair("\x28\xB5\x2F\xFD"sv, "packed by zstd"),
+      std::pair("BZh91AY"sv, "packed by bzip2")};
   for (const auto& [mark, what] : kFormats) {
     if (head.starts_with(mark)) Fail("it is {}, and a table must be text; save it as CSV", what);
   }

@@ -10,11 +10,16 @@
 namespace lamina {
 namespace {
 
-[[noreturn]] void Report(int64_t step, const std::optional<std::string>& cause) {
-  FailRun(
-      "training diverged at step {}: {}. Try a lower base_lr, warmup_steps or clip_norm, or "
-      "scale the data",
-      step, cause.value_or("a value is not finite"));
+constexpr const char* kAdviceAfterUpdates =
+    "Try a lower base_lr, warmup_steps or clip_norm, or scale the data";
+constexpr const char* kAdviceBeforeUpdates =
+    "No weight has changed yet, so look in that layer for a division by 0, or for the root or the "
+    "logarithm of a number that is not positive; or scale the data";
+
+[[noreturn]] void Report(int64_t step, const std::optional<std::string>& cause,
+                         const char* advice = kAdviceAfterUpdates) {
+  FailRun("training diverged at step {}: {}. {}", step, cause.value_or("a value is not finite"),
+          advice);
 }
 
 bool AnyNonFinite(const std::vector<std::optional<Blob>>& blobs,
@@ -100,6 +105,7 @@ void ExplainBadStep(PlannedJob& planned, Worker& worker, const Snapshot& last_go
   worker.Train(last_good.step, bad_step);
   std::optional<std::string> cause =
       Probe(planned.train_net(), planned.params(), planned.ranks(), bad_step, bad_step + 1);
+  if (cause && bad_step == 0) Report(1, cause, kAdviceBeforeUpdates);
   if (!cause) {
     worker.Train(bad_step, bad_step + 1);
     cause = BadParam(planned, worker.Save(bad_step + 1));

@@ -170,6 +170,7 @@ std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest&
       }
     } else {
       feeds.push_back(parts_[Phase::kTrain].feeds[same - trained.begin()]);
+      if (layers[i]->is_named_array()) continue;
       Warn("{}: it is in the train net and the {} net, so those scores are on training data",
            layers[i]->place, NameOf(spec.phase));
     }

@@ -46,6 +46,54 @@ TEST_F(Warnings, NameALossAndTheLayerThatDoesNotSuitIt) {
       HasNoWarning());
 }
 
+TEST_F(Warnings, NameATargetOrAWeightThatMakesNoSenseForItsLoss) {
+  WriteNpy("x.npy", Blob::From({2, 2}, std::vector<float>{1, 2, 3, 4}));
+  const auto log_of = [](const std::string& loss, const std::vector<float>& second_row,
+                         float weight = 1, bool streams = false) {
+    WriteNpy("y.npy", Blob::From({2, 2}, std::vector<float>{0, 1, second_row[0], second_row[1]}));
+    WriteNpy("w.npy", Blob::From({2}, std::vector<float>{1, weight}));
+    WriteBytes("job.conf", fmt::format(R"(
+      train_steps: 1  updater {{ type: kSGD  learning_rate {{ base_lr: 0.1 }} }}
+      neuralnet {{
+        layer {{ name: "data" type: kArrayInput include: kTrain store_conf {{
+                 path: "x.npy" label_path: "y.npy" batchsize: 2 stream: {} array {{ name: "w" path: "w.npy" }} }} }}
+        layer {{ name: "fc" type: kInnerProduct innerproduct_conf {{ num_output: 2 }} }}
+        layer {{ name: "loss" type: {} srclayers: ["fc", "data", "w"] }} }})",
+                                       streams, loss));
+    return LogOf("check job.conf");
+  };
+  for (const char* loss :
+       {"kSoftmaxLoss", "kSigmoidLoss", "kFocalLoss", "kDiceLoss", "kPoissonLoss"}) {
+    EXPECT_THAT(log_of(loss, {0.25, 0.75}), HasNoWarning()) << loss;
+    for (const bool streams : {false, true}) {
+      EXPECT_THAT(log_of(loss, {1, -0.5}, 1, streams),
+                  Mentions("warning", "y.npy: row 2, column 2", "-0.5"))
+          << loss;
+    }
+  }
+  EXPECT_THAT(log_of("kSigmoidLoss", {3, 0}), HasSubstr("numbers in [0, 1]"));
+  EXPECT_THAT(log_of("kSoftmaxLoss", {1, 1}), Mentions("add up to 2", "kSigmoidLoss"));
+  EXPECT_THAT(log_of("kHuberLoss", {7, -7}), HasNoWarning());
+  EXPECT_THAT(log_of("kHuberLoss", {7, -7}, -2), Mentions("w.npy: row 2", "0 or more"));
+}
+
+TEST_F(Warnings, LeadFromAFormulasMistakeToItsCause) {
+  const auto run = [](const std::string& command, const std::string& formula) {
+    WriteBytes("toy.conf", ToyJobText(fmt::format(R"(
+      layer {{ name: "fc" type: kInnerProduct innerproduct_conf {{ num_output: 3 }} }}
+      layer {{ name: "f" type: kFormula formula_conf {{ expression: "{}" }} }}
+      layer {{ name: "loss" type: kSoftmaxLoss }})",
+                                                  formula)));
+    return OnCpu(command + " toy.conf");
+  };
+  EXPECT_THAT(run("train", "log(x)").err, Mentions("step 1", "\"f\"", "No weight has changed"));
+  EXPECT_EQ(run("gradcheck", "sqrt(x)").status, 0);
+  EXPECT_EQ(run("gradcheck", "where(x > 0, sqrt(x), 0)").status, 1);
+  EXPECT_THAT(run("check", "x * k").err, Mentions("the choices are: x", "learn or constant"));
+  EXPECT_THAT(run("check", "maximum(x, 0)").err, Mentions("the functions are", "max, "));
+  EXPECT_THAT(run("check", "x - mean(x, axis=1)").err, HasSubstr("as in mean(x, 1)"));
+}
+
 TEST_F(Warnings, CountTheTestRowsOfATableThatAreCopies) {
   WriteTableJob(true);
   const auto distinct = [](int row) {

@@ -226,6 +226,13 @@ TEST_F(DataFiles, RowsWithTheirChannelsLastAreTransposed) {
   const Outcome predicted = Shell("lamina predict " + model.string() + " nhwc.npy");
   EXPECT_EQ(predicted.out, Shell("lamina predict " + model.string() + " nchw.npy").out);
   EXPECT_THAT(predicted.err, Mentions("[5, 6, 3]", "transposed to [3, 5, 6]"));
+  WriteNpy("one.npy", ArrayFile("nhwc.npy").Read(DType::kFloat32).Rows(0, 1).Reshaped({5, 6, 3}));
+  const Outcome one = Shell("lamina predict " + model.string() + " one.npy -o own.npy");
+  ASSERT_EQ(one.status, 0) << one.err;
+  EXPECT_TRUE(Near(ArrayFile("own.npy").Read(DType::kFloat32),
+                   Predictor(model, {.device = "cpu"})
+                       .Predict(ArrayFile("nchw.npy").Read(DType::kFloat32).Rows(0, 1)),
+                   1e-3));
   for (const std::string stream : {"false", "true"}) {
     const Job job = LinearJob(
         ArrayInput("nhwc.npy", "label_path: 'y.npy' shape: [3, 5, 6] stream: " + stream), 3);

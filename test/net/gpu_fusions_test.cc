@@ -326,8 +326,8 @@ TEST_F(FusedOnGpu, MlpsWithFormulasForActivations) {
       "kPReLU",
       "kPReLU prelu_conf { per_channel: true }",
       "kGELUTanh",
-      "kFormula formula_conf { expression: 'a * x * sigmoid(b * x)' learn { name: 'a' init: 1 } "
-      "learn { name: 'b' init: 1 shape: WIDTH } }"};
+      R"(kFormula formula_conf { expression: 'a * x * sigmoid(b * x)'
+           learn { name: 'a' init: 1 }  learn { name: 'b' init: 1 shape: WIDTH } })"};
   for (uint64_t seed = 0; seed < 12; ++seed) {
     Draws draw(seed);
     Case mlp{{draw.Between(3, 300)}, draw.Between(2, 150), draw.Between(2, 12)};

@@ -43,6 +43,9 @@ def one_table_in_every_format() -> None:
     table.to_csv("same/pandas.csv", index=False)
     table.set_index("count").to_parquet("same/pandas-indexed.parquet", compression="gzip")
     table.to_parquet("same/pandas.parquet", row_group_size=25)
+    pd.DataFrame({"rain": [7, 3]}, pd.RangeIndex(1960, 1970, 5, name="year")).to_parquet(
+        "years.parquet"
+    )
     table.to_json("same/pandas.jsonl", orient="records", lines=True, date_format="iso")
     table.to_json("same/pandas.json", orient="records", date_format="iso")
     table.to_excel("same/openpyxl.xlsx", index=False, engine="openpyxl")

@@ -93,6 +93,11 @@ TEST_F(ParquetTables, HaveEveryTypeOfColumn) {
                    "-00:01:30", "", "", ""}}));
 }
 
+TEST_F(ParquetTables, KeepANamedIndexOfEvenSteps) {
+  EXPECT_EQ(Read(SamplePath("years.parquet")),
+            (Grid{{"year", "rain"}, {"1960", "7"}, {"1965", "3"}}));
+}
+
 TEST_F(ParquetTables, AreRefusedWhenCutShort) {
   const std::string whole = ReadBytes(SamplePath("kinds.parquet"));
   EXPECT_THAT(Refusal("t", whole.substr(0, whole.size() - 9)),

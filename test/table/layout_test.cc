@@ -66,8 +66,8 @@ TEST_F(Tables, PassOverTheRowsThatToolsPutBelowTheNames) {
   }
   EXPECT_THAT(Read(names + "-,years,%,-\n" + body, "format { header_rows: 1 }"), SizeIs(5));
   EXPECT_THAT(Read(names + body, "format { header_rows: 2 }"), SizeIs(3));
-  for (const char* data :
-       {"R0,unknown,,Yes\n", "R0,oops,4,Maybe\n", "R0,oops,,\n", "R0,NA,NA,NA\n"})
+  for (const char* data : {"R0,unknown,,Yes\n", "R0,oops,4,Maybe\n", "R0,oops,,\n", "R0,NA,NA,NA\n",
+                           "R0,<LOD,<LOD,Maybe\n", "R0,unknown,unknown,\n"})
     EXPECT_THAT(with(data), SizeIs(5)) << data;
 }
 
@@ -107,7 +107,10 @@ TEST_F(Tables, PassOverTotalsAndNotesAtTheirEnd) {
         ",,\n,,\nData from: a database,,\nNotes,,\nLast updated: 2020,,\n",
         "__________\n© An office of statistics\n", "* Figures are provisional.,,\n",
         "All,57,2470\n", "count,20,20\nmean,2.85,123.5\nmax,6,361\n",
-        "\nFootnotes:\n1,\"See above, please\"\n"}) {
+        "\nFootnotes:\n1,\"See above, please\"\n", "Total general,57,2470\n",
+        "Min,0,0\nMax,6,361\n", "Average,2.85,123.5\nStd Dev,2,116\n",
+        "count,20,20\nmean,2.8,123\nstd,2,116\nmin,0,0\n25%,1,22\n50%,3,90\n75%,4,203\nmax,6,"
+        "361\n"}) {
     Said();
     EXPECT_EQ(Read(text + footer), plain) << footer;
     EXPECT_THAT(Said(), Mentions("as a footer", "--footer-rows 0")) << footer;
@@ -116,6 +119,12 @@ TEST_F(Tables, PassOverTotalsAndNotesAtTheirEnd) {
   EXPECT_THAT(Read(text + "\n", "format { footer_rows: 2 }"), SizeIs(19));
   EXPECT_THAT(Read(text + "new shop,,\n"), SizeIs(22));
   EXPECT_THAT(Read(text + "Max,1,2\n"), SizeIs(22));
+  EXPECT_THAT(Read(text + "Total Energies,3,40\n"), SizeIs(22));
+  EXPECT_THAT(Read("firm,town,n\nBP,Ulm,3\nEsso,Ulm,5\nTotal,Ulm,4\n"), SizeIs(4));
+  Said();
+  EXPECT_THAT(Read(text + "Total,57,2470\nPer shop,2.85,123.5\n"), SizeIs(23));
+  EXPECT_THAT(Said(),
+              Mentions("warning", "line 22 (\"Total\") is read as data", "--footer-rows 2"));
   const std::string years = Lines("Jahr,Ort,n", 20, [](int row) {
     return fmt::format("{},{},1", 1990 + row, row % 2 == 0 ? "Ulm" : "Bonn");
   });

@@ -49,6 +49,54 @@ TEST_F(Tables, KeepSpellingsThatPlainlyMeanSomething) {
               ElementsAre("AS", "EU"));
 }
 
+TEST_F(Tables, NeverMergeATargetIntoOneClass) {
+  EXPECT_THAT(Trained(Cycling({"AA", "Aa", "aa"}), "target: 'c'").found().target().category(),
+              ElementsAre("AA", "Aa", "aa"));
+}
+
+TEST_F(Tables, WarnOfNumbersThatAreWrittenInDifferentWays) {
+  for (const auto& [one, other] : {std::pair("$5", "¥300"), {"62%", "28"}, {"56:50", "1:00:14"}}) {
+    Load(Cycling({one, other}));
+    EXPECT_THAT(Said(), Mentions("warning", "different ways", one, other));
+  }
+  for (const auto& [one, other] : {std::pair("$5", "7"), {"62%", "0.28"}, {"07:30", "08:00:14"}}) {
+    Load(Cycling({one, other}));
+    EXPECT_THAT(Said(), Not(HasSubstr("warning"))) << one;
+  }
+  const TableProto trained = Trained(Cycling({"$5", "$7"}));
+  LoadFor(trained, "c,x\nUS$6,1\n6,2\n");
+  EXPECT_THAT(Said(), Not(HasSubstr("warning")));
+  LoadFor(trained, "c,x\n£6,1\n");
+  EXPECT_THAT(Said(), Mentions("\"$\" in training", "£6"));
+}
+
+TEST_F(Tables, WarnOfDatesInAnotherOrderThanInTraining) {
+  const TableProto trained = Trained(Cycling({"25/12/2020", "03/04/2020"}));
+  LoadFor(trained, "c,x\n03/04/2020,1\n");
+  EXPECT_THAT(Said(), Not(HasSubstr("warning")));
+  LoadFor(trained, "c,x\n03/04/2020,1\n12/25/2020,2\n");
+  EXPECT_THAT(Said(), Mentions("warning", "month first", "--dates"));
+}
+
+TEST(TableCells, MayBeDurationsMonthsAndTimesAsProgramsWriteThem) {
+  EXPECT_EQ(ParseNumber("1 days 05:45:00", {}), 29.75);
+  EXPECT_EQ(ParseNumber("-1 day, 23:30:00", {}), -0.5);
+  const CellStyle style{.utc_offset = 0, .rules = kReadingRules};
+  EXPECT_EQ(ParseDate("02/1970", style), 31);
+  EXPECT_EQ(ParseDate("1/250", style), std::nullopt);
+  EXPECT_EQ(ParseDate("1970/01/02 07:00:00 PM GMT+1", style), 1.75);
+  EXPECT_EQ(ParseDate("Fri Jan 02 1970 19:00:00 GMT+0100 (Central European Time)", style), 1.75);
+}
+
+TEST_F(Tables, InOtherFormatsWarnOfTextWhoseMarksAreInDoubt) {
+  Load(R"({"a": 1.25, "b": "58,176"}
+{"a": 2.125, "b": "463"})");
+  EXPECT_THAT(Said(), Mentions("warning", "\"58,176\"", "--decimal"));
+  Load(R"({"a": 1.125, "b": "58,176"}
+{"a": 2.125, "b": "1,463.5"})");
+  EXPECT_THAT(Said(), Not(HasSubstr("warning")));
+}
+
 TEST_F(Tables, KeepWordsAtTheEndsOfAScaleApart) {
   std::vector<std::string> ages{"below21", "50plus"};
   for (int age = 21; age < 50; age += 3) ages.push_back(std::to_string(age));

@@ -188,8 +188,10 @@ class TileInterpreter {
     switch (instruction.kind) {
       case Kind::kNumber:
         return Fill(to, count, static_cast<R>(instruction.number));
-      case Kind::kRealRows:
-        return Fill(to, count, static_cast<R>(nest_.real_rows(op_.step) / nest_.outer.extents[0]));
+      case Kind::kRealRows: {
+        const int64_t rows = nest_.real_rows(op_.step) / nest_.outer.extents[0];
+        return Fill(to, count, static_cast<R>(rows));
+      }
       case Kind::kLoad:
         values_[instruction.to] = Read(program_.operands[instruction.operand], to);
         return;

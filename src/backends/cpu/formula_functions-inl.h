@@ -60,11 +60,11 @@ HWY_INLINE Approximation<V> Approximate(V a, V b) {
   if constexpr (kFunction == Function::kLog1p) return {hn::Log1p(d, a), within(a, -0.999, kMost)};
   if constexpr (kFunction == Function::kSin) return {hn::Sin(d, a), within(a, -1e4, 1e4)};
   if constexpr (kFunction == Function::kCos) return {hn::Cos(d, a), within(a, -1e4, 1e4)};
-  if constexpr (kFunction == Function::kTanh) return {Tanh(a), a == a};
-  if constexpr (kFunction == Function::kErf) return {Erf(a), a == a};
-  if constexpr (kFunction == Function::kSigmoid) return {Sigmoid(a), a == a};
+  if constexpr (kFunction == Function::kTanh) return {Tanh(a), hn::Not(hn::IsNaN(a))};
+  if constexpr (kFunction == Function::kErf) return {Erf(a), hn::Not(hn::IsNaN(a))};
+  if constexpr (kFunction == Function::kSigmoid) return {Sigmoid(a), hn::Not(hn::IsNaN(a))};
   if constexpr (kFunction == Function::kSoftplus)
-    return {hn::IfThenElse(a > Splat<V>(20), a, hn::Log1p(d, Exp(a))), a == a};
+    return {hn::IfThenElse(a > Splat<V>(20), a, hn::Log1p(d, Exp(a))), hn::Not(hn::IsNaN(a))};
   if constexpr (kFunction == Function::kPow) {
     const V exponent = b * hn::Log(d, a);  // Its rounding error is the result's relative error.
     return {Exp(exponent), hn::And(within(a, kLeast, kMost), within(exponent, -16, 16))};

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "data/npz_member.h"
 #include "lamina/job.pb.h"
 
 namespace lamina {
@@ -84,8 +85,9 @@ class LabelReader {
     if (image.line > 0 && IsImageName(image.label.substr(0, image.label.find(' ')))) return true;
     std::error_code missing;
     return image.line > 0 && label.has_extension() && NumbersOf(image).empty() &&
-           (IsImageName(label) || std::filesystem::is_regular_file(
-                                      std::filesystem::path(list_).parent_path() / label, missing));
+           (IsImageName(label) || IsNumpyName(label) ||
+            std::filesystem::is_regular_file(std::filesystem::path(list_).parent_path() / label,
+                                             missing));
   }
 
   // A list in which nearly all are numbers has a mistake, and not a class named "n/a".

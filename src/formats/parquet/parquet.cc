@@ -120,6 +120,13 @@ class ParquetColumn {
   ArrowArray values_;  // As text, but for the types that Write names. Null if it has no such form.
 };
 
+// An index that has a name and even steps, such as years, which pandas stores only as those.
+struct RangeIndex {
+  std::string name;
+  double next;
+  double step;
+};
+
 class ParquetRows {
  public:
   ParquetRows(std::string path, CsvWriter& csv)
@@ -156,6 +163,13 @@ class ParquetRows {
     if (!pandas.contains("index_columns")) return;
     for (const nlohmann::json& name : pandas["index_columns"]) {
       if (name.is_string()) index_.push_back(name.get<std::string>());
+      const auto is = [&](const char* key, auto kind) {
+        return name.contains(key) && (name[key].*kind)();
+      };
+      if (is("name", &nlohmann::json::is_string) && is("start", &nlohmann::json::is_number) &&
+          is("step", &nlohmann::json::is_number))
+        range_ = RangeIndex{name["name"].get<std::string>(), name["start"].get<double>(),
+                            name["step"].get<double>()};
     }
   }
 
@@ -188,10 +202,13 @@ class ParquetRows {
       return std::ranges::count(index_, column.name()) > 0;
     });
     if (with_header) {
+      if (range_) csv_.Add(range_->name);
       for (const ParquetColumn& column : columns) csv_.Add(column.name());
       csv_.EndRow();
     }
     for (int64_t row = 0; row < batch.num_rows(); ++row) {
+      if (range_)
+        csv_.AddNumber(fmt::to_string(std::exchange(range_->next, range_->next + range_->step)));
       for (const ParquetColumn& column : columns) column.Write(row, csv_);
       csv_.EndRow();
     }
@@ -202,6 +219,7 @@ class ParquetRows {
   arrow::CappedMemoryPool pool_;
   arrow::compute::ExecContext context_{&pool_};
   std::vector<std::string> index_;
+  std::optional<RangeIndex> range_;
 };
 
 class ParquetDecoder : public TableDecoder {

@@ -14,7 +14,10 @@ class AddLayer : public Floating<ConnectionLayer>, public Exportable, public Has
     factor_ = conf.add_conf().mean() ? 1.0 / net.num_sources() : 1;
     if (net.num_sources() < 2) Fail("it adds two or more sources; name them in srclayers");
     for (int i = 1; i < net.num_sources(); ++i) {
-      if (FeatureShape(net, i) != FeatureShape(net, 0)) Fail("its sources must have one shape");
+      if (FeatureShape(net, i) == FeatureShape(net, 0)) continue;
+      Fail(
+          "its sources must have one shape. A shortcut needs a layer that gives it that shape, "
+          "which the library's ResNet blocks add with \"project = true\"");
     }
     formula_ = OfAllSources(net.num_sources(), " + ");
     formula_.expression = "factor * (" + formula_.expression + ")";

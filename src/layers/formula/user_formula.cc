@@ -44,8 +44,10 @@ class UserFormula : public FormulaBased<Base> {
     const std::vector<bool> used = formula::NodesUnder({bound.result});
     for (int i = 0; i < std::ssize(bound.params); ++i) {
       if (used[bound.params[i].id]) continue;
-      Fail("it learns \"{}\", and the result does not depend on that",
-           conf.formula_conf().learn(i).name());
+      Fail(
+          "it learns \"{}\", and the result does not depend on that; use it, or remove its learn "
+          "entry",
+          conf.formula_conf().learn(i).name());
     }
     for (int i = 0; i < net.num_sources(); ++i) {
       if (used[bound.sources[i].id]) continue;

@@ -30,8 +30,7 @@ int ClassAxis(const SoftmaxLossProto& conf, const Shape& x, const Shape& labels)
   }
   Fail(
       "it needs one class number for each row, time step or pixel, and the labels have the shape "
-      "{}. "
-      "For scores at each step, give the inner product axis: -1",
+      "{}. For scores at each step, give the inner product axis: -1",
       labels.ToString());
 }
 

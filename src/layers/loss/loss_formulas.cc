@@ -1,5 +1,6 @@
 #include "layers/loss/loss_formulas.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "base/fail.h"
@@ -51,7 +52,7 @@ Shape SoftTargetView(const SoftmaxLossProto& conf, const SetupContext& net) {
 
 }  // namespace
 
-Formula AsLoss(Formula formula, const SetupContext& net, const Shape& targets, double scale) {
+Formula AsLoss(Formula formula, SetupContext& net, const Shape& targets, double scale) {
   ExpectTargets(net);
   formula.inputs = {"x", "y"};
   formula.source_views[1] = targets;
@@ -65,17 +66,19 @@ Formula AsLoss(Formula formula, const SetupContext& net, const Shape& targets, d
     Fail("its third source holds weights, and has {} for a row; it needs 1{}", count,
          each.size() > 1 ? fmt::format(", or {}", each.size()) : "");
   }
+  net.DeclareRange(2, {0, HUGE_VAL});
   formula.inputs.emplace_back("w");
   formula.source_views[2] = count == 1 ? Shape() : each;
   formula.expression += " * w";
   return formula;
 }
 
-Formula AsLossOfValues(Formula formula, const SetupContext& net, double scale) {
+Formula AsLossOfValues(Formula formula, SetupContext& net, double scale) {
   ExpectTargets(net);
   const Shape x = FeatureShape(net, 0).Row();
   if (const int64_t targets = net.source(1).shape.row_size(); targets != x.size())
-    Fail("a row has {} predicted values and {} targets; they must be as many", x.size(), targets);
+    Fail("a row has {} and {}; they must be as many", Plural(x.size(), "predicted value"),
+         Plural(targets, "target"));
   return AsLoss(std::move(formula), net, x, scale);
 }
 
@@ -96,7 +99,8 @@ Formula AsLossOfLogits(Formula formula, SetupContext& net, double scale, double 
     std::swap(along[0], targets[0]);
     formula.tables.push_back(ClassNumbers(Shape(along)));
   }
-  if (!IsFloating(labels.dtype)) net.DeclareClassLabels({1, one_hot ? x[0] : 2});
+  IsFloating(labels.dtype) ? net.DeclareRange(1, {0, 1})
+                           : net.DeclareClassLabels({1, one_hot ? x[0] : 2});
   formula.expression =
       fmt::format("t = {}; accuracy = (x > 0) == (t > 0.5); t = kept * t + spread; {}",
                   one_hot ? "y == classes" : "y", formula.expression);
@@ -117,6 +121,7 @@ std::optional<Formula> CrossEntropyFormula(const SoftmaxLossProto& conf, SetupCo
   Shape view;
   if (soft) {
     view = SoftTargetView(conf, net);
+    net.DeclareRange(1, {0, 1, view.size() == view[1]});
     formula.expression = "t = y; label = amax(where(y == amax(y, 2), classes, -1), 2); ";
   } else {
     if (conf.has_ignore_label() || conf.class_weight_size() > 0)

@@ -13,10 +13,10 @@ class SoftmaxLossProto;
 
 // Makes a loss of a formula in x and y, whose expression ends in a statement that sets `loss`.
 // `targets` is the shape under which it sees a row of y.
-Formula AsLoss(Formula formula, const SetupContext& net, const Shape& targets, double scale);
+Formula AsLoss(Formula formula, SetupContext& net, const Shape& targets, double scale);
 
 // The same, where y has a number for each of x. Throws Error if it has not.
-Formula AsLossOfValues(Formula formula, const SetupContext& net, double scale);
+Formula AsLossOfValues(Formula formula, SetupContext& net, double scale);
 
 // The same for scores before a sigmoid, with accuracy. The expression finds the targets in t. They
 // are y, or one-hot along axis 1 if y holds class numbers.

@@ -1,4 +1,6 @@
 // The losses on values that are formulas. Each is the mean over all elements.
+#include <cmath>
+
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/formula/formula_layer.h"
@@ -29,9 +31,11 @@ class HuberLossLayer : public FormulaBased<LossLayer> {
 class PoissonLossLayer : public FormulaBased<LossLayer> {
   Formula Define(const LayerProto& conf, SetupContext& net) const override {
     const PoissonLossProto& own = conf.poissonloss_conf();
-    return AsLossOfValues(
-        {own.log_input() ? "loss = exp(x) - y * x" : "loss = x - y * log(x + 1e-8)"}, net,
-        own.scale());
+    Formula formula =
+        AsLossOfValues({own.log_input() ? "loss = exp(x) - y * x" : "loss = x - y * log(x + 1e-8)"},
+                       net, own.scale());
+    net.DeclareRange(1, {0, HUGE_VAL});
+    return formula;
   }
 };
 

@@ -27,7 +27,7 @@ class SigmoidLossLayer : public FullPrecision<LossLayer> {
       Fail("a row has {} scores and {} labels; it needs a 0 or a 1 for each score", x.row_size(),
            target.shape.row_size());
     }
-    if (!IsFloating(target.dtype)) net.DeclareClassLabels({1, 2});
+    IsFloating(target.dtype) ? net.DeclareRange(1, {0, 1}) : net.DeclareClassLabels({1, 2});
     scale_ = own.scale();
     net.AddMetric("loss");
     net.AddMetric("accuracy");

@@ -88,6 +88,12 @@ class Builder {
            LabelAdvice(from.spec->conf));
     }
     const int output = link.output < 0 ? outputs - 1 : link.output;
+    if (output == 1 && outputs == 1 && from.spec->role == Role::kInput) {
+      Fail(
+          "it reads the labels of input layer \"{}\", which has none here. There are never any in "
+          "prediction, so a value that a prediction needs must be a named array with a path",
+          from.name);
+    }
     if (output >= outputs) {
       Fail("it reads output {} of layer \"{}\", which has {}; see its srclayers", output, from.name,
            Plural(outputs, "output"));

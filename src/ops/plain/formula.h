@@ -63,9 +63,11 @@ class LineInterpreter {
       case Kind::kNumber:
         value = instruction.number;
         break;
-      case Kind::kRealRows:
-        value = static_cast<double>(nest_.real_rows(program_.step) / nest_.outer.extents[0]);
+      case Kind::kRealRows: {
+        const int64_t rows = nest_.real_rows(program_.step) / nest_.outer.extents[0];
+        value = static_cast<double>(rows);
         break;
+      }
       case Kind::kLoad:
         Visit(operand, row_, [&](const auto* at) { value = Read(at); });
         break;
