@@ -7,7 +7,7 @@ hostname near
 unshare --net --uts sleep 600 &
 far=$!
 trap 'kill $far' EXIT
-until [[ $(readlink "/proc/$far/ns/net") != $(readlink /proc/$$/ns/net) ]]; do sleep 0.01; done
+until grep -qsx sleep "/proc/$far/comm"; do sleep 0.01; done # By then it is in its namespaces.
 in_far=(nsenter --target "$far" --net --uts)
 
 ip link add wire type veth peer name wire netns "$far"
