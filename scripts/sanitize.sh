@@ -20,4 +20,4 @@ export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 allocator_
 export OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive
 # Left out too: tests that measure or cap memory or time, and those of whole data sets.
 ctest --test-dir "build-$kind" --output-on-failure --no-tests=error --parallel "$(nproc)" -R "$chosen" \
-  -E '^Slow|/gpu$|Gpu\.|^Limits\.|^ReadyJobs\.|^SingasExamples\.|MemoryFlat|InSeconds' "$@"
+  -E '^Slow|/gpu$|Gpu\.|^Limits\.|^ReadyJobs\.|^SingasExamples\.|MemoryFlat|RunOutOfMemory|InSeconds' "$@"
