@@ -18,9 +18,7 @@ int CountIn(const std::string& flag) {
 
 void RankFlags::Declare(Arguments& arguments) {
   JobFlags::Declare(arguments);
-  arguments.Optional(
-      "--ranks", "N", ranks,
-      "Processes that share each batch; the default is one, or one for each GPU named");
+  arguments.Optional("--ranks", "N", ranks, rank_help);
 }
 
 int RankFlags::Wanted(const Job& job) const {

@@ -10,6 +10,8 @@ namespace lamina::cli {
 // For a command that several ranks can run together.
 struct RankFlags : JobFlags {
   std::string ranks;
+  const char* rank_help =
+      "Processes that share each batch; the default is one, or one for each GPU named";
 
   void Declare(Arguments& arguments) override;
   // What --ranks or the named GPUs ask for.

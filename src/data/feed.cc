@@ -86,7 +86,7 @@ void ForEachIn(const Feed::Range& allowed, const Shape& shape, const auto& visit
 }  // namespace
 
 Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
-           std::unique_ptr<DataReader> reader)
+           std::unique_ptr<DataReader> reader, DataCache* cache)
     : place_(layer.place), conf_(layer.conf), reader_(std::move(reader)) {
   const DType real = MasterType(setting.dtype);
   const bool given = reader_ != nullptr;
@@ -100,9 +100,11 @@ Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
                  : !reader_ && store.has_path()     ? store.path()
                                                     : "the labels";
   At(place_, [&] {
-    if (!reader_) reader_ = Registry::Global().Create<DataReader>(layer.type);
+    if (!reader_ && cache != nullptr) cached_ = cache->Open(layer.type, conf_, real);
+    if (!reader_)
+      reader_ = cached_ ? cached_->reader : Registry::Global().Create<DataReader>(layer.type);
     by_rows_ = dynamic_cast<const RowReader*>(reader_.get());
-    spec_ = reader_->Open(conf_, real);
+    spec_ = cached_ ? cached_->spec : reader_->Open(conf_, real);
     BlobSpec& features = spec_.features;
     if (features.shape.rank() == 0 || features.shape.size() == 0) {
       Fail("{}: there is no data: the shape is {}", features_name_, features.shape.ToString());
@@ -155,7 +157,8 @@ Dataset Feed::Load(Fingerprinter* seen) const {
       Scan(see);
       return {};
     }
-    Dataset data = reader_->Read();
+    if (cached_ && !cached_->data) cached_->data = reader_->Read();
+    Dataset data = cached_ ? cached_->data.value() : reader_->Read();
     if (conf_.store_conf().integers()) RequireIntegers(data.features, 0, features_name_);
     data.features = Conform(data.features, spec_.features, features_name_);
     RequireFinite(data.features, CountingFrom(0), features_name_);
@@ -192,6 +195,17 @@ void Feed::ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& i
       Warn("{} was written to while it was streamed, so its rows are now read as they are there",
            path);
   }
+}
+
+std::vector<int64_t> Feed::Classes(const Dataset& loaded) const {
+  std::vector<int64_t> classes;
+  if (!spec_.labels || IsFloating(spec_.labels->dtype) || spec_.labels->shape.row_size() != 1)
+    return classes;
+  const auto add = [&](const Dataset& part) {
+    std::ranges::copy(part.labels.span<int32_t>(), std::back_inserter(classes));
+  };
+  streams_ ? At(place_, [&] { Scan(add); }) : add(loaded);
+  return classes;
 }
 
 std::optional<ComparableRows> Feed::RowsToCompare(const Dataset& loaded) const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/file.h"
+#include "data/data_cache.h"
 #include "data/fingerprint.h"
 #include "data/row_reader.h"
 #include "data/value_range.h"
@@ -17,9 +18,10 @@ namespace lamina {
 class Feed {
  public:
   // `reader` is the layer's own, unless the data comes from elsewhere. `trained` is the
-  // corresponding feed of the train net, whose findings apply here too.
+  // corresponding feed of the train net, whose findings apply here too. With a `cache`, the layer's
+  // own reader may be one that another job has used.
   Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained = nullptr,
-       std::unique_ptr<DataReader> reader = nullptr);
+       std::unique_ptr<DataReader> reader = nullptr, DataCache* cache = nullptr);
 
   // With the rows in the shape that the job gives them.
   const DataSpec& spec() const { return spec_; }
@@ -47,6 +49,8 @@ class Feed {
   // For a feed that streams; as in RowReader. Its files may have changed since Load, so it checks
   // the labels and ids again, and throws RunError at one that is out of range.
   void ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const;
+  // The class of each row, given what Load gave. Empty unless each has one class number.
+  std::vector<int64_t> Classes(const Dataset& loaded) const;
   // `loaded` is what Load gave, or some of its rows. Nothing if the rows are not in memory.
   std::optional<ComparableRows> RowsToCompare(const Dataset& loaded) const;
 
@@ -71,7 +75,8 @@ class Feed {
   std::string features_name_;
   std::string labels_name_;
   LayerProto conf_;
-  std::unique_ptr<DataReader> reader_;
+  std::shared_ptr<DataReader> reader_;
+  std::shared_ptr<DataCache::Entry> cached_;  // Null unless the reader is from a cache.
   const RowReader* by_rows_ = nullptr;
   DataSpec spec_;
   bool streams_ = false;

@@ -36,6 +36,18 @@ std::vector<bool> PickHeldOut(int64_t rows, int64_t count, Random random) {
   return held;
 }
 
+std::vector<bool> PickFold(int64_t rows, std::span<const int64_t> classes, int folds, int fold,
+                           Random random) {
+  const Permutation shuffled(random, rows);
+  std::vector<int64_t> order(rows);
+  for (int64_t i = 0; i < rows; ++i) order[i] = shuffled[i];
+  if (!classes.empty())
+    std::ranges::stable_sort(order, {}, [&](int64_t row) { return classes[row]; });
+  std::vector<bool> held(rows);
+  for (int64_t i = fold; i < rows; i += folds) held[order[i]] = true;
+  return held;
+}
+
 Dataset HoldOut(Dataset& data, const std::vector<bool>& held) {
   const int64_t count = std::count(held.begin(), held.end(), true);
   return {Extract(data.features, held, count), Extract(data.labels, held, count)};

@@ -20,13 +20,18 @@ void SplitTableInputs(Job& job) {
     split.push_back(layer);
     if (!is_trained(layer)) continue;
     if (job.proto().validation_split() > 0) {
-      if (layer.conf.table_conf().split().validation() > 0) {
+      const bool has_own = layer.conf.table_conf().split().validation() > 0;
+      if (has_own && !job.proto().has_validation_folds()) {
         Fail("{}: it holds rows out for validation, and so does validation_split; keep one",
              PlaceOf(job, layer));
       }
       TableSplitProto& shares = *split[own].conf.mutable_table_conf()->mutable_split();
       shares.set_validation(job.proto().validation_split());
-      if (!shares.has_seed()) shares.set_seed(job.proto().seed());
+      if (!shares.has_seed() && !has_own) shares.set_seed(job.proto().seed());
+      if (job.proto().has_validation_folds()) {
+        shares.set_folds(job.proto().validation_folds());
+        shares.set_fold(job.proto().validation_fold());
+      }
     }
     const TableSplitProto shares = split[own].conf.table_conf().split();
     if (shares.test() == 0 && shares.validation() == 0) continue;
@@ -48,6 +53,8 @@ void SplitTableInputs(Job& job) {
     }
   }
   job.proto().clear_validation_split();
+  job.proto().clear_validation_folds();
+  job.proto().clear_validation_fold();
   ReplaceLayers(job, std::move(split));
 }
 

@@ -139,6 +139,17 @@ class FieldChecker {
   mutable std::set<const Field*> dismissed_;
 };
 
+// All else that concerns a validation split then holds for a fold too.
+void TakeFoldAsSplit(Job& job) {
+  JobProto& conf = job.proto();
+  if (conf.has_validation_fold() && conf.validation_fold() >= conf.validation_folds()) {
+    Fail("{}: validation_fold is {}, and must be below validation_folds{}",
+         job.Where("validation_fold"), conf.validation_fold(),
+         conf.has_validation_folds() ? "" : ", which the job lacks");
+  }
+  if (conf.has_validation_folds()) conf.set_validation_split(1.0 / conf.validation_folds());
+}
+
 void CheckCombinations(const Job& job) {
   const JobProto& conf = job.proto();
   if (conf.neuralnet().layer_size() > kMostLayers) {
@@ -162,6 +173,7 @@ Job Validated(Job job) {
   job.LoadPlugins();
   for (const auto& dialect : dialects) dialect->Rewrite(job);
   ExpandNamedArrays(job);
+  TakeFoldAsSplit(job);
   SplitTableInputs(job);
   CheckCombinations(job);
   return job;

@@ -184,6 +184,7 @@ std::string CacheKey(const std::string& path, TableProto conf) {
   split.clear_test();
   split.clear_validation();
   split.clear_fold();
+  split.clear_folds();
   split.clear_seed();
   return fmt::format("{} {} {} {}", std::filesystem::weakly_canonical(path, ignored).string(),
                      std::filesystem::file_size(path, ignored),

@@ -51,6 +51,8 @@ JobProto Essentials(const JobProto& job) {
   essentials.set_seed(job.seed());
   essentials.set_precision(job.precision());
   essentials.set_validation_split(job.validation_split());
+  essentials.set_validation_folds(job.validation_folds());
+  essentials.set_validation_fold(job.validation_fold());
   if (job.has_early_stopping()) *essentials.mutable_early_stopping() = job.early_stopping();
   if (job.updater().learning_rate().type() == kCosine) {
     essentials.set_train_steps(job.train_steps());
@@ -61,7 +63,9 @@ JobProto Essentials(const JobProto& job) {
 
 bool RedrawsValidation(const JobProto& then, const JobProto& now) {
   return now.validation_split() > 0 &&
-         (then.seed() != now.seed() || then.validation_split() != now.validation_split());
+         (then.seed() != now.seed() || then.validation_split() != now.validation_split() ||
+          then.validation_folds() != now.validation_folds() ||
+          then.validation_fold() != now.validation_fold());
 }
 
 // Returns whether the job's settings have changed.

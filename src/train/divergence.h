@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "net/evaluator.h"
 #include "train/worker.h"
@@ -15,6 +17,9 @@ namespace lamina {
 // The same for a validation or a test, after `step` updates.
 [[noreturn]] void ExplainBadScores(PlannedJob& planned, Phase phase, const Evaluator& evaluator,
                                    int64_t step);
+
+// If the error is one of theirs: its step and cause, without the advice.
+std::optional<std::string> WhereItDiverged(const RunError& error);
 
 // Returns if every param in the snapshot is finite, and its optimizer state too.
 void RequireFinite(const PlannedJob& planned, const Snapshot& snapshot);

@@ -5,7 +5,7 @@ namespace lamina {
 void BestSoFar::Consider(const EarlyStoppingProto& conf, int64_t at_step, const Scores& scores,
                          const ParamStore& current) {
   const double value = scores.values.at(conf.metric());
-  const double gain = conf.metric().ends_with("accuracy") ? value - score : score - value;
+  const double gain = HigherIsBetter(conf.metric()) ? value - score : score - value;
   if (step && gain <= conf.min_delta()) {
     ++validations_since;
     return;

@@ -8,6 +8,8 @@
 
 namespace lamina {
 
+inline bool HigherIsBetter(const std::string& score) { return score.ends_with("accuracy"); }
+
 // The best validation so far, and the params that had it.
 struct BestSoFar {
   std::optional<int64_t> step;

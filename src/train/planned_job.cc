@@ -162,7 +162,8 @@ std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest&
     } else if (same == trained.end()) {
       const Feed* in_training = i < trained.size() ? parts_[Phase::kTrain].feeds[i] : nullptr;
       try {
-        feeds.push_back(&feeds_.emplace_back(*layers[i], options_.setting, in_training));
+        feeds.push_back(&feeds_.emplace_back(*layers[i], options_.setting, in_training, nullptr,
+                                             request.cache));
       } catch (const Error& error) {
         if (request.named_data.empty() || layers[i]->conf.store_conf().has_path()) throw;
         Fail("{}; no data in memory was given for it in the {} net", error.what(),
@@ -179,7 +180,15 @@ std::vector<Feed*> PlannedJob::OpenFeeds(const NetSpec& spec, const PlanRequest&
 }
 
 int64_t PlannedJob::HeldOutRows(int64_t rows) const {
-  const double fraction = job_.proto().validation_split();
+  const JobProto& conf = job_.proto();
+  if (conf.has_validation_folds()) {
+    if (rows < conf.validation_folds()) {
+      Fail("{}: {} cannot be divided into {} folds", job_.Where("validation_folds"),
+           Plural(rows, "row"), conf.validation_folds());
+    }
+    return RowsInFold(rows, conf.validation_folds(), conf.validation_fold());
+  }
+  const double fraction = conf.validation_split();
   const int64_t held = std::llround(fraction * static_cast<double>(rows));
   if (held < 1 || held >= rows) {
     Fail("{}: validation_split is {}, which of {} leaves none for {}",
@@ -189,9 +198,19 @@ int64_t PlannedJob::HeldOutRows(int64_t rows) const {
   return held;
 }
 
+// Of the first input that has them. Inputs of the same length hold out the same rows.
+void PlannedJob::FindClasses() {
+  const Part& trained = parts_.at(Phase::kTrain);
+  for (size_t i = 0; i < trained.feeds.size() && classes_.empty(); ++i)
+    classes_ = trained.feeds[i]->Classes(trained.data[i]);
+}
+
 std::vector<bool> PlannedJob::HeldOut(int64_t rows) const {
-  return PickHeldOut(rows, HeldOutRows(rows),
-                     Random(job_.proto().seed()).Fork(StableHash("validation split")));
+  const JobProto& conf = job_.proto();
+  const Random random = Random(conf.seed()).Fork(StableHash("validation split"));
+  if (!conf.has_validation_folds()) return PickHeldOut(rows, HeldOutRows(rows), random);
+  return PickFold(rows, std::span(classes_).first(std::ssize(classes_) == rows ? rows : 0),
+                  conf.validation_folds(), conf.validation_fold(), random);
 }
 
 void PlannedJob::CheckMemory() {
@@ -234,8 +253,7 @@ std::string PlannedJob::WhatWouldFit() const {
                           batch);
 }
 
-void PlannedJob::ReadData() {
-  RequireSameJob(*this);
+void PlannedJob::CheckData() {
   std::map<const Feed*, Dataset> loaded;
   const bool split = job_.proto().validation_split() > 0;
   for (auto& [phase, part] : parts_) {
@@ -252,8 +270,14 @@ void PlannedJob::ReadData() {
       part.data.push_back(loaded[feed]);
     }
   }
-  loaded.clear();
+}
+
+void PlannedJob::ReadData() {
+  RequireSameJob(*this);
+  CheckData();
   RequireSameData(*this);
+  if (job_.proto().has_validation_folds()) FindClasses();
+  const bool split = job_.proto().validation_split() > 0;
   for (size_t i = 0; split && i < parts_[Phase::kTrain].data.size(); ++i) {
     Dataset& data = parts_[Phase::kTrain].data[i];
     Dataset held =

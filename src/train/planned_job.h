@@ -23,6 +23,7 @@ struct PlanRequest {
   // The same for some of the input layers, by name. The others read their files.
   std::map<Phase, std::map<std::string, Dataset>> named_data{};
   Ranks* ranks = &Ranks::Alone();
+  DataCache* cache = nullptr;  // For a job whose files another job has read, or will read.
 };
 
 // For an error message: what a job needs in order to have a validation or a test net.
@@ -37,7 +38,9 @@ class PlannedJob {
 
   // Reads and checks the data. All ranks must have the same, and the same job.
   void ReadData();
-  // After that: takes the device's memory, moves the data there, and binds the nets.
+  // Its first part, which is enough for a job that is not to run: the checks and the fingerprints.
+  void CheckData();
+  // After ReadData: takes the device's memory, moves the data there, and binds the nets.
   void Allocate();
 
   const Job& job() const { return job_; }
@@ -75,6 +78,7 @@ class PlannedJob {
   std::vector<Feed*> OpenFeeds(const NetSpec& spec, const PlanRequest& request);
   void CheckNamedData(const NetSpec& spec, const PlanRequest& request) const;
   int64_t HeldOutRows(int64_t rows) const;
+  void FindClasses();
   std::vector<bool> HeldOut(int64_t rows) const;
   void WarnOfCopies() const;
   void CheckMemory();
@@ -88,6 +92,7 @@ class PlannedJob {
   ParamUpdater updater_;
   std::deque<Feed> feeds_;
   std::map<Phase, Part> parts_;
+  std::vector<int64_t> classes_;  // Of the training rows, where the folds are stratified.
   int64_t total_steps_ = 0;
   std::optional<LearningRate> learning_rate_;
   MemoryNeeds memory_;

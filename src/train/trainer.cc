@@ -57,7 +57,8 @@ class Trainer::Impl {
     planned_.emplace(job, PlanRequest{.device = options.device,
                                       .data = std::move(setup.data),
                                       .named_data = options.data,
-                                      .ranks = setup.ranks});
+                                      .ranks = setup.ranks,
+                                      .cache = setup.cache});
     setup.listeners.push_back(std::make_unique<ProgressListener>(options));
     for (const auto& listener : setup.listeners) listener->OnPlanned(*planned_);
     planned_->ReadData();

@@ -119,8 +119,9 @@ fs::path Workspace::job_file() const {
   return !Present(usual) || heading == kJobHeading ? usual : path_ / "job.lamina.conf";
 }
 
-void Workspace::ArchiveEarlierRun(JobProto& job) const {
+void Workspace::ArchiveEarlierRun(JobProto& job, const std::vector<fs::path>& more) const {
   std::vector<fs::path> files = CheckpointsNewestFirst();
+  std::ranges::copy_if(more, std::back_inserter(files), Present);
   std::ranges::copy(EventFile::In(path_), std::back_inserter(files));
   for (const fs::path& file : {model(), best(), metrics(), report(), job_file()}) {
     if (Present(file)) files.push_back(file);

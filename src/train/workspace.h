@@ -26,15 +26,16 @@ class Workspace {
   std::filesystem::path best() const { return FileNamed("best.safetensors"); }
   std::filesystem::path metrics() const { return FileNamed("metrics.jsonl"); }
   std::filesystem::path report() const { return FileNamed("report.html"); }
+  std::filesystem::path sweep_table() const { return FileNamed("sweep.csv"); }
   std::filesystem::path checkpoint(int64_t step) const;
   std::vector<std::filesystem::path> CheckpointsNewestFirst() const;
   // Removes all but the last `count` up to that step. Any later one is damaged, and was passed
   // over.
   void KeepCheckpoints(int64_t step, int count) const;
 
-  // Moves the files of an earlier run, and no others, to previous/<n>/.
+  // Moves the files of an earlier run, those of `more` that exist, and no others, to previous/<n>/.
   // A checkpoint_path of `job` that names one of them follows it.
-  void ArchiveEarlierRun(JobProto& job) const;
+  void ArchiveEarlierRun(JobProto& job, const std::vector<std::filesystem::path>& more = {}) const;
   void WriteJob(const std::string& text) const;
 
  private:
