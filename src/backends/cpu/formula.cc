@@ -198,7 +198,8 @@ class TileInterpreter {
       case Kind::kDraw:
         return Draw(program_.operands[instruction.operand], to);
       case Kind::kFunction:
-        return OnArrays(instruction.function, from(0), from(1), from(2), to, count);
+        return OnArrays(instruction.function, from(0), from(1), from(2), to, count,
+                        pending_ > 0 ? ahead_[--pending_] : to);
       case Kind::kSpread:
         for (int64_t l = 0; l < lines_; ++l) Fill(to + l * most_width_, most_width_, from(0)[l]);
         return;
@@ -211,7 +212,7 @@ class TileInterpreter {
   }
 
   void Combine(Function function, const R* terms, R* totals) const {
-    if (width_ == 1) return OnArrays<R>(function, totals, terms, terms, totals, lines_);
+    if (width_ == 1) return OnArrays<R>(function, totals, terms, terms, totals, lines_, totals);
     for (int64_t l = 0; l < lines_; ++l, terms += width_) {
       totals[l] = function == Function::kAdd ? totals[l] + SumOf(terms, width_)
                                              : LargestOf(terms, width_, totals[l]);
@@ -232,12 +233,20 @@ class TileInterpreter {
     for (int64_t l = 0; l < lines_; ++l) visit(Run{l * width_, start + l * down, width_, across});
   }
 
+  // The next tile usually follows in memory. One of the functions to come prefetches it.
+  template <class T>
+  void ExpectNext(const formula::Operand& operand, const T* memory, const Run& run) {
+    if (run.stride == 1 && run.in_tile == 0 && operand.outer[0] != 0 && pending_ < ahead_.size())
+      ahead_[pending_++] = reinterpret_cast<const R*>(memory + run.in_memory + run.count);
+  }
+
   // Returns where the values are, which is the operand itself if it needs no copy.
-  const R* Read(const formula::Operand& operand, R* tile) const {
+  const R* Read(const formula::Operand& operand, R* tile) {
     const R* values = tile;
     Dispatch<float, double, Float16, BFloat16, int32_t>(operand.dtype, [&]<class T>() {
       const auto* memory = static_cast<const T*>(op_.slots[operand.slot].raw());
       ForRuns(operand, false, [&](const Run& run) {
+        ExpectNext(operand, memory, run);
         if constexpr (std::is_same_v<T, R>) {
           if (run.stride == 1 && run.count == lines_ * width_ && run.count % kLanes<R> == 0) {
             values = memory + run.in_memory;
@@ -258,13 +267,15 @@ class TileInterpreter {
     });
   }
 
-  void Write(const Instruction& instruction, const R* tile) const {
+  void Write(const Instruction& instruction, const R* tile) {
     const formula::Operand& operand = program_.operands[instruction.operand];
     void* memory = op_.slots[operand.slot].raw();
     if (instruction.kind == Instruction::Kind::kStore) {
       return DispatchFloating(operand.dtype, [&]<class T>() {
-        ForRuns(operand, false,
-                [&](const Run& run) { WriteRun(tile, static_cast<T*>(memory), run); });
+        ForRuns(operand, false, [&](const Run& run) {
+          ExpectNext(operand, static_cast<T*>(memory), run);
+          WriteRun(tile, static_cast<T*>(memory), run);
+        });
       });
     }
     R* sums = static_cast<R*>(memory);
@@ -282,6 +293,8 @@ class TileInterpreter {
   const int64_t last_extent_, most_width_;
   R* const storage_;  // A tile for each register, and one of zeros.
   std::array<const R*, formula::kMostRegisters> values_;
+  std::array<const R*, 8> ahead_;  // The first `pending_` are still to be prefetched.
+  size_t pending_ = 0;
 
   // Where the tile starts, and its size. In a stage for lines, `element_` is the segment.
   int64_t split_ = 0, row_ = 0, line_ = 0, segment_ = 0, element_ = 0;

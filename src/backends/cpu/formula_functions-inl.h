@@ -130,12 +130,15 @@ HWY_INLINE V OnVectors(V a, V b, V c) {
   }
 }
 
-// It works on whole vectors, so the arrays must have room for the last one.
+// It works on whole vectors, so the arrays must have room for the last one. Meanwhile it prefetches
+// as many elements from `ahead`, so that the wait for memory overlaps the arithmetic.
 template <Function kFunction, class R>
-HWY_NOINLINE HWY_FLATTEN void OnArraysAs(const R* a, const R* b, const R* c, R* to, int64_t count) {
+HWY_NOINLINE HWY_FLATTEN void OnArraysAs(const R* a, const R* b, const R* c, R* to, int64_t count,
+                                         const R* ahead) {
   const Tag<R> d;
 #pragma GCC unroll 2
   for (int64_t i = 0; i < count; i += kLanes<R>) {
+    __builtin_prefetch(ahead + i);
     hn::Store(OnVectors<kFunction>(hn::LoadU(d, a + i), hn::LoadU(d, b + i), hn::LoadU(d, c + i)),
               d, to + i);
   }
@@ -143,11 +146,11 @@ HWY_NOINLINE HWY_FLATTEN void OnArraysAs(const R* a, const R* b, const R* c, R* 
 
 template <class R>
 HWY_INLINE void OnArrays(Function function, const R* a, const R* b, const R* c, R* to,
-                         int64_t count) {
+                         int64_t count, const R* ahead) {
 #define LAMINA_LOOP(name, arity, value) OnArraysAs<Function::k##name, R>,
   static constexpr std::array kLoops{LAMINA_FORMULA_FUNCTIONS(LAMINA_LOOP)};
 #undef LAMINA_LOOP
-  kLoops[static_cast<int>(function)](a, b, c, to, count);
+  kLoops[static_cast<int>(function)](a, b, c, to, count, ahead);
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE
