@@ -100,11 +100,7 @@ Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
                  : !reader_ && store.has_path()     ? store.path()
                                                     : "the labels";
   At(place_, [&] {
-    if (!reader_ && cache != nullptr) cached_ = cache->Open(layer.type, conf_, real);
-    if (!reader_)
-      reader_ = cached_ ? cached_->reader : Registry::Global().Create<DataReader>(layer.type);
-    by_rows_ = dynamic_cast<const RowReader*>(reader_.get());
-    spec_ = cached_ ? cached_->spec : reader_->Open(conf_, real);
+    OpenReader(layer.type, real, cache);
     BlobSpec& features = spec_.features;
     if (features.shape.rank() == 0 || features.shape.size() == 0) {
       Fail("{}: there is no data: the shape is {}", features_name_, features.shape.ToString());
@@ -124,6 +120,18 @@ Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
     labels.dtype = IsFloating(labels.dtype) ? real : DType::kInt32;
   });
   if (!given) At(place_, [&] { ChooseStreaming(store, *setting.device); });
+}
+
+void Feed::OpenReader(const std::string& type, DType real, DataCache* cache) {
+  if (!reader_ && cache != nullptr) {
+    cached_ = cache->Open(type, conf_, real);
+    reader_ = cached_->reader;
+    spec_ = cached_->spec;
+  } else {
+    if (!reader_) reader_ = Registry::Global().Create<DataReader>(type);
+    spec_ = reader_->Open(conf_, real);
+  }
+  by_rows_ = dynamic_cast<const RowReader*>(reader_.get());
 }
 
 void Feed::ChooseStreaming(const StoreProto& store, Device& device) {

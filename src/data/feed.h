@@ -64,6 +64,7 @@ class Feed {
     int64_t modified;
   };
 
+  void OpenReader(const std::string& type, DType real, DataCache* cache);
   void ChooseStreaming(const StoreProto& store, Device& device);
   void Scan(const std::function<void(const Dataset&)>& see) const;
   void CheckIds(const Blob& features, const RowNumbers& row) const;

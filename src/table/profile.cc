@@ -238,6 +238,12 @@ void FindMeanings(const SampledColumn& column, const std::unordered_set<std::str
     profile.word_beside_blanks = word;
 }
 
+void AddNotation(const std::string& text, double number, ColumnProfile& profile) {
+  const std::string notation(NotationOf(text));
+  if (!notation.empty() || std::abs(number) > 1) profile.notations.try_emplace(notation, text);
+  if (profile.style.notation.empty()) profile.style.notation = notation;
+}
+
 void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile& profile) {
   constexpr size_t kFirstValues = 4;
   constexpr size_t kExactDigits = 15;
@@ -264,9 +270,7 @@ void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile
     ++profile.numbers;
     profile.long_numbers += text.size() > 4 ? 1 : 0;
     numbers.insert(*number);
-    const std::string notation(NotationOf(text));
-    if (!notation.empty() || std::abs(*number) > 1) profile.notations.try_emplace(notation, text);
-    if (profile.style.notation.empty()) profile.style.notation = notation;
+    AddNotation(text, *number, profile);
     profile.whole_numbers += *number == std::floor(*number) ? 1 : 0;
     if (!std::ranges::all_of(text, IsDigit)) continue;
     profile.padded_numbers += text.size() > 3 && text[0] == '0' ? 1 : 0;
