@@ -101,6 +101,8 @@ TEST_F(Tables, PassOverTotalsAndNotesAtTheirEnd) {
     return fmt::format("shop {},{},{}", row, row % 7, row * row);
   });
   const TextRows plain = Read(text);
+  const char* described =
+      "count,20,20\nmean,2.8,123\nstd,2,116\nmin,0,0\n25%,1,22\n50%,3,90\n75%,4,203\nmax,6,361\n";
   for (const char* footer :
        {"Total,57,2470\n", "Grand Total,,2470\nMean,2.85,123.5\n", ",Summe:,2470",
         "\n(20 rows affected)\n", "\nSource: a survey, 2020\n",
@@ -108,8 +110,7 @@ TEST_F(Tables, PassOverTotalsAndNotesAtTheirEnd) {
         "__________\n© An office of statistics\n", "* Figures are provisional.,,\n",
         "All,57,2470\n", "count,20,20\nmean,2.85,123.5\nmax,6,361\n",
         "\nFootnotes:\n1,\"See above, please\"\n", "Total general,57,2470\n",
-        "Min,0,0\nMax,6,361\n", "Average,2.85,123.5\nStd Dev,2,116\n",
-        "count,20,20\nmean,2.8,123\nstd,2,116\nmin,0,0\n25%,1,22\n75%,4,203\nmax,6,361\n"}) {
+        "Min,0,0\nMax,6,361\n", "Average,2.85,123.5\nStd Dev,2,116\n", described}) {
     Said();
     EXPECT_EQ(Read(text + footer), plain) << footer;
     EXPECT_THAT(Said(), Mentions("as a footer", "--footer-rows 0")) << footer;
