@@ -14,7 +14,7 @@ build_with_cuda() { configure -DLAMINA_CUDA="$1" -DLAMINA_TESTS=OFF && build --t
 scripts/install-deps.sh
 scripts/get-fashion-mnist.sh
 
-say "building; the first time takes about five minutes on two cores, or twice that with CUDA"
+say "building; the first time takes about four minutes on two cores, or twice that with CUDA"
 if ! has_gpu; then
   no_gpu="no NVIDIA GPU was found"
 elif ! has_toolkit; then
