@@ -108,11 +108,16 @@ TEST_P(RankFaults, AKilledRankEndsTheOthers) {
 }
 
 TEST_P(RankFaults, TheWatchdogNamesARankThatIsSilent) {
+  // At a checkpoint the timeout is 30 times as long, so the rank stops after the only one.
+  const std::string flags =
+      "--set cluster.timeout_seconds=2 --set checkpoint_after=200 --set checkpoint_freq=1000000000";
+  const std::string await_later_step =
+      R"(until grep -q '"step":300,' run/metrics.jsonl; do kill -0 $! || exit; sleep 0.02; done)";
   for (const int rank : {1, 0}) {
     fs::remove_all("run");
     const Stopwatch watch;
     const Outcome outcome =
-        Strike(fmt::format("kill -STOP $(cat pid{})", rank), "--set cluster.timeout_seconds=2");
+        Strike(fmt::format("{}; kill -STOP $(cat pid{})", await_later_step, rank), flags);
     ExpectOneError(outcome, 1);
     EXPECT_THAT(outcome.err, Mentions("waited 2 s", fmt::format("rank {} (on ", rank),
                                       "does not answer", "timeout_seconds"));
