@@ -268,6 +268,12 @@ void WriteFile(const fs::path& path, std::string_view bytes) {
   file.Commit();
 }
 
+std::string SizeAndTime(const fs::path& path) {
+  std::error_code ignored;
+  return fmt::format("{} {}", fs::file_size(path, ignored),
+                     fs::last_write_time(path, ignored).time_since_epoch().count());
+}
+
 std::vector<std::filesystem::path> Glob(const std::filesystem::path& pattern) {
   std::error_code ignored;
   if (std::filesystem::exists(pattern, ignored)) return {pattern};

@@ -96,6 +96,9 @@ void RemoveTemporaryFiles();
 
 void WriteFile(const std::filesystem::path& path, std::string_view bytes);
 
+// The file's size and modification time, as text: a cheap way to tell that it has changed.
+std::string SizeAndTime(const std::filesystem::path& path);
+
 // `pattern` itself if it exists; else what its last part matches by * and ?, sorted.
 std::vector<std::filesystem::path> Glob(const std::filesystem::path& pattern);
 

@@ -188,8 +188,7 @@ class Launcher {
   static int ReportSignal(const char* process, int signal) {
     Note(
         "error: {} was ended by signal {} ({}), and the run with it; `lamina train` or `sweep` "
-        "with --resume "
-        "goes on from the last checkpoint",
+        "with --resume goes on from the last checkpoint",
         process, signal, strsignal(signal));
     return 128 + signal;
   }

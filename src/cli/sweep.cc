@@ -49,7 +49,7 @@ class SweepCommand : public Command {
         Note("stopped; the same command with --resume goes on from here");
         return 128 + static_cast<int>(ranks.Max(StopSignal(), Ranks::Timeout::kLong));
       }
-      if (!result.ranking[0].is_sound())
+      if (!result.ranking[0].succeeded())
         FailRun(
             "a trial of every setting diverged, so there is no model; try lower learning rates");
       return 0;

@@ -53,8 +53,11 @@ Blob ReadRows(const std::string& path, LayerProto input, const Shape& row, DType
     return ReadSingasFile(path, input, row);
   if (!CifarFiles::Matches(path)) {
     ArrayFile file(path);
-    const bool one_image = WantsChannelsFirst(file.shape(), input);
-    one_image ? file.MoveChannelsFirst() : void(file.ArrangeFor(input));
+    if (WantsChannelsFirst(file.shape(), input)) {  // The file is one image.
+      file.MoveChannelsFirst();
+    } else {
+      file.ArrangeFor(input);
+    }
     return file.Read(file.holds_bytes() ? DType::kUInt8 : real);
   }
   const CifarFiles files(path);

@@ -55,9 +55,12 @@ void Journal::Discard(const Trial& trial) const {
 }
 
 void Journal::set_stopping(bool stopping) const {
-  std::error_code ignored;
-  stopping ? WriteFile(folder_ / "stop", "")
-           : void(std::filesystem::remove(folder_ / "stop", ignored));
+  if (stopping) {
+    WriteFile(folder_ / "stop", "");
+  } else {
+    std::error_code ignored;
+    std::filesystem::remove(folder_ / "stop", ignored);
+  }
 }
 
 bool Journal::stopping() const {

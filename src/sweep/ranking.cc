@@ -19,24 +19,24 @@ Spread SpreadOver(const std::vector<double>& values) {
 
 }  // namespace
 
-Standing StandingOf(const TrialPlan& plan, const Records& records, size_t settings,
-                    int64_t divisor) {
-  Standing standing{settings, divisor};
+RoundSummary SummarizeRound(const TrialPlan& plan, const Records& records, size_t settings,
+                            int64_t divisor) {
+  RoundSummary summary{settings, divisor};
   std::map<std::string, std::vector<double>> values;
   for (const Trial& trial : plan.TrialsOf(settings)) {
     const TrialRecord& record = records.at(trial.key);
     if (const ScoreValues* scores = record.ScoresAt(divisor)) {
       for (const auto& [name, value] : *scores) values[name].push_back(value);
     } else {
-      ++(record.diverged() ? standing.diverged : standing.unfinished);
+      ++(record.diverged() ? summary.diverged : summary.unfinished);
     }
   }
-  for (const auto& [name, own] : values) standing.scores[name] = SpreadOver(own);
-  return standing;
+  for (const auto& [name, own] : values) summary.scores[name] = SpreadOver(own);
+  return summary;
 }
 
-bool RanksAbove(const Standing& a, const Standing& b, const std::string& metric) {
-  const auto order = [&](const Standing& each) {
+bool RanksAbove(const RoundSummary& a, const RoundSummary& b, const std::string& metric) {
+  const auto order = [&](const RoundSummary& each) {
     const auto found = each.scores.find(metric);
     const double sign = HigherIsBetter(metric) ? -1 : 1;
     return std::tuple(each.diverged, each.unfinished > 0,

@@ -14,8 +14,8 @@ struct Spread {
 };
 
 // How one of the settings did in a round, over its seeds and folds.
-struct Standing {
-  bool is_sound() const { return diverged == 0 && unfinished == 0; }
+struct RoundSummary {
+  bool succeeded() const { return diverged == 0 && unfinished == 0; }
 
   size_t settings;
   int64_t divisor;
@@ -27,12 +27,12 @@ struct Standing {
 // By the key of each trial.
 using Records = std::map<std::string, TrialRecord>;
 
-Standing StandingOf(const TrialPlan& plan, const Records& records, size_t settings,
-                    int64_t divisor);
+RoundSummary SummarizeRound(const TrialPlan& plan, const Records& records, size_t settings,
+                            int64_t divisor);
 
 // Settings of which a trial has diverged or is unfinished come after all others, and ties go to the
 // earlier settings.
-bool RanksAbove(const Standing& a, const Standing& b, const std::string& metric);
+bool RanksAbove(const RoundSummary& a, const RoundSummary& b, const std::string& metric);
 
 // The divisors of the rounds, which end in 1. Successive halving starts at most three rounds before
 // the last, since the first few steps say little of how a run will end.

@@ -32,13 +32,9 @@ double PlaceOnAxis(const Variable& variable, const std::string& value) {
 // A list's values, or else the edges of a range's quarters.
 std::vector<std::string> TicksOf(const Variable& variable) {
   if (!variable.range) return variable.values;
-  const Range& range = *variable.range;
   std::vector<std::string> ticks;
-  for (const double share : {0.0, 0.25, 0.5, 0.75, 1.0}) {
-    ticks.push_back(html::Number(range.logarithmic
-                                     ? range.low * std::pow(range.high / range.low, share)
-                                     : std::lerp(range.low, range.high, share)));
-  }
+  for (const double share : {0.0, 0.25, 0.5, 0.75, 1.0})
+    ticks.push_back(html::Number(variable.range->Interpolate(share)));
   return ticks;
 }
 
@@ -90,13 +86,13 @@ std::string EffectOf(const Result& result, size_t index) {
   std::vector<EffectPoint> points;
   std::vector<std::vector<double>> scores(bins.size());  // The best first, as the settings are.
   std::vector<int64_t> diverged(bins.size());
-  for (const Standing& standing : result.first_round) {
-    const double place = PlaceOnAxis(variable, result.plan->settings()[standing.settings][index]);
+  for (const RoundSummary& summary : result.first_round) {
+    const double place = PlaceOnAxis(variable, result.plan->settings()[summary.settings][index]);
     const size_t bin =
         std::min(static_cast<size_t>(place * static_cast<double>(bins.size())), bins.size() - 1);
-    diverged[bin] += standing.diverged > 0 ? 1 : 0;
-    if (!standing.is_sound()) continue;
-    points.push_back({place, standing.scores.at(request.metric).mean});
+    diverged[bin] += summary.diverged > 0 ? 1 : 0;
+    if (!summary.succeeded()) continue;
+    points.push_back({place, summary.scores.at(request.metric).mean});
     scores[bin].push_back(points.back().score);
   }
   if (points.empty()) return "";
@@ -136,9 +132,9 @@ std::string ReportPage(const Result& result, const Journal& journal) {
   constexpr size_t kMostRanked = 1000;
   const TrialPlan& plan = *result.plan;
   const Request& request = plan.request();
-  const Standing& best = result.ranking[0];
+  const RoundSummary& best = result.ranking[0];
   std::string tiles;
-  if (best.is_sound()) {
+  if (best.succeeded()) {
     tiles =
         html::Tile("best validation " + request.metric,
                    html::Number(best.scores.at(request.metric).mean), plan.Describe(best.settings));

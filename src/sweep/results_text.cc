@@ -37,11 +37,11 @@ const char* StatusOf(const TrialRecord& record) {
   return record.diverged() ? "diverged" : record.finished() ? "done" : "stopped";
 }
 
-std::string RemarkOn(const Standing& standing, size_t trials) {
-  if (standing.diverged > 0)
-    return trials > 1 ? fmt::format("{} of {} diverged", standing.diverged, trials) : "diverged";
-  if (standing.unfinished > 0) return "unfinished";
-  return standing.divisor > 1 ? fmt::format("stopped at 1/{}", standing.divisor) : "";
+std::string RemarkOn(const RoundSummary& summary, size_t trials) {
+  if (summary.diverged > 0)
+    return trials > 1 ? fmt::format("{} of {} diverged", summary.diverged, trials) : "diverged";
+  if (summary.unfinished > 0) return "unfinished";
+  return summary.divisor > 1 ? fmt::format("stopped at 1/{}", summary.divisor) : "";
 }
 
 const ScoreValues& BestTestScores(const Result& result) {
@@ -84,17 +84,17 @@ std::vector<std::vector<std::string>> RankingTable(const Result& result, size_t 
   std::ranges::copy(names, std::back_inserter(rows[0]));
   rows[0].emplace_back();
   for (size_t i = 0; i < std::min(result.ranking.size(), most); ++i) {
-    const Standing& standing = result.ranking[i];
+    const RoundSummary& summary = result.ranking[i];
     std::vector<std::string> row{fmt::to_string(i + 1)};
-    for (const std::string& value : plan.settings()[standing.settings])
+    for (const std::string& value : plan.settings()[summary.settings])
       row.push_back(value.empty() ? "(cleared)" : value);
     for (const std::string& name : names) {
       std::string& cell = row.emplace_back();
-      if (!standing.scores.contains(name)) continue;
-      const auto [mean, deviation] = standing.scores.at(name);
+      if (!summary.scores.contains(name)) continue;
+      const auto [mean, deviation] = summary.scores.at(name);
       cell = WithDigits(mean, 4) + (trials > 1 ? " ± " + WithDigits(deviation, 2) : "");
     }
-    row.push_back(RemarkOn(standing, trials));
+    row.push_back(RemarkOn(summary, trials));
     rows.push_back(std::move(row));
   }
   return rows;
@@ -120,14 +120,14 @@ nlohmann::ordered_json ToJson(const Result& result) {
   using Json = nlohmann::ordered_json;
   const TrialPlan& plan = *result.plan;
   Json ranking = Json::array();
-  for (const Standing& standing : result.ranking) {
+  for (const RoundSummary& summary : result.ranking) {
     Json row{{"settings", Json::object()},
-             {"status", standing.diverged > 0                          ? "diverged"
-                        : standing.is_sound() && standing.divisor == 1 ? "done"
-                                                                       : "stopped"}};
+             {"status", summary.diverged > 0                          ? "diverged"
+                        : summary.succeeded() && summary.divisor == 1 ? "done"
+                                                                      : "stopped"}};
     for (size_t v = 0; const Variable& variable : plan.request().variables)
-      row["settings"][variable.path] = plan.settings()[standing.settings][v++];
-    for (const auto& [name, spread] : standing.scores) {
+      row["settings"][variable.path] = plan.settings()[summary.settings][v++];
+    for (const auto& [name, spread] : summary.scores) {
       row[name] = spread.mean;
       row[name + "_std"] = spread.deviation;
     }

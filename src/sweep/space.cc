@@ -42,7 +42,11 @@ std::vector<std::string> SplitValues(std::string_view text) {
   int depth = 0;
   for (const char c : text) {
     depth += c == '[' || c == '(' || c == '{' ? 1 : c == ']' || c == ')' || c == '}' ? -1 : 0;
-    c == ',' && depth == 0 ? void(values.emplace_back()) : values.back().push_back(c);
+    if (c == ',' && depth == 0) {
+      values.emplace_back();
+    } else {
+      values.back().push_back(c);
+    }
   }
   if (depth != 0) Fail("its brackets do not match");
   for (std::string& value : values) {
@@ -56,8 +60,7 @@ std::vector<std::string> SplitValues(std::string_view text) {
 // With so few digits that a person can read it and type it.
 std::string Draw(const Range& range, double uniform) {
   const double end = range.whole ? range.high + 1 : range.high;
-  const double value = range.logarithmic ? range.low * std::pow(end / range.low, uniform)
-                                         : std::lerp(range.low, end, uniform);
+  const double value = Range{range.low, end, range.logarithmic, range.whole}.Interpolate(uniform);
   if (range.whole) return fmt::format("{:.0f}", std::min(std::floor(value), range.high));
   const double size = std::max(std::abs(range.low), std::abs(range.high));
   const int digits = 4 + static_cast<int>(std::max(std::log10(size / (end - range.low)), 0.0));
@@ -74,6 +77,10 @@ double GridSize(const std::vector<Variable>& variables) {
 }
 
 }  // namespace
+
+double Range::Interpolate(double share) const {
+  return logarithmic ? low * std::pow(high / low, share) : std::lerp(low, high, share);
+}
 
 Variable Variable::Parse(const std::string& text) {
   return At("--vary " + text, [&] {

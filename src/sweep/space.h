@@ -11,6 +11,9 @@
 namespace lamina::sweep {
 
 struct Range {
+  // The value that lies `share` of the way from `low` to `high`, on the range's own scale.
+  double Interpolate(double share) const;
+
   double low;
   double high;
   bool logarithmic;

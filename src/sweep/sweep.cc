@@ -53,7 +53,7 @@ class Sweeper {
   }
 
   Result Run() && {
-    for (const Trial& trial : plan().trials()) Recall(trial);
+    for (const Trial& trial : plan().trials()) LoadRecord(trial);
     Announce();
     RunRounds();
     if (ranks_.leads()) WriteResults();
@@ -75,7 +75,7 @@ class Sweeper {
     journal().set_stopping(false);
   }
 
-  const TrialRecord& Recall(const Trial& trial) {
+  const TrialRecord& LoadRecord(const Trial& trial) {
     TrialRecord& record = result_.records[trial.key] = journal().Read(trial);
     record.curve = std::vector<MetricsLine>();
     return record;
@@ -130,13 +130,13 @@ class Sweeper {
       if (result_.stopped) return;
       remaining.resize((remaining.size() + halving - 1) / halving);
       std::ranges::transform(std::span(result_.ranking).first(remaining.size()), remaining.begin(),
-                             &Standing::settings);
+                             &RoundSummary::settings);
     }
     // Settings that were dropped may have ended all the same, by stopping early or in an earlier
     // sweep.
     for (size_t i = remaining.size(); i < result_.ranking.size(); ++i) {
       const size_t each = result_.ranking[i].settings;
-      if (StandingOf(plan(), result_.records, each, 1).is_sound()) remaining.push_back(each);
+      if (SummarizeRound(plan(), result_.records, each, 1).succeeded()) remaining.push_back(each);
     }
     RunRound(remaining, 1);
     // If all of those diverged, the best of the others go on.
@@ -174,7 +174,7 @@ class Sweeper {
 
   void Collect(int64_t divisor) {
     for (std::deque<const Trial*>& queue : queues_) {
-      for (; !queue.empty() && Recall(*queue[0]).Completes(divisor); queue.pop_front()) {
+      for (; !queue.empty() && LoadRecord(*queue[0]).Completes(divisor); queue.pop_front()) {
         Report(*queue[0], divisor);
         if (divisor == 1 && ranks_.leads()) KeepBestModel(queue[0]->settings);
       }
@@ -194,31 +194,31 @@ class Sweeper {
 
   // So that a large sweep does not fill the disk.
   void KeepBestModel(size_t settings) {
-    Standing standing = StandingOf(plan(), result_.records, settings, 1);
-    if (standing.unfinished > 0) return;
+    RoundSummary summary = SummarizeRound(plan(), result_.records, settings, 1);
+    if (summary.unfinished > 0) return;
     if (!best_) {
-      best_ = standing;
+      best_ = summary;
       return;
     }
-    if (RanksAbove(standing, *best_, plan().request().metric)) std::swap(standing, *best_);
-    journal().Discard(plan().TrialsOf(standing.settings)[0]);
+    if (RanksAbove(summary, *best_, plan().request().metric)) std::swap(summary, *best_);
+    journal().Discard(plan().TrialsOf(summary.settings)[0]);
   }
 
   // These settings go ahead of those that were dropped before, unless they have diverged.
   void Rank(const std::vector<size_t>& settings, int64_t divisor) {
-    std::vector<Standing> standings;
+    std::vector<RoundSummary> summaries;
     for (const size_t each : settings)
-      standings.push_back(StandingOf(plan(), result_.records, each, divisor));
-    std::ranges::sort(standings, [&](const Standing& a, const Standing& b) {
+      summaries.push_back(SummarizeRound(plan(), result_.records, each, divisor));
+    std::ranges::sort(summaries, [&](const RoundSummary& a, const RoundSummary& b) {
       return RanksAbove(a, b, plan().request().metric);
     });
-    if (result_.ranking.empty()) result_.first_round = standings;
+    if (result_.ranking.empty()) result_.first_round = summaries;
     const std::set<size_t> ranked(settings.begin(), settings.end());
-    std::ranges::copy_if(result_.ranking, std::back_inserter(standings),
-                         [&](const Standing& each) { return !ranked.contains(each.settings); });
-    std::ranges::stable_partition(standings,
-                                  [](const Standing& each) { return each.diverged == 0; });
-    result_.ranking = std::move(standings);
+    std::ranges::copy_if(result_.ranking, std::back_inserter(summaries),
+                         [&](const RoundSummary& each) { return !ranked.contains(each.settings); });
+    std::ranges::stable_partition(summaries,
+                                  [](const RoundSummary& each) { return each.diverged == 0; });
+    result_.ranking = std::move(summaries);
   }
 
   void WriteBest(const Workspace& workspace) {
@@ -239,7 +239,7 @@ class Sweeper {
 
   void WriteResults() {
     const Workspace& workspace = workspace_.value();
-    if (!result_.stopped && result_.ranking[0].is_sound()) WriteBest(workspace);
+    if (!result_.stopped && result_.ranking[0].succeeded()) WriteBest(workspace);
     WriteFile(workspace.sweep_table(), TrialsAsCsv(result_));
     WriteFile(workspace.report(), ReportPage(result_, journal()));
   }
@@ -250,7 +250,7 @@ class Sweeper {
   DataCache data_;
   Result result_;
   std::optional<Workspace> workspace_;  // The first rank holds its lock.
-  std::optional<Standing> best_;        // Of those that this process has seen finish.
+  std::optional<RoundSummary> best_;    // Of those that this process has seen finish.
 
   // The round that is under way.
   std::vector<std::deque<const Trial*>>

@@ -24,8 +24,8 @@ struct Result {
   std::filesystem::path workspace{};
   Records records{};  // Without their curves.
   // The best first, each as of the last round that it took part in.
-  std::vector<Standing> ranking{};
-  std::vector<Standing> first_round{};  // In which all the settings can be compared.
+  std::vector<RoundSummary> ranking{};
+  std::vector<RoundSummary> first_round{};  // In which all the settings can be compared.
   bool stopped = false;
   std::filesystem::path model{};  // Empty if it was stopped, or if the best settings diverged.
 };

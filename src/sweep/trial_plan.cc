@@ -9,6 +9,7 @@
 
 #include "base/digest.h"
 #include "base/fail.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "job/net_spec.h"
@@ -63,10 +64,7 @@ std::string StampsOfFiles(const PlannedJob& planned) {
   std::string stamps;
   for (const std::string& path : paths) {
     std::error_code missing;
-    if (!std::filesystem::is_regular_file(path, missing)) continue;
-    stamps +=
-        fmt::format("{} {};", std::filesystem::file_size(path, missing),
-                    std::filesystem::last_write_time(path, missing).time_since_epoch().count());
+    if (std::filesystem::is_regular_file(path, missing)) stamps += SizeAndTime(path) + ";";
   }
   return stamps;
 }

@@ -73,8 +73,7 @@ bool StandsForNumber(std::string_view cell) {
 }
 
 std::optional<double> MagnitudeOf(std::string_view cell) {
-  std::optional<double> number = ParseNumber(cell, {'.'});
-  if (!number) number = ParseNumber(cell, {','});
+  const std::optional<double> number = NumberIn(cell);
   return number ? std::optional(std::abs(*number)) : std::nullopt;
 }
 
@@ -202,8 +201,8 @@ size_t ExtraRows::CountInFooter(const std::vector<Texts>& last_rows) const {
     const std::vector<std::string_view> views = ViewsOf(cells);
     if (IsBlank(views)) continue;
     const bool summary = IsSummary(cells);
-    // A label that comes twice is a category, by which the rows are sorted.
     const bool statistic = !summary && NamesStatistic(cells[0]) && IsUnique(cells);
+    // A label that comes twice is a category, by which the rows are sorted.
     if ((summary || statistic) && !labels.insert(cells[FirstFilled(cells)]).second) return 0;
     if (summary || IsRuler(views) || IsNote(cells) || (statistic && labels.size() > 1)) {
       count = r + 1;
@@ -219,7 +218,7 @@ std::optional<size_t> ExtraRows::FindSummary(const std::vector<Texts>& last_rows
   constexpr size_t kLongestFooter = 12;
   for (size_t r = std::min(last_rows.size(), kLongestFooter); r-- > from && width_ > 1;) {
     const Texts& cells = last_rows[r];
-    if (IsUnique(cells) && NamesSummary(cells[FirstFilled(cells)]) && IsSummary(cells)) return r;
+    if (IsSummary(cells) && NamesSummary(cells[FirstFilled(cells)])) return r;
   }
   return std::nullopt;
 }

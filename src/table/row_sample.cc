@@ -34,9 +34,12 @@ bool IsBlank(Cells cells) {
   return std::ranges::all_of(cells, [](std::string_view cell) { return Trimmed(cell).empty(); });
 }
 
-bool IsNumber(std::string_view cell) {
-  return ParseNumber(cell, {'.'}) || ParseNumber(cell, {','});
+std::optional<double> NumberIn(std::string_view cell) {
+  const std::optional<double> number = ParseNumber(cell, {'.'});
+  return number ? number : ParseNumber(cell, {','});
 }
+
+bool IsNumber(std::string_view cell) { return NumberIn(cell).has_value(); }
 
 bool IsValue(std::string_view cell) {
   return IsNumber(cell) || ParseDate(cell, {}) || ParseDate(cell, {.day_first = true});

@@ -1,6 +1,7 @@
 // A table's first rows, and how another row compares with them.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,7 +24,8 @@ using Sample = std::vector<SampleRow>;
 Sample FirstRows(std::string_view text, size_t start, const Dialect& dialect);
 
 bool IsBlank(Cells cells);
-// A number, with either decimal mark.
+// The cell's number, whether its decimal mark is a point or a comma.
+std::optional<double> NumberIn(std::string_view cell);
 bool IsNumber(std::string_view cell);
 // A number or a date, in any style.
 bool IsValue(std::string_view cell);

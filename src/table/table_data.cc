@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "base/huge_pages.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -186,10 +187,8 @@ std::string CacheKey(const std::string& path, TableProto conf) {
   split.clear_fold();
   split.clear_folds();
   split.clear_seed();
-  return fmt::format("{} {} {} {}", std::filesystem::weakly_canonical(path, ignored).string(),
-                     std::filesystem::file_size(path, ignored),
-                     std::filesystem::last_write_time(path, ignored).time_since_epoch().count(),
-                     conf.SerializeAsString());
+  return fmt::format("{} {} {}", std::filesystem::weakly_canonical(path, ignored).string(),
+                     SizeAndTime(path), conf.SerializeAsString());
 }
 
 }  // namespace
