@@ -92,11 +92,31 @@ HWY_INLINE void ForWeights(const Window w, const Packing to, int64_t first, int6
   }
 }
 
+// Each thread writes whole lines of the packed copy, with their padding.
 void PackWeights(const DirectConvolution& task, const Packing& packing,
                  const DirectOperands& operands) {
-  std::fill_n(operands.scratch, task.window.y.kernel * packing.row, 0.0F);
-  ForWeights(task.window, packing, 0, task.filters,
-             [&](int64_t from, int64_t to) { operands.scratch[to] = operands.weight[from]; });
+  const Window& w = task.window;
+  const bool across_filters = packing.filter == 1;
+  const int64_t length = across_filters ? packing.place : packing.filter;
+  const int64_t lines = packing.row / length;
+  ParallelFor(w.y.kernel * lines, length, [&](int64_t begin, int64_t end) {
+    std::fill(operands.scratch + begin * length, operands.scratch + end * length, 0.0F);
+    for (int64_t i = begin; i < end; ++i) {
+      float* to = operands.scratch + i * length;
+      const float* row = operands.weight + i / lines * w.x.kernel;
+      const int64_t line = i % lines;
+      if (across_filters) {
+        const float* from = row + line % w.channels * w.taps() + line / w.channels;
+        for (int64_t filter = 0; filter < task.filters; ++filter)
+          to[filter] = from[filter * task.patch()];
+        continue;
+      }
+      for (int64_t column = 0; column < w.x.kernel; ++column) {
+        const float* from = row + line * task.patch() + column;
+        for (int64_t c = 0; c < w.channels; ++c) *to++ = from[c * w.taps()];
+      }
+    }
+  });
 }
 
 void PackRemainder(const DirectConvolution& task, const Geometry& sizes,
@@ -337,8 +357,13 @@ void Convolve(const DirectConvolution& task, const DirectOperands& operands) {
   const Geometry sizes(task, false);
   PackWeights(task, sizes.across_filters, operands);
   PackRemainder(task, sizes, operands);
-  ForWorkers(task, sizes, operands, [](ImageWorker worker, BatchSplit::Range images) {
-    for (int64_t i = 0; i < images.count; ++i) worker.Forward(images.first + i);
+  // There are no partial sums here, so any worker may take the next image.
+  const int64_t workers = std::min<int64_t>(Threads(), task.workers);
+  const int64_t cost = task.window.images / workers * task.window.out_pixels() * task.patch();
+  std::atomic<int64_t> next = 0;
+  ParallelFor(workers, cost, [&](int64_t index, int64_t) {
+    ImageWorker worker(task, sizes, operands, index);
+    for (int64_t image = next++; image < task.window.images; image = next++) worker.Forward(image);
   });
 }
 
