@@ -63,9 +63,10 @@ int64_t UsableMemory() {
   int64_t bytes = ProcFigure("/proc/meminfo", "MemAvailable:")
                       .value_or(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   bytes /= sharers;
-  if (const std::optional<int64_t> limit = OwnControlGroups().MemoryLimit()) {
+  static const std::optional<int64_t> kLimit = OwnControlGroups().MemoryLimit();
+  if (kLimit) {
     const int64_t resident = ProcFigure("/proc/self/status", "VmRSS:").value_or(0);
-    bytes = std::min(bytes, *limit / sharers - resident);
+    bytes = std::min(bytes, *kLimit / sharers - resident);
   }
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     const int64_t mapped = ProcFigure("/proc/self/status", "VmSize:").value_or(0);
