@@ -29,7 +29,7 @@ HERE = Path(__file__).resolve().parent
 class Workload:
     """A job in bench/jobs, and the least that its step must do."""
 
-    peer: str  # How peers.py is asked for it.
+    peer: str  # How peers.py is asked for it, or for an ensemble many_nets_peer.py.
     gflop: float
     waits: int = 4  # For the whole GPU, between parts that depend on each other.
     moved_mb: float = 0  # Where that does not stay in a GPU's cache.
@@ -52,6 +52,11 @@ WORKLOADS = {
     "mlp-tiny": Workload("--mlp 20-64-64-2 --batch 32", 0.00097),
     "mlp-classes": Workload("--mlp 300-512-384-100 --batch 256", 0.518),
     "mlp-middle": Workload("--mlp 784-1024-1024-10 --batch 256", 2.45),
+    "mlp-batch-norm": Workload("mlp-batch-norm", 0.959, waits=16),
+    "mlp-large-batch": Workload("--mlp 128-512-512-10 --batch 4096", 7.64),
+    "many-tiny": Workload("20-64-64-2x256@32", 0.249, waits=0),
+    "many-table": Workload("37-256-128-2x64@256", 3.87, waits=0),
+    "many-small": Workload("784-256-128-10x32@128", 4.13, waits=0, moved_mb=181),
     "lenet": Workload("lenet", 0.844, waits=12),
     "resnet18": Workload("resnet18", 1705, bf16=True),
     "char-gru": Workload("char-gru", 19.8, waits=100),
@@ -158,16 +163,23 @@ def compare_steps(name: str, args: argparse.Namespace) -> None:
         "Lamina": [args.lamina, "bench", job, "--synthetic", "--json", "--device", args.device]
     }
     peer = [sys.executable, str(HERE / "peers/peers.py"), "--device", PEER_DEVICE[args.device]]
+    if args.cpu_bf16:
+        commands["Lamina"].append("--set=precision=kBF16")
+        peer.append("--cpu-bf16")
     # PyTorch does not compile nn.GRU, so its best is the mode before that.
     uncompiled = "graph" if args.device == "gpu" else "eager"
-    for mode in args.peers:
+    many = name.startswith("many-")  # Only JAX has a way to train many nets at once.
+    if many:
+        peer[1] = str(HERE / "peers/many_nets_peer.py")
+        commands["jax"] = [*peer, WORKLOADS[name].peer]
+    for mode in [] if many else args.peers:
         run_as = uncompiled if (name, mode) == ("char-gru", "compiled") else mode
         commands[mode] = [*peer, *WORKLOADS[name].peer.split(), "--peers", run_as]
     runs = take_turns(commands, args)
     times = {engine: [run.step_us for run in each] for engine, each in runs.items()}
     print_row(
         name,
-        *map(typical, times.values()),
+        *(typical(times[engine]) if engine in times else "" for engine in ["Lamina", *args.peers]),
         ratio(times),
         typical([WORKLOADS[name].floor_us(args)]),
         " / ".join(map(peak_memory, runs.values())),
@@ -231,6 +243,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--whole-job", action="store_true", help="also time jobs of conf, from start to exit"
     )
+    parser.add_argument("--cpu-bf16", action="store_true", help="kBF16 beside PyTorch's autocast")
     parser.add_argument("--cpu-gflops", type=float, default=200, help="for the CPU's floor")
     parser.add_argument(
         "--data", default=str(bundled_data) if bundled_data.exists() else INSTALLED_DATA
@@ -239,7 +252,9 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     usual = [name for name in WORKLOADS if args.device == "gpu" or not WORKLOADS[name].bf16]
     args.workloads = args.workloads or usual
-    args.peers = args.peers or list(PEERS[args.device])
+    args.peers = args.peers or (
+        ["eager", "compiled"] if args.cpu_bf16 else list(PEERS[args.device])
+    )
     args.rounds = args.rounds or (5 if args.device == "cpu" else 1)
     if unknown := (set(args.workloads) - set(WORKLOADS)) | (
         set(args.peers) - set(PEERS[args.device])

@@ -10,8 +10,8 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 # A folder may include only itself and those before it.
 ORDER = [
     "proto", "base", "runtime", "formula", "ops", "job", "interop/singa", "data", "table",
-    "formats", "layers", "backends", "net", "optim", "dist", "model", "report", "train", "sweep",
-    "fit", "interop/onnx", "capi", "cli",
+    "formats", "persistent", "layers", "backends", "net", "optim", "dist", "model", "report",
+    "train", "sweep", "fit", "interop/onnx", "capi", "cli",
 ]  # fmt: skip
 
 # Folders, a pattern that their code may not have, and why.
@@ -46,7 +46,7 @@ FORBIDDEN = [
     (
         ["fit", "sweep"],
         r"train/(worker|training_loop)\.h",
-        "there is one training loop; use Trainer",
+        "there is one training loop; use Trainer or MemberGroup",
     ),
     (
         ORDER,

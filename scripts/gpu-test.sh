@@ -42,7 +42,7 @@ case ${1:-} in
       --gtest_filter="$on_gpu-Slow*:Commands.*:Plugins.*:ReadyJobs.*:Singas*:Fitting.*:Kills.*:*Faults.*:SeveralRanks.*:NamedGpu.*:*DoesNotFit*"
     # This is far slower, so it takes only Lamina's own kernels, in the tests that reach each of them.
     sanitize --tool racecheck --kernel-name kns=lamina "$tests" \
-      --gtest_filter='*OfEachKernel/gpu:*AgainstPyTorch.*/gpu:Updaters.*/gpu:Gpu.TrainsInBf16*:*OtherKernels/gpu:FusedOnGpu.OneStep*'
+      --gtest_filter='*OfEachKernel/gpu:*AgainstPyTorch.*/gpu:Updaters.*/gpu:Gpu.TrainsInBf16*:*OtherKernels/gpu:*OnGpu.OneStep*'
     ;;
   *) echo "usage: gpu-test.sh [--emulate [CARD...] | --sanitize]" >&2 && exit 2 ;;
 esac

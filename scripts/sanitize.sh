@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 kind=${1:-}
 case $kind in
   address) chosen=. ;;
-  thread) chosen='^(ExactResume|Faults|Training|BatchesOfData|ImageFolders|Tables|Models|Predictors|Gradients|Threading|Microkernels)\.' ;;
+  thread) chosen='^(ExactResume|Faults|Training|BatchesOfData|ImageFolders|Tables|Models|Predictors|Gradients|Threading|Microkernels|Ensembles)\.' ;;
   *) die "usage: scripts/sanitize.sh address|thread [CTEST ARGUMENTS]" ;;
 esac
 shift

@@ -51,6 +51,12 @@ void StartLine(LogState& state) {
 LogRedirect::LogRedirect(LogSink* sink) : previous_(std::exchange(redirected_to, sink)) {}
 LogRedirect::~LogRedirect() { redirected_to = previous_; }
 
+WarningsOnly::WarningsOnly()
+    : sink_{[outer = redirected_to](bool warning, const std::string& line) {
+        const LogRedirect redirect(outer);
+        if (warning) LogLine(true, line);
+      }} {}
+
 bool IsNews(const std::string& line) {
   if (redirected_to != nullptr) return redirected_to->said.insert(line).second;
   const std::lock_guard lock(State().mutex);

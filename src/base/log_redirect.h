@@ -25,6 +25,16 @@ class LogRedirect {
   LogSink* previous_;
 };
 
+// While it lives, what the calling thread logs is dropped, but for warnings.
+class WarningsOnly {
+ public:
+  WarningsOnly();
+
+ private:
+  LogSink sink_;
+  LogRedirect redirect_{&sink_};
+};
+
 // From now on, each line passes through `reword` on its way to standard error.
 void RewordLog(std::function<std::string(const std::string&)> reword);
 

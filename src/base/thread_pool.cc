@@ -6,6 +6,7 @@
 #include <memory>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/stopwatch.h"
@@ -14,6 +15,7 @@ namespace lamina {
 namespace {
 
 std::atomic<bool> on_openmp = false;
+thread_local bool in_share = false;
 
 // Returns whether `done` came true within so many seconds.
 template <class Done>
@@ -31,11 +33,13 @@ class Task {
   explicit Task(const std::function<void(int)>& work) : work_(work) {}
 
   void Run(int share) noexcept {
+    const bool outer = std::exchange(in_share, true);
     try {
       work_(share);
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
+    in_share = outer;
   }
   void Finish() const {
     if (failure_) std::rethrow_exception(failure_);
@@ -119,7 +123,9 @@ class Team {
 void RunShares(int shares, const std::function<void(int)>& work) {
   static Team& team = *new Team;  // Its threads last as long as the process.
   Task task(work);
-  if (on_openmp) {
+  if (in_share) {
+    for (int share = 0; share < shares; ++share) task.Run(share);
+  } else if (on_openmp) {
 #pragma omp parallel for num_threads(shares) schedule(static, 1)
     for (int share = 0; share < shares; ++share) task.Run(share);
   } else {
@@ -127,6 +133,8 @@ void RunShares(int shares, const std::function<void(int)>& work) {
   }
   task.Finish();
 }
+
+bool IsInShare() { return in_share; }
 
 void JoinOpenMp() { on_openmp = true; }
 

@@ -12,6 +12,9 @@ namespace lamina {
 // If any share throws, this rethrows one of those exceptions.
 void RunShares(int shares, const std::function<void(int)>& work);
 
+// Whether the calling thread is running a share. It then runs any further shares itself.
+bool IsInShare();
+
 // From now on the shares run on OpenMP's threads. This is for when a library keeps those threads
 // spinning anyway.
 void JoinOpenMp();

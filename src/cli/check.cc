@@ -9,11 +9,10 @@
 #include "base/text.h"
 #include "cli/rank_flags.h"
 #include "dist/gradient_all_reduce.h"
-#include "model/inheritance.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
 #include "report/net_graph.h"
-#include "train/planned_job.h"
+#include "train/ensemble.h"
 #include "train/workspace.h"
 
 namespace lamina::cli {
@@ -35,6 +34,7 @@ std::vector<LayerRow> RowsOf(const Plan& plan) {
     const DType own = node.declared.setting.dtype;
     if (own != plan.options.setting.dtype) variant += fmt::format(", in {}", NameOf(own));
     if (node.name != summary.spec->name()) variant += ", as " + node.name;
+    if (plan.persistent) variant = "in the persistent kernel";
     if (!node.computes()) variant = "a view";
     if (node.state == Node::State::kUnused) variant = "not run: no score depends on it";
     rows.push_back(
@@ -46,6 +46,7 @@ std::vector<LayerRow> RowsOf(const Plan& plan) {
 // What each rule made, by the name that disable_pass takes.
 std::map<std::string, std::vector<std::string>> FusionsOf(const Plan& plan) {
   std::map<std::string, std::vector<std::string>> fusions;
+  if (plan.persistent) return {{kPersistentPass, {"the whole net"}}};
   for (const Node& node : plan.nodes) {
     if (!node.live()) continue;
     if (!node.fusion.empty()) fusions[node.fusion].push_back(node.name);
@@ -75,6 +76,12 @@ std::string ToText(const NeuralNet& net) {
                                  Plural(net.batches().rows, "row"),
                                  FormatCount(net.batches().batch_size), FormatTable(table));
   if (!net.batches().split.whole()) text += fmt::format("  {}\n", DescribeShards(net.batches()));
+  if (const auto& persistent = net.plan().persistent) {
+    const persistent::Team& team = persistent->program.team;
+    return text + fmt::format("  {}: the whole step in one kernel, on {}{}\n\n", kPersistentPass,
+                              Plural(team.blocks, "multiprocessor"),
+                              team.in_shared_memory ? ", in its shared memory" : "");
+  }
   for (const auto& [rule, made] : FusionsOf(net.plan())) {
     text += fmt::format("  {}: {}\n", rule, fmt::join(made, ", "));
   }
@@ -96,7 +103,7 @@ std::string ToText(const PlannedJob& planned) {
                fmt::format("{}: params {}, gradients and updater {}, activations {}, data {}{}",
                            FormatBytes(memory.total()), FormatBytes(memory.params),
                            FormatBytes(memory.training),
-                           FormatBytes(memory.activations + memory.staging),
+                           FormatBytes(memory.activations + memory.staging + memory.workspace),
                            FormatBytes(memory.data),
                            planned.streams()            ? " (streamed)"
                            : planned.data_is_resident() ? ""
@@ -130,6 +137,14 @@ Json ToJson(const PlannedJob& planned) {
   return json;
 }
 
+void CheckFiles(PlannedJob& planned) {
+  CheckWeights(planned.job(), planned.params());
+  for (const Phase phase : kPhases) {
+    if (const NeuralNet* net = planned.net(phase)) LoadInputStatistics(*net, planned.params());
+  }
+  planned.ReadData();
+}
+
 class CheckCommand : public Command {
  public:
   std::string Examples() const override {
@@ -146,19 +161,33 @@ class CheckCommand : public Command {
     std::error_code missing;
     if (std::filesystem::equivalent(flags_.path, svg_, missing))
       Fail("--svg would overwrite {}", svg_);
-    Job job = flags_.Load();
-    InheritFromWeights(job);
+    const Job job = flags_.Load();
     Ranks imagined(flags_.Wanted(job));
     ShareCores(imagined.size());
-    PlannedJob planned(job, {.device = flags_.device, .ranks = &imagined});
-    Workspace::Locate(planned.job());
-    CheckWeights(planned.job(), planned.params());
-    for (const Phase phase : kPhases) {
-      if (const NeuralNet* net = planned.net(phase)) LoadInputStatistics(*net, planned.params());
+    DataCache cache;
+    MemberGroup group(WithMembersOf(job, {.device = flags_.device,
+                                          .ranks = &imagined,
+                                          .cache = job.proto().has_ensemble() ? &cache : nullptr}));
+    const std::vector<std::unique_ptr<Member>> members = PlanMembers(job, group);
+    Workspace::Locate(job);
+    for (const auto& member : members) CheckFiles(member->planned());
+    const PlannedJob& first = members[0]->planned();
+    if (!svg_.empty()) WriteFile(svg_, NetGraphSvg(first.train_net().plan(), false));
+    Json json = ToJson(first);
+    std::string text = ToText(first);
+    if (job.proto().has_ensemble()) {
+      json["members"] = members.size();
+      int64_t params = 0;
+      int64_t bytes = first.memory().data;
+      for (const auto& member : members) {
+        params += member->planned().params().count();
+        bytes += member->planned().memory().total() - member->planned().memory().data;
+      }
+      text += fmt::format("That is the first of {}, which together have {} and take {}.\n",
+                          Plural(std::ssize(members), "member"), Plural(params, "param"),
+                          FormatBytes(bytes));
     }
-    planned.ReadData();
-    if (!svg_.empty()) WriteFile(svg_, NetGraphSvg(planned.train_net().plan(), false));
-    flags_.json ? PrintJson(ToJson(planned)) : Print(ToText(planned));
+    flags_.json ? PrintJson(json) : Print(text);
     return 0;
   }
 

@@ -24,6 +24,7 @@ struct GradientResult {
 Job ForChecking(Job job) {
   constexpr int kRows = 4;
   job = Validated(job);
+  job.proto().clear_ensemble();
   job.proto().add_disable_pass(kFusePass);
   job.proto().clear_accumulation();
   job.proto().clear_precision();  // The checker picks its own.

@@ -18,10 +18,10 @@ struct Batches {
   int64_t skip = 0;
   BatchSplit split{};
 
-  int64_t per_epoch() const { return CeilDiv(rows, batch_size); }
+  LAMINA_HOST_DEVICE int64_t per_epoch() const { return CeilDiv(rows, batch_size); }
   int64_t shard_size() const { return split.ShardRows(batch_size); }
 
-  StepInfo At(int64_t step) const {
+  LAMINA_HOST_DEVICE StepInfo At(int64_t step) const {
     if (wraps)
       return {step, (skip + RowsBefore(step)) / rows, (skip + RowsBefore(step)) % rows, batch_size};
     const int64_t position = step % per_epoch() * batch_size;
@@ -49,7 +49,7 @@ struct Batches {
     return record;
   }
 
-  int64_t RowsBefore(int64_t step) const {
+  LAMINA_HOST_DEVICE int64_t RowsBefore(int64_t step) const {
     return wraps ? step * batch_size : step / per_epoch() * rows + step % per_epoch() * batch_size;
   }
 };

@@ -27,7 +27,25 @@ std::shared_ptr<DataCache::Entry> DataCache::Open(const std::string& type, const
   MakeRoom();
   std::shared_ptr<DataReader> reader = Registry::Global().Create<DataReader>(type);
   DataSpec spec = reader->Open(conf, real);
-  return entries_[key] = std::make_shared<Entry>(Entry{std::move(reader), std::move(spec)});
+  return entries_[key] = std::make_shared<Entry>(Entry{key, std::move(reader), std::move(spec)});
+}
+
+DataCache::Derived DataCache::Derive(const std::string& key, const std::function<Derived()>& make) {
+  derived_.insert(derived_before_.extract(key));
+  if (const auto found = derived_.find(key); found != derived_.end()) return found->second;
+  return derived_[key] = make();
+}
+
+void DataCache::Trim() {
+  derived_before_ = std::exchange(derived_, {});
+  std::map<Device*, int64_t> bytes;
+  for (const auto& [key, derived] : derived_before_) {
+    for (const auto& [features, labels] : derived.parts)
+      bytes[&features.device()] += features.bytes() + labels.bytes();
+  }
+  for (const auto& [device, held] : bytes) {
+    if (held > device->AvailableBytes() / 4) derived_before_.clear();
+  }
 }
 
 // Data that no job is using may take a quarter of the free memory.

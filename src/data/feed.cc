@@ -1,5 +1,6 @@
 #include "data/feed.h"
 
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <cmath>
@@ -31,6 +32,7 @@ class InMemory : public DataReader {
     return spec;
   }
   Dataset Read() override { return {OnHost(data_.features), OnHost(data_.labels)}; }
+  const Dataset& data() const { return data_; }
 
  private:
   static Blob OnHost(const Blob& blob) { return &blob.device() == &Cpu() ? blob : blob.To(Cpu()); }
@@ -154,6 +156,26 @@ void Feed::Complete(LayerProto& conf) const {
   if (store.shape_size() == 0) store.mutable_shape()->Add(row.dims().begin(), row.dims().end());
   if (store.shape_size() > 1 && !conf.image_conf().has_rules())
     conf.mutable_image_conf()->set_rules(conf_.image_conf().rules());
+}
+
+std::string Feed::DataKey() const {
+  const std::string type(NameOf(spec_.features.dtype));
+  if (cached_) return cached_->key + type;
+  const Dataset& data = dynamic_cast<const InMemory&>(*reader_).data();
+  return fmt::format("{} {} {} {}", data.features.raw(), data.labels.raw(),
+                     spec_.features.shape.ToString(), type);
+}
+
+std::string Feed::ChecksKey() const {
+  const StoreProto& store = conf_.store_conf();
+  std::string key =
+      fmt::format("{} {} {} {}", DataKey(), store.mean_value(), store.std_value(), ranges_.size());
+  for (const std::vector<Range>* all : {&classes_, &ids_}) {
+    for (const Range& allowed : *all)
+      key += fmt::format(" {} {} {}", allowed.end, allowed.ignored.value_or(0), allowed.cells);
+    key += ';';
+  }
+  return key;
 }
 
 Dataset Feed::Load(Fingerprinter* seen) const {

@@ -43,6 +43,11 @@ class Feed {
   // For the labels, or else the features. Load warns of the first row that is out of range.
   void ExpectRange(RangeCheck check, bool labels);
 
+  // For a DataCache, if the feed was given one or has its data in memory: the same for feeds that
+  // have the same rows, and the same for those that also check them alike.
+  std::string DataKey() const;
+  std::string ChecksKey() const;
+
   // Reads the data. Throws Error at a value that is not finite, or out of range. If the feed
   // streams, it only checks, and returns nothing.
   Dataset Load(Fingerprinter* seen = nullptr) const;

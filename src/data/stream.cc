@@ -41,14 +41,22 @@ void Stream::Stage(int64_t step, RowOrder order) {
 void Stream::Fill(int64_t step, const RowOrder& order) const {
   const int64_t size = batches_.shard_size();
   for (int64_t micro_batch = 0; micro_batch < batches_.MicroBatchesIn(step); ++micro_batch) {
-    const StepRecord shard = batches_.ShardAt(step, micro_batch);
-    const auto row = [&](int64_t i) {
-      return rows_.empty() ? order.RowOf(shard, i) : rows_[order.RowOf(shard, i)];
-    };
-    feed_->ReadRows(
-        row,
+    ReadShard(
+        batches_.ShardAt(step, micro_batch), order,
         RowsOf(on_host_, (step % 2 * batches_.split.micro_batches + micro_batch) * size, size));
   }
+}
+
+void Stream::ReadShard(const StepRecord& shard, const RowOrder& order, const Dataset& to) const {
+  const auto row = [&](int64_t i) {
+    return rows_.empty() ? order.RowOf(shard, i) : rows_[order.RowOf(shard, i)];
+  };
+  feed_->ReadRows(row, to);
+}
+
+void Stream::Read(int64_t step, const RowOrder& order, const Dataset& batch) {
+  if (ahead_.valid()) ahead_.wait();
+  ReadShard(batches_.ShardAt(step, 0), order, batch);
 }
 
 void Stream::FillAhead(const std::stop_token& stop) {

@@ -30,9 +30,13 @@ class Stream {
 
   // Returns when that step's batch is in place. All earlier steps must have been enqueued.
   void Stage(int64_t step, RowOrder order);
+  // Reads that step's batch into `batch`, in place of a staging buffer.
+  void Read(int64_t step, const RowOrder& order, const Dataset& batch);
+  const DataSpec& spec() const { return feed_->spec(); }
 
  private:
   void Fill(int64_t step, const RowOrder& order) const;
+  void ReadShard(const StepRecord& shard, const RowOrder& order, const Dataset& to) const;
   void FillAhead(const std::stop_token& stop);
 
   const Feed* feed_;

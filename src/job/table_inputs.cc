@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "job/ensemble.h"
 #include "job/layer_list.h"
 #include "job/net_spec.h"
 
@@ -27,7 +28,7 @@ void SplitTableInputs(Job& job) {
       }
       TableSplitProto& shares = *split[own].conf.mutable_table_conf()->mutable_split();
       shares.set_validation(job.proto().validation_split());
-      if (!shares.has_seed() && !has_own) shares.set_seed(job.proto().seed());
+      if (!shares.has_seed() && !has_own) shares.set_seed(SplitSeed(job.proto()));
       if (job.proto().has_validation_folds()) {
         shares.set_folds(job.proto().validation_folds());
         shares.set_fold(job.proto().validation_fold());

@@ -64,6 +64,15 @@ std::vector<Target> TargetsOf(const ParamStore& params) {
   return targets;
 }
 
+// The tensors whose names have that prefix, without it; or all, if there are none.
+NamedBlobs Under(const std::string& prefix, const NamedBlobs& tensors) {
+  NamedBlobs chosen;
+  for (const auto& [name, blob] : tensors) {
+    if (name.starts_with(prefix)) chosen[name.substr(prefix.size())] = blob;
+  }
+  return chosen.empty() ? tensors : chosen;
+}
+
 class Loader {
  public:
   Loader(const Job& job, const ParamStore& params, bool loads)
@@ -84,7 +93,8 @@ class Loader {
     std::map<std::string, std::string> skipped;
     for (const auto& [worker, each] : source.paths) {
       TensorFile file = singas ? TensorFile{ReadSingaCheckpoint(each), {}} : ReadTensors(each);
-      for (auto& [name, blob] : file.tensors) stored[name].push_back(std::move(blob));
+      for (auto& [name, blob] : Under(job_.proto().checkpoint_prefix(), file.tensors))
+        stored[name].push_back(std::move(blob));
       skipped.merge(file.skipped);
     }
     Names wanted, found, mismatched;
@@ -119,8 +129,8 @@ class Loader {
     if (found.empty() && !mismatched.empty())
       Fail("{}: none of its tensors fits: {}", path, mismatched[0]);
     if (found.empty())
-      Fail("{}: none of its tensors ({}) has the name of a param ({})", path, SomeOf(unused),
-           SomeOf(wanted));
+      Fail("{}: none of its tensors ({}) has the name of a param ({}); see checkpoint_prefix", path,
+           SomeOf(unused), SomeOf(wanted));
     if (!loads_) return;
     Note("loaded {} from {}: {}", Plural(std::ssize(found), "param"), path, SomeOf(found));
     for (const std::string& text : mismatched) Note("not loaded: its {}", text);

@@ -1,6 +1,7 @@
 #include "net/evaluator.h"
 
 #include <algorithm>
+#include <array>
 
 namespace lamina {
 
@@ -14,17 +15,32 @@ Evaluator::Evaluator(const NeuralNet& net, int64_t most_batches, Ranks& ranks)
 }
 
 Scores Evaluator::Run(int64_t round) {
-  const Batches& all = net_->batches();
-  first_batch_ = all.wraps ? round * batches_ : 0;
+  RunSteps(std::array{Begin(round)});
+  return End();
+}
+
+Steps Evaluator::Begin(int64_t round) {
+  first_batch_ = net_->batches().wraps ? round * batches_ : 0;
   net_->metrics().Zero();
-  // Rows that are written out must come in order, from one process.
-  const bool shared = std::ranges::none_of(net_->plan().nodes, &Node::writes_rows);
-  const BatchSplit::Range own = shared ? BatchSplit::Part(batches_, ranks_->rank(), ranks_->size())
-                                       : BatchSplit::Range{0, ranks_->leads() ? batches_ : 0};
-  replayer_.Run(first_batch_ + own.first, first_batch_ + own.first + own.count,
-                [&](int64_t batch) { return StepRecord{all.At(batch)}; });
-  if (!shared) ranks_->WaitForAll();
-  return net_->ReadScores(all.RowsBefore(batches_), *ranks_);
+  const BatchSplit::Range own = IsShared()
+                                    ? BatchSplit::Part(batches_, ranks_->rank(), ranks_->size())
+                                    : BatchSplit::Range{0, ranks_->leads() ? batches_ : 0};
+  const int64_t begin = first_batch_ + own.first;
+  const int64_t end = begin + own.count;
+  return {net_, begin, end, [=, this] {
+            replayer_.Run(begin, end,
+                          [&](int64_t batch) { return StepRecord{net_->batches().At(batch)}; });
+          }};
+}
+
+Scores Evaluator::End() const {
+  if (!IsShared()) ranks_->WaitForAll();
+  return net_->ReadScores(net_->batches().RowsBefore(batches_), *ranks_);
+}
+
+// Rows that are written out must come in order, from one process.
+bool Evaluator::IsShared() const {
+  return std::ranges::none_of(net_->plan().nodes, &Node::writes_rows);
 }
 
 }  // namespace lamina

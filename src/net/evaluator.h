@@ -16,10 +16,15 @@ class Evaluator {
   // Where batches wrap, each `round` goes on from the one before. Otherwise all take the first
   // rows.
   Scores Run(int64_t round = 0);
+  // The same in two parts, for a caller that runs the steps of several nets together.
+  Steps Begin(int64_t round);
+  Scores End() const;
   int64_t batches() const { return batches_; }
   int64_t first_batch() const { return first_batch_; }  // Of the last run.
 
  private:
+  bool IsShared() const;  // Among the ranks.
+
   const NeuralNet* net_;
   Ranks* ranks_;
   int64_t batches_;

@@ -85,6 +85,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   SplitBatch(plan_, batches_);
   CheckBatchAxis();
   DropUnused(plan_);
+  PlanPersistent(plan_, batches_);
   Fuse(plan_);
   FuseFormulas(plan_);
   ListCalls(plan_);
@@ -92,6 +93,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   FuseSums(plan_);
   Branch(plan_);
   PlaceTensors(plan_);
+  ChooseExecutor(plan_, batches_);
 }
 
 void NeuralNet::FindBatches() {
@@ -159,6 +161,7 @@ void NeuralNet::Bind(std::vector<BoundInput> inputs, const Blob& arena) {
   inputs_ = std::move(inputs);
   arena_ = arena;
   metrics_ = Blob(MetricsSpec(plan_.num_metrics), device());
+  if (plan_.persistent) persistent_.emplace(plan_, batches_.batch_size, *params_, inputs_);
   for (const Call& call : plan_.calls) bindings_.push_back(BindCall(call));
   for (size_t i = 0; i < bindings_.size(); ++i) {
     ops_.push_back(MakeOp(plan_.calls[i], bindings_[i], plan_.spec.phase, params_->loss_scale()));

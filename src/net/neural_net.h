@@ -7,6 +7,7 @@
 #include "data/batches.h"
 #include "lamina/driver.h"
 #include "net/op.h"
+#include "net/persistent_net.h"
 #include "net/plan.h"
 #include "runtime/ranks.h"
 
@@ -40,6 +41,7 @@ class NeuralNet {
   // One op, and its blobs, for each of the plan's calls.
   const std::vector<Op>& ops() const { return ops_; }
   const std::vector<Bindings>& bindings() const { return bindings_; }
+  const PersistentNet* persistent() const { return persistent_ ? &*persistent_ : nullptr; }
   Blob result(size_t index) const { return *BlobOf(plan_.results[index]); }
 
   // The running sums of all metrics, and the means that they stand for. Reading waits for the
@@ -62,6 +64,7 @@ class NeuralNet {
   Blob metrics_;
   std::vector<Bindings> bindings_;
   std::vector<Op> ops_;
+  std::optional<PersistentNet> persistent_;
 };
 
 }  // namespace lamina

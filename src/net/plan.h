@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -14,12 +15,14 @@
 #include "lamina/data_reader.h"
 #include "net/params.h"
 #include "ops/update.h"
+#include "persistent/program.h"
 #include "runtime/declaration.h"
 
 namespace lamina {
 
 // The optimising passes. Fusions go by the names under which they are registered.
-inline constexpr const char* kFusePass = "fuse";  // Every fusion, and the next three.
+inline constexpr const char* kFusePass = "fuse";  // Every fusion, and the next four.
+inline constexpr const char* kPersistentPass = "persistent";
 inline constexpr const char* kFuseFormulaPass = "fuse_formula";
 inline constexpr const char* kFuseUpdatePass = "fuse_update";
 inline constexpr const char* kFuseSumPass = "fuse_sum";
@@ -34,11 +37,12 @@ struct PlanOptions {
   std::set<std::string> disabled{};
   // This is the train net: it owns the params, and its gradients go to the updater.
   bool learns = false;
-  std::optional<LocalUpdate> update{};  // Set if layers may do it in place.
+  std::optional<BuiltInUpdate> update{};  // Set if a fused kernel may do it.
   // The outputs that the caller reads when the net has run.
   std::vector<Link> results{};
   std::set<int> streamed{};   // The inputs whose data comes a batch at a time.
   bool once_through = false;  // The net scores each row once, so its batches do not wrap.
+  int members = 1;            // The nets, with this one, that will run side by side on the device.
 
   bool Enabled(const std::string& pass) const { return !disabled.contains(pass); }
 };
@@ -120,6 +124,11 @@ struct LayerSummary {
   int node = 0;        // The node that does its work.
 };
 
+struct PersistentPlan {
+  persistent::Program program;
+  std::map<int, const Param*> params;  // By their place in the program.
+};
+
 struct Plan {
   NetSpec spec;
   std::vector<DataSpec> inputs;  // Of each input layer, in order.
@@ -134,6 +143,10 @@ struct Plan {
   bool changes_batch = false;  // A layer so far cuts or joins along axis 0.
   int num_metrics = 0;
   int64_t arena_bytes = 0;
+  // It has only the kinds of layer that the persistent kernel knows, and all its data is in memory.
+  bool is_mlp = false;
+  // If it is set, it runs the steps. The calls then serve those who look at a layer at a time.
+  std::optional<PersistentPlan> persistent{};
 
   int Add(Tensor tensor);
   int AddView(int of, const Shape& shape);
@@ -148,6 +161,8 @@ void SetUpLayers(Plan& plan, ParamStore& params);
 void SplitBatch(Plan& plan, const Batches& batches);
 // Marks the layers on which no metric, output layer or result depends.
 void DropUnused(Plan& plan);
+// Makes the program of the persistent kernel, if the device has one and it suits the net.
+void PlanPersistent(Plan& plan, const Batches& batches);
 // Applies the registered fusions.
 void Fuse(Plan& plan);
 // Merges each formula with the element-wise layers around it.
@@ -162,6 +177,8 @@ void FuseSums(Plan& plan);
 void Branch(Plan& plan);
 // Gives each tensor of the arena its offset, reusing the memory of those that are no longer needed.
 void PlaceTensors(Plan& plan);
+// Drops the persistent program if replaying the calls should be faster.
+void ChooseExecutor(Plan& plan, const Batches& batches);
 
 // "64 rows a batch: 22 or 21 for each of 3 ranks"
 std::string DescribeShards(const Batches& batches);

@@ -16,11 +16,12 @@ struct MemoryNeeds {
   int64_t params = 0;
   int64_t training = 0;  // Gradients and optimizer state.
   int64_t activations = 0;
-  int64_t staging = 0;  // See StagingBytes.
+  int64_t staging = 0;    // See StagingBytes.
+  int64_t workspace = 0;  // The persistent kernel's.
   int64_t data = 0;
   int64_t host_copies = 0;  // Of the training state, for checkpoints.
 
-  int64_t total() const { return params + training + activations + staging + data; }
+  int64_t total() const { return params + training + activations + staging + workspace + data; }
 };
 
 // Throws Error, naming the largest layer of `nets`, unless all that must fit does. Returns whether

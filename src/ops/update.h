@@ -35,9 +35,9 @@ struct UpdateTask {
   int64_t num_chunks() const { return chunks.bytes() / static_cast<int64_t>(sizeof(UpdateChunk)); }
 };
 
-// An update in which each weight depends only on its own gradient. The task's rule is set from the
-// start, and its blobs are set before the first step.
-struct LocalUpdate {
+// An update that a fused kernel can do. The task's rule is set from the start, and its blobs are
+// set before the first step.
+struct BuiltInUpdate {
   const UpdateTask* task;
   double weight_decay;
 };

@@ -22,6 +22,16 @@ struct UpdateRule {
   double clip_high = HUGE_VAL;
   double clip_norm = 0;  // 0 for none.
 
+  // Completes the record of a step that is update number `count` of this run, from 1.
+  LAMINA_HOST_DEVICE StepRecord Describe(StepRecord step, int64_t count, double rate) const {
+    const auto t = static_cast<double>(count);
+    step.learning_rate = rate;
+    step.first_correction = 1 / (1 - std::pow(first_decay, t));
+    step.second_correction = 1 / std::sqrt(1 - std::pow(second_decay, t));
+    step.minus_rate = static_cast<float>(-rate);
+    return step;
+  }
+
   // How many numbers of optimizer state the rule keeps for each weight.
   LAMINA_HOST_DEVICE static constexpr int StateCount(Kind kind) {
     switch (kind) {
@@ -69,7 +79,7 @@ LAMINA_HOST_DEVICE inline double ClipFactor(double clip_norm, double sum_of_squa
 
 // The rule with all that is fixed for one chunk in one step.
 template <class T>
-class ElementUpdate {
+class alignas(16) ElementUpdate {
  public:
   LAMINA_HOST_DEVICE ElementUpdate(const UpdateRule& rule, const UpdateChunk& chunk,
                                    const StepRecord& step, double clip_factor,
@@ -87,6 +97,9 @@ class ElementUpdate {
         high_(static_cast<T>(rule.clip_high * loss_scale)),
         scale_(static_cast<T>(chunk.grad_scale * clip_factor / loss_scale)),
         decay_(static_cast<T>(chunk.weight_decay)) {}
+
+  // For a clip factor that was not known when it was made.
+  LAMINA_HOST_DEVICE void Scale(T clip_factor) { scale_ *= clip_factor; }
 
   // The gradient, clamped and scaled.
   LAMINA_HOST_DEVICE T Prepare(T g) const {

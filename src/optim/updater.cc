@@ -151,9 +151,9 @@ void ParamUpdater::ReadClipping(const UpdaterProto& conf) {
   }
 }
 
-std::optional<LocalUpdate> ParamUpdater::local_update() const {
-  if (!built_in_ || task_.rule.clip_norm > 0) return std::nullopt;
-  return LocalUpdate{&task_, weight_decay_};
+std::optional<BuiltInUpdate> ParamUpdater::built_in_update() const {
+  if (!built_in_) return std::nullopt;
+  return BuiltInUpdate{&task_, weight_decay_};
 }
 
 int64_t ParamUpdater::ScratchBytes(const ParamStore& params) const {
@@ -195,15 +195,6 @@ Op ParamUpdater::op() const {
     built_in_ ? RunOp(UpdateOp{task_, step}) : user_update_->Run(task_, step);
   };
   return {"update", run, on_host()};
-}
-
-StepRecord ParamUpdater::Describe(StepRecord step, int64_t count, double learning_rate) const {
-  const auto t = static_cast<double>(count);
-  step.learning_rate = learning_rate;
-  step.first_correction = 1 / (1 - std::pow(task_.rule.first_decay, t));
-  step.second_correction = 1 / std::sqrt(1 - std::pow(task_.rule.second_decay, t));
-  step.minus_rate = static_cast<float>(-learning_rate);
-  return step;
 }
 
 std::optional<int64_t> ParamUpdater::FirstBadStep() const {

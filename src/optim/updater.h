@@ -23,8 +23,7 @@ class ParamUpdater {
   // Allocates nothing. Throws Error if the settings are wrong.
   ParamUpdater(const Job& job, const Setting& setting);
 
-  // Set if a layer may do the update in place.
-  std::optional<LocalUpdate> local_update() const;
+  std::optional<BuiltInUpdate> built_in_update() const;
   // The optimizer state. Its buffers have their names at once, and their blobs after Allocate.
   const std::vector<StateBuffer>& states() const { return states_; }
   // The device memory that it needs beside that.
@@ -33,8 +32,7 @@ class ParamUpdater {
   // `metrics` are the train net's. The update checks that they are finite, as it does the params.
   void Allocate(const ParamStore& params, const Blob& metrics);
   Op op() const;
-  // Completes the record of a step that is update number `count` of this run, from 1.
-  StepRecord Describe(StepRecord step, int64_t count, double learning_rate) const;
+  const UpdateRule& rule() const { return task_.rule; }
 
   // The first step after which something was not finite. Reading it waits for the device.
   std::optional<int64_t> FirstBadStep() const;

@@ -45,7 +45,7 @@ std::string RemarkOn(const RoundSummary& summary, size_t trials) {
 }
 
 const ScoreValues& BestTestScores(const Result& result) {
-  return result.records.at(result.plan->TrialsOf(result.ranking[0].settings)[0].key).test;
+  return result.records.at(result.plan->FirstTrialOf(result.ranking[0].settings).key).test;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "base/align.h"
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -20,6 +21,7 @@
 #include "sweep/results_text.h"
 #include "sweep/trial_runner.h"
 #include "train/choose_device.h"
+#include "train/member_group.h"
 #include "train/workspace.h"
 
 namespace lamina::sweep {
@@ -43,8 +45,9 @@ class Sweeper {
     Job job = request.load({});
     result_.workspace = Workspace::Locate(job);
     RefuseWeightsIn(result_.workspace, job);
-    const Device& device = ChooseDevice(job, options.device, ranks_);
+    Device& device = ChooseDevice(job, options.device, ranks_);
     hardware_ = fmt::format("{} ({})", device.name(), device.description());
+    capacity_ = MemberGroup::Capacity(device);
     ranks_.set_timeout(1e9);  // A rank's share of the trials may take far longer than another's.
     result_.plan = std::make_unique<TrialPlan>(std::move(request), device.name(), data_);
     ranks_.WaitForAll();
@@ -104,17 +107,28 @@ class Sweeper {
     return signalled || (ranks_.several() && journal().stopping());
   }
 
-  TrialRunner Runner() {
-    const auto show = [this](double share) {
+  TrialRunner Runner(int wave_size, std::function<void()> on_record) {
+    const auto show = [this, before = done_](size_t trials, double share) {
       if (workspace_) workspace_->RequireOwned();
       if (TerminalWidth() == 0) return;
-      const double seconds = round_time_.seconds() * static_cast<double>(due_ - done_);
-      ShowStatus(fmt::format(
-          "trial {} of {}  {:.0f}%{}", done_ + 1, due_, 100 * share,
-          done_ > 0 ? fmt::format("  {} left", FormatSeconds(seconds / static_cast<double>(done_)))
-                    : ""));
+      const double done = std::max(
+          static_cast<double>(before) + share * static_cast<double>(trials * ranks_.size()),
+          static_cast<double>(done_));
+      const double part = std::min(done / static_cast<double>(std::max<int64_t>(due_, 1)), 1.0);
+      ShowStatus(fmt::format("{} of {} done, {} under way  {:.0f}%  {} left", done_,
+                             Plural(due_, "trial"), trials, 100 * part,
+                             FormatSeconds(round_time_.seconds() * (1 - part) / part)));
     };
-    return {&plan(), journal(), &data_, [this] { return ShouldStop(); }, show};
+    return {&plan(), journal(),           &data_, wave_size, [this] { return ShouldStop(); },
+            show,    std::move(on_record)};
+  }
+
+  // The waves of a round are of one size. It does not depend on how many trials are left, so a
+  // resumed sweep gives the same bits.
+  int WaveSize(size_t settings) const {
+    const auto trials = static_cast<int64_t>(settings * plan().TrialsOf(0).size());
+    const int64_t own = CeilDiv(trials, ranks_.size());
+    return static_cast<int>(CeilDiv(own, CeilDiv(own, capacity_)));
   }
 
   void RunRounds() {
@@ -160,10 +174,11 @@ class Sweeper {
            divisor > 1 ? fmt::format("1/{} of their steps", divisor) : "the end");
     }
     ranks_.WaitForAll();  // No record may change before every rank has made the same queues.
-    const std::deque<const Trial*> own = queues_[ranks_.rank()];
-    for (auto trial = own.begin(); trial != own.end() && !ShouldStop(); ++trial) {
-      Runner().Run(**trial, divisor);
-      Collect(divisor);
+    const std::vector own(queues_[ranks_.rank()].begin(), queues_[ranks_.rank()].end());
+    for (size_t taken = 0; taken < own.size() && !ShouldStop();) {
+      taken += Runner(WaveSize(settings.size()), [&] {
+                 Collect(divisor);
+               }).RunWave(std::span(own).subspan(taken), divisor);
     }
     ranks_.WaitForAll();
     Collect(divisor);
@@ -201,7 +216,7 @@ class Sweeper {
       return;
     }
     if (RanksAbove(summary, *best_, plan().request().metric)) std::swap(summary, *best_);
-    journal().Discard(plan().TrialsOf(summary.settings)[0]);
+    journal().Discard(plan().FirstTrialOf(summary.settings));
   }
 
   // These settings go ahead of those that were dropped before, unless they have diverged.
@@ -222,10 +237,10 @@ class Sweeper {
   }
 
   void WriteBest(const Workspace& workspace) {
-    const Trial& trial = plan().TrialsOf(result_.ranking[0].settings)[0];
+    const Trial& trial = plan().FirstTrialOf(result_.ranking[0].settings);
     if (!fs::exists(journal().model(trial))) {
       Note("training the best settings again, since an earlier sweep did not keep their model");
-      Runner().Run(trial, 1);
+      Runner(WaveSize(plan().settings().size()), [] {}).RunWave(std::array{&trial}, 1);
     }
     result_.stopped = !fs::exists(journal().model(trial));
     if (result_.stopped) return;
@@ -247,6 +262,7 @@ class Sweeper {
   const Options& options_;
   Ranks& ranks_;
   std::string hardware_;
+  int capacity_ = 1;
   DataCache data_;
   Result result_;
   std::optional<Workspace> workspace_;  // The first rank holds its lock.

@@ -120,6 +120,9 @@ Job TrialPlan::Load(const Settings& settings) const {
   for (size_t v = 0; v < settings.size(); ++v)
     overrides.push_back(request_.variables[v].path + '=' + settings[v]);
   Job job = request_.load(overrides);
+  if (job.proto().has_ensemble())
+    Fail("{}: a sweep's trials are single nets; give it --set ensemble=, and --seeds",
+         job.Where("ensemble"));
   job.proto().clear_gpu();
   AddValidation(job, request_.folds);
   return job;
@@ -128,6 +131,7 @@ Job TrialPlan::Load(const Settings& settings) const {
 TrialPlan::Findings TrialPlan::Check(const Trial& trial, DataCache& data) const {
   Job job = JobOf(trial);
   InheritFromWeights(job);
+  data.Trim();
   PlannedJob planned(job, {.device = device_, .cache = &data});
   const NeuralNet* validation = planned.net(Phase::kVal);
   if (validation == nullptr)

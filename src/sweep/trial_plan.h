@@ -46,6 +46,7 @@ class TrialPlan {
   // In the order of the settings, then the seeds, then the folds.
   const std::vector<Trial>& trials() const { return trials_; }
   std::span<const Trial> TrialsOf(size_t settings) const;
+  const Trial& FirstTrialOf(size_t settings) const { return TrialsOf(settings)[0]; }
   Job JobOf(const Trial& trial) const;
 
   // Shorter names for the variables than their paths, if those still tell them apart.

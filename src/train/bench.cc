@@ -1,5 +1,8 @@
 #include "train/bench.h"
 
+#include <algorithm>
+#include <deque>
+
 #include "base/fail.h"
 #include "base/log.h"
 #include "model/load_weights.h"
@@ -8,25 +11,34 @@
 
 namespace lamina {
 
-StepTimes TimeSteps(const PlannedJob& planned, bool each_op) {
+StepTimes TimeSteps(const std::vector<const PlannedJob*>& members, bool each_op) {
+  const PlannedJob& planned = *members[0];
   if (each_op && planned.ranks().several())
     Fail("--layers times one rank; leave it out, or give --ranks 1");
-  planned.params().Initialize();
-  LoadWeights(planned.job(), planned.params());
-  Worker worker(planned);
+  std::deque<Worker> workers;
+  for (const PlannedJob* member : members) {
+    member->params().Initialize();
+    LoadWeights(member->job(), member->params());
+    workers.emplace_back(*member);
+  }
   int64_t step = 0;
   const std::vector<double> times = TimeRounds(
       planned.device(), 0.2,
       [&](int64_t count) {
-        worker.Train(step, step + count);
+        std::vector<Steps> steps;
+        for (Worker& worker : workers) steps.push_back(worker.StepsOf(step, step + count));
+        RunSteps(steps);
         step += count;
       },
       planned.ranks());
   StepTimes result{times[times.size() / 2], times.front(), times.back(), {}};
-  if (planned.updater().FirstBadStep()) {
+  if (std::ranges::any_of(members, [](const PlannedJob* member) {
+        return member->updater().FirstBadStep().has_value();
+      })) {
     Warn("the net diverged while it was timed, and arithmetic on NaN can run at another speed");
   }
   if (!each_op) return result;
+  const Worker& worker = workers[0];
   const StepRecord* record = worker.replayer().Upload(worker.Describe(0));
   for (const Op& op : worker.replayer().ops()) {
     result.ops_us.emplace_back(op.name,

@@ -16,7 +16,7 @@ struct StepTimes {
   std::vector<std::pair<std::string, double>> ops_us;
 };
 
-// Times the step that Train runs. The job must be allocated.
-StepTimes TimeSteps(const PlannedJob& planned, bool each_op);
+// Times the step that Train runs, of one job or of an ensemble's members. They must be allocated.
+StepTimes TimeSteps(const std::vector<const PlannedJob*>& members, bool each_op);
 
 }  // namespace lamina

@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "job/ensemble.h"
 #include "job/schema.h"
 #include "model/load_weights.h"
 #include "model/model_file.h"
@@ -23,6 +24,8 @@ constexpr const char* kStateKey = "lamina.resume";
 constexpr std::string_view kBestPrefix = "lamina/best/";
 
 Checkpoint Unpack(ModelFile& file) {
+  if (file.notes.contains(kEnsembleKey))
+    Fail("it is of an ensemble, and the job is one net; give the job its ensemble again");
   const Json state = Json::parse(file.notes[kStateKey], nullptr, false);
   if (!state.is_object()) Fail("it is a model, without what resuming needs");
   Checkpoint checkpoint{{file.step, {}}, {}, state.at("reported_step"), state.at("metric_lines")};
@@ -49,6 +52,7 @@ JobProto Essentials(const JobProto& job) {
   *essentials.mutable_neuralnet() = job.neuralnet();
   *essentials.mutable_updater() = job.updater();
   essentials.set_seed(job.seed());
+  essentials.set_split_seed(SplitSeed(job) == job.seed() ? 0 : job.split_seed());
   essentials.set_precision(job.precision());
   essentials.set_validation_split(job.validation_split());
   essentials.set_validation_folds(job.validation_folds());
@@ -63,7 +67,7 @@ JobProto Essentials(const JobProto& job) {
 
 bool RedrawsValidation(const JobProto& then, const JobProto& now) {
   return now.validation_split() > 0 &&
-         (then.seed() != now.seed() || then.validation_split() != now.validation_split() ||
+         (SplitSeed(then) != SplitSeed(now) || then.validation_split() != now.validation_split() ||
           then.validation_folds() != now.validation_folds() ||
           then.validation_fold() != now.validation_fold());
 }
@@ -156,6 +160,8 @@ std::string HowToStartFrom(const std::filesystem::path& weights) {
       weights.string());
 }
 
+}  // namespace
+
 Checkpoint ResumeFrom(ModelFile& file, const PlannedJob& planned, Worker& worker) {
   Checkpoint checkpoint = Unpack(file);
   const JobProto& then = file.job.proto();
@@ -173,10 +179,7 @@ Checkpoint ResumeFrom(ModelFile& file, const PlannedJob& planned, Worker& worker
   return checkpoint;
 }
 
-}  // namespace
-
-void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
-                     const Checkpoint& checkpoint) {
+ModelFile AsFile(const Job& model_job, const Checkpoint& checkpoint) {
   ModelFile file{model_job, checkpoint.snapshot.step, checkpoint.snapshot.tensors};
   Json state{{"reported_step", checkpoint.reported_step},
              {"metric_lines", checkpoint.metric_lines},
@@ -189,36 +192,48 @@ void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
       file.tensors[std::string(kBestPrefix) + name] = blob;
   }
   file.notes[kStateKey] = state.dump(-1, ' ', false, Json::error_handler_t::replace);
-  WriteModel(path, file);
+  return file;
 }
 
-std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const PlannedJob& planned,
-                                       Worker& worker) {
+void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
+                     const Checkpoint& checkpoint) {
+  WriteModel(path, AsFile(model_job, checkpoint));
+}
+
+std::optional<FoundCheckpoint> NewestCheckpoint(const Workspace& workspace) {
   for (const std::filesystem::path& path : workspace.CheckpointsNewestFirst()) {
-    std::optional<ModelFile> file;
     try {
-      file = ReadModel(path);
+      FoundCheckpoint found{path, ReadModel(path)};
+      Note("resuming from {}", path.string());
+      return found;
     } catch (const NewerFormat&) {
       throw;
     } catch (const Error& error) {
       Warn("{}; trying the checkpoint before it", error.what());
-      continue;
-    }
-    Note("resuming from {}", path.string());
-    try {
-      return At("cannot resume from " + path.string(),
-                [&] { return ResumeFrom(*file, planned, worker); });
-    } catch (const RunError&) {
-      throw;
-    } catch (const Error& error) {
-      Fail("{}\n  {}, and reset_mismatched=true if a shape or the classes have changed",
-           error.what(), HowToStartFrom(path));
     }
   }
   Note("{} has no whole checkpoint, so the run starts afresh", workspace.path().string());
-  if (std::filesystem::exists(workspace.model()) && planned.job().proto().checkpoint_path().empty())
-    Warn("a model cannot be resumed. {}", HowToStartFrom("MODEL"));
   return std::nullopt;
+}
+
+std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const PlannedJob& planned,
+                                       Worker& worker) {
+  std::optional<FoundCheckpoint> found = NewestCheckpoint(workspace);
+  if (!found) {
+    if (std::filesystem::exists(workspace.model()) &&
+        planned.job().proto().checkpoint_path().empty())
+      Warn("a model cannot be resumed. {}", HowToStartFrom("MODEL"));
+    return std::nullopt;
+  }
+  try {
+    return At("cannot resume from " + found->path.string(),
+              [&] { return ResumeFrom(found->file, planned, worker); });
+  } catch (const RunError&) {
+    throw;
+  } catch (const Error& error) {
+    Fail("{}\n  {}, and reset_mismatched=true if a shape or the classes have changed", error.what(),
+         HowToStartFrom(found->path));
+  }
 }
 
 }  // namespace lamina

@@ -4,11 +4,15 @@
 #include <filesystem>
 #include <optional>
 
+#include "model/model_file.h"
 #include "train/early_stopping.h"
 #include "train/worker.h"
 #include "train/workspace.h"
 
 namespace lamina {
+
+// The metadata that an ensemble's checkpoint has in place of one net's.
+inline constexpr const char* kEnsembleKey = "lamina.ensemble";
 
 struct Checkpoint {
   Snapshot snapshot;
@@ -18,11 +22,20 @@ struct Checkpoint {
   Fingerprints data{};
 };
 
+ModelFile AsFile(const Job& model_job, const Checkpoint& checkpoint);
 void WriteCheckpoint(const std::filesystem::path& path, const Job& model_job,
                      const Checkpoint& checkpoint);
 
-// Restores the worker from the newest checkpoint that is whole, warning of any that is not, and
-// returns it. Throws Error if it does not fit the job.
+struct FoundCheckpoint {
+  std::filesystem::path path;
+  ModelFile file;
+};
+// The newest that is whole. It warns of any that is not.
+std::optional<FoundCheckpoint> NewestCheckpoint(const Workspace& workspace);
+// Restores the worker from a checkpoint's file, and returns it. Throws Error if it does not fit the
+// job.
+Checkpoint ResumeFrom(ModelFile& file, const PlannedJob& planned, Worker& worker);
+// Both of those.
 std::optional<Checkpoint> ResumeNewest(const Workspace& workspace, const PlannedJob& planned,
                                        Worker& worker);
 

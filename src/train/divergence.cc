@@ -10,7 +10,6 @@
 namespace lamina {
 namespace {
 
-constexpr const char* kDiverged = "training diverged";
 constexpr const char* kAdviceAfterUpdates =
     "Try a lower base_lr, warmup_steps or clip_norm, or scale the data";
 constexpr const char* kAdviceBeforeUpdates =
@@ -19,8 +18,9 @@ constexpr const char* kAdviceBeforeUpdates =
 
 [[noreturn]] void Report(int64_t step, const std::optional<std::string>& cause,
                          const char* advice = kAdviceAfterUpdates) {
-  FailRun("{} at step {}: {}. {}", kDiverged, step, cause.value_or("a value is not finite"),
-          advice);
+  throw Diverged(fmt::format("training diverged at step {}: {}", step,
+                             cause.value_or("a value is not finite")),
+                 advice);
 }
 
 bool AnyNonFinite(const std::vector<std::optional<Blob>>& blobs,
@@ -122,14 +122,6 @@ void ExplainBadScores(PlannedJob& planned, Phase phase, const Evaluator& evaluat
   }
   Report(step,
          fmt::format("on the {} data, {}", NameOf(phase), cause.value_or("a score is not finite")));
-}
-
-std::optional<std::string> WhereItDiverged(const RunError& error) {
-  std::string_view text = error.what();
-  if (!text.starts_with(kDiverged)) return std::nullopt;
-  for (const std::string_view advice : {kAdviceAfterUpdates, kAdviceBeforeUpdates})
-    text = text.substr(0, text.find(fmt::format(". {}", advice)));
-  return std::string(text);
 }
 
 void RequireFinite(const PlannedJob& planned, const Snapshot& snapshot) {

@@ -6,6 +6,7 @@
 #include "interop/singa/resume.h"
 #include "lamina/trainer.h"
 #include "model/inheritance.h"
+#include "train/ensemble.h"
 #include "train/trainer_setup.h"
 #include "train/workspace_listener.h"
 
@@ -17,6 +18,7 @@ TrainResult Train(const Job& job, const TrainOptions& options) {
 
 TrainResult TrainFromText(const Job& job, const std::string& job_text, const TrainOptions& options,
                           Ranks& ranks) {
+  if (job.proto().has_ensemble()) return TrainEnsemble(job, job_text, options, ranks);
   bool resume = options.resume;
   Job started = resume ? ResumingSingasRun(job, Workspace::Locate(job), resume) : job;
   if (resume)

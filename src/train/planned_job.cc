@@ -1,5 +1,7 @@
 #include "train/planned_job.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -8,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/hold_out.h"
+#include "job/ensemble.h"
 #include "job/validate.h"
 #include "model/prediction.h"
 #include "net/adapter.h"
@@ -42,10 +45,18 @@ std::string_view HowToAddNet(Phase phase) {
 PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
     : job_(Validated(job)),
       ranks_(request.ranks),
+      cache_(request.cache),
       device_(&ChooseDevice(job_, request.device, *ranks_)),
       options_(OptionsFor(job_, *device_)),
       params_(options_.setting.dtype, options_.setting.seed),
       updater_(job_, options_.setting) {
+  if (job_.proto().has_ensemble()) {
+    Fail(
+        "{}: only `lamina train` and lamina::Train can run an ensemble; clear the field to run one "
+        "member",
+        job_.Where("ensemble"));
+  }
+  options_.members = request.members;
   ranks_->set_timeout(job_.proto().cluster().timeout_seconds());
   for (const Phase phase : kPhases) {
     if (std::optional<NetSpec> spec = SelectNet(job_, phase)) {
@@ -105,7 +116,7 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
   }
   // An update that is fused into a GEMM would leave no gradient to add up over ranks or
   // micro-batches.
-  if (options.setting.split.whole()) options.update = updater_.local_update();
+  if (options.setting.split.whole()) options.update = updater_.built_in_update();
   part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
   RequireLabelRanges(*part.net, part.feeds);
   WarnOfHostLayers(*part.net);
@@ -207,7 +218,7 @@ void PlannedJob::FindClasses() {
 
 std::vector<bool> PlannedJob::HeldOut(int64_t rows) const {
   const JobProto& conf = job_.proto();
-  const Random random = Random(conf.seed()).Fork(StableHash("validation split"));
+  const Random random = Random(SplitSeed(conf)).Fork(StableHash("validation split"));
   if (!conf.has_validation_folds()) return PickHeldOut(rows, HeldOutRows(rows), random);
   return PickFold(rows, std::span(classes_).first(std::ssize(classes_) == rows ? rows : 0),
                   conf.validation_folds(), conf.validation_fold(), random);
@@ -219,6 +230,8 @@ void PlannedJob::CheckMemory() {
     nets.push_back(part.net.get());
     memory_.activations = std::max(memory_.activations, part.net->plan().arena_bytes);
     memory_.staging += StagingBytes(part.net->plan());
+    if (const auto& persistent = part.net->plan().persistent)
+      memory_.workspace = std::max(memory_.workspace, persistent->program.global_bytes());
   }
   for (const Feed& feed : feeds_) memory_.data += DataBytes(feed, train_net());
   const int64_t grads = params_.grads_spec().bytes();
@@ -253,6 +266,23 @@ std::string PlannedJob::WhatWouldFit() const {
                           batch);
 }
 
+// The data of a stream is never kept.
+DataCache::Derived PlannedJob::Derive(const std::function<std::string()>& key,
+                                      const std::function<DataCache::Derived()>& make) const {
+  return cache_ != nullptr && !streams() ? cache_->Derive(key(), make) : make();
+}
+
+// What decides which of a feed's rows the net gets.
+std::string PlannedJob::SplitKey(Phase phase) const {
+  const JobProto& conf = job_.proto();
+  if (conf.validation_split() == 0 || phase == Phase::kTest) return "";
+  std::string key =
+      fmt::format("{} {} {} {} {}", NameOf(phase), SplitSeed(conf), conf.validation_split(),
+                  conf.validation_folds(), conf.validation_fold());
+  for (const Feed* feed : parts_.at(Phase::kTrain).feeds) key += feed->DataKey();
+  return key;
+}
+
 void PlannedJob::CheckData() {
   std::map<const Feed*, Dataset> loaded;
   const bool split = job_.proto().validation_split() > 0;
@@ -262,29 +292,52 @@ void PlannedJob::CheckData() {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Feed* feed = part.feeds[i];
       if (!loaded.contains(feed)) {
-        Fingerprinter seen;
-        loaded[feed] = feed->Load(&seen);
+        const DataCache::Derived checked =
+            Derive([&] { return "checked " + feed->ChecksKey(); },
+                   [&] {
+                     Fingerprinter seen;
+                     const Dataset data = feed->Load(&seen);
+                     return DataCache::Derived{{data}, seen.Finish(feed->rows())};
+                   });
+        loaded[feed] = checked.parts[0];
         fingerprints_[fmt::format("layer \"{}\" of the {} net", inputs[i]->name(), NameOf(phase))] =
-            seen.Finish(feed->rows());
+            checked.fingerprint;
       }
       part.data.push_back(loaded[feed]);
     }
   }
 }
 
+void PlannedJob::SplitData() {
+  if (job_.proto().has_validation_folds()) FindClasses();
+  std::vector<Dataset>& trained = parts_[Phase::kTrain].data;
+  // The rows that each input keeps, and then those that each holds out.
+  const DataCache::Derived split = Derive(
+      [&] { return "split " + SplitKey(Phase::kTrain); },
+      [&] {
+        std::vector<Dataset> parts = std::move(trained);
+        for (size_t i = 0, count = parts.size(); i < count; ++i) {
+          Dataset& data = parts[i];
+          parts.push_back(data.features.empty() ? Dataset()
+                                                : HoldOut(data, HeldOut(data.features.shape()[0])));
+        }
+        return DataCache::Derived{std::move(parts)};
+      });
+  const auto middle = split.parts.begin() + std::ssize(split.parts) / 2;
+  trained.assign(split.parts.begin(), middle);
+  if (parts_.contains(Phase::kVal)) parts_[Phase::kVal].data.assign(middle, split.parts.end());
+}
+
 void PlannedJob::ReadData() {
   RequireSameJob(*this);
   CheckData();
   RequireSameData(*this);
-  if (job_.proto().has_validation_folds()) FindClasses();
-  const bool split = job_.proto().validation_split() > 0;
-  for (size_t i = 0; split && i < parts_[Phase::kTrain].data.size(); ++i) {
-    Dataset& data = parts_[Phase::kTrain].data[i];
-    Dataset held =
-        data.features.empty() ? Dataset() : HoldOut(data, HeldOut(data.features.shape()[0]));
-    if (parts_.contains(Phase::kVal)) parts_[Phase::kVal].data.push_back(std::move(held));
-  }
-  WarnOfCopies();
+  if (job_.proto().validation_split() > 0) SplitData();
+  Derive([&] { return fmt::format("copies {}", fingerprints_); },
+         [&] {
+           WarnOfCopies();
+           return DataCache::Derived();
+         });
 }
 
 void PlannedJob::WarnOfCopies() const {
@@ -333,7 +386,11 @@ void PlannedJob::Allocate() {
     for (size_t i = 0; i < part.feeds.size(); ++i) {
       const Feed& feed = *part.feeds[i];
       if (!feed.streams()) {
-        inputs.push_back({{place(part.data[i].features), place(part.data[i].labels)}});
+        const auto key = [&] { return device_->name() + SplitKey(phase) + feed.DataKey(); };
+        const auto make = [&] {
+          return DataCache::Derived{{{place(part.data[i].features), place(part.data[i].labels)}}};
+        };
+        inputs.push_back({Derive(key, make).parts[0]});
       } else {
         inputs.push_back(StreamFor(*part.net, feed,
                                    split ? RowsMarked(HeldOut(feed.rows()), phase == Phase::kVal)

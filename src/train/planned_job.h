@@ -24,6 +24,7 @@ struct PlanRequest {
   std::map<Phase, std::map<std::string, Dataset>> named_data{};
   Ranks* ranks = &Ranks::Alone();
   DataCache* cache = nullptr;  // For a job whose files another job has read, or will read.
+  int members = 1;             // As in PlanOptions.
 };
 
 // For an error message: what a job needs in order to have a validation or a test net.
@@ -78,6 +79,10 @@ class PlannedJob {
   std::vector<Feed*> OpenFeeds(const NetSpec& spec, const PlanRequest& request);
   void CheckNamedData(const NetSpec& spec, const PlanRequest& request) const;
   int64_t HeldOutRows(int64_t rows) const;
+  DataCache::Derived Derive(const std::function<std::string()>& key,
+                            const std::function<DataCache::Derived()>& make) const;
+  std::string SplitKey(Phase phase) const;
+  void SplitData();
   void FindClasses();
   std::vector<bool> HeldOut(int64_t rows) const;
   void WarnOfCopies() const;
@@ -86,6 +91,7 @@ class PlannedJob {
 
   Job job_;
   Ranks* ranks_;
+  DataCache* cache_;
   Device* device_;
   PlanOptions options_;
   ParamStore params_;

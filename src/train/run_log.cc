@@ -106,14 +106,15 @@ std::string RunLog::Resources(const TrainResult& result) const {
       result.step_us > 0
           ? 1e6 * static_cast<double>(planned_->train_net().batches().batch_size) / result.step_us
           : 0;
-  return html::Table({{"device", planned_->Hardware()},
-                      {"a step", fmt::format("{} µs, {} rows/s", html::Number(result.step_us),
-                                             FormatCount(std::llround(rows_a_second)))},
-                      {"since the run started or resumed", FormatSeconds(since_start_.seconds())},
-                      {"params and their training", FormatBytes(memory.params + memory.training)},
-                      {"activations", FormatBytes(memory.activations + memory.staging)},
-                      {"data", FormatBytes(memory.data)},
-                      {"peak host memory", FormatBytes(PeakResidentBytes())}});
+  return html::Table(
+      {{"device", planned_->Hardware()},
+       {"a step", fmt::format("{} µs, {} rows/s", html::Number(result.step_us),
+                              FormatCount(std::llround(rows_a_second)))},
+       {"since the run started or resumed", FormatSeconds(since_start_.seconds())},
+       {"params and their training", FormatBytes(memory.params + memory.training)},
+       {"activations", FormatBytes(memory.activations + memory.staging + memory.workspace)},
+       {"data", FormatBytes(memory.data)},
+       {"peak host memory", FormatBytes(PeakResidentBytes())}});
 }
 
 void RunLog::WritePage(const Status& status) {

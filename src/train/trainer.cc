@@ -57,8 +57,7 @@ class Trainer::Impl {
     planned_.emplace(job, PlanRequest{.device = options.device,
                                       .data = std::move(setup.data),
                                       .named_data = options.data,
-                                      .ranks = setup.ranks,
-                                      .cache = setup.cache});
+                                      .ranks = setup.ranks});
     setup.listeners.push_back(std::make_unique<ProgressListener>(options));
     for (const auto& listener : setup.listeners) listener->OnPlanned(*planned_);
     planned_->ReadData();

@@ -11,7 +11,6 @@ namespace lamina {
 struct TrainerSetup {
   Ranks* ranks = &Ranks::Alone();
   std::map<Phase, std::vector<Dataset>> data{};  // For all of a net's input layers, in order.
-  DataCache* cache = nullptr;
   TrainingListeners listeners{};
 };
 

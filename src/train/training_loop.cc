@@ -96,8 +96,7 @@ int64_t TrainingLoop::Step(int64_t count) {
   FailRunOnError([&] {
     while (step_ - begin < count && !finished() && !StopAsked()) {
       Advance(count - (step_ - begin));
-      DoWhatIsDue();
-      if (ranks_.Any(since_snapshot_.seconds() > snapshot_interval_)) TakeSnapshot();
+      Pause();
     }
   });
   return step_ - begin;
@@ -117,8 +116,11 @@ void TrainingLoop::Run() {
 
 Scores TrainingLoop::Evaluate(Phase phase) {
   const auto found = evaluations_.find(phase);
-  if (found != evaluations_.end())
-    return found->second.evaluator.Run(found->second.cadence.TimesBefore(step_));
+  if (found != evaluations_.end()) {
+    Evaluation& own = found->second;
+    return std::exchange(own.begun, false) ? own.evaluator.End()
+                                           : own.evaluator.Run(own.cadence.TimesBefore(step_));
+  }
   if (planned_.net(phase) != nullptr) {
     Fail("{}: the {} net has nothing to score; give it a loss or an accuracy layer",
          planned_.job().Where("neuralnet"), NameOf(phase));
@@ -130,6 +132,11 @@ Scores TrainingLoop::Evaluate(Phase phase) {
 void TrainingLoop::NoteChangedParams() {
   for (auto& [phase, evaluation] : evaluations_) evaluation.scored_step.reset();
   last_good_is_stale_ = true;
+}
+
+const Checkpoint& TrainingLoop::TakeCheckpoint() {
+  TakeSnapshot();
+  return last_good_;
 }
 
 TrainResult TrainingLoop::result() const {
@@ -161,33 +168,61 @@ bool TrainingLoop::StopsEarly() const {
   return conf_.has_early_stopping() && best_.OutOfPatience(conf_.early_stopping());
 }
 
-// Trains until something is due, but returns often enough to draw a progress bar and to see a
-// signal. The host waits for the device only at the end of such a chunk of steps.
-void TrainingLoop::Advance(int64_t most_steps) {
-  constexpr double kSecondsPerChunk = 0.25;
-  for (const auto& listener : listeners_) listener->BeforeSteps(*this);
-  int64_t steps = std::min({most_steps, steps_per_chunk_, planned_.total_steps() - step_,
+// The loop pauses when something is due, and often enough to draw a progress bar and to see a
+// signal. The host waits for the device only then.
+int64_t TrainingLoop::StepsToPause() const {
+  int64_t steps = std::min({steps_per_chunk_, planned_.total_steps() - step_,
                             reports_.StepsToNext(step_), checkpoints_.StepsToNext(step_)});
   for (const auto& [phase, evaluation] : evaluations_) {
     steps = std::min(steps, evaluation.cadence.StepsToNext(step_));
   }
+  return steps;
+}
+
+Steps TrainingLoop::NextSteps(int64_t count) {
+  for (const auto& listener : listeners_) listener->BeforeSteps(*this);
+  return worker_.StepsOf(step_, step_ + count);
+}
+
+void TrainingLoop::CountSteps(int64_t count, double seconds,
+                              std::optional<int64_t> first_bad_step) {
+  constexpr double kSecondsPerChunk = 0.25;
+  if (first_bad_step) ExplainBadStep(planned_, worker_, last_good_.snapshot, *first_bad_step);
+  training_seconds_ += seconds;
+  steps_per_chunk_ = 1 + static_cast<int64_t>(kSecondsPerChunk / std::max(seconds, 1e-6) *
+                                              static_cast<double>(count));
+  step_ += count;
+  for (const auto& listener : listeners_) listener->AfterSteps(*this, step_ - count, seconds);
+}
+
+std::optional<Steps> TrainingLoop::BeginIfDue(Phase phase) {
+  if (!evaluations_.contains(phase)) return std::nullopt;
+  Evaluation& own = evaluations_.at(phase);
+  // At the end every net is scored, but with early stopping on other params.
+  own.begun = DueBeforeTheEnd(phase) || (finished() && !conf_.has_early_stopping());
+  if (!own.begun) return std::nullopt;
+  return own.evaluator.Begin(own.cadence.TimesBefore(step_));
+}
+
+void TrainingLoop::Pause() {
+  DoWhatIsDue();
+  if (ranks_.Any(since_snapshot_.seconds() > snapshot_interval_)) TakeSnapshot();
+}
+
+void TrainingLoop::Advance(int64_t most_steps) {
+  const int64_t count = std::min(most_steps, StepsToPause());
+  const Steps steps = NextSteps(count);
   const Stopwatch watch;
   const std::optional<int64_t> bad_step = TrainSteps(steps);
-  const double seconds = ranks_.Max(std::max(watch.seconds(), 1e-6), Ranks::Timeout::kUsual);
-  if (bad_step) ExplainBadStep(planned_, worker_, last_good_.snapshot, *bad_step);
-  training_seconds_ += seconds;
-  steps_per_chunk_ =
-      1 + static_cast<int64_t>(kSecondsPerChunk / seconds * static_cast<double>(steps));
-  step_ += steps;
-  for (const auto& listener : listeners_) listener->AfterSteps(*this, step_ - steps, seconds);
+  CountSteps(count, ranks_.Max(std::max(watch.seconds(), 1e-6), Ranks::Timeout::kUsual), bad_step);
 }
 
 // Returns the first step that left a value that is not finite, on any rank.
-std::optional<int64_t> TrainingLoop::TrainSteps(int64_t steps) {
-  const int64_t end = step_ + steps;
+std::optional<int64_t> TrainingLoop::TrainSteps(const Steps& steps) {
+  const int64_t end = steps.end;
   int64_t first_bad = end;
   const auto train = [&] {
-    worker_.Train(step_, end);
+    RunSteps({&steps, 1});
     first_bad = planned_.updater().FirstBadStep().value_or(end);
   };
   // On a GPU the ranks wait for each other inside kernels, where only a timeout can see it.
@@ -289,6 +324,7 @@ void TrainingLoop::Finish() {
     model.step = *(best_step_ = best_.step);
     model.tensors = best_.params;
     FillParams(planned_.params(), model.tensors);
+    for (auto& [phase, evaluation] : evaluations_) evaluation.begun = false;
     Note("keeping the params of step {}, whose validation was the best", FormatCount(model.step));
   }
   for (auto& [phase, evaluation] : evaluations_) ScoreOnce(phase, model.step);
@@ -300,8 +336,12 @@ void TrainingLoop::Finish() {
 // An error that comes once training has begun is no mistake in the job, so it becomes a RunError.
 void TrainingLoop::FailRunOnError(const std::function<void()>& work) {
   std::string why;
+  std::exception_ptr divergence;
   try {
     return work();
+  } catch (const Diverged& error) {
+    why = error.what();
+    divergence = std::current_exception();
   } catch (const Error& error) {
     why = error.what();
   } catch (const std::bad_alloc&) {
@@ -309,6 +349,7 @@ void TrainingLoop::FailRunOnError(const std::function<void()>& work) {
   }
   AnnounceFailure(why);
   ranks_.Leave(why, 1);  // Before any destructor waits for a GPU that waits for another rank.
+  if (divergence) std::rethrow_exception(divergence);
   throw RunError(why);
 }
 

@@ -34,6 +34,16 @@ class TrainingLoop {
   Scores Evaluate(Phase phase);
   // Must be called when anything but the loop has changed the params.
   void NoteChangedParams();
+  // Of the current step.
+  const Checkpoint& TakeCheckpoint();
+
+  // The parts of Step, for a MemberGroup, which runs the steps of several loops together. They come
+  // in this order, after a Step(0).
+  int64_t StepsToPause() const;
+  Steps NextSteps(int64_t count);
+  void CountSteps(int64_t count, double seconds, std::optional<int64_t> first_bad_step);
+  std::optional<Steps> BeginIfDue(Phase phase);  // An evaluation, which Pause then reads.
+  void Pause();
 
   const PlannedJob& planned() const { return planned_; }
   const Worker& worker() const { return worker_; }
@@ -56,6 +66,7 @@ class TrainingLoop {
     Evaluator evaluator;
     Cadence cadence;
     std::optional<int64_t> scored_step;  // The step whose params have their scores in scores_.
+    bool begun = false;                  // Its steps have been handed out.
   };
 
   const Batches& batches() const { return planned_.train_net().batches(); }
@@ -65,7 +76,7 @@ class TrainingLoop {
   void AddEvaluation(Phase phase, int64_t most_batches, Cadence cadence);
   bool SetFirstState();
   void Advance(int64_t most_steps);
-  std::optional<int64_t> TrainSteps(int64_t steps);
+  std::optional<int64_t> TrainSteps(const Steps& steps);
   void DoWhatIsDue();
   bool DueBeforeTheEnd(Phase phase) const;
   void ReportTraining();

@@ -1,6 +1,7 @@
 #include "train/worker.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/fail.h"
 #include "model/model_file.h"
@@ -32,20 +33,30 @@ Worker::Worker(const PlannedJob& planned)
       replayer_(StepOps(planned, data_parallel_.get()), planned.device(),
                 planned.train_net().plan().options.Enabled(kCapturePass)) {}
 
-void Worker::Train(int64_t begin, int64_t end) {
-  const auto describe = [&](int64_t step, int64_t micro_batch = 0) {
-    return Describe(step, micro_batch);
+void Worker::Train(int64_t begin, int64_t end) { RunSteps(std::array{StepsOf(begin, end)}); }
+
+Steps Worker::StepsOf(int64_t begin, int64_t end) {
+  const auto replay = [=, this] {
+    const auto describe = [&](int64_t step, int64_t micro_batch = 0) {
+      return Describe(step, micro_batch);
+    };
+    data_parallel_ ? data_parallel_->Run(begin, end, replayer_, describe)
+                   : replayer_.Run(begin, end, describe);
   };
-  data_parallel_ ? data_parallel_->Run(begin, end, replayer_, describe)
-                 : replayer_.Run(begin, end, describe);
+  return {&planned_->train_net(), begin, end, replay, first_step_, [this](int64_t step) {
+            return RateAt(step);
+          }};
+}
+
+// Only a benchmark runs past the end, where the rate could be 0 and the update skipped.
+double Worker::RateAt(int64_t step) const {
+  return planned_->learning_rate().At(step % std::max<int64_t>(planned_->total_steps(), 1));
 }
 
 StepRecord Worker::Describe(int64_t step, int64_t micro_batch) const {
-  // Only a benchmark runs past the end, where the rate could be 0 and the update skipped.
-  const int64_t in_schedule = step % std::max<int64_t>(planned_->total_steps(), 1);
-  const int64_t count = std::max<int64_t>(step - first_step_, 0) + 1;
-  return planned_->updater().Describe(planned_->train_net().batches().ShardAt(step, micro_batch),
-                                      count, planned_->learning_rate().At(in_schedule));
+  return planned_->updater().rule().Describe(
+      planned_->train_net().batches().ShardAt(step, micro_batch),
+      std::max<int64_t>(step - first_step_, 0) + 1, RateAt(step));
 }
 
 void Worker::AllReduceMetrics() const {

@@ -23,6 +23,8 @@ class Worker {
 
   // Enqueues the steps [begin, end), and does not wait for them.
   void Train(int64_t begin, int64_t end);
+  // The same steps, for a caller that runs those of several workers together.
+  Steps StepsOf(int64_t begin, int64_t end);
   StepRecord Describe(int64_t step, int64_t micro_batch = 0) const;
   const Replayer& replayer() const { return replayer_; }
 
@@ -39,6 +41,7 @@ class Worker {
   int64_t first_step() const { return first_step_; }
 
  private:
+  double RateAt(int64_t step) const;
   std::vector<StateBuffer> StateBesideParams(const Blob& metrics) const;
 
   const PlannedJob* planned_;

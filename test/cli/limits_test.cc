@@ -161,6 +161,17 @@ TEST_F(Limits, OfTheHostsMemory) {
   EXPECT_GT(refused, 0);
 }
 
+// With enough memory, five of these trials would run at once, and take more than the cap.
+TEST_F(Limits, OfMemoryMakeASweepsWavesSmaller) {
+  const std::string sweep =
+      "sweep toy.conf --device cpu --threads 2 --seeds 10 --set train_steps=2"
+      " --set layer.fc1.innerproduct_conf.num_output=300000 --workspace ";
+  ASSERT_EQ(Shell(Capped(2, 30) + sweep + "free").status, 0);
+  const Outcome outcome = Shell("ulimit -v 800000; " + Capped(2, 30) + sweep + "capped");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(ReadBytes("capped/sweep.csv"), ReadBytes("free/sweep.csv"));
+}
+
 // Ten times the layers take ten times the work, where a quadratic part would take a hundred.
 TEST_F(Limits, ANetOfTenThousandLayersTrainsResumesAndPredictsInSeconds) {
   const auto seconds_for = [](int units) {

@@ -52,6 +52,28 @@ def test_every_ready_job(lamina, job):
     )
 
 
+@pytest.mark.parametrize("loss", ["kSoftmaxLoss", "kSigmoidLoss", "kMSELoss"])
+def test_an_ensemble(lamina, loss):
+    np.save("train_x.npy", RANDOM.normal(size=(8, 6)).astype(np.float32))
+    labels = np.arange(8) % 3
+    np.save(
+        "train_y.npy", labels if loss == "kSoftmaxLoss" else np.eye(3, dtype=np.float32)[labels]
+    )
+    Path("job.conf").write_text(f"""
+        train_steps: 4  ensemble {{ size: 3 }}
+        updater {{ type: kSGD learning_rate {{ base_lr: 0.1 }} }}
+        neuralnet {{
+          layer {{ name: "data" type: kArrayInput include: kTrain
+                   store_conf {{ path: "train_x.npy" label_path: "train_y.npy" batchsize: 4 }} }}
+          layer {{ name: "fc1" type: kInnerProduct innerproduct_conf {{ num_output: 5 }} }}
+          layer {{ name: "norm" type: kBatchNorm }}
+          layer {{ name: "fc2" type: kInnerProduct innerproduct_conf {{ num_output: 3 }} }}
+          layer {{ name: "loss" type: {loss} }}
+        }}""")
+    lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
+    assert_same_on_arrays(lamina, lambda shape: RANDOM.normal(size=shape))
+
+
 def test_a_plugins_layer_exports_itself(lamina, build):
     np.save("train_x.npy", RANDOM.normal(size=(8, 6)).astype(np.float32))
     np.save("train_y.npy", np.arange(8) % 3)

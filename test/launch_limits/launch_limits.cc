@@ -9,6 +9,7 @@
 
 #include "backends/cuda/describe_gpu.h"
 #include "backends/cuda/launch.h"
+#include "job/ensemble.h"
 #include "launch_limits/mock_cuda.h"
 #include "runtime/module.h"
 #include "train/synthetic.h"
@@ -72,13 +73,16 @@ class LaunchLimits : public testing::TestWithParam<int> {
     for (LayerProto& layer : *conf.mutable_neuralnet()->mutable_layer()) {
       if (layer.type() == kCudnnSoftmax) layer.set_type(kSoftmax);
     }
-    PlannedJob planned(job,
-                       {.device = device_name(), .data = {{Phase::kTrain, SyntheticData(job, 1)}}});
+    const std::vector<Job> members = MemberJobs(job);
+    PlannedJob planned(members[0], {.device = device_name(),
+                                    .data = {{Phase::kTrain, SyntheticData(members[0], 1)}},
+                                    .members = static_cast<int>(members.size())});
     planned.ReadData();
     planned.Allocate();
     const int before = Launches().count;
     Worker(planned).Train(0, 2);
     EXPECT_GT(Launches().count, before);
+    if (planned.train_net().plan().persistent) return {kPersistentPass};
     std::set<std::string> fusions;
     for (const Node& node : planned.train_net().plan().nodes) fusions.insert(node.fusion);
     return fusions;
@@ -113,6 +117,8 @@ TEST_P(LaunchLimits, EveryReadyJobFitsAndStaysFused) {
   }
   EXPECT_GE(fusions.size(), 25);
   EXPECT_EQ(fusions.at("conf/mlp.conf").contains("fuse_mlp"), card().fuses);
+  for (const std::string name : {"many-tiny", "many-small", "mlp-batch-norm", "mlp-large-batch"})
+    EXPECT_EQ(fusions.at("bench/jobs/" + name + ".conf").contains(kPersistentPass), card().fuses);
   EXPECT_EQ(fusions.at("conf/lenet.conf").contains("fuse_convolution"), card().fuses);
   EXPECT_EQ(fusions.at("conf/resnet18.conf").contains("fuse_convolution"), card().fuses);
   EXPECT_EQ(Launches().overlaps, card().cluster > 1);
@@ -127,8 +133,13 @@ TEST_P(LaunchLimits, MlpsOfAnyWidthFitAndStayFused) {
              layer {{ name: "relu" type: kReLU }})",
           width);
       for (const char* inputs : {"5", "300", "701"}) {
-        EXPECT_EQ(TakeSteps(JobOf(batch, inputs, hidden)).contains("fuse_mlp"), card().fuses)
-            << batch << " x " << inputs << " x " << width;
+        SCOPED_TRACE(fmt::format("{} x {} x {}", batch, inputs, width));
+        Job job = JobOf(batch, inputs, hidden);
+        job.Set("disable_pass=persistent");
+        EXPECT_EQ(TakeSteps(job).contains("fuse_mlp"), card().fuses);
+        job.Set("disable_pass=");
+        job.Set(fmt::format("ensemble.size={}", 1 + width));
+        EXPECT_EQ(TakeSteps(job).contains(kPersistentPass), card().fuses);
       }
     }
   }
@@ -138,9 +149,10 @@ TEST_P(LaunchLimits, FormulasCompileAndKeepAnMlpFused) {
   const std::string hidden =
       "layer { name: 'fc' type: kInnerProduct innerproduct_conf { num_output: 40 } }";
   for (const char* activation : {"kMish", "kPReLU prelu_conf { per_channel: true }"}) {
-    const std::set<std::string> fusions = TakeSteps(
-        JobOf(32, "20", fmt::format("{} layer {{ name: 'act' type: {} }}", hidden, activation)));
-    EXPECT_EQ(fusions.contains("fuse_mlp"), card().fuses);
+    Job job =
+        JobOf(32, "20", fmt::format("{} layer {{ name: 'act' type: {} }}", hidden, activation));
+    job.Set("disable_pass=persistent");
+    EXPECT_EQ(TakeSteps(job).contains("fuse_mlp"), card().fuses);
   }
   for (const char* precision : {"kBF16", "kFP16", "kFP64"}) {
     Job job = JobOf(4, "4, 2500",

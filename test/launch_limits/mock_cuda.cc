@@ -75,6 +75,11 @@ cudaError_t cudaOccupancyMaxPotentialClusterSize(int* blocks, const void*,
   return cudaSuccess;
 }
 
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void*, const cudaLaunchConfig_t*) {
+  *clusters = 16;
+  return cudaSuccess;
+}
+
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void*, void**) {
   lamina::test::LaunchRecord& record = lamina::test::Launches();
   ++record.count;

@@ -32,6 +32,7 @@ inline std::set<std::string> PassesThatAct(const Job& job, const std::string& de
   const PlannedJob planned(job, {device});
   const Plan& plan = planned.train_net().plan();
   std::set<std::string> passes;
+  if (plan.persistent) return {kFusePass, kPersistentPass};
   for (const Call& call : plan.calls) {
     const Node& node = *call.node;
     if (!node.fusion.empty()) passes.insert({kFusePass, node.fusion});

@@ -42,6 +42,8 @@ class Sweeps : public DeviceTest {
     for (const Row& row : Trials()) cells.push_back(row.at(name));
     return cells;
   }
+  // On a GPU, trials that run side by side are scored by another kernel than a lone net is.
+  double rounding() const { return GetParam() == "gpu" ? 1e-5 : 0; }
   // The run that `train` makes of a row's trial.
   TrainResult TrainAlone(const Row& row, std::vector<std::string> overrides) const {
     for (const auto& [name, value] : row) {
@@ -65,10 +67,10 @@ TEST_P(Sweeps, EachTrialOfAGridIsTheRunThatTrainMakes) {
   std::map<double, size_t> by_mean_loss;
   for (size_t r = 0; r < rows.size(); ++r) {
     const Scores scores = TrainAlone(rows[r], {"validation_split=0.1"}).scores.at(Phase::kVal);
-    EXPECT_EQ(std::stod(rows[r].at("loss")), scores.values.at("loss")) << r;
+    const double own = std::stod(rows[r].at("loss"));
+    EXPECT_NEAR(own, scores.values.at("loss"), rounding()) << r;
     EXPECT_EQ(std::stod(rows[r].at("accuracy")), scores.values.at("accuracy"));
-    if (r % 2 == 1)
-      by_mean_loss[(std::stod(rows[r - 1].at("loss")) + scores.values.at("loss")) / 2] = r - 1;
+    if (r % 2 == 1) by_mean_loss[(std::stod(rows[r - 1].at("loss")) + own) / 2] = r - 1;
   }
   const auto& [loss, best] = *by_mean_loss.begin();
   const auto json = nlohmann::json::parse(outcome.out);
@@ -90,7 +92,8 @@ TEST_P(Sweeps, FoldsAreThoseOfTheJobsOwnFields) {
   for (const Row& row : Trials()) {
     const TrainResult alone =
         TrainAlone(row, {"validation_folds=3", "validation_fold=" + row.at("fold")});
-    EXPECT_EQ(std::stod(row.at("loss")), alone.scores.at(Phase::kVal).values.at("loss"));
+    EXPECT_NEAR(std::stod(row.at("loss")), alone.scores.at(Phase::kVal).values.at("loss"),
+                rounding());
   }
 }
 
@@ -194,13 +197,13 @@ TEST_P(Sweeps, ASignalOrAKillLosesNoFinishedTrial) {
   ASSERT_EQ(Lamina("sweep toy.conf --workspace whole " + flags).status, 0);
   for (const auto& [signal, status] : {std::pair("TERM", 143), {"KILL", 137}}) {
     fs::remove_all("s");
-    const Outcome stopped =
-        Shell(fmt::format("lamina sweep toy.conf --workspace s {} --device {} & "
-                          "until ls s/sweep-trials/*.json >/dev/null 2>&1; do sleep 0.005; done; "
-                          "kill -{} $!; wait $!",
-                          flags, GetParam(), signal));
+    const Outcome stopped = Shell(
+        fmt::format("lamina sweep toy.conf --workspace s {} --device {} & "
+                    "until [ $(ls s/sweep-trials/*.json | wc -l) = 2 ]; do sleep 0.005; done; "
+                    "kill -{} $!; wait $!",
+                    flags, GetParam(), signal));
     EXPECT_EQ(stopped.status, status) << stopped.err;
-    EXPECT_THAT(Sweep(flags + " --resume").err, HasSubstr("1 of 3 trials finished"));
+    EXPECT_THAT(Sweep(flags + " --resume").err, HasSubstr("2 of 3 trials finished"));
     EXPECT_EQ(Trials(), Trials("whole"));
     EXPECT_TRUE(Near(WeightsOf("s/model.safetensors"), WeightsOf("whole/model.safetensors"), 0));
   }
@@ -216,7 +219,13 @@ TEST_P(Sweeps, RanksDivideTheTrialsAndGiveTheSameResults) {
                         GetParam() == "gpu" ? "gpu:0,0" : "cpu --ranks 2"));
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.err, Mentions("on 2 ranks", "trial 5/5"));
-  EXPECT_EQ(Trials("two"), Trials());
+  std::vector<Row> divided = Trials("two");
+  ASSERT_EQ(divided.size(), 5);
+  for (size_t r = 0; const Row& row : Trials()) {
+    EXPECT_NEAR(std::stod(std::exchange(divided[r++]["loss"], row.at("loss"))),
+                std::stod(row.at("loss")), rounding());
+  }
+  EXPECT_EQ(divided, Trials());
   EXPECT_TRUE(Near(WeightsOf("two/model.safetensors"), WeightsOf("s/model.safetensors"), 0));
 }
 

@@ -183,7 +183,7 @@ void MicrokernelGemm(const GemmShape& gemm, const float* a, const float* b, floa
   constexpr int64_t kPiecesToBalance = 6;
   const int64_t work =
       std::min<int64_t>(gemm.m * RoundUp(gemm.n, kLanes<float>), INT32_MAX) * gemm.k;
-  const int64_t threads = work < kWorthSharing ? 1 : Threads();
+  const int64_t threads = work < kWorthSharing || IsInShare() ? 1 : Threads();
   const int64_t bands = ColumnBands(gemm, threads);
   const int64_t row_bands = threads / bands;
   const BlockedGemm tiled(gemm, a, b, c);
@@ -218,8 +218,8 @@ namespace {
 
 // With only a few rows, packing B costs more than it saves.
 bool SuitsMicrokernel(const GemmOp& op) {
-  return op.math.microkernel && op.a.dtype() == DType::kFloat32 && op.shape.m >= 3 &&
-         op.shape.k > 0 && (op.beta == 0 || op.beta == 1) && HasMicrokernel();
+  return op.math.microkernel && op.a.dtype() == DType::kFloat32 &&
+         op.shape.m >= 3 && op.shape.k > 0 && (op.beta == 0 || op.beta == 1) && HasMicrokernel();
 }
 
 void GemmInMicrokernel(const GemmOp& op) {

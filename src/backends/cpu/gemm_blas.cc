@@ -6,6 +6,7 @@
 
 #include <charconv>
 #include <memory>
+#include <semaphore>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -92,6 +93,7 @@ void GemmInBlas(const GemmOp& op) {
   constexpr int64_t kProductsAsCostlyAsAnElement = 32;
   constexpr int64_t kUnit = 32;  // So that bands start on cache lines.
   static const int64_t kMostCallers = MostCallers();
+  static std::counting_semaphore<> turns(kMostCallers);  // Several nets may run at once.
   const GemmShape& s = op.shape;
   const bool by_rows = s.m >= s.n;
   const int64_t cost = (by_rows ? s.n : s.m) * s.k / kProductsAsCostlyAsAnElement;
@@ -105,8 +107,10 @@ void GemmInBlas(const GemmOp& op) {
         const SerialBlas serial;
         const int64_t begin = first * unit;
         const int64_t count = std::min(last * unit, length) - begin;
+        turns.acquire();
         Band<T>(s, by_rows ? begin : 0, by_rows ? count : s.m, by_rows ? 0 : begin,
                 by_rows ? s.n : count, AlphaOf(op), a, b, op.beta, c);
+        turns.release();
       });
     };
     ForEachGemm<T>(op, !too_many_threads, multiply);

@@ -13,7 +13,9 @@ set_target_properties(lamina_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
 list(FILTER kernels EXCLUDE REGEX "/linked_kernels[.]cu$")
 # The exact forms are good to half a unit in the last place and not two, and would take most of its time.
-set_source_files_properties(mlp/gradient_update.cu PROPERTIES COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false")
+set(approximate --prec-div=false --prec-sqrt=false)
+set_source_files_properties(mlp/gradient_update.cu PROPERTIES COMPILE_OPTIONS "${approximate}")
+set_source_files_properties(persistent/kernel.cu PROPERTIES COMPILE_OPTIONS "${approximate};--ftz=true")
 
 function(lamina_add_cuda_module name architectures)
   add_library(lamina_${name}_kernels OBJECT ${kernels})

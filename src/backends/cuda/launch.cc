@@ -81,6 +81,16 @@ void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool ove
   });
 }
 
+int ClustersAtOnce(const void* kernel, Device& device, const Grid& grid) {
+  int clusters = 0;
+  if (grid.cluster > SpecOf(device).largest_cluster) return clusters;
+  Configure(kernel, device, grid, false, [&](const cudaLaunchConfig_t& config) {
+    Check(cudaOccupancyMaxActiveClusters(&clusters, kernel, &config),
+          "cudaOccupancyMaxActiveClusters");
+  });
+  return clusters;
+}
+
 void LaunchLoaded(CUfunction kernel, Device& device, const Grid& grid, void** arguments) {
   static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute));
   Configure(kernel, device, grid, true, [&](const cudaLaunchConfig_t& same) {

@@ -24,7 +24,10 @@ struct Grid {
 // Throws RunError if the grid needs more than the card has.
 void LaunchKernel(const void* kernel, Device& device, const Grid& grid, bool overlaps,
                   void** arguments);
-// The same for a kernel that was loaded at run time. It must wait for the previous one itself.
+// How many of the grid's clusters the card can run at one time. It is 0 if they are too large.
+int ClustersAtOnce(const void* kernel, Device& device, const Grid& grid);
+// As LaunchKernel, for a kernel that was loaded at run time. It must wait for the previous one
+// itself.
 void LaunchLoaded(CUfunction kernel, Device& device, const Grid& grid, void** arguments);
 
 }  // namespace lamina::cuda

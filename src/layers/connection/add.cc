@@ -3,12 +3,16 @@
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/formula/definition.h"
+#include "layers/formula/lower.h"
 #include "ops/elementwise.h"
 
 namespace lamina {
 namespace {
 
-class AddLayer : public Floating<ConnectionLayer>, public Exportable, public HasFormula {
+class AddLayer : public Floating<ConnectionLayer>,
+                 public Exportable,
+                 public Lowerable,
+                 public HasFormula {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     factor_ = conf.add_conf().mean() ? 1.0 / net.num_sources() : 1;
@@ -42,6 +46,11 @@ class AddLayer : public Floating<ConnectionLayer>, public Exportable, public Has
 
   Values Export(GraphBuilder& graph, const Context& layer) const override {
     return {graph.Op(factor_ == 1 ? "Sum" : "Mean", layer.sources)};
+  }
+
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    if (layer.sources.size() > 2) return LowerFormula(formula_, net, layer);
+    return One(net.Sum(layer.sources[0], layer.sources[1], factor_));
   }
 
   const Formula* formula() const override { return &formula_; }

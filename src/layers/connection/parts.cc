@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "layers/lowerable.h"
 #include "ops/copy.h"
 
 namespace lamina {
@@ -53,12 +54,19 @@ class Parts {
                      part});
   }
   int size() const { return static_cast<int>(starts_.size()) - 1; }
+  // The widths of the parts, if each is one run of a row with this many elements.
+  std::optional<std::vector<int64_t>> RunsOf(int64_t row_size) const {
+    if (starts_.back() != row_size) return std::nullopt;
+    std::vector<int64_t> widths(starts_.size() - 1);
+    std::adjacent_difference(starts_.begin() + 1, starts_.end(), widths.begin());
+    return widths;
+  }
 
  private:
   std::vector<int64_t> starts_;
 };
 
-class ConcateLayer : public Floating<ConnectionLayer>, public Exportable {
+class ConcateLayer : public Floating<ConnectionLayer>, public Exportable, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     const ConcateProto& own = conf.concate_conf();
@@ -94,11 +102,17 @@ class ConcateLayer : public Floating<ConnectionLayer>, public Exportable {
                      {{"axis", int64_t{layer.conf.concate_conf().concate_dim()}}})};
   }
 
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    int64_t width = 0;
+    for (const persistent::Value source : layer.sources) width += net.WidthOf(source);
+    return parts_.RunsOf(width) ? One(net.Concatenate(layer.sources)) : std::nullopt;
+  }
+
  private:
   Parts parts_;
 };
 
-class SliceLayer : public Floating<ConnectionLayer>, public Exportable {
+class SliceLayer : public Floating<ConnectionLayer>, public Exportable, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -131,6 +145,11 @@ class SliceLayer : public Floating<ConnectionLayer>, public Exportable {
       begin += output[axis];
     }
     return slices;
+  }
+
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    const auto widths = parts_.RunsOf(net.WidthOf(layer.sources[0]));
+    return widths ? Lowered(net.Slice(layer.sources[0], *widths)) : std::nullopt;
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "layers/formula/bound_formula.h"
 
+#include "formula/gradient.h"
+
 namespace lamina {
 
 BoundFormula::BoundFormula(const std::vector<FormulaPart>& parts,
@@ -34,6 +36,17 @@ BoundFormula::BoundFormula(const std::vector<FormulaPart>& parts,
     result = BroadcastTo(Parse(own.expression, graph, names), formula::ExtentsOf({}, true));
     results.push_back(result);
   }
+}
+
+std::vector<formula::Value> BoundFormula::Gradients(bool is_loss) {
+  const Shape row = result.row();
+  const formula::Value seed =
+      is_loss
+          ? BroadcastTo(1 / static_cast<double>(row.size()) / graph.RealRows(), result.extents())
+          : graph.Input(input_count(), row, true);
+  std::vector<formula::Value> inputs = sources;
+  inputs.insert(inputs.end(), params.begin(), params.end());
+  return formula::Gradients(result, seed, inputs);
 }
 
 }  // namespace lamina

@@ -17,6 +17,10 @@ struct BoundFormula {
     return static_cast<int>(sources.size() + params.size() + tables.size() + draws.size());
   }
 
+  // For each source and then each param, as formula::Gradients gives them. A loss is the mean of
+  // the result. Otherwise the result's gradient is the next input.
+  std::vector<formula::Value> Gradients(bool is_loss);
+
   formula::Graph graph;
   std::vector<formula::Value> sources, params;
   std::vector<const Formula::Table*> tables;

@@ -6,7 +6,6 @@
 #include "base/align.h"
 #include "base/fail.h"
 #include "base/text.h"
-#include "formula/gradient.h"
 #include "layers/built_in.h"
 #include "layers/formula/export.h"
 #include "ops/formula.h"
@@ -146,15 +145,9 @@ void FormulaComputation::PlanForward(SetupContext& net) {
 }
 
 void FormulaComputation::PlanBackward(SetupContext& net) {
-  formula::Graph& graph = bound_.graph;
-  const Shape row = bound_.result.row();
-  const formula::Value seed =
-      is_loss() ? BroadcastTo(1 / static_cast<double>(row.size()) / graph.RealRows(),
-                              bound_.result.extents())
-                : graph.Input(bound_.input_count(), row, true);
   std::vector<formula::Value> inputs = bound_.sources;
   inputs.insert(inputs.end(), bound_.params.begin(), bound_.params.end());
-  const std::vector<formula::Value> gradients = Gradients(bound_.result, seed, inputs);
+  const std::vector<formula::Value> gradients = bound_.Gradients(is_loss());
 
   std::vector<formula::Slot> slots = inputs_;
   slots.push_back({{{}, net.dtype()}});

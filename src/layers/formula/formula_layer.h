@@ -5,11 +5,12 @@
 
 #include "layers/built_in.h"
 #include "layers/formula/computation.h"
+#include "layers/formula/lower.h"
 
 namespace lamina {
 
 template <class Base>
-class FormulaBased : public Floating<Base>, public HasFormula, public Exportable {
+class FormulaBased : public Floating<Base>, public HasFormula, public Exportable, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     computation_.emplace(Define(conf, net), net);
@@ -18,6 +19,9 @@ class FormulaBased : public Floating<Base>, public HasFormula, public Exportable
   void ComputeGradient(const Pass& pass) final { computation_->Backward(pass); }
   Values Export(GraphBuilder& graph, const Context& layer) const final {
     return computation_->Export(graph, layer);
+  }
+  Lowered Lower(Builder& net, const Operands& layer) const final {
+    return LowerFormula(computation_->last(), net, layer);
   }
 
   const Formula* formula() const final { return &computation_->last(); }

@@ -155,6 +155,14 @@ Exportable::Values StoreInputLayer::Export(GraphBuilder& graph, const Context& l
   return {ExportCrop(graph, x, layer.in(), layer.out())};
 }
 
+Lowerable::Lowered StoreInputLayer::Lower(Builder& net, const Operands& layer) const {
+  if (images_) return std::nullopt;
+  std::vector outputs{net.Gather(order_, layer.first_array, layer.source_specs[0], mean_, scale_)};
+  if (layer.source_specs.size() > 1)
+    outputs.push_back(net.Gather(order_, layer.first_array + 1, layer.source_specs[1], 0, 1));
+  return outputs;
+}
+
 LAMINA_REGISTER(registry) {
   AddForEveryDevice<StoreInputLayer>(registry, StoreInputLayer::kType, {});
 }

@@ -6,11 +6,12 @@
 
 #include "layers/built_in.h"
 #include "layers/device_constant.h"
+#include "layers/lowerable.h"
 #include "ops/gather.h"
 
 namespace lamina {
 
-class StoreInputLayer : public Floating<InputLayer>, public Exportable {
+class StoreInputLayer : public Floating<InputLayer>, public Exportable, public Lowerable {
  public:
   static constexpr const char* kType = "(input)";
 
@@ -18,6 +19,7 @@ class StoreInputLayer : public Floating<InputLayer>, public Exportable {
   void ComputeFeature(Phase phase, const Pass& pass) final;
   // Its one source is the graph's input, and labels are left out.
   Values Export(GraphBuilder& graph, const Context& layer) const override;
+  Lowered Lower(Builder& net, const Operands& layer) const override;
 
   const RowOrder& order() const { return order_; }
   // Whether these settings change the features, which then cannot travel as integers.

@@ -82,4 +82,14 @@ CrossEntropyOp ClassScores::TaskOf(const Pass& pass) {
   return {rule_, &pass.source(0), &pass.source(1), pass.step()};
 }
 
+Lowerable::Lowered ClassScores::Lower(persistent::Builder& net, const Lowerable::Operands& layer,
+                                      bool has_loss) const {
+  constexpr int kMostExactFloat = 1 << 24;
+  if (!has_one_label() || rule_.classes > kMostExactFloat) return std::nullopt;
+  net.SoftmaxLoss(layer.sources[0], layer.sources[1], rule_, labels_.weights,
+                  has_loss ? std::optional(layer.first_metric) : std::nullopt,
+                  layer.first_metric + (has_loss ? 1 : 0));
+  return std::vector<persistent::Value>();
+}
+
 }  // namespace lamina

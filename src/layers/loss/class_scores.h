@@ -2,6 +2,7 @@
 
 #include "lamina/layer.h"
 #include "layers/device_constant.h"
+#include "layers/lowerable.h"
 #include "ops/cross_entropy.h"
 
 namespace lamina {
@@ -16,6 +17,9 @@ class ClassScores {
   void Setup(const SoftmaxLossProto& conf, SetupContext& net);
   // The op with the sources filled in, and no results requested.
   CrossEntropyOp TaskOf(const Pass& pass);
+  // The layer's last metric is the accuracy.
+  Lowerable::Lowered Lower(persistent::Builder& net, const Lowerable::Operands& layer,
+                           bool has_loss) const;
 
   const SetupContext::ClassLabels& labels() const { return labels_; }
   bool has_one_label() const { return axis_ == 0; }

@@ -5,13 +5,14 @@
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/formula/computation.h"
+#include "layers/formula/lower.h"
 #include "layers/loss/loss_formulas.h"
 #include "ops/squared_error.h"
 
 namespace lamina {
 namespace {
 
-class MseLossLayer : public FullPrecision<LossLayer> {
+class MseLossLayer : public FullPrecision<LossLayer>, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     const bool weighted = net.num_sources() == 3 && conf.type() != kEuclideanLoss;
@@ -27,10 +28,11 @@ class MseLossLayer : public FullPrecision<LossLayer> {
       Fail("a row has {} predicted values and {} targets; they must be as many", x.row_size(),
            target.shape.row_size());
     }
+    formula_ =
+        AsLossOfValues({.expression = "e = x - y; rmse = e * e; loss = rmse", .metrics = {"rmse"}},
+                       net, conf.mseloss_conf().scale());
     if (weighted) {
-      const Formula squares{.expression = "e = x - y; rmse = e * e; loss = rmse",
-                            .metrics = {"rmse"}};
-      general_.emplace(AsLossOfValues(squares, net, conf.mseloss_conf().scale()), net);
+      general_.emplace(formula_, net);
       return;
     }
     euclidean_ = conf.type() == kEuclideanLoss;
@@ -61,7 +63,12 @@ class MseLossLayer : public FullPrecision<LossLayer> {
     write(1, euclidean_ ? 0 : -2 * scale_);
   }
 
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    return euclidean_ ? std::nullopt : LowerFormula(formula_, net, layer);
+  }
+
  private:
+  Formula formula_;
   double scale_ = 1;
   bool euclidean_ = false;
   std::optional<FormulaComputation> general_;  // Set if there are row weights.

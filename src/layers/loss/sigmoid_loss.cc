@@ -6,28 +6,27 @@
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/formula/computation.h"
+#include "layers/formula/lower.h"
 #include "layers/loss/loss_formulas.h"
 
 namespace lamina {
 namespace {
 
-class SigmoidLossLayer : public FullPrecision<LossLayer> {
+class SigmoidLossLayer : public FullPrecision<LossLayer>, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     const SigmoidLossProto& own = conf.sigmoidloss_conf();
-    if (net.num_sources() != 2 || own.label_smoothing() > 0) {
-      general_.emplace(
-          AsLossOfLogits({"loss = softplus(x) - t * x"}, net, own.scale(), own.label_smoothing()),
-          net);
+    const bool general = net.num_sources() != 2 || own.label_smoothing() > 0;
+    if (!general && net.source(1).shape.size() != FeatureShape(net, 0).size()) {
+      Fail("a row has {} scores and {} labels; it needs a 0 or a 1 for each score",
+           net.source(0).shape.row_size(), net.source(1).shape.row_size());
+    }
+    formula_ =
+        AsLossOfLogits({"loss = softplus(x) - t * x"}, net, own.scale(), own.label_smoothing());
+    if (general) {
+      general_.emplace(formula_, net);
       return;
     }
-    const Shape& x = FeatureShape(net, 0);
-    const BlobSpec& target = net.source(1);
-    if (target.shape.size() != x.size()) {
-      Fail("a row has {} scores and {} labels; it needs a 0 or a 1 for each score", x.row_size(),
-           target.shape.row_size());
-    }
-    IsFloating(target.dtype) ? net.DeclareRange(1, {0, 1}) : net.DeclareClassLabels({1, 2});
     scale_ = own.scale();
     net.AddMetric("loss");
     net.AddMetric("accuracy");
@@ -48,8 +47,12 @@ class SigmoidLossLayer : public FullPrecision<LossLayer> {
   }
 
   Scores scores() const override { return Scores::kSigmoidLogits; }
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    return LowerFormula(formula_, net, layer);
+  }
 
  private:
+  Formula formula_;
   double scale_ = 1;
   std::optional<FormulaComputation> general_;  // Set if there are row weights or label smoothing.
 };

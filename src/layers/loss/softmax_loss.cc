@@ -1,6 +1,7 @@
 #include "layers/loss/softmax_loss.h"
 
 #include "lamina/job.pb.h"
+#include "layers/formula/lower.h"
 #include "layers/fusion.h"
 #include "layers/loss/loss_formulas.h"
 
@@ -61,6 +62,10 @@ void SoftmaxLossLayer::ComputeGradient(const Pass& pass) {
   CrossEntropyOp task = TaskOf(pass, deferred_);
   task.gradient = &pass.source_grad(0);
   RunOp(task);
+}
+
+Lowerable::Lowered SoftmaxLossLayer::Lower(Builder& net, const Operands& layer) const {
+  return general_ ? LowerFormula(general_->last(), net, layer) : classes_.Lower(net, layer, true);
 }
 
 LAMINA_REGISTER(registry) {

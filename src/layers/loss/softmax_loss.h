@@ -10,12 +10,13 @@
 
 namespace lamina {
 
-class SoftmaxLossLayer : public Floating<LossLayer> {
+class SoftmaxLossLayer : public Floating<LossLayer>, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
   Scores scores() const override { return Scores::kLogits; }
+  Lowered Lower(Builder& net, const Operands& layer) const override;
 
   // Leaves all the work to ComputeGradient, and the output unwritten.
   void Defer() { deferred_ = true; }

@@ -9,6 +9,7 @@
 
 #include "layers/built_in.h"
 #include "layers/formula/definition.h"
+#include "layers/lowerable.h"
 #include "layers/probabilities.h"
 #include "ops/activation.h"
 
@@ -16,6 +17,7 @@ namespace lamina {
 
 class ActivationLayer : public Floating<NeuronLayer>,
                         public Exportable,
+                        public Lowerable,
                         public HasFormula,
                         public MayGiveProbabilities {
  public:
@@ -23,6 +25,9 @@ class ActivationLayer : public Floating<NeuronLayer>,
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    return One(net.Activate(layer.sources[0], activation_));
+  }
   Gives OutputWith(const LayerProto& conf) const override;
 
   const Activation& activation() const { return activation_; }

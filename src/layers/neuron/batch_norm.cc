@@ -107,6 +107,12 @@ Exportable::Values BatchNormLayer::Export(GraphBuilder& graph, const Context& la
                    {{"epsilon", settings_.epsilon}})};
 }
 
+Lowerable::Lowered BatchNormLayer::Lower(Builder& net, const Operands& layer) const {
+  if (settings_.pixels > 1) return std::nullopt;
+  return One(net.BatchNorm(layer.sources[0], layer.params, settings_.epsilon, settings_.momentum,
+                           settings_.from_batch));
+}
+
 LAMINA_REGISTER(registry) {
   const auto add = AddForEveryDevice<BatchNormLayer>;
   add(registry, "kBatchNorm",

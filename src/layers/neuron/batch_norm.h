@@ -8,17 +8,19 @@
 #include <optional>
 
 #include "layers/built_in.h"
+#include "layers/lowerable.h"
 #include "layers/neuron/sync_batch_norm.h"
 #include "ops/batch_norm.h"
 
 namespace lamina {
 
-class BatchNormLayer : public Floating<NeuronLayer>, public Exportable {
+class BatchNormLayer : public Floating<NeuronLayer>, public Exportable, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
+  Lowered Lower(Builder& net, const Operands& layer) const override;
 
   // Fuses in the residual addition, the ReLU, or both. Call it before Setup.
   void Absorb(bool residual, bool relu);

@@ -4,17 +4,21 @@
 
 #include "layers/built_in.h"
 #include "layers/formula/definition.h"
+#include "layers/lowerable.h"
 
 namespace lamina {
 
 Formula DropoutFormula(double ratio, const Formula::Draws& draws);
 
-class DropoutLayer : public Floating<NeuronLayer>, public HasFormula {
+class DropoutLayer : public Floating<NeuronLayer>, public HasFormula, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase, const Pass& pass) final { Drop(pass, pass.source(0), pass.output(0)); }
   void ComputeGradient(const Pass& pass) final {
     Drop(pass, pass.output_grad(0), pass.source_grad(0));
+  }
+  Lowered Lower(Builder& net, const Operands& layer) const final {
+    return One(net.Dropout(layer.sources[0], ratio_, random_));
   }
 
   double ratio() const { return ratio_; }

@@ -4,11 +4,12 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "layers/lowerable.h"
 
 namespace lamina {
 namespace {
 
-class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable {
+class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -46,6 +47,10 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable {
     if (!layer.params.empty()) return {graph.Op("Gather", {graph.Constant(layer.params[0]), ids})};
     return {graph.Op("OneHot",
                      {ids, graph.List({width}), graph.Constant(Blob::From<float>({2}, {0, 1}))})};
+  }
+
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    return learns_ ? One(net.LookUp(layer.sources[0], layer.params[0])) : std::nullopt;
   }
 
  private:

@@ -85,6 +85,12 @@ Exportable::Values InnerProductLayer::Export(GraphBuilder& graph, const Context&
   return {dims.size() == 2 ? y : graph.Op("Reshape", {y, graph.List(dims)})};
 }
 
+Lowerable::Lowered InnerProductLayer::Lower(Builder& net, const Operands& layer) const {
+  if (transpose_ || output_gemm_.m != net.batch()) return std::nullopt;
+  return One(net.InnerProduct(layer.sources[0], layer.params[0],
+                              has_bias_ ? std::optional(layer.params[1]) : std::nullopt));
+}
+
 namespace {
 
 // The activation after an inner product becomes its GEMM's epilogue.

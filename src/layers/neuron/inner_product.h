@@ -5,17 +5,22 @@
 
 #include "layers/built_in.h"
 #include "layers/fusion.h"
+#include "layers/lowerable.h"
 #include "ops/gemm.h"
 
 namespace lamina {
 
-class InnerProductLayer : public Floating<NeuronLayer>, public FusedSgdLayer, public Exportable {
+class InnerProductLayer : public Floating<NeuronLayer>,
+                          public FusedSgdLayer,
+                          public Exportable,
+                          public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
 
   Values Export(GraphBuilder& graph, const Context& layer) const override;
+  Lowered Lower(Builder& net, const Operands& layer) const override;
   bool FuseSgd(int param) override { return param == 0 && (fuses_sgd_ = true); }
   // Fuses an activation in, whose gradient must be a function of its output. Call it before Setup.
   void Absorb(const Activation& activation) { activation_ = activation; }

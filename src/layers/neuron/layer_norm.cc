@@ -2,12 +2,13 @@
 #include "ops/layer_norm.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "layers/lowerable.h"
 #include "ops/reduce.h"
 
 namespace lamina {
 namespace {
 
-class LayerNormLayer : public Floating<NeuronLayer>, public Exportable {
+class LayerNormLayer : public Floating<NeuronLayer>, public Exportable, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -15,6 +16,7 @@ class LayerNormLayer : public Floating<NeuronLayer>, public Exportable {
     const int axis = ResolveRowAxis(x, conf.layernorm_conf().axis(), "axis");
     epsilon_ = conf.layernorm_conf().epsilon();
     const Shape normalized(std::vector<int64_t>(x.dims().begin() + axis, x.dims().end()));
+    over_whole_rows_ = normalized.size() == x.row_size();
     AddFullPrecisionParam(net, "weight", normalized, DefaultInit::Constant(1));
     AddFullPrecisionParam(net, "bias", normalized, DefaultInit::Constant(0));
     net.AddOutput(x);
@@ -47,7 +49,13 @@ class LayerNormLayer : public Floating<NeuronLayer>, public Exportable {
                  {{"epsilon", epsilon_}, {"axis", int64_t{layer.conf.layernorm_conf().axis()}}})};
   }
 
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    if (!over_whole_rows_) return std::nullopt;
+    return One(net.LayerNorm(layer.sources[0], layer.params[0], layer.params[1], epsilon_));
+  }
+
  private:
+  bool over_whole_rows_ = false;
   double epsilon_ = 0;
 };
 

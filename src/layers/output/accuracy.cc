@@ -2,13 +2,14 @@
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
 #include "layers/formula/computation.h"
+#include "layers/formula/lower.h"
 #include "layers/loss/class_scores.h"
 #include "layers/loss/loss_formulas.h"
 
 namespace lamina {
 namespace {
 
-class AccuracyLayer : public Floating<OutputLayer> {
+class AccuracyLayer : public Floating<OutputLayer>, public Lowerable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     const ArgSortProto& own = conf.argsort_conf();
@@ -29,6 +30,11 @@ class AccuracyLayer : public Floating<OutputLayer> {
     CrossEntropyOp task = classes_.TaskOf(pass);
     task.accuracy = pass.metric(0);
     RunOp(task);
+  }
+
+  Lowered Lower(Builder& net, const Operands& layer) const override {
+    return general_ ? LowerFormula(general_->last(), net, layer)
+                    : classes_.Lower(net, layer, false);
   }
 
  private:

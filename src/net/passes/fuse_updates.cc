@@ -20,6 +20,7 @@ void FuseUpdates(Plan& plan) {
   if (!options.learns || !options.update || !IsFullPrecision(options.setting.dtype)) return;
   if (!options.Enabled(kFusePass) || !options.Enabled(kFuseUpdatePass)) return;
   const UpdateTask& task = *options.update->task;
+  if (task.rule.clip_norm > 0) return;  // Every gradient is then needed before any update.
   for (Call& call : plan.calls) {
     if (call.kind != Call::Kind::kGradient || call.node->on_host) continue;
     auto* updating = dynamic_cast<FusedUpdateLayer*>(call.node->layer.get());

@@ -62,6 +62,7 @@ class WarpSums {
   __device__ static int Row(int e) { return Group() + e / 2 * 8; }
   __device__ static int Column(int e) { return 2 * Member() + e % 2; }
   __device__ float& at(int e) { return sums_[0][0][e]; }
+  __device__ float at(int down, int across, int e) const { return sums_[down][across][e]; }
 
   // Stores the sums in a matrix in shared memory, whose leading dimension must be even.
   __device__ void Store(float* to, int ld) const {

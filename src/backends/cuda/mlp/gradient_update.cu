@@ -149,7 +149,7 @@ __global__ void __launch_bounds__(kBlock, 3)
     if constexpr (kHolds) held[s][threadIdx.x] = run(0).Load(state[s]);
     for (int i = 0; i < T::kFours && !kHolds; ++i) run(i).Prefetch(state[s]);
   }
-  __shared__ float room[sizeof(ElementUpdate<float>) / sizeof(float)];
+  __shared__ Four room[sizeof(ElementUpdate<float>) / sizeof(Four)];
   auto* update = reinterpret_cast<ElementUpdate<float>*>(room);
   if (threadIdx.x == kBlock - 1) *update = {a.rule, job.target.chunk, step, 1};
   float* shared = SharedFloats();
