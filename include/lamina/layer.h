@@ -85,6 +85,7 @@ class SetupContext {
   const BlobSpec& source(int index) const;
   const std::string& layer_name() const;
   bool allows_microkernel() const;  // See ops::MathOptions.
+  bool allows_bf16() const;  // Whether a CPU's fp32 products may round their operands to bf16.
 
   // A batch is split into micro-batches that run in turn, and each of those among the ranks.
   int ranks() const;

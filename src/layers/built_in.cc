@@ -13,8 +13,8 @@ const Shape& FeatureShape(const SetupContext& net, int source) {
   return spec.shape;
 }
 
-MathOptions MathOptionsFor(SetupContext& net, const GemmShape& main) {
-  const MathOptions math = ops::MathOptionsOf(net);
+GemmMath GemmMathFor(SetupContext& net, const GemmShape& main) {
+  const GemmMath math{net.allows_tf32(), net.allows_microkernel(), net.allows_bf16()};
   net.AddNote(fmt::format("GEMM: {}", GemmKernelName(main, math, net.dtype(), net.device())));
   return math;
 }

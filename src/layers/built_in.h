@@ -31,7 +31,7 @@ class Floating : public Base {
 const Shape& FeatureShape(const SetupContext& net, int source);
 
 // The kernels that a layer's GEMMs may use. `check` names the one that will run `main`.
-MathOptions MathOptionsFor(SetupContext& net, const GemmShape& main);
+GemmMath GemmMathFor(SetupContext& net, const GemmShape& main);
 
 // A param that stays fp32 in a 16-bit job.
 int AddFullPrecisionParam(SetupContext& net, const std::string& name, const Shape& shape,

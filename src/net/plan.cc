@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cpu/bf16_gemm.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -11,8 +12,15 @@
 namespace lamina {
 namespace {
 
+// A CPU keeps its tensors in fp32, and rounds only the operands of GEMMs and convolutions.
+bool RoundsToBf16(const Job& job, const Device& device) {
+  return job.proto().precision() == kBF16 && device.kind() == DeviceKind::kCpu &&
+         cpu::BestBf16Unit() != cpu::Bf16Unit::kNone;
+}
+
 DType TypeFor(const Job& job, const Device& device) {
   const Precision precision = job.proto().precision();
+  if (RoundsToBf16(job, device)) return DType::kFloat32;
   if (precision == kFP64) return DType::kFloat64;
   if (precision != kBF16 && precision != kFP16) return DType::kFloat32;
   const DType half = precision == kBF16 ? DType::kBFloat16 : DType::kFloat16;
@@ -43,6 +51,7 @@ PlanOptions OptionsFor(const Job& job, Device& device) {
   PlanOptions options{{.device = &device,
                        .dtype = TypeFor(job, device),
                        .allows_tf32 = conf.precision() != kFP32 && conf.precision() != kFP64,
+                       .allows_bf16 = RoundsToBf16(job, device),
                        .seed = conf.seed()}};
   const std::vector<std::string> known = PassNames();
   for (int i = 0; i < conf.disable_pass_size(); ++i) {

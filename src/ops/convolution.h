@@ -36,7 +36,7 @@ struct ConvolutionOp {
   static constexpr const char* kName = "convolution";
 
   ConvolutionGeometry geometry;
-  MathOptions math;
+  GemmMath math;
   const Blob& x;
   const Blob& weight;
   const Blob& bias;           // It may be empty.
@@ -52,7 +52,7 @@ struct ConvolutionGradientOp {
   static constexpr const char* kName = "convolution_gradient";
 
   ConvolutionGeometry geometry;
-  MathOptions math;
+  GemmMath math;
   const Blob& x;
   const Blob& weight;
   const Blob& packed_weight;

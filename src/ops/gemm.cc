@@ -11,7 +11,7 @@ void FinishEpilogue(const GemmOp& op, bool bias_is_added, bool is_activated) {
        : RunOp(ActivationOp{op.activation, c, c});
 }
 
-std::string_view GemmKernelName(const GemmShape& shape, MathOptions math, DType dtype,
+std::string_view GemmKernelName(const GemmShape& shape, GemmMath math, DType dtype,
                                 Device& device) {
   const Blob unallocated({{0}, dtype}, device, nullptr);
   return KernelFor(GemmOp{shape, unallocated, unallocated, unallocated, math}).source.name;

@@ -7,7 +7,16 @@
 namespace lamina {
 
 using ops::GemmShape;
-using ops::MathOptions;
+
+// The public MathOptions, whose size is fixed by the plugins that are built, and one more.
+struct GemmMath {
+  static GemmMath From(ops::MathOptions math) { return {math.tf32, math.microkernel}; }
+  ops::MathOptions options() const { return {tf32, microkernel}; }
+
+  bool tf32 = false;
+  bool microkernel = true;
+  bool bf16 = false;  // On a CPU, fp32 operands may be rounded to bf16.
+};
 
 // C = f(alpha A B + beta C + bias), as ops::Gemm states it. Each matrix starts where its blob does.
 struct GemmOp {
@@ -17,7 +26,7 @@ struct GemmOp {
   const Blob& a;
   const Blob& b;
   const Blob& c;
-  MathOptions math{};
+  GemmMath math{};
   double beta = 0;
   double alpha = 1;
   // For an alpha that changes from step to step, in fp32: it points to that, and then to a copy of
@@ -34,7 +43,6 @@ struct GemmOp {
 void FinishEpilogue(const GemmOp& op, bool bias_is_added, bool is_activated);
 
 // The name of the kernel that will run such a GEMM.
-std::string_view GemmKernelName(const GemmShape& shape, MathOptions math, DType dtype,
-                                Device& device);
+std::string_view GemmKernelName(const GemmShape& shape, GemmMath math, DType dtype, Device& device);
 
 }  // namespace lamina

@@ -23,6 +23,7 @@ struct Setting {
   Device* device = &Cpu();
   DType dtype = DType::kFloat32;
   bool allows_tf32 = false;
+  bool allows_bf16 = false;
   uint64_t seed = 0;
   bool libraries = true;    // Whether a plain type may be computed by cuDNN or oneDNN.
   bool microkernel = true;  // As in ops::MathOptions.

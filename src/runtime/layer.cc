@@ -38,6 +38,10 @@ bool SetupContext::allows_tf32() const { return declaration_->setting.allows_tf3
 int SetupContext::num_sources() const { return static_cast<int>(declaration_->sources.size()); }
 
 const std::string& SetupContext::layer_name() const { return declaration_->layer_name; }
+// A model's predictions do not depend on which CPU makes them.
+bool SetupContext::allows_bf16() const {
+  return declaration_->setting.allows_bf16 && phase() == Phase::kTrain;
+}
 bool SetupContext::allows_microkernel() const { return declaration_->setting.microkernel; }
 int SetupContext::ranks() const { return declaration_->setting.split.ranks; }
 int SetupContext::micro_batches() const { return declaration_->setting.split.micro_batches; }

@@ -77,7 +77,7 @@ bool TrainingMeetsNearTie(Job job) {
   return false;
 }
 
-constexpr MathOptions kMicrokernel{.microkernel = true};
+constexpr GemmMath kMicrokernel{.microkernel = true};
 
 class Microkernels : public FolderTest, public testing::WithParamInterface<std::string> {
  protected:

@@ -62,6 +62,8 @@ TEST_P(Kernels, EachAgreesWithItsOpsPlainKernel) {
         << "some cases have no kernel";
     for (const Kernel& kernel : kernels) {
       SCOPED_TRACE(kernel.source.name);
+      // It rounds its operands, so Bf16Gemms compares it with the plain kernel on rounded ones.
+      if (kernel.source.name == std::string("bf16")) continue;
       int supported = 0;
       for (const DType dtype : kFloating) {
         if (IsFullPrecision(dtype) || (cases.at(op).takes_16_bits && device().Computes(dtype)))

@@ -218,7 +218,7 @@ namespace {
 
 // With only a few rows, packing B costs more than it saves.
 bool SuitsMicrokernel(const GemmOp& op) {
-  return op.math.microkernel && op.a.dtype() == DType::kFloat32 &&
+  return op.math.microkernel && !op.math.bf16 && op.a.dtype() == DType::kFloat32 &&
          op.shape.m >= 3 && op.shape.k > 0 && (op.beta == 0 || op.beta == 1) && HasMicrokernel();
 }
 

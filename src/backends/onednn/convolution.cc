@@ -1,5 +1,6 @@
-// Convolution by oneDNN, in fp32. Images stay in Lamina's layout. Each of the three operations
-// takes the weights in a layout of its own choice, into which they are copied at each step.
+// Convolution by oneDNN. Images stay in Lamina's layout, and in fp32. Each of the three operations
+// takes the weights in a layout of its own choice, into which they are copied at each step. In
+// bf16, it takes rounded copies of its operands.
 #include "layers/neuron/convolution.h"
 
 #include <omp.h>
@@ -64,7 +65,7 @@ class OnednnConvLayer : public ConvolutionLayer {
 
   void ComputeFeature(Phase, const Pass& pass) override {
     const OurThreads threads(threads_);
-    std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Wrap(x_, pass.source(0))},
+    std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Source(pass)},
                                               {DNNL_ARG_WEIGHTS, Packed(pass, forward_)},
                                               {DNNL_ARG_DST, Wrap(y_, pass.output(0))}};
     if (has_bias_) arguments[DNNL_ARG_BIAS] = Wrap(bias_, pass.param(1));
@@ -73,12 +74,12 @@ class OnednnConvLayer : public ConvolutionLayer {
 
   void ComputeGradient(const Pass& pass) override {
     const OurThreads threads(threads_);
-    const memory dy = Wrap(y_, pass.output_grad(0));
+    const memory dy =
+        AsOperand(Wrap(y_, pass.output_grad(0)), dy_operand_, pass.buffer(kRoundedGradient));
     if (pass.wants_param_grad(0)) {
       const memory packed = Wrap(to_weight_.weights, pass.buffer(kPacked));
-      std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Wrap(x_, pass.source(0))},
-                                                {DNNL_ARG_DIFF_DST, dy},
-                                                {DNNL_ARG_DIFF_WEIGHTS, packed}};
+      std::unordered_map<int, memory> arguments{
+          {DNNL_ARG_SRC, Source(pass)}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, packed}};
       if (has_bias_) arguments[DNNL_ARG_DIFF_BIAS] = Wrap(bias_, pass.param_grad(1));
       Run(to_weight_, pass, arguments);
       Reorder(packed, Wrap(weight_, pass.param_grad(0)));
@@ -93,7 +94,7 @@ class OnednnConvLayer : public ConvolutionLayer {
   }
 
  private:
-  enum Buffer { kPacked, kScratchpad };
+  enum Buffer { kPacked, kScratchpad, kRoundedSource, kRoundedGradient };
 
   void Prepare(const LayerProto&, SetupContext& net) override {
     const OurThreads threads(threads_);
@@ -104,21 +105,29 @@ class OnednnConvLayer : public ConvolutionLayer {
     y_ = Floats({images, filters_, y.out, x.out}, Tag::nhwc);
     weight_ = Floats(filters, groups_ > 1 ? Tag::goihw : Tag::oihw);
     if (has_bias_) bias_ = Floats({filters_}, Tag::x);
-    const memory::desc any = Floats(filters, Tag::any);
+    // oneDNN 2.6 gets a dilated filter's gradient wrong on AMX. Groups have too few channels to
+    // gain.
+    const bool rounds = net.allows_bf16() && groups_ == 1 && y.dilation == 1 && x.dilation == 1;
+    const auto type = rounds ? memory::data_type::bf16 : memory::data_type::f32;
+    x_operand_ = {{images, channels, y.in, x.in}, type, Tag::nhwc};
+    dy_operand_ = {{images, filters_, y.out, x.out}, type, Tag::nhwc};
+    const memory::desc any(filters, type, Tag::any);
     const memory::dims strides{y.stride, x.stride};
     const memory::dims gaps{y.dilation - 1, x.dilation - 1};
     const memory::dims pads{y.pad, x.pad};
     constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
-    const auto forward = Planner<dnnl::convolution_forward>()(
-        dnnl::prop_kind::forward_training, kDirect, x_, any, bias_, y_, strides, gaps, pads, pads);
+    const auto forward =
+        Planner<dnnl::convolution_forward>()(dnnl::prop_kind::forward_training, kDirect, x_operand_,
+                                             any, bias_, y_, strides, gaps, pads, pads);
     forward_ = {forward, forward.weights_desc()};
     std::vector<const Operation*> used{&forward_};
     if (net.phase() == Phase::kTrain) {
       const auto to_source = Planner<dnnl::convolution_backward_data>(forward)(
-          kDirect, x_, any, y_, strides, gaps, pads, pads);
+          kDirect, x_, any, dy_operand_, strides, gaps, pads, pads);
       const auto to_weight = Planner<dnnl::convolution_backward_weights>(forward)(
-          kDirect, x_, any, bias_, y_, strides, gaps, pads, pads);
+          kDirect, x_operand_, Floats(filters, Tag::any), bias_, dy_operand_, strides, gaps, pads,
+          pads);
       to_source_ = {to_source, to_source.weights_desc()};
       to_weight_ = {to_weight, to_weight.diff_weights_desc()};
       used.insert(used.end(), {&to_source_, &to_weight_});
@@ -131,10 +140,24 @@ class OnednnConvLayer : public ConvolutionLayer {
     }
     net.AddScratch({{packed}, DType::kUInt8});
     net.AddScratch({{scratchpad}, DType::kUInt8});
+    for (const memory::desc& operand : {x_operand_, dy_operand_})
+      net.AddScratch({{rounds ? static_cast<int64_t>(operand.get_size()) : 0}, DType::kUInt8});
+    if (rounds) net.AddNote("multiplies in bf16");
   }
 
   static memory Wrap(const memory::desc& layout, const Blob& blob) {
     return {layout, Engine(), blob.raw()};
+  }
+
+  memory AsOperand(const memory& images, const memory::desc& wanted, const Blob& buffer) {
+    if (images.get_desc() == wanted) return images;
+    memory rounded = Wrap(wanted, buffer);
+    Reorder(images, rounded);
+    return rounded;
+  }
+
+  memory Source(const Pass& pass) {
+    return AsOperand(Wrap(x_, pass.source(0)), x_operand_, pass.buffer(kRoundedSource));
   }
 
   memory Packed(const Pass& pass, const Operation& operation) {
@@ -160,6 +183,7 @@ class OnednnConvLayer : public ConvolutionLayer {
   const int threads_ = Threads();  // A plan is valid only for this number of threads.
   dnnl::stream stream_{Engine()};
   memory::desc x_, y_, weight_, bias_;
+  memory::desc x_operand_, dy_operand_;
   Operation forward_, to_source_, to_weight_;
 };
 

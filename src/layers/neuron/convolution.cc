@@ -44,8 +44,8 @@ void ConvolutionLayer::Setup(const LayerProto& conf, SetupContext& net) {
 
 void ConvolutionLayer::Prepare(const LayerProto&, SetupContext& net) {
   const BlobSpec patches{geometry().PatchesShape(net.device()), net.dtype()};
-  math_ = MathOptionsFor(net,
-                         {patches.shape.Count(0, 2), geometry().group_filters(), patches.shape[2]});
+  math_ =
+      GemmMathFor(net, {patches.shape.Count(0, 2), geometry().group_filters(), patches.shape[2]});
   net.AddSaved({weight_shape(), net.dtype()});
   geometry().KeepsPatches(net.device()) ? net.AddSaved(patches) : net.AddScratch(patches);
   if (net.phase() == Phase::kTrain) net.AddScratch({weight_shape(), MasterType(net.dtype())});

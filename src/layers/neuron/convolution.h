@@ -41,7 +41,7 @@ class ConvolutionLayer : public Floating<NeuronLayer>, public Exportable {
   bool has_bias_ = true;
 
  private:
-  MathOptions math_;
+  GemmMath math_;
 };
 
 }  // namespace lamina

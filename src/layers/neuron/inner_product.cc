@@ -30,7 +30,7 @@ void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
   output_gemm_ = {rows, out, in, false, !transpose_};
   source_gemm_ = {rows, in, out, false, transpose_};
   weight_gemm_ = {transpose_ ? in : out, transpose_ ? out : in, rows, true, false};
-  math_ = MathOptionsFor(net, output_gemm_);
+  math_ = GemmMathFor(net, output_gemm_);
 
   const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(in)));
   net.AddParam("weight", {weight_gemm_.m, weight_gemm_.n}, init);

@@ -37,7 +37,7 @@ class InnerProductLayer : public Floating<NeuronLayer>,
   GemmShape output_gemm_;  // x and W
   GemmShape source_gemm_;  // dz and W
   GemmShape weight_gemm_;
-  MathOptions math_;
+  GemmMath math_;
   Activation activation_;
   bool transpose_ = false;
   bool has_bias_ = true;

@@ -27,7 +27,7 @@ class RbmLayer : public FullPrecision<NeuronLayer>, public Exportable {
     gaussian_ = conf.rbm_conf().gaussian();
     rounds_ = conf.rbm_conf().cd_k();
     random_ = net.random();
-    math_ = MathOptionsFor(net, {rows_, hidden_, visible_});
+    math_ = GemmMathFor(net, {rows_, hidden_, visible_});
     net.AddParam("weight", {hidden_, visible_},
                  DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(visible_))));
     net.Declare(kWeight, ParamTrait::kHalvedGradient);
@@ -106,7 +106,7 @@ class RbmLayer : public FullPrecision<NeuronLayer>, public Exportable {
   bool gaussian_ = false;
   int rounds_ = 1;
   Random random_{0};
-  MathOptions math_;
+  GemmMath math_;
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
   in_ = x[-1];
   hidden_ = own.dim_hidden();
   has_bias_ = own.bias_term();
-  math_ = MathOptionsFor(net, {rows_, gate_width(), hidden_});
+  math_ = GemmMathFor(net, {rows_, gate_width(), hidden_});
   if (std::max({rows_ * steps_, steps_ * gate_width(), in_}) > INT32_MAX) {
     Fail("a batch may have at most 2^31 - 1 steps, and a row as many gates");
   }

@@ -44,7 +44,7 @@ class RecurrentLayer : public Floating<NeuronLayer>, public Exportable {
   int64_t in_ = 0;
   int64_t hidden_ = 0;
   bool has_bias_ = true;
-  MathOptions math_;
+  GemmMath math_;
   bool has_initial_ = false;
 
  private:

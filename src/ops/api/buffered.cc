@@ -190,7 +190,8 @@ void Convolution(const Blob& x, const Blob& weight, const Blob& bias,
     ExpectShape("the weight", weight, weight.shape(), x);
     if (!bias.empty()) ExpectShape("the bias", bias, {geometry.filters}, x);
     ExpectShape("y", y, geometry.output_shape(), x);
-    RunOp(ConvolutionOp{geometry, options.math, x, weight, bias, parts[0], parts[1], y});
+    RunOp(ConvolutionOp{geometry, GemmMath::From(options.math), x, weight, bias, parts[0], parts[1],
+                        y});
   });
 }
 
@@ -208,8 +209,9 @@ void ConvolutionGradient(const Blob& x, const Blob& weight, const ConvolutionOpt
       ExpectMaster("the weight's gradient", gradients.weight, weight.shape(), x);
     if (!gradients.bias.empty())
       ExpectMaster("the bias's gradient", gradients.bias, {geometry.filters}, x);
-    RunOp(ConvolutionGradientOp{geometry, options.math, x, weight, parts[0], parts[1], parts[2], dy,
-                                gradients.x, gradients.weight, gradients.bias});
+    RunOp(ConvolutionGradientOp{geometry, GemmMath::From(options.math), x, weight, parts[0],
+                                parts[1], parts[2], dy, gradients.x, gradients.weight,
+                                gradients.bias});
   });
 }
 

@@ -54,7 +54,7 @@ void CheckedGemm(const GemmShape& s, const Blob& a, const Blob& b, const Blob& c
                .a = a,
                .b = b,
                .c = c,
-               .math = options.math,
+               .math = GemmMath::From(options.math),
                .beta = options.beta,
                .alpha = options.alpha,
                .bias = options.bias,
