@@ -10,49 +10,13 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "job/parse.h"
-#include "model/model_file.h"
 #include "report/html.h"
+#include "report/run_record.h"
 
 namespace lamina::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct RunRecord {
-  std::string name;
-  Curves curves{};
-  int64_t steps = 0;
-  std::optional<int64_t> model_step{};          // Nothing if the run has written no model.
-  std::map<std::string, MetricsLine> scores{};  // By phase: the model's, or else the last.
-  std::optional<JobProto> job{};
-};
-
-// With early stopping, the model is that of the best validation, and the final test is of that
-// model.
-void ReadScores(const fs::path& folder, const fs::path& model, RunRecord& run) {
-  std::error_code ignored;
-  bool tested_at_end = false;
-  try {
-    if (fs::exists(model, ignored)) {
-      const ModelFile file = ReadModel(model);
-      run.model_step = file.step;
-      tested_at_end = file.job.proto().has_early_stopping() &&
-                      fs::equivalent(model, folder / "model.safetensors", ignored);
-    }
-  } catch (const Error& error) {
-    Warn("{}; the run's last scores are shown in place of its model's", error.what());
-  }
-  MetricsLine last;
-  ReadMetrics(folder / "metrics.jsonl", [&](const MetricsLine& line) {
-    run.curves.Add(last = line);
-    run.steps = std::max(run.steps, line.step);
-    // Training's scores are means over many steps, so the nearest before the model's step stand in.
-    if (!run.model_step || line.step == run.model_step ||
-        (line.phase == "train" && line.step < run.model_step))
-      run.scores[line.phase] = line;
-  });
-  if (tested_at_end && last.phase == "test") run.scores[last.phase] = last;
-}
 
 RunRecord Read(const std::string& given) {
   std::error_code ignored;
