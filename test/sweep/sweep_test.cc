@@ -211,6 +211,7 @@ TEST_P(Sweeps, ASignalOrAKillLosesNoFinishedTrial) {
 
 TEST_P(Sweeps, RanksDivideTheTrialsAndGiveTheSameResults) {
   if (!fs::exists(BuildFolder() / "lib/lamina/mpi.so")) GTEST_SKIP() << "there is no MPI module";
+  setenv("LSAN_OPTIONS", "detect_leaks=0", 1);  // Open MPI leaks, in plugins that it unloads.
   const std::string flags =
       fmt::format("--vary {}=0.03,1e-5,0.01,0.02,1e-4 --halving 2 --threads 1", kRate);
   Sweep(flags);
