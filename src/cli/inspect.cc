@@ -148,7 +148,7 @@ Section RecordedScores(const fs::path& model) {
 Section Weights(const NamedBlobs& tensors) {
   Section section{"weights", {{"name", "shape", "mean", "deviation", "least", "most", "zeros"}}};
   for (const auto& [name, blob] : tensors) {
-    if (name.starts_with("lamina/") || blob.size() == 0) continue;
+    if (name.starts_with("lamina/") || blob.empty()) continue;
     const std::vector<double> values = blob.ToVector<double>();
     const auto count = static_cast<double>(values.size());
     double mean = 0;
