@@ -1,12 +1,13 @@
 #include "fit/fit.h"
 
-#include <fast_float/fast_float.h>
-
 #include "base/fail.h"
+#include "base/text.h"
 #include "base/unicode.h"
+#include "cli/fit_flags.h"
 #include "cli/flags.h"
 #include "cli/signals.h"
 #include "cli/table_flags.h"
+#include "report/html.h"
 #include "train/result_json.h"
 
 namespace lamina::cli {
@@ -22,10 +23,45 @@ std::string LastingPath(const std::string& path) {
   return fs::absolute(path);
 }
 
+// The first few, with as many of their cells as a line has room for.
+std::string MistakesText(fit::TextTable mistakes) {
+  constexpr size_t kMostListed = 5;
+  constexpr size_t kMostColumns = 9;
+  constexpr size_t kLongestCell = 24;
+  if (mistakes.size() < 2) return "";
+  mistakes.resize(std::min(mistakes.size(), 1 + kMostListed));
+  for (std::vector<std::string>& line : mistakes) {
+    line.resize(std::min(line.size(), kMostColumns));
+    for (std::string& cell : line) {
+      cell = html::Shortened(MendUtf8(cell), kLongestCell);
+      std::ranges::replace_if(
+          cell, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+    }
+  }
+  return FormatTable(mistakes);
+}
+
+std::string TextOf(const fit::FitResult& result) {
+  std::string text = result.evaluation ? '\n' + ToText(*result.evaluation) : "";
+  for (size_t t = 0; result.evaluation && t < result.mistakes.size(); ++t) {
+    if (const std::string table = MistakesText(result.mistakes[t]); !table.empty())
+      text += fmt::format("\nthe worst mistakes in {}\n{}",
+                          Shown(result.evaluation->targets[t].name), table);
+  }
+  const fs::path& folder = result.run.workspace;
+  text += fmt::format("\nmodel  {}\njob    {}\nreport {}\n", result.run.model.string(),
+                      (folder / "job.conf").string(), (folder / "report.html").string());
+  return text + (result.mistakes.empty()
+                     ? ""
+                     : fmt::format("rows   {}\n", (folder / "test_predictions.csv").string()));
+}
+
 class FitCommand : public Command {
  public:
   std::string Examples() const override {
     return "  lamina fit sales.csv --target churned\n"
+           "  lamina fit payments.csv --target fraud --metric f1 --folds 5 --time-limit 60\n"
+           "  lamina fit houses.csv --target price --target sold --quantiles 0.05,0.95\n"
            "  lamina fit adult.data --target 15 --test adult.test\n"
            "  lamina fit rentals.csv --target count --task regress --split-by-time date --drop "
            "notes";
@@ -33,18 +69,21 @@ class FitCommand : public Command {
 
   void Declare(Arguments& arguments) override {
     arguments.Required("TABLE", path_, "CSV or other delimited text, Parquet, xlsx or JSON Lines");
-    arguments.Optional("--target", "COLUMN", target_,
-                       "What to predict: a name, or a position from 1");
+    arguments.Repeated("--target", "COLUMN", targets_,
+                       "What to predict: a name, or a position from 1. There may be several");
     arguments.Optional("--task", "TASK", task_, "classify or regress; the default is inferred");
+    arguments.Optional("--weight", "COLUMN", weight_, "How much each row counts");
+    goal_.Declare(arguments);
     arguments.Optional("--test", "TABLE", test_path_,
                        "The test rows; the default is to hold some out");
     arguments.Optional("--test-share", "S", test_share_,
                        "The share to hold out; the default is 0.2");
+    arguments.Optional("--folds", "K", folds_, "Score by cross-validation, in place of test rows");
     arguments.Optional("--split-by-time", "COLUMN", by_time_, "Hold out the latest rows");
     arguments.Optional("--split-by-group", "COLUMN", by_group_, "Hold out whole groups");
     arguments.Repeated("--drop", "COLUMN", drop_, "Leave this column out");
     arguments.Repeated("--column", "COLUMN=KIND", kinds_,
-                       "Read it as a number, category, date or boolean");
+                       "Read it as a number, category, date, boolean or text");
     arguments.Flag("--exact-labels", exact_labels_,
                    "Take labels and categories as they are: case counts, and NA is one of them");
     table_.Declare(arguments);
@@ -56,25 +95,29 @@ class FitCommand : public Command {
   int Run() override {
     flags_.Apply();
     WarnOfRepeatedKeys("--column", kinds_, KeyEnds::kAtLastEquals);
-    if (target_.empty())
+    if (targets_.empty() || targets_[0].empty())
       Fail("fit needs --target COLUMN: the name or the position of the column to predict");
     const fs::path file = path_.ends_with(".gz") ? fs::path(path_).stem() : fs::path(path_);
     const std::string name = MendUtf8(file.stem().string());
     const uint64_t seed = WholeNumber("--seed", seed_, 0, UINT64_MAX);
-    const Problem problem{name,
-                          LastingPath(path_),
-                          test_path_.empty() ? "" : LastingPath(test_path_),
-                          workspace_.empty() ? "runs/" + name : workspace_,
-                          Settings(seed),
-                          seed};
-    const auto [run, evaluation] = Fit({problem, flags_.device, flags_.overrides, StopOnSignals});
+    fit::FitRequest request{.name = name,
+                            .path = LastingPath(path_),
+                            .test_path = test_path_.empty() ? "" : LastingPath(test_path_),
+                            .workspace = workspace_.empty() ? "runs/" + name : workspace_,
+                            .table = Settings(seed),
+                            .seed = seed,
+                            .device = flags_.device,
+                            .overrides = flags_.overrides};
+    if (!folds_.empty()) request.folds = static_cast<int>(WholeNumber("--folds", folds_, 2, 1000));
+    goal_.AddTo(request);
+    const fit::FitResult result = fit::Fit(request, StopOnSignals);
+    const TrainResult& run = result.run;
     if (flags_.json) {
       Json json = ToJson(run);
-      if (evaluation) json.update(DetailsJson(*evaluation));
+      if (result.evaluation) json.update(DetailsJson(*result.evaluation));
       PrintJson(json);
     } else if (!run.model.empty()) {
-      Print(fmt::format("{}\nmodel  {}\njob    {}\n", evaluation ? '\n' + ToText(*evaluation) : "",
-                        run.model.string(), (run.workspace / "job.conf").string()));
+      Print(TextOf(result));
     }
     return ExitStatus(
         run, Ranks::Alone(),
@@ -84,7 +127,9 @@ class FitCommand : public Command {
  private:
   TableProto Settings(uint64_t seed) const {
     TableProto conf = table_.Settings();
-    conf.set_target(target_);
+    conf.set_target(targets_[0]);
+    conf.mutable_other_target()->Add(targets_.begin() + 1, targets_.end());
+    if (!weight_.empty()) conf.set_weight(weight_);
     if (!task_.empty())
       conf.set_task(IsFirstChoice("--task", task_, "classify", "regress") ? TableProto::CLASSIFY
                                                                           : TableProto::REGRESS);
@@ -96,7 +141,7 @@ class FitCommand : public Command {
       for (char& c : word) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
       ColumnKind kind = NUMBER;
       if (equals == std::string::npos || !ColumnKind_Parse(word, &kind)) {
-        Fail("--column is \"{}\", and must be COLUMN=number, category, date or boolean",
+        Fail("--column is \"{}\", and must be COLUMN=number, category, date, boolean or text",
              assignment);
       }
       ColumnKindProto& column = *conf.add_column();
@@ -106,7 +151,9 @@ class FitCommand : public Command {
     TableSplitProto& split = *conf.mutable_split();
     if (!test_path_.empty() && !test_share_.empty())
       Fail("--test and --test-share cannot go together");
-    if (test_path_.empty()) split.set_test(TestShare());
+    if (!folds_.empty() && !(test_path_.empty() && test_share_.empty()))
+      Fail("--folds and {} cannot go together", test_path_.empty() ? "--test-share" : "--test");
+    if (test_path_.empty() && folds_.empty()) split.set_test(TestShare());
     if (!by_time_.empty()) split.set_by_time(by_time_);
     if (!by_group_.empty()) split.set_by_group(by_group_);
     split.set_seed(seed);
@@ -114,19 +161,19 @@ class FitCommand : public Command {
   }
 
   double TestShare() const {
-    double share = 0.2;
-    const char* end = test_share_.data() + test_share_.size();
-    const bool valid = fast_float::from_chars(test_share_.data(), end, share).ptr == end &&
-                       share >= 0 && share < 1;
-    if (!valid) Fail("--test-share is \"{}\", and must be in [0, 1)", test_share_);
+    const double share = test_share_.empty() ? 0.2 : NumberOrNan(test_share_);
+    if (!(share >= 0 && share < 1))
+      Fail("--test-share is \"{}\", and must be in [0, 1)", test_share_);
     return share;
   }
 
   RunFlags flags_;
   TableFlags table_;
-  std::string path_, target_, task_, test_path_, test_share_, by_time_, by_group_, workspace_;
+  GoalFlags goal_;
+  std::string path_, weight_, folds_, task_, test_path_, test_share_, by_time_, by_group_,
+      workspace_;
   std::string seed_ = "0";
-  std::vector<std::string> drop_, kinds_;
+  std::vector<std::string> targets_, drop_, kinds_;
   bool exact_labels_ = false;
 };
 

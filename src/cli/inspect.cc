@@ -6,11 +6,11 @@
 
 #include "base/text.h"
 #include "cli/flags.h"
-#include "model/model_file.h"
+#include "model/held_out_scores.h"
 #include "model/model_runner.h"
 #include "report/progress.h"
 #include "report/run_record.h"
-#include "table/cells.h"
+#include "table/column_table.h"
 
 namespace lamina::cli {
 namespace {
@@ -34,18 +34,11 @@ std::string SomeNames(const auto& names) {
                      std::ssize(names) > kMostListed ? ", ..." : "");
 }
 
-const char* NameOfKind(ColumnKind kind) {
-  return kind == NUMBER     ? "number"
-         : kind == CATEGORY ? "category"
-         : kind == DATE     ? "date"
-                            : "boolean";
-}
-
 Section Columns(const TableFindingsProto& found) {
   Section section{"inputs"};
   for (const FoundColumnProto& column : found.column()) {
-    Json& json = section.json.emplace_back(
-        Json{{"name", column.name()}, {"kind", NameOfKind(column.kind())}});
+    Json& json =
+        section.json.emplace_back(Json{{"name", column.name()}, {"kind", NameOf(column.kind())}});
     std::string values;
     if (column.kind() == CATEGORY) {
       json["categories"] = std::vector(column.category().begin(), column.category().end());
@@ -54,7 +47,7 @@ Section Columns(const TableFindingsProto& found) {
       json.update({{"mean", column.mean()}, {"std", column.std()}});
       values = fmt::format("mean {:.6g}, deviation {:.6g}", column.mean(), column.std());
     }
-    section.lines.push_back({Shown(column.name()), NameOfKind(column.kind()), values});
+    section.lines.push_back({Shown(column.name()), NameOf(column.kind()), values});
   }
   return section;
 }
@@ -91,10 +84,17 @@ Section Outputs(const ModelRunner& model) {
                                                 {"kind", NameOfKind(output.kind)},
                                                 {"classes", output.class_names}});
     std::string kind = NameOfKind(output.kind);
-    if (model.table() != nullptr && (output.is_regression || !output.class_names.empty())) {
-      json["target"] = model.table()->found().target().name();
-      kind += " of " + Shown(model.table()->found().target().name());
+    if (output.target != nullptr) {
+      json["target"] = output.target->name();
+      kind += " of " + Shown(output.target->name());
     }
+    const auto add = [&](const char* key, const char* words, const auto& list) {
+      if (list.empty()) return;
+      json[key] = std::vector(list.begin(), list.end());
+      kind += fmt::format(", {} {:.4g}", words, fmt::join(list, " "));
+    };
+    add("quantiles", "at the quantiles", output.meaning.quantile());
+    add("decision_weights", "with the decision weights", output.meaning.decision_weight());
     section.lines.push_back({output.name, output.row.ToString(), kind,
                              output.class_names.empty() ? "" : SomeNames(output.class_names)});
   }
@@ -121,8 +121,8 @@ Section Layers(const Plan& plan) {
   return section;
 }
 
-// A model file holds no scores, so they come from the workspace that it lies in.
-Section RecordedScores(const fs::path& model) {
+// Only `fit` records scores in a model's file. The others come from the workspace that it lies in.
+Section RecordedScores(const fs::path& model, const ModelFile& file) {
   Section section{"scores", {}, Json::object()};
   fs::path folder = fs::absolute(model).parent_path();
   const bool is_checkpoint = folder.filename() == "checkpoint";
@@ -133,6 +133,8 @@ Section RecordedScores(const fs::path& model) {
        model.filename() == "best.safetensors") &&
       fs::exists(folder / "metrics.jsonl", ignored))
     ReadScores(folder, model, run);
+  if (const std::optional<HeldOutScores> held_out = HeldOutScoresOf(file))
+    run.scores["test"].values = held_out->scores.values;
   for (const char* phase : {"train", "val", "test"}) {
     if (!run.scores.contains(phase)) continue;
     std::map<std::string, double>& values = run.scores[phase].values;
@@ -197,7 +199,7 @@ class InspectCommand : public Command {
         fmt::format("{}: {}, after {}\n", name.empty() ? path_ : name,
                     Plural(model.params().count(), "param"), Plural(file.step, "step"));
     for (Section section : {Inputs(model), Outputs(model), Layers(model.plan()),
-                            RecordedScores(path_), Weights(file.tensors)}) {
+                            RecordedScores(path_, file), Weights(file.tensors)}) {
       json[section.name] = section.json;
       for (std::vector<std::string>& line : section.lines) line.insert(line.begin(), "");
       text += fmt::format("\n{}\n{}", section.name, FormatTable(section.lines));

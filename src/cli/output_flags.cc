@@ -13,7 +13,7 @@ namespace {
 // A net learns a table's target standardised, and only its loss stands for the target itself.
 void WarnOfStandardisedUnits(const ModelRunner& model, const ModelRunner::Output& output) {
   const TableProto* table = TableOf(model.job().proto());
-  if (table == nullptr || output.is_regression) return;
+  if (table == nullptr || output.is_regression()) return;
   const FoundColumnProto& target = table->found().target();
   if (std::ranges::count(model.input_names(), output.name) > 0) {
     Note("layer \"{}\" gives the columns as the net sees them, standardised and encoded",

@@ -101,7 +101,9 @@ class PredictCommand : public Command {
     const bool file_each = output_.find(kOutputPlaceholder) != std::string::npos;
     outputs_.all = outputs_.all || (file_each && outputs_.layer.empty());
     ModelRunner model(model_, {device, outputs_.layer, flags_.overrides}, outputs_.heads());
-    const size_t given = outputs_.all ? model.outputs().size() : 1;
+    // An array holds one output, and CSV all that a table's job describes.
+    const bool described = model.outputs()[0].meaning.has_layer() && !output_.ends_with(".npy");
+    const size_t given = outputs_.all || described ? model.outputs().size() : 1;
     const size_t per_file = file_each ? 1 : given;
     std::deque<OutputWriter> writers;
     for (size_t i = 0; i < given; i += per_file) {

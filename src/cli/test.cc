@@ -2,6 +2,7 @@
 #include "cli/flags.h"
 #include "cli/table_flags.h"
 #include "fit/evaluation.h"
+#include "model/held_out_scores.h"
 #include "model/named_files.h"
 #include "report/scores_json.h"
 
@@ -53,17 +54,30 @@ class TestCommand : public Command {
     WarnOfIgnoredValues("--labels", labels);
     const TestOptions options{device, data.empty() ? "" : data[0],
                               labels.empty() ? "" : labels.back(), flags_.overrides};
-    const Evaluation evaluation = named.data.empty() && named.labels.empty()
-                                      ? Evaluate(model_, options, table_.Settings(), false)
-                                      : Evaluation{TestNamed(model_, named, options)};
-    Json json = ToJson(evaluation.scores);
-    json["device"] = device;
-    json.update(DetailsJson(evaluation));
-    flags_.json ? PrintJson(json) : Print(ToText(evaluation));
-    return 0;
+    if (const auto recorded =
+            data_.empty() ? HeldOutScoresForTest(ReadModel(model_)) : std::nullopt) {
+      Json details = Json::parse(recorded->details, nullptr, false);
+      if (!details.is_object()) Fail("{}: its recorded scores cannot be read", model_);
+      details["recorded"] = true;
+      return Show(recorded->scores, device, details,
+                  "The held-out scores that fit recorded:\n" + recorded->text);
+    }
+    const fit::Evaluation evaluation = named.data.empty() && named.labels.empty()
+                                           ? fit::Evaluate(model_, options, table_.Settings())
+                                           : fit::Evaluation{TestNamed(model_, named, options)};
+    return Show(evaluation.scores, device, DetailsJson(evaluation), ToText(evaluation));
   }
 
  private:
+  int Show(const Scores& scores, const std::string& device, const Json& details,
+           const std::string& text) const {
+    Json json = ToJson(scores);
+    json["device"] = device;
+    json.update(details);
+    flags_.json ? PrintJson(json) : Print(text);
+    return 0;
+  }
+
   RunFlags flags_;
   TableFlags table_;
   std::string model_;

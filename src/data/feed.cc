@@ -139,7 +139,8 @@ void Feed::OpenReader(const std::string& type, DType real, DataCache* cache) {
 void Feed::ChooseStreaming(const StoreProto& store, Device& device) {
   const int64_t bytes = BytesOf(spec_);
   if (!(store.has_stream() ? store.stream()
-                           : TooLargeFor(Cpu(), bytes) || TooLargeFor(device, bytes)))
+                           : TooLargeFor(Cpu(), bytes) || TooLargeFor(device, bytes) ||
+                                 (by_rows_ != nullptr && by_rows_->PrefersStreaming())))
     return;
   const auto obstacle =
       by_rows_ != nullptr ? by_rows_->WhyNotByRows() : "its reader gives all rows at once";

@@ -21,6 +21,8 @@ class RowReader : public DataReader {
   void ReadRows(const std::function<int64_t(int64_t)>& row, const Dataset& into) const;
 
   virtual std::optional<std::string> WhyNotByRows() const { return std::nullopt; }
+  // Whether the rows take far less memory as the reader holds them than as features.
+  virtual bool PrefersStreaming() const { return false; }
   // Returns only the labels, if they are already in memory and the features are known to be valid.
   virtual std::optional<Blob> OnlyLabelsNeedChecking() const { return std::nullopt; }
   // Adds the settings that it found in the data, which a model and the other nets' readers need.

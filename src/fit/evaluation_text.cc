@@ -1,14 +1,16 @@
 // An Evaluation for people, and as JSON.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "fit/calibration.h"
 #include "fit/evaluation.h"
 #include "report/progress.h"
 #include "table/cells.h"
 
-namespace lamina {
+namespace lamina::fit {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -23,7 +25,7 @@ std::string Bare(const std::string& name) {
   return shown.substr(1, shown.size() - 2);
 }
 
-std::string TestRows(const auto& card) {
+std::string RowsOf(const auto& card) {
   return Plural(card.rows, "test row") +
          (card.groups > 0 ? " in " + Plural(card.groups, "group") : "");
 }
@@ -44,7 +46,7 @@ std::string RemarkOn(const auto& card, const char* unclear) {
   return caveat + fmt::format(
                       "\nThe model has learned nothing that {} can show: it is no better than the "
                       "baseline.\n",
-                      TestRows(card));
+                      RowsOf(card));
 }
 
 std::string ClassTable(const ClassScorecard& card) {
@@ -82,28 +84,64 @@ std::string ClassTable(const ClassScorecard& card) {
                               : "");
 }
 
-std::string TextOf(const ClassScorecard& card) {
+Lines LinesOf(const ClassScorecard& card, const TargetEvaluation& target) {
   const std::string answer = Shown(card.classes[card.baseline_class].name);
   Lines lines{
       {"accuracy", fmt::format("{:.4f} ± {:.4f}", card.accuracy.value, card.accuracy.margin),
-       "on " + TestRows(card)},
+       "on " + RowsOf(card)},
       {"baseline", Fraction(card.baseline), "always answering " + answer},
-      {"balanced accuracy", Fraction(card.balanced_accuracy)}};
-  if (card.auc)
-    lines.push_back({"AUC", Fraction(card.auc->value),
-                     card.classes.size() > 2 ? "the mean of each class against the rest" : ""});
-  return FormatTable(lines) + RemarkOn(card, "accuracy is not clearly above") + '\n' +
-         ClassTable(card);
+      {"balanced accuracy", Fraction(card.balanced_accuracy)},
+      {"log loss", fmt::format("{:.4f} ± {:.4f}", card.log_loss.value, card.log_loss.margin)}};
+  const std::string subject = card.positive
+                                  ? "of the class " + Shown(card.classes[*card.positive].name)
+                                  : "the mean of each class against the rest";
+  if (card.auc) lines.push_back({"AUC", Fraction(card.auc->value), card.positive ? "" : subject});
+  if (card.pr_auc) lines.push_back({"PR-AUC", Fraction(card.pr_auc), subject});
+  lines.push_back({"F1", Fraction(card.f1), subject});
+  if (card.positive && !target.decision_weights.empty()) {
+    lines.push_back({"threshold", Fraction(ThresholdOf(target.decision_weights, *card.positive)),
+                     "the probability from which that class is predicted"});
+  }
+  return lines;
 }
 
-std::string TextOf(const RegressionScorecard& card) {
-  return FormatTable({{"RMSE", fmt::format("{:.6g} ± {:.3g}", card.rmse.value, card.rmse.margin),
-                       "on " + TestRows(card)},
-                      {"baseline", fmt::format("{:.6g}", card.baseline),
-                       fmt::format("always answering {:.6g}", card.baseline_answer)},
-                      {"MAE", fmt::format("{:.6g}", card.mae)},
-                      {"R²", Fraction(card.r2)}}) +
-         RemarkOn(card, "RMSE is not clearly below");
+Lines LinesOf(const RegressionScorecard& card, const TargetEvaluation& target) {
+  Lines lines{{"RMSE", fmt::format("{:.6g} ± {:.3g}", card.rmse.value, card.rmse.margin),
+               "on " + RowsOf(card)},
+              {"baseline", fmt::format("{:.6g}", card.baseline),
+               fmt::format("always answering {:.6g}", card.baseline_answer)},
+              {"MAE", fmt::format("{:.6g}", card.mae)},
+              {"R²", Fraction(card.r2)}};
+  for (const auto& [level, below, at_most] : target.coverage) {
+    lines.push_back(
+        {fmt::format("coverage of q{}", level), Fraction(at_most),
+         below < at_most
+             ? fmt::format("of the rows are not above it, and {} are below it", Fraction(below))
+             : "of the rows are below it"});
+  }
+  return lines;
+}
+
+// The margin is that of three standard errors, since the quantile itself came from a sample too.
+std::string RemarkOnCoverage(const TargetEvaluation::Coverage& coverage, int64_t rows) {
+  const auto [level, below, at_most] = coverage;
+  const double margin = 3 * std::sqrt(level * (1 - level) / static_cast<double>(rows)) + 0.01;
+  if (below - margin <= level && level <= at_most + margin) return "";
+  return fmt::format("\nThe quantile {} is too {} for these rows.\n", level,
+                     level < below ? "high" : "low");
+}
+
+std::string ImportanceTable(const TargetEvaluation& target) {
+  constexpr size_t kMostListed = 20;
+  const size_t count = target.columns.size();
+  if (count == 0) return "";
+  Lines lines{{"column", fmt::format("permutation importance ({} {})", TitleOf(target.metric),
+                                     ShouldRise(target.metric) ? "lost" : "gained")}};
+  for (const auto& [column, loss] : std::span(target.columns).first(std::min(count, kMostListed)))
+    lines.push_back({Bare(column), IsForClasses(target.metric) ? fmt::format("{: .4f}", loss)
+                                                               : fmt::format("{: .4g}", loss)});
+  if (count > kMostListed) lines.push_back({fmt::format("and {} more", count - kMostListed)});
+  return '\n' + FormatTable(lines);
 }
 
 Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(); }
@@ -115,7 +153,12 @@ Json JsonOf(const ClassScorecard& card) {
             {"baseline", card.baseline},
             {"learned", card.beats_chance()},
             {"balanced_accuracy", card.balanced_accuracy},
-            {"auc", card.auc ? Json(card.auc->value) : Json()}};
+            {"auc", card.auc ? Json(card.auc->value) : Json()},
+            {"pr_auc", OrNull(card.pr_auc)},
+            {"f1", card.f1},
+            {"log_loss", card.log_loss.value},
+            {"accuracy", card.accuracy.value}};
+  if (card.positive) json["positive_class"] = card.classes[*card.positive].name;
   for (const ClassScorecard::Class& own : card.classes) {
     json["classes"].push_back({{"name", own.name},
                                {"rows", own.rows},
@@ -132,40 +175,83 @@ Json JsonOf(const ClassScorecard& card) {
 Json JsonOf(const RegressionScorecard& card) {
   return {{"task", "regress"},         {"margin", card.rmse.margin},
           {"baseline", card.baseline}, {"learned", card.beats_chance()},
-          {"mae", card.mae},           {"r2", OrNull(card.r2)}};
+          {"mae", card.mae},           {"r2", OrNull(card.r2)},
+          {"rmse", card.rmse.value}};
 }
 
-}  // namespace
-
-std::string ToText(const Evaluation& evaluation) {
-  constexpr size_t kMostListed = 20;
-  const auto* classes = std::get_if<ClassScorecard>(&evaluation.card);
-  const auto* regression = std::get_if<RegressionScorecard>(&evaluation.card);
-  if (classes == nullptr && regression == nullptr)
-    return fmt::format("{}  ({})\n", FormatScores(evaluation.scores),
-                       Plural(evaluation.scores.rows, "row"));
-  std::string text = classes != nullptr ? TextOf(*classes) : TextOf(*regression);
-  if (evaluation.columns.empty()) return text;
-  Lines lines{{"column", classes != nullptr ? "permutation importance (accuracy lost)"
-                                            : "permutation importance (RMSE gained)"}};
-  for (const auto& [column, loss] :
-       std::span(evaluation.columns).first(std::min(evaluation.columns.size(), kMostListed))) {
-    lines.push_back({Bare(column), classes != nullptr ? fmt::format("{: .4f}", loss)
-                                                      : fmt::format("{: .4g}", loss)});
-  }
-  if (evaluation.columns.size() > kMostListed)
-    lines.push_back({fmt::format("and {} more", evaluation.columns.size() - kMostListed)});
-  return text + '\n' + FormatTable(lines);
-}
-
-Json DetailsJson(const Evaluation& evaluation) {
-  Json json = Json::object();
-  if (const auto* classes = std::get_if<ClassScorecard>(&evaluation.card)) json = JsonOf(*classes);
-  if (const auto* regression = std::get_if<RegressionScorecard>(&evaluation.card))
-    json = JsonOf(*regression);
-  for (const auto& [column, loss] : evaluation.columns)
+Json JsonOf(const TargetEvaluation& target) {
+  Json json = std::visit([](const auto& card) { return JsonOf(card); }, target.card);
+  std::string metric(NameOf(target.metric));
+  std::ranges::replace(metric, '-', '_');
+  json["metric"] = metric;
+  if (target.weighted_score) json["weighted_" + metric] = *target.weighted_score;
+  if (const auto* card = std::get_if<ClassScorecard>(&target.card);
+      card != nullptr && card->positive)
+    json["threshold"] = ThresholdOf(target.decision_weights, *card->positive);
+  for (const TargetEvaluation::Coverage& own : target.coverage)
+    json["coverage"][fmt::format("q{}", own.level)] = own.at_most;
+  for (const auto& [column, loss] : target.columns)
     json["importance"].push_back({{"column", column}, {"score_lost", loss}});
   return json;
 }
 
-}  // namespace lamina
+}  // namespace
+
+Lines ScoreLines(const TargetEvaluation& target) {
+  Lines lines = std::visit([&](const auto& card) { return LinesOf(card, target); }, target.card);
+  if (target.weighted_score) {
+    lines.push_back({fmt::format("weighted {}", TitleOf(target.metric)),
+                     fmt::format("{:.5g}", *target.weighted_score),
+                     "the other scores count each row once"});
+  }
+  return lines;
+}
+
+std::string RemarksOn(const TargetEvaluation& target) {
+  if (const auto* card = std::get_if<ClassScorecard>(&target.card))
+    return RemarkOn(*card, "accuracy is not clearly above");
+  const auto& card = std::get<RegressionScorecard>(target.card);
+  std::string text = RemarkOn(card, "RMSE is not clearly below");
+  for (const TargetEvaluation::Coverage& coverage : target.coverage)
+    text += RemarkOnCoverage(coverage, card.rows);
+  return text;
+}
+
+std::string ToText(const Evaluation& evaluation) {
+  if (evaluation.targets.empty())
+    return fmt::format("{}  ({})\n", FormatScores(evaluation.scores),
+                       Plural(evaluation.scores.rows, "row"));
+  std::vector<std::string> parts;
+  if (const std::vector<double>& folds = evaluation.fold_scores; !folds.empty()) {
+    parts.push_back(
+        fmt::format("The scores are cross-validated. In the {} folds, the {} is {:.4g}.\n",
+                    folds.size(), TitleOf(evaluation.targets[0].metric), fmt::join(folds, ", ")));
+  }
+  for (const TargetEvaluation& target : evaluation.targets) {
+    const auto* classes = std::get_if<ClassScorecard>(&target.card);
+    parts.push_back(
+        (evaluation.targets.size() > 1 ? fmt::format("target {}\n", Shown(target.name)) : "") +
+        FormatTable(ScoreLines(target)) + RemarksOn(target) +
+        (classes != nullptr ? '\n' + ClassTable(*classes) : "") + ImportanceTable(target));
+  }
+  return fmt::to_string(fmt::join(parts, "\n"));
+}
+
+Json DetailsJson(const Evaluation& evaluation) {
+  Json json = evaluation.targets.empty() ? Json::object() : JsonOf(evaluation.targets[0]);
+  for (const char* score : {"accuracy", "rmse"}) json.erase(score);  // `scores` has them.
+  for (const TargetEvaluation& target : evaluation.targets) {
+    if (evaluation.targets.size() == 1) break;
+    const Json& own = json["targets"][target.name] = JsonOf(target);
+    // A metric that suits only a later target is at the top too.
+    const std::string metric = own["metric"];
+    const Json score = own[metric];
+    if (!json.contains(metric) && !evaluation.scores.values.contains(metric)) json[metric] = score;
+  }
+  if (!evaluation.fold_scores.empty())
+    json.update(
+        {{"folds", evaluation.fold_scores.size()}, {"fold_scores", evaluation.fold_scores}});
+  return json;
+}
+
+}  // namespace lamina::fit

@@ -1,88 +1,261 @@
 #include "fit/fit.h"
 
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/log_redirect.h"
 #include "base/text.h"
+#include "fit/fit_report.h"
+#include "fit/importance.h"
+#include "fit/job_text.h"
 #include "fit/search.h"
+#include "fit/search_space.h"
+#include "fit/train_in_memory.h"
+#include "job/ensemble.h"
+#include "job/parse.h"
+#include "job/validate.h"
+#include "model/held_out_scores.h"
 #include "report/progress.h"
 #include "table/column_table.h"
-#include "table/encoder.h"
 #include "table/findings.h"
 #include "table/split.h"
+#include "table/supervised_encoding.h"
+#include "train/choose_device.h"
 #include "train/driver.h"
+#include "train/ensemble_checkpoint.h"
 #include "train/ineffective_overrides.h"
 #include "train/planned_job.h"
 #include "train/workspace.h"
 
-namespace lamina {
+namespace lamina::fit {
 namespace {
 
-// A job that is planned and not run, so that a wrong test file, flag or workspace is refused at
-// once.
-std::unique_ptr<PlannedJob> DryRun(const FitRequest& request) {
-  Job job = Job::FromText(JobText(request.problem, {0, {8}, 0, 0.001, 0, 32, 1}), "fit");
-  for (const std::string& assignment : request.overrides) {
-    // Which layers there are is known only after the search.
-    if (!assignment.starts_with("layer") && !assignment.starts_with("neuralnet"))
-      job.Set(assignment);
+class FitRun {
+ public:
+  explicit FitRun(const FitRequest& request) { ReadTable(request); }
+
+  FitResult Run(const std::function<const std::atomic<bool>*()>& stop) {
+    std::optional<Workspace> workspace(std::in_place, DryRun());
+    SearchResult search = Search(problem_, *data_, found_, since_start_);
+    settings_ = std::move(search.chosen);
+    report_.trials = std::move(search.trials);
+    Note("chose {}, with {}:", Plural(std::ssize(settings_.members), "net"),
+         Describe(settings_.encoding));
+    for (const MemberSettings& member : settings_.members) Note("    {}", Describe(member.network));
+    for (const TrainingRows& rows : RowsToScoreWithout()) ScoreWithout(rows);
+
+    workspace.reset();  // The run locks it again.
+    FitResult result{TrainOnAllRows(stop())};
+    if (result.run.model.empty()) return result;
+    workspace.emplace(result.run.workspace);
+    try {
+      At("the model is written, but not all that describes it",
+         [&] { Document(*workspace, result); });
+    } catch (const Error& error) {  // As when memory runs out.
+      Warn("{}", error.what());
+    }
+    return result;
   }
-  return std::make_unique<PlannedJob>(job, PlanRequest{request.device});
-}
+
+ private:
+  const FitRequest& request() const { return problem_.request; }
+
+  void ReadTable(const FitRequest& request) {
+    constexpr int64_t kFewestRows = 10;
+    TableProto conf = TableFor(request, {});
+    conf.set_text_features(kTextFeatures);
+    data_ = LoadTable(request.path, conf);
+    if (const int64_t fewest = std::max<int64_t>(kFewestRows, request.folds);
+        data_->size() < fewest) {
+      Fail("{}: it has {}, and fit needs {} to hold some out", data_->path,
+           Plural(data_->size(), "row"), fewest);
+    }
+    const std::vector<int64_t> rows = RowsFor(Phase::kTrain, *data_, conf.split());
+    found_ = FindEncodings(*data_, rows, conf);
+    ShowColumns(*data_, found_);
+    report_.columns = DescribeColumns(*data_, found_);
+    problem_ = ProblemOf(request, *data_, rows, found_);
+    for (const std::string& name : FindLikelyCodes(*data_, rows, conf, found_)) {
+      Warn(
+          "{}: column {} is read as numbers, but its values tell more than their order does. If "
+          "they are codes, add --column {}",
+          data_->path, Shown(name), Shown(name + "=category"));
+    }
+  }
+
+  // Plans a job and does not run it, so that a wrong test file, flag or workspace is refused at
+  // once. Returns the workspace.
+  std::filesystem::path DryRun() {
+    for (const TrainingRows& rows : RowsToScoreWithout()) HeldOutBy(rows);
+    Encoding encoding = FirstEncoding(problem_, found_);
+    encoding.text_features = kTextFeatures;
+    const Hyperparameters settings{encoding,
+                                   1,
+                                   {{FirstNetwork(problem_, problem_.search_rows, 1)}},
+                                   std::vector<Calibration>(problem_.targets.size())};
+    std::vector<std::string> overrides = request().overrides;
+    std::erase_if(
+        overrides,
+        [](const std::string& assignment) {  // Only the search shows which layers there are.
+          if (assignment.starts_with("layer.data") || assignment.starts_with("layer.m1.arg."))
+            return false;
+          return assignment.starts_with("layer") || assignment.starts_with("neuralnet");
+        });
+    Job job =
+        OverriddenJob(JobText(problem_, settings,
+                              {request().table.split(), problem_.search_rows, request().test_path}),
+                      overrides);
+    problem_.request.device = ChooseDevice(job, request().device, Ranks::Alone()).name();
+    const PlannedJob planned(MemberJobs(job)[0], {request().device});
+    return Workspace::Locate(job);
+  }
+
+  std::vector<TrainingRows> RowsToScoreWithout() const {
+    std::vector<TrainingRows> all;
+    TableSplitProto split = request().table.split();
+    if (split.test() > 0) all.push_back({split, problem_.search_rows});
+    for (int fold = 0; fold < request().folds; ++fold) {
+      split.set_validation(1.0 / request().folds);
+      split.set_folds(request().folds);
+      split.set_fold(fold);
+      all.push_back({split, std::ssize(RowsFor(Phase::kTrain, *data_, split))});
+    }
+    return all;
+  }
+
+  std::vector<int64_t> HeldOutBy(const TrainingRows& rows) const {
+    return RowsFor(rows.split.has_folds() ? Phase::kVal : Phase::kTest, *data_, rows.split);
+  }
+
+  void ScoreWithout(const TrainingRows& rows) {
+    std::vector<int64_t> held_out = HeldOutBy(rows);
+    Note("training them on {}, to score them on {} others", Plural(rows.count, "row"),
+         FormatCount(std::ssize(held_out)));
+    Job job = OverriddenJob(JobText(problem_, settings_, rows), request().overrides);
+    if (rows.split.has_folds()) job.proto().set_validate_freq(0);
+    DataCache cache;
+    std::map<int, ModelFile> members;
+    for (int number = 0; std::optional<ModelFile> & member :
+                         TrainInMemory(MemberJobs(job), request().device, cache)) {
+      if (member) members.emplace(number, std::move(*member));
+      ++number;
+    }
+    if (members.empty())
+      FailRun("every net diverged. Try a lower base_lr, warmup_steps or clip_norm");
+    ModelRunner model(JoinModels(members, job.proto().ensemble().average()), {request().device});
+    Score(model, *data_, std::move(held_out));
+  }
+
+  void Score(ModelRunner& model, const TableData& data, std::vector<int64_t> rows) {
+    const Answers answers = Answer(model, data, std::move(rows));
+    if (answers.targets.empty()) return;  // An override has changed what the net predicts.
+    report_.answers.Append(answers);
+    const double folds = std::max(request().folds, 1);
+    if (folds > 1)
+      fold_scores_.push_back(
+          ScoreOf(problem_.targets[0].metric, answers.targets[0], answers.weights));
+    const bool hurries = request().effort == Effort::kQuick || request().time_limit;
+    const auto importance =
+        PermutationImportance(model, data, answers, request().metric, (hurries ? 0.2 : 1) / folds);
+    importance_.resize(importance.size());
+    for (size_t t = 0; t < importance.size(); ++t) {
+      for (int c = 0; const FoundColumnProto& column : model.table()->found().column())
+        importance_[t][column.name()] += importance[t][c++] / folds;
+    }
+  }
+
+  TrainResult TrainOnAllRows(const std::atomic<bool>* stop) {
+    TableSplitProto split = request().table.split();
+    split.clear_test();
+    report_.job = JobText(problem_, settings_, {split, problem_.all_rows, request().test_path});
+    const Job job = OverriddenJob(report_.job, request().overrides);
+    WarnOfOverridesOutsideTraining(job, request().overrides);
+    if (!request().overrides.empty()) report_.job = PrintText(job.proto());
+    const auto show = [&](Phase phase, int64_t step, const Scores& scores) {
+      report_.curves.Add({std::string(NameOf(phase)), step, scores.values});
+      if (TerminalWidth() > 0) ShowStatus(fmt::format("step {}  {}", step, FormatScores(scores)));
+    };
+    return TrainFromText(job, report_.job,
+                         {.device = request().device, .stop = stop, .report = show});
+  }
+
+  Evaluation EvaluateAnswers(const TableData& data) const {
+    Evaluation evaluation = Evaluate(report_.answers, data, request().metric);
+    evaluation.fold_scores = fold_scores_;
+    for (size_t t = 0; t < importance_.size(); ++t) {
+      std::vector<TargetEvaluation::Importance>& columns = evaluation.targets[t].columns;
+      for (const auto& [column, loss] : importance_[t]) columns.push_back({column, loss});
+      std::ranges::stable_sort(columns, std::greater<>(),
+                               &TargetEvaluation::Importance::loss_of_score);
+    }
+    return evaluation;
+  }
+
+  // Scores the model on a file of test rows, or records the scores that it had without its own.
+  // Then writes those rows and the report.
+  void Document(const Workspace& workspace, FitResult& result) {
+    ModelFile file = ReadModel(workspace.model());
+    ModelRunner model(file, {request().device});
+    TestRows test{request().table, data_, {}};
+    if (!request().test_path.empty()) {
+      const WarningsOnly quiet;
+      test = TestRowsOf(workspace.model(), model, {}, {});
+      Score(model, *test.data, test.rows);
+    }
+    if (!report_.answers.rows.empty()) {
+      const Evaluation& evaluation =
+          result.evaluation.emplace(report_.evaluation = EvaluateAnswers(*test.data));
+      result.run.scores[Phase::kTest] = evaluation.scores;
+      if (problem_.holds_out()) {
+        RecordHeldOutScores({evaluation.scores, ToText(evaluation),
+                             DetailsJson(evaluation)
+                                 .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)},
+                            file);
+        WriteModel(workspace.model(), file);
+      }
+      result.mistakes = report_.mistakes = WriteTestRows(workspace.test_predictions(), model,
+                                                         report_.answers, *test.data, test.conf);
+    }
+    report_.name = request().name;
+    report_.method = Method();
+    WriteFile(workspace.report(), ToHtml(report_));
+  }
+
+  std::string Method() const {
+    const std::string learned =
+        fmt::format("An ensemble of {} that has learned from all {}",
+                    Plural(std::ssize(settings_.members), "net"), Plural(problem_.all_rows, "row"));
+    if (request().folds > 0)
+      return fmt::format("{}. The scores are from {}-fold cross-validation", learned,
+                         request().folds);
+    if (problem_.holds_out())
+      return learned + ". The scores are of the same job, trained without the test rows";
+    return learned + (request().test_path.empty() ? ". No rows were held out to score it"
+                                                  : ". The test rows are another file's");
+  }
+
+  Stopwatch since_start_;
+  FitReport report_;
+  LogSink keep_warnings_{[this](bool warning, const std::string& line) {
+    if (warning) report_.warnings.push_back(line);
+    LogLine(warning, line);
+  }};
+  LogRedirect redirect_{&keep_warnings_};
+
+  std::shared_ptr<const TableData> data_;
+  TableFindingsProto found_;  // Of the search's rows, with all that an encoding may use but bins.
+  Problem problem_;
+  Hyperparameters settings_;
+  std::vector<std::map<std::string, double>> importance_;  // By target and column.
+  std::vector<double> fold_scores_;
+};
 
 }  // namespace
 
-FitResult Fit(FitRequest request) {
-  constexpr int64_t kFewestRows = 10;
-  constexpr int64_t kMostResidentBytes = 1'000'000'000;
-  Problem& problem = request.problem;
-  const std::shared_ptr<const TableData> data = LoadTable(problem.path, problem.table);
-  if (data->size() < kFewestRows) {
-    Fail("{}: it has {}, and fit needs {} to hold some out", data->path,
-         Plural(data->size(), "row"), kFewestRows);
-  }
-  const std::vector<int64_t> rows = RowsFor(Phase::kTrain, *data, problem.table.split());
-  std::map<int, int64_t> widths;
-  const auto features = [&](int bins) {
-    if (widths.contains(bins)) return widths[bins];
-    TableProto conf = problem.table;
-    conf.set_bins(bins);
-    const TableFindingsProto found = FindEncodings(*data, rows, conf);
-    if (widths.empty()) ShowColumns(*data, found);
-    problem.classes = found.target().category_size();
-    return widths[bins] = TableEncoder(found, data->features).width();
-  };
-  problem.rows = std::ssize(rows);
-  problem.streams = 16 * features(0) * problem.rows > kMostResidentBytes;
-  const std::unique_ptr<PlannedJob> dry_run = DryRun(request);  // It keeps the test file's rows.
-  std::optional<Workspace> reserved(std::in_place, Workspace::Locate(dry_run->job()));
-
-  Note("choosing a net, by validation:");
-  const Hyperparameters settings = ChooseHyperparameters(problem, features, request.device);
-  Note("chose an ensemble of {} of {}", Plural(settings.ensemble_size, "net"), Describe(settings));
-
-  const std::string text = JobText(problem, settings);
-  Job job = Job::FromText(text, "fit");
-  for (const std::string& assignment : request.overrides) job.Set(assignment);
-  WarnOfOverridesOutsideTraining(job, request.overrides);
-  reserved.reset();  // The run locks it again.
-  const auto show = [&](Phase, int64_t step, const Scores& scores) {
-    if (TerminalWidth() > 0) ShowStatus(fmt::format("step {}  {}", step, FormatScores(scores)));
-  };
-  FitResult result{TrainFromText(
-      job, request.overrides.empty() ? text : "",
-      {.device = request.device, .stop = request.stop ? request.stop() : nullptr, .report = show})};
-  if (result.run.model.empty() || !result.run.scores.contains(Phase::kTest)) return result;
-  try {
-    result.evaluation = At("the model is written, but only its plain scores can be shown", [&] {
-      return Evaluate(result.run.model, {result.run.device}, {}, true);
-    });
-  } catch (const Error& error) {  // As when memory runs out.
-    Warn("{}", error.what());
-    result.evaluation = Evaluation{result.run.scores.at(Phase::kTest)};
-  }
-  return result;
+FitResult Fit(const FitRequest& request, const std::function<const std::atomic<bool>*()>& stop) {
+  return FitRun(request).Run(stop);
 }
 
-}  // namespace lamina
+}  // namespace lamina::fit

@@ -1,25 +1,24 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
+#include <optional>
+#include <vector>
 
 #include "fit/evaluation.h"
-#include "fit/hyperparameters.h"
+#include "fit/problem.h"
+#include "fit/test_rows.h"
 
-namespace lamina {
-
-struct FitRequest {
-  Problem problem;  // Without what the table itself must show: its rows and classes.
-  std::string device{};
-  std::vector<std::string> overrides{};              // Of the job that it writes.
-  std::function<const std::atomic<bool>*()> stop{};  // Is asked when there is a run to save.
-};
+namespace lamina::fit {
 
 struct FitResult {
   TrainResult run;
   std::optional<Evaluation> evaluation{};  // None if the run was stopped, or has no test rows.
+  std::vector<TextTable> mistakes{};       // For each target, if the test rows were written.
 };
 
-// Reads a table, chooses a net, writes its job, trains it and evaluates it.
-FitResult Fit(FitRequest request);
+// Reads a table, chooses an ensemble, scores it, writes its job, and trains that on every row.
+// `stop` is asked for its flag when there is a run to save.
+FitResult Fit(const FitRequest& request, const std::function<const std::atomic<bool>*()>& stop);
 
-}  // namespace lamina
+}  // namespace lamina::fit

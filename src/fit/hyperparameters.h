@@ -1,40 +1,59 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
-#include "lamina/job.h"
+#include "fit/calibration.h"
 
-namespace lamina {
+namespace lamina::fit {
 
-// What stays the same whichever net is tried.
-struct Problem {
-  std::string name;
-  std::string path;
-  std::string test_path;  // Empty if the table's own split gives the test rows.
-  std::string workspace;
-  TableProto table;
-  uint64_t seed = 0;
-  int64_t rows = 0;     // For training and validation.
-  int64_t classes = 0;  // 0 for a regression.
-  bool streams = false;
+// What all members of an ensemble must share.
+struct Encoding {
+  int bins = 0;
+  double relevance_power = 0;
+  int category_pairs = 0;
+  int text_features = 0;
+  bool log_link = false;  // The net gives the logarithm of each target that is never negative.
+
+  bool operator==(const Encoding&) const = default;
+};
+
+struct Network {
+  int width = 0;
+  int depth = 0;
+  double gate_decay = 0;  // Of a learned factor for each feature. With 0 there is none.
+  double input_dropout = 0;
+  double dropout = 0;
+  bool batch_norm = false;
+  double rate = 0;
+  double decay = 0;
+  double epochs = 0;
+
+  bool operator==(const Network&) const = default;
+};
+
+struct MemberSettings {
+  Network network;
+  // For each target, or none. With logits on one scale, an overconfident member outvotes no other.
+  std::vector<double> temperatures{};
 };
 
 struct Hyperparameters {
-  int bins = 0;
-  std::vector<int> widths{};
-  double dropout = 0;
-  double rate = 0;
-  double decay = 0;
-  int64_t batch = 0;
-  int64_t steps = 0;
-  int ensemble_size = 1;
+  Encoding encoding;
+  int64_t features = 0;  // About as many as the encoding gives a row.
+  std::vector<MemberSettings> members{};
+  std::vector<Calibration> calibrations{};  // Of their mean. One for each target, or none.
 };
 
-// "256-128, 32 bins, dropout 0.1, 400 steps"
-std::string Describe(const Hyperparameters& settings);
+// The request's settings for the table, with that encoding.
+TableProto TableFor(const FitRequest& request, const Encoding& encoding);
 
-// A job file, with comments that say what to change.
-std::string JobText(const Problem& problem, const Hyperparameters& settings);
+int64_t StepsOf(const Network& network, int64_t rows, int64_t batch);
 
-}  // namespace lamina
+// "16 bins, relevance power 1"
+std::string Describe(const Encoding& encoding);
+// "2 x 128, gate 1.2, dropout 0.1, 20 epochs"
+std::string Describe(const Network& network);
+
+}  // namespace lamina::fit

@@ -1,137 +1,236 @@
 #include "fit/search.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
+#include <deque>
+#include <functional>
 
+#include "base/fail.h"
 #include "base/log.h"
-#include "base/text.h"
-#include "lamina/error.h"
-#include "lamina/trainer.h"
+#include "fit/budget.h"
+#include "fit/search_space.h"
 
-namespace lamina {
+namespace lamina::fit {
 namespace {
 
-class Search {
- public:
-  Search(const Problem& problem, const std::function<int64_t(int)>& features, std::string device)
-      : problem_(problem), features_(features), device_(std::move(device)) {}
+// The mean of the `count` answers that `mean` is of, and one more.
+Answers WithOneMore(Answers mean, size_t count, const Answers& more) {
+  const float share = 1 / static_cast<float>(count + 1);
+  const auto mix = [&](std::vector<float>& values, const std::vector<float>& others) {
+    for (size_t i = 0; i < values.size(); ++i) values[i] += share * (others[i] - values[i]);
+  };
+  for (size_t t = 0; t < mean.targets.size(); ++t) {
+    mix(mean.targets[t].values, more.targets[t].values);
+    mix(mean.targets[t].quantiles, more.targets[t].quantiles);
+  }
+  return mean;
+}
 
-  Hyperparameters Run() {
-    const int64_t batch = std::clamp<int64_t>(std::bit_floor<uint64_t>(problem_.rows / 20), 32,
-                                              problem_.rows > 200'000 ? 1024 : 256);
-    const int64_t epoch = (problem_.rows + batch - 1) / batch;
-    const Hyperparameters plain{
-        0, {256, 128}, 0.1, 0.004, 0.05, batch, std::clamp<int64_t>(4 * epoch, 200, 2000)};
-    Hyperparameters binned = plain;
-    binned.bins = 32;
-    Lengthen(plain);
-    if (features_(binned.bins) > features_(0)) Lengthen(binned);
-    for (Hyperparameters other = best_; const double dropout : {0.0, 0.35}) {
-      other.dropout = dropout;
-      Try(other);
+class LocalSearch {
+ public:
+  LocalSearch(const Problem& problem, const TableData& data, const TableFindingsProto& found,
+              Stopwatch since_start)
+      : problem_(problem),
+        found_(found),
+        validator_(problem, data),
+        budget_(problem, since_start) {}
+
+  SearchResult Run() {
+    Start();
+    for (const EncodingChange& change : EncodingChanges(problem_, found_)) TryEncoding(change);
+    while (TryNeighbours()) {
     }
-    Hyperparameters chosen = best_;
-    chosen.ensemble_size = static_cast<int>(std::clamp(budget() / Work(chosen), 3.0, 8.0));
-    return chosen;
+    return {PickEnsemble(), std::move(lines_)};
   }
 
  private:
-  // The multiplications in the forward passes of one net of the ensemble. An update is counted as
-  // some more rows.
-  double Work(const Hyperparameters& settings) const {
-    constexpr int64_t kUpdateRows = 32;
-    double weights = 0;
-    int64_t in = features_(settings.bins);
-    for (const int width : settings.widths)
-      weights += static_cast<double>(std::exchange(in, width) * width);
-    return weights * static_cast<double>((settings.batch + kUpdateRows) * settings.steps);
+  double Work(const Candidate& candidate, int64_t rows) const {
+    return WorkOf(problem_, candidate.network, FeaturesOf(found_, candidate.encoding), rows);
   }
-  double budget() const {
-    return 8e10 * std::max(1.0, static_cast<double>(problem_.rows) / 50'000);
+  double WorkToTry(const Candidate& candidate) const {
+    return validator_.folds() * Work(candidate, validator_.training_rows());
   }
-  int folds() const {
-    return problem_.table.split().has_by_time() ? 1
-           : problem_.rows < 2000               ? 4
-           : problem_.rows < 5000               ? 2
-                                                : 1;
+  double WorkAsMember(const Candidate& candidate) const {
+    return Work(candidate, problem_.RowsAfterSearch());
   }
-  bool Affordable(const Hyperparameters& settings) const {
-    constexpr int64_t kMostEpochs = 200;
-    return Work(settings) < 0.6 * budget() &&
-           settings.steps <= std::max<int64_t>(600, kMostEpochs * problem_.rows / settings.batch);
-  }
-  // A later trial costs more, so it must be better by a margin.
-  bool IsClearlyLess(double error, double other) const {
-    return problem_.classes > 0 ? error < other - 0.001 : error < 0.998 * other;
+  double Params(const Candidate& candidate) const {
+    return ParamsOf(problem_, candidate.network, FeaturesOf(found_, candidate.encoding));
   }
 
-  // Trains for longer and longer, while that helps.
-  void Lengthen(Hyperparameters settings) {
-    for (double before = Try(settings);;) {
-      settings.steps *= 3;
-      if (!Affordable(settings)) return;
-      const double error = Try(settings);
-      if (!IsClearlyLess(error, before)) return;
-      before = error;
+  // Those of the chosen encoding, the best first.
+  std::vector<const Trial*> Ranked() const {
+    std::vector<const Trial*> ranked;
+    for (const Trial& trial : trials_) {
+      if (trial.encoding == encoding_ && std::isfinite(trial.error)) ranked.push_back(&trial);
+    }
+    if (ranked.empty())
+      FailRun("every net that fit tried has diverged; look for extreme targets or weights");
+    std::ranges::stable_sort(ranked, {}, &Trial::error);
+    return ranked;
+  }
+
+  bool IsNew(const Candidate& candidate) const {
+    return std::ranges::none_of(trials_,
+                                [&](const Candidate& tried) { return tried == candidate; });
+  }
+
+  // Whether a net that differs from the centre only in its length is likely to lose: the same
+  // change has lost clearly before, or at all for this very net.
+  bool IsAgainstTrend(const Network& centre, const Network& network) const {
+    constexpr double kClearly = 0.02;
+    const auto same_but_length = [](Network a, const Network& b) {
+      return (a.epochs = b.epochs, a) == b;
+    };
+    if (network.epochs == centre.epochs) return false;
+    const double direction = network.epochs - centre.epochs;
+    const std::vector<const Trial*> ranked = Ranked();
+    for (const Trial* from : ranked) {
+      for (const Trial* to : ranked) {
+        const double margin = same_but_length(to->network, centre) ? 0 : kClearly;
+        if (same_but_length(from->network, to->network) && to->error > from->error + margin &&
+            (to->network.epochs - from->network.epochs) * direction > 0 &&
+            (network.epochs - to->network.epochs) * direction >= 0)
+          return true;
+      }
+    }
+    return false;
+  }
+
+  // Enough must stay for an ensemble, whether of the candidate or of the best so far.
+  bool CanAfford(const Candidate& candidate, double promised, double members) const {
+    return WorkToTry(candidate) + promised +
+               members * std::max(WorkAsMember(candidate), WorkAsMember(*Ranked()[0])) <=
+           budget_.left();
+  }
+
+  void Try(const std::vector<Candidate>& candidates) {
+    const Stopwatch watch;
+    std::vector<Trial> trials;
+    double work = 0;
+    for (const Candidate& candidate : candidates) {
+      trials.push_back({candidate, FeaturesOf(found_, candidate.encoding)});
+      work += WorkToTry(candidate);
+    }
+    validator_.Run(trials);
+    budget_.Spend(work, watch.seconds());
+    for (Trial& trial : trials) {
+      const std::string score =
+          std::isfinite(trial.error) ? fmt::format("{:.5g}", trial.score) : "diverged";
+      if (lines_.size() == 1 || lines_.back()[1] != Describe(trial.encoding))
+        Note("  with {}:", Describe(trial.encoding));
+      Note("    {}: {}", Describe(trial.network), score);
+      lines_.push_back({Describe(trial.network), Describe(trial.encoding), score});
+      trials_.push_back(std::move(trial));
     }
   }
 
-  // Returns the error, as a mean of the folds.
-  double Try(const Hyperparameters& settings) {
-    double error = 0;
-    double shown = 0;
-
-    for (int fold = 0; fold < folds(); ++fold) {
-      const std::map<std::string, double> scores = Validate(settings, fold).values;
-      const double score = scores.at(problem_.classes > 0 ? "accuracy" : "rmse");
-      shown += score / folds();
-
-      // The loss steadies accuracy, which is coarse on few rows.
-      error += (problem_.classes > 0 ? 1 - score + 0.01 * scores.at("loss") : score) / folds();
+  // Under a time limit, a short trial first shows the speed, and the next is cut to fit.
+  void Start() {
+    constexpr double kShortest = 1.0 / 32;
+    Candidate first{encoding_, FirstNetwork(problem_, validator_.training_rows(),
+                                            FeaturesOf(found_, encoding_))};
+    budget_.AllowFor(WorkToTry(first));
+    if (!problem_.request.time_limit) return Try({first});
+    const double epochs = first.network.epochs;
+    for (const double share : {kShortest, 4 * kShortest, 0.5, 1.0}) {
+      first.network.epochs = share * epochs;
+      if (trials_.empty() || CanAfford(first, 0, 1)) Try({first});
     }
-    Note("  {}: validation {} {:.4g}", Describe(settings),
-         problem_.classes > 0 ? "accuracy" : "RMSE", shown);
-    if (best_.steps == 0 || IsClearlyLess(error, least_error_))
-      std::tie(best_, least_error_) = std::tie(settings, error);
-    return error;
   }
 
-  Scores Validate(const Hyperparameters& settings, int fold) const {
-    Problem trial = problem_;
-    trial.test_path.clear();
-    trial.table.mutable_split()->set_validation(
-        std::min(0.2, 20'000 / static_cast<double>(problem_.rows)));
-    trial.table.mutable_split()->set_fold(fold);
-    Job job = Job::FromText(JobText(trial, settings), "fit");
-    job.proto().set_test_steps(0);
-    job.proto().set_disp_freq(0);
-    job.proto().set_validate_freq(0);
-    // What there is to say of the table is said once, of the job that is trained in the end.
-    Trainer trainer(job,
-                    {.device = device_, .log = [](LogLevel, const std::string&) {}, .quiet = true});
-    try {
-      trainer.Step(settings.steps);
-    } catch (const RunError& error) {  // A trial that diverges loses, and the search goes on.
-      Warn("a trial failed: {}", error.what());
-      return {0, {{"loss", HUGE_VAL}, {"accuracy", 0}, {"rmse", HUGE_VAL}}};
+  // Text may hold all that there is to learn, so only the clock can rule it out.
+  void TryEncoding(const EncodingChange& change) {
+    constexpr double kLeastGain = 0.003;
+    const Trial& best = *Ranked()[0];
+    Candidate other = best;
+    change(other.encoding);
+    if (other.encoding.text_features > encoding_.text_features) {
+      other.network =
+          FirstNetwork(problem_, validator_.training_rows(), FeaturesOf(found_, other.encoding));
+      budget_.AllowFor(WorkToTry(other));
     }
-    return trainer.Evaluate(Phase::kVal);
+    if (!IsNew(other) || !CanAfford(other, 0, 1)) return;
+    Try({other});
+    const Trial& trial = trials_.back();
+    if (std::isfinite(trial.error) &&
+        best.error - trial.error > std::max(kLeastGain, StandardErrorOfDifference(best, trial)))
+      encoding_ = other.encoding;
+  }
+
+  // A few at a time, which train side by side. Returns false if there was none to try.
+  bool TryNeighbours() {
+    constexpr double kShareOfSearch = 0.55;
+    constexpr double kFewestMembers = 2;
+    const size_t most = problem_.request.effort == Effort::kBest ? 4 : 2;
+    const double fewest_members = problem_.request.effort == Effort::kQuick ? 1 : kFewestMembers;
+    if (budget_.spent() > kShareOfSearch * (budget_.spent() + budget_.left())) return false;
+    for (const Trial* centre : Ranked()) {
+      std::vector<Candidate> next;
+      double promised = 0;
+      for (const Network& network :
+           Neighbours(problem_, centre->network, validator_.training_rows(), centre->features)) {
+        const Candidate candidate{encoding_, network};
+        if (next.size() == most || !IsNew(candidate) || IsAgainstTrend(centre->network, network) ||
+            !CanAfford(candidate, promised, fewest_members) ||
+            kFewestMembers * Params(candidate) >
+                std::max(budget_.most_params(), kFewestMembers * Params(*centre)))
+          continue;
+        next.push_back(candidate);
+        promised += WorkToTry(candidate);
+      }
+      if (next.empty()) continue;
+      Try(next);
+      return true;
+    }
+    return false;
+  }
+
+  // Greedy forward selection (Caruana et al., 2004). A net that is picked again gets another seed.
+  Hyperparameters PickEnsemble() const {
+    constexpr size_t kMostConsidered = 12;
+    std::vector<const Trial*> ranked = Ranked();
+    ranked.resize(std::min(ranked.size(), kMostConsidered));
+    Hyperparameters chosen{encoding_, ranked[0]->features, {ranked[0]->AsMember()}};
+    Answers mean = ranked[0]->answers;
+    double error = ranked[0]->error;
+    double work = budget_.left() - WorkAsMember(*ranked[0]);
+    double params = budget_.most_params() - Params(*ranked[0]);
+    while (std::ssize(chosen.members) < budget_.most_members()) {
+      const Trial* best = nullptr;
+      // Another seed lowers the error a little, which one trial's answers cannot show.
+      constexpr double kTolerance = 0.002;
+      error += kTolerance;
+      for (const Trial* trial : ranked) {
+        if (WorkAsMember(*trial) > work || Params(*trial) > params) continue;
+        const double own =
+            Judge(problem_, WithOneMore(mean, chosen.members.size(), trial->answers)).error;
+        if (own < error) std::tie(best, error) = std::tie(trial, own);
+      }
+      if (best == nullptr) break;
+      mean = WithOneMore(std::move(mean), chosen.members.size(), best->answers);
+      chosen.members.push_back(best->AsMember());
+      work -= WorkAsMember(*best);
+      params -= Params(*best);
+    }
+    chosen.calibrations = Judge(problem_, std::move(mean)).calibrations;
+    return chosen;
   }
 
   const Problem& problem_;
-  const std::function<int64_t(int)>& features_;
-  std::string device_;
-  Hyperparameters best_;
-  double least_error_ = 0;
+  const TableFindingsProto& found_;
+  Validator validator_;
+  Budget budget_;
+  Encoding encoding_ = FirstEncoding(problem_, found_);
+  std::deque<Trial> trials_;
+  std::vector<std::vector<std::string>> lines_{
+      {"net", "encoding", fmt::format("validation {}", TitleOf(problem_.targets[0].metric))}};
 };
 
 }  // namespace
 
-Hyperparameters ChooseHyperparameters(const Problem& problem,
-                                      const std::function<int64_t(int)>& features,
-                                      const std::string& device) {
-  return Search(problem, features, device).Run();
+SearchResult Search(const Problem& problem, const TableData& data, const TableFindingsProto& found,
+                    Stopwatch since_start) {
+  Note("choosing the nets, by their validation {}:", TitleOf(problem.targets[0].metric));
+  return LocalSearch(problem, data, found, since_start).Run();
 }
 
-}  // namespace lamina
+}  // namespace lamina::fit

@@ -1,16 +1,21 @@
 #pragma once
 
-#include <functional>
+#include <string>
+#include <vector>
 
+#include "base/stopwatch.h"
 #include "fit/hyperparameters.h"
 
-namespace lamina {
+namespace lamina::fit {
 
-// Tries a few sets of hyperparameters on validation rows, and returns the best, with as large an
-// ensemble as the table's size allows. The work is bounded by counts and not by the clock, so that
-// the search is repeatable. `features` gives the width of a row for a number of bins.
-Hyperparameters ChooseHyperparameters(const Problem& problem,
-                                      const std::function<int64_t(int)>& features,
-                                      const std::string& device);
+struct SearchResult {
+  Hyperparameters chosen;
+  std::vector<std::vector<std::string>> trials;  // A header, and a line for each.
+};
 
-}  // namespace lamina
+// A local search on validation rows, first over the encoding and then over the net. The ensemble is
+// then picked greedily from the nets that were tried. `found` has the table's columns.
+SearchResult Search(const Problem& problem, const TableData& data, const TableFindingsProto& found,
+                    Stopwatch since_start);
+
+}  // namespace lamina::fit

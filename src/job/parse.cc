@@ -218,8 +218,9 @@ std::optional<TextMistake> ParseText(const std::string& text, pb::Message& messa
   return std::nullopt;
 }
 
-std::string PrintText(const pb::Message& message) {
+std::string PrintText(const pb::Message& message, ListLayout lists) {
   pb::TextFormat::Printer printer;
+  printer.SetUseShortRepeatedPrimitives(lists == ListLayout::kOnOneLine);
   printer.SetUseUtf8StringEscaping(true);
   std::string text;
   if (!printer.PrintToString(message, &text)) FailRun("cannot write the job as text");

@@ -26,7 +26,8 @@ std::optional<TextMistake> ParseText(const std::string& text, pb::Message& messa
                                      FieldLines* lines = nullptr,
                                      Extensions extensions = Extensions::kRefuseUnknown);
 
-std::string PrintText(const pb::Message& message);
+enum class ListLayout { kLineForEach, kOnOneLine };
+std::string PrintText(const pb::Message& message, ListLayout lists = ListLayout::kLineForEach);
 
 // The path of a field, or of one element of it, inside the message at `parent`.
 std::string FieldPath(const std::string& parent, const pb::FieldDescriptor& field, int index = -1);

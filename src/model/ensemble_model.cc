@@ -40,7 +40,8 @@ void PrefixParams(const std::string& prefix, LayerProto& conf) {
 
 class EnsembleNet {
  public:
-  explicit EnsembleNet(const std::map<int, Job>& members) : job_(members.begin()->second) {
+  EnsembleNet(const std::map<int, Job>& members, EnsembleProto::Average average)
+      : job_(members.begin()->second), average_(average) {
     for (const auto& [number, job] : members) nets_.emplace(number, SelectInferenceNet(job));
     auto& layers = *job_.proto().mutable_neuralnet()->mutable_layer();
     layers.erase(std::remove_if(layers.begin(), layers.end(),
@@ -145,7 +146,8 @@ class EnsembleNet {
   std::string AddMeanScores(const LayerSpec& reader) {
     const auto layer = Registry::Global().Create<Layer>(reader.type);
     const auto* loss = dynamic_cast<const LossLayer*>(layer.get());
-    const ScoreKind scores = loss != nullptr ? loss->scores() : ScoreKind::kValues;
+    const bool as_they_are = loss == nullptr || average_ == EnsembleProto::SCORES;
+    const ScoreKind scores = as_they_are ? ScoreKind::kValues : loss->scores();
     std::string mean =
         AddMean(reader.name() + ".mean",
                 Each([&](int number) { return AddPrediction(number, reader, scores); }));
@@ -169,14 +171,15 @@ class EnsembleNet {
   }
 
   Job job_;
+  EnsembleProto::Average average_;
   std::map<int, NetSpec> nets_;
   std::map<std::string, std::string> means_;  // By the first member's part in them.
 };
 
 }  // namespace
 
-Job EnsembleModelJob(const std::map<int, Job>& members) {
-  Job job = EnsembleNet(members).Build();
+Job EnsembleModelJob(const std::map<int, Job>& members, EnsembleProto::Average average) {
+  Job job = EnsembleNet(members, average).Build();
   job.proto().clear_checkpoint_path();
   job.proto().clear_checkpoint_prefix();
   return Job(job.proto(), "the ensemble's model");

@@ -10,6 +10,6 @@ namespace lamina {
 
 // From the members' model jobs, by their numbers. It has the first one's inputs and losses. Throws
 // Error unless all read their data alike.
-Job EnsembleModelJob(const std::map<int, Job>& members);
+Job EnsembleModelJob(const std::map<int, Job>& members, EnsembleProto::Average average);
 
 }  // namespace lamina

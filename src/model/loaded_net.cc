@@ -14,10 +14,8 @@ namespace lamina {
 
 namespace {
 
-ModelFile ReadWithOverrides(const std::filesystem::path& path,
-                            const std::vector<std::string>& overrides) {
-  ModelFile file = ReadModel(path);
-  At(path.string(), [&] { RequirePlugins(file); });
+ModelFile WithOverrides(ModelFile file, const std::vector<std::string>& overrides) {
+  At(file.job.Where(""), [&] { RequirePlugins(file); });
   for (const std::string& assignment : overrides) file.job.Set(assignment);
   file.job = Validated(file.job);
   return file;
@@ -25,15 +23,15 @@ ModelFile ReadWithOverrides(const std::filesystem::path& path,
 
 }  // namespace
 
-LoadedNet::LoadedNet(const std::filesystem::path& path, const std::string& device,
+LoadedNet::LoadedNet(ModelFile file, const std::string& device,
                      const std::vector<std::string>& overrides)
-    : path_(path),
-      file_(ReadWithOverrides(path, overrides)),
+    : file_(WithOverrides(std::move(file), overrides)),
       options_(OptionsFor(file_.job, OpenDevice(device))),
       params_(options_.setting.dtype, 0) {}
 
 LoadedNet::LoadedNet(const Job& job, Device& device)
     : file_{job},
+      is_trained_(false),
       options_(OptionsFor(job, device)),
       params_(options_.setting.dtype, job.proto().seed()) {}
 
@@ -83,12 +81,12 @@ void LoadedNet::Allocate(int64_t data_bytes) {
   data_fits_ = RequireMemory(needs, {net_});
   WarnOfHostLayers(*net_);
   params_.Allocate(net_->device());
-  if (path_.empty()) {
+  if (!is_trained_) {
     params_.Initialize();
     LoadWeights(job(), params_);
     return LoadInputStatistics(*net_, params_);
   }
-  At(path_.string(), [&] { FillParams(params_, file_.tensors); });
+  At(job().Where(""), [&] { FillParams(params_, file_.tensors); });
   file_.tensors.clear();
 }
 

@@ -15,8 +15,7 @@ namespace lamina {
 // A model file on its way to running on a device. It holds no training state.
 class LoadedNet {
  public:
-  LoadedNet(const std::filesystem::path& path, const std::string& device,
-            const std::vector<std::string>& overrides);
+  LoadedNet(ModelFile file, const std::string& device, const std::vector<std::string>& overrides);
 
   // A job that has no model file. Its params start as they would for training.
   LoadedNet(const Job& job, Device& device);
@@ -41,8 +40,8 @@ class LoadedNet {
   BoundInput Place(const Dataset& data) const;
   const NeuralNet& Bind(std::vector<BoundInput> inputs);
 
-  std::filesystem::path path_;
   ModelFile file_;
+  bool is_trained_ = true;
   PlanOptions options_;
   ParamStore params_;
   std::deque<NeuralNet> nets_;

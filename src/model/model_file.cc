@@ -74,7 +74,7 @@ void SetImageRules(JobProto& job, int rules) {
 void WriteModel(const std::filesystem::path& path, const ModelFile& model) {
   TensorFile file{model.tensors, model.notes};
   file.metadata[kFormatKey] = std::to_string(kFormatVersion);
-  file.metadata[kJobKey] = PrintText(model.job.proto());
+  file.metadata[kJobKey] = PrintText(model.job.proto(), ListLayout::kOnOneLine);
   file.metadata[kStepKey] = std::to_string(model.step);
   if (std::string needs = DescribePluginNeeds(model.job.proto()); !needs.empty()) {
     file.metadata[kNeedsKey] = std::move(needs);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "data/axis_order.h"
 #include "data/integers.h"
+#include "table/labels.h"
 
 namespace lamina {
 namespace {
@@ -19,6 +20,16 @@ Job WithAllHeads(Job job) {
   if (const std::vector<std::string> heads = HeadsOf(job); heads.size() > 1)
     job.proto().mutable_neuralnet()->mutable_output()->Add(heads.begin(), heads.end());
   return job;
+}
+
+// No quantile may lie below the one before it.
+void ToTargetUnits(const ModelRunner::Output& output, std::span<float> values) {
+  const double least = output.meaning.has_least() ? output.meaning.least() : -HUGE_VAL;
+  const size_t quantiles = std::max(output.meaning.quantile_size(), 1);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double value = values[i] * output.target->std() + output.target->mean();
+    values[i] = static_cast<float>(std::max(value, i % quantiles > 0 ? values[i - 1] : least));
+  }
 }
 
 // All the predictors on a GPU share its one stream, and one of them may be capturing it.
@@ -43,21 +54,22 @@ Blob AsRows(const Blob& given, const Shape& row) {
        row.ToString(), Plural(row.size(), "value"));
 }
 
-ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
-                         Heads heads)
-    : ModelRunner(model, options, heads, std::lock_guard(GpuMutex())) {}
+ModelRunner::ModelRunner(ModelFile model, const PredictOptions& options, Heads heads)
+    : ModelRunner(std::move(model), options, heads, std::lock_guard(GpuMutex())) {}
 
-ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
-                         Heads heads, const std::lock_guard<std::mutex>&)
-    : loaded_(model, options.device, options.overrides),
+ModelRunner::ModelRunner(ModelFile model, const PredictOptions& options, Heads heads,
+                         const std::lock_guard<std::mutex>&)
+    : loaded_(std::move(model), options.device, options.overrides),
       prediction_(PredictionOf(heads == Heads::kAll ? WithAllHeads(loaded_.job()) : loaded_.job(),
                                options.layer)) {
   constexpr int64_t kEfficientBatch = 256;
   constexpr int64_t kSmallArena = 16 << 20;
   loaded_.Fold(prediction_);
   const std::vector<const LayerSpec*> layers = prediction_.net.Inputs();
-  if (layers.size() == 1 && layers[0]->conf.table_conf().has_found())
+  if (layers.size() == 1 && layers[0]->conf.table_conf().has_found()) {
     table_ = layers[0]->conf.table_conf();
+    categories_ = IndexCategories(table_->found());
+  }
   const std::vector<DataSpec> inputs = prediction_.Batches(loaded_.dtype());
   for (size_t i = 0; i < inputs.size(); ++i)
     inputs_.push_back(
@@ -73,9 +85,34 @@ ModelRunner::ModelRunner(const std::filesystem::path& model, const PredictOption
   for (size_t i = 0; i < prediction_.outputs.size(); ++i) {
     Output& output =
         outputs_.emplace_back(Output{prediction_.outputs[i], first_->result(i).shape().Row()});
-    const bool values = output.kind == Prediction::Kind::kValues;
-    output.is_regression = table_ && values && output.labels == inputs_[0].name;
-    if (!values && output.row.rank() == 1) output.class_names = ClassNames(output);
+    output.suffix = '_' + output.name;
+    if (table_) FindTarget(output);
+    if (output.kind != Prediction::Kind::kValues && output.row.rank() == 1)
+      output.class_names = ClassNames(output);
+  }
+}
+
+void ModelRunner::FindTarget(Output& output) const {
+  const std::vector<const FoundColumnProto*> targets = TargetsOf(table_->found());
+  const auto described = std::ranges::find(table_->output(), output.name, &TableOutputProto::layer);
+  const bool values = output.kind == Prediction::Kind::kValues;
+  if (described == table_->output().end()) {
+    if (targets.size() != 1) return;
+    const bool suits = values ? output.labels == inputs_[0].name && targets[0]->kind() == NUMBER
+                              : output.kind != Prediction::Kind::kEachLabel &&
+                                    output.row == Shape{targets[0]->category_size()};
+    if (suits) output.target = targets[0];
+    return;
+  }
+  output.meaning = *described;
+  output.target = At(job().Where(""), [&] { return &TargetOf(table_->found(), *described); });
+  output.suffix = targets.size() > 1 ? '_' + output.target->name() : "";
+  const int64_t width =
+      output.is_quantiles() ? described->quantile_size() : OutputsFor(*output.target);
+  if (output.row.size() != width || values != output.is_regression()) {
+    Fail("{}: by table_conf, layer \"{}\" gives {} of {}, and its output is {}", job().Where(""),
+         output.name, Plural(width, output.is_regression() ? "value" : "class"),
+         Shown(output.target->name()), output.row.ToString());
   }
 }
 
@@ -153,10 +190,7 @@ void ModelRunner::RunInto(const std::vector<Blob>& inputs, const std::vector<Blo
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Blob part = outputs[i].Rows(first + done, count);
       part.CopyFrom(InType(net.result(i).Rows(0, count), DType::kFloat32));
-      if (!outputs_[i].is_regression) continue;
-      const FoundColumnProto& target = table_->found().target();
-      for (float& value : part.span<float>())
-        value = static_cast<float>(value * target.std() + target.mean());
+      if (outputs_[i].is_regression()) ToTargetUnits(outputs_[i], part.span<float>());
     }
     done += count;
   }
@@ -164,6 +198,8 @@ void ModelRunner::RunInto(const std::vector<Blob>& inputs, const std::vector<Blo
 
 // A named array's classes have only its own names. Otherwise any input layer may give them.
 std::vector<std::string> ModelRunner::ClassNames(const Output& output) const {
+  if (output.meaning.has_layer())
+    return {output.target->category().begin(), output.target->category().end()};
   const auto& layers = loaded_.job().proto().neuralnet().layer();
   const bool of_array = std::ranges::any_of(layers, [&](const LayerProto& layer) {
     return layer.name() == output.labels && layer.store_conf().has_array_of();

@@ -8,6 +8,7 @@
 #include "model/loaded_net.h"
 #include "model/prediction.h"
 #include "net/replayer.h"
+#include "table/encoder.h"
 
 namespace lamina {
 
@@ -22,14 +23,22 @@ class ModelRunner {
   struct Output : Prediction::Output {
     Shape row{};
     std::vector<std::string> class_names{};
-    bool is_regression = false;  // Of a table's target, which comes back in the user's units.
+    // Null unless it predicts a table's target. Numbers then come back in the user's units.
+    const FoundColumnProto* target = nullptr;
+    TableOutputProto meaning{};
+    std::string suffix{};  // Tells its columns from those of the model's other outputs.
+
+    bool is_regression() const { return target != nullptr && target->kind() == NUMBER; }
+    bool is_quantiles() const { return !meaning.quantile().empty(); }
   };
 
   // Which of its heads a net predicts, where neither its job nor the options name a layer.
   enum class Heads { kFirst, kAll };
 
   ModelRunner(const std::filesystem::path& model, const PredictOptions& options,
-              Heads heads = Heads::kFirst);
+              Heads heads = Heads::kFirst)
+      : ModelRunner(ReadModel(model), options, heads) {}
+  ModelRunner(ModelFile model, const PredictOptions& options, Heads heads = Heads::kFirst);
 
   // From any thread. It takes a blob for each input, and gives one of fp32 for each output. A
   // message counts the rows from `first_row`.
@@ -50,10 +59,11 @@ class ModelRunner {
   bool outputs_are_listed() const { return prediction_.listed; }
   // Null unless the model's one input is a table.
   const TableProto* table() const { return table_ ? &*table_ : nullptr; }
+  const std::vector<CategoryIndex>& categories() const { return categories_; }
   // These are the first output's.
   Prediction::Kind kind() const { return outputs_[0].kind; }
   const std::vector<std::string>& class_names() const { return outputs_[0].class_names; }
-  bool is_regression() const { return outputs_[0].is_regression; }
+  bool is_regression() const { return outputs_[0].is_regression(); }
 
  private:
   struct Sized {
@@ -65,8 +75,9 @@ class ModelRunner {
     Replayer replayer;
   };
 
-  ModelRunner(const std::filesystem::path& model, const PredictOptions& options, Heads heads,
+  ModelRunner(ModelFile model, const PredictOptions& options, Heads heads,
               const std::lock_guard<std::mutex>& gpu_lock);
+  void FindTarget(Output& output) const;
   std::vector<std::string> ClassNames(const Output& output) const;
   // Checks them, and gives each the shape [rows, row size].
   std::vector<Blob> AsInputRows(const std::vector<Blob>& given) const;
@@ -84,6 +95,7 @@ class ModelRunner {
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::optional<TableProto> table_;
+  std::vector<CategoryIndex> categories_;
   std::optional<IdCheck> id_check_;
 };
 

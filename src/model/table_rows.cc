@@ -1,5 +1,6 @@
 #include "model/table_rows.h"
 
+#include <bit>
 #include <cmath>
 
 #include "base/fail.h"
@@ -9,6 +10,7 @@
 #include "runtime/dispatch.h"
 #include "table/drift.h"
 #include "table/encoder.h"
+#include "table/labels.h"
 #include "table/reading_rules.h"
 
 namespace lamina {
@@ -17,25 +19,11 @@ namespace {
 // `columns` are the model's, in order. `drift` may be null.
 std::vector<Blob> PredictColumns(ModelRunner& model, std::vector<Column> columns,
                                  DriftCheck* drift) {
-  constexpr int64_t kRowsAtOnce = 4096;
   const TableFindingsProto& found = model.table()->found();
   for (int c = 0; c < found.column_size(); ++c) columns[c].name = found.column(c).name();
-  const TableEncoder encoder(found, columns);
   if (drift != nullptr) drift->Add(columns);
-  const int64_t rows = std::ssize(columns[0].values);
-  const Blob batch({std::min(rows, kRowsAtOnce), encoder.width()}, model.dtype());
-  std::vector<Blob> all = model.AllocateOutputs(rows);
-  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
-    const int64_t count = std::min(kRowsAtOnce, rows - first);
-    DispatchFullPrecision(batch.dtype(), [&]<class T>() {
-      ParallelFor(count, encoder.width(), [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i)
-          encoder.Encode(first + i, batch.data<T>() + i * encoder.width());
-      });
-    });
-    model.RunInto({batch.Rows(0, count)}, all, first);
-  }
-  return all;
+  return PredictEncoded(model, TableEncoder(found, columns, model.categories()),
+                        std::ssize(columns[0].values), std::identity());
 }
 
 // In the training file's style, or else in the other.
@@ -52,7 +40,7 @@ std::optional<double> ParseAnyStyle(std::string_view cell, const FoundColumnProt
   CellStyle other = usual;
   other.decimal = usual.decimal == ',' ? '.' : ',';
   other.day_first = !usual.day_first;
-  if (kind == CATEGORY) return std::nullopt;
+  if (HasSpellings(kind)) return std::nullopt;
   const auto parse = kind == DATE ? ParseDate : ParseNumber;
   std::optional<double> value = parse(cell, usual);
   if (!value) value = parse(cell, other);
@@ -85,6 +73,26 @@ void WarnOfEmptyRow(const Table& table, const std::vector<Column>& columns) {
 
 }  // namespace
 
+std::vector<Blob> PredictEncoded(ModelRunner& model, const TableEncoder& encoder, int64_t rows,
+                                 const std::function<int64_t(int64_t)>& row) {
+  constexpr int64_t kFeaturesAtOnce = 1 << 20;
+  const int64_t most =
+      std::clamp<int64_t>(std::bit_floor<uint64_t>(kFeaturesAtOnce / encoder.width()), 1, 4096);
+  const Blob batch({std::min(rows, most), encoder.width()}, model.dtype());
+  std::vector<Blob> all = model.AllocateOutputs(rows);
+  for (int64_t first = 0; first < rows; first += most) {
+    const int64_t count = std::min(most, rows - first);
+    DispatchFullPrecision(batch.dtype(), [&]<class T>() {
+      ParallelFor(count, encoder.width(), [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          encoder.Encode(row(first + i), batch.data<T>() + i * encoder.width());
+      });
+    });
+    model.RunInto({batch.Rows(0, count)}, all, first);
+  }
+  return all;
+}
+
 void PredictTable(ModelRunner& model, const std::string& path, const TableProto& extra,
                   const std::vector<std::string>& id_columns, const PredictionSink& sink) {
   constexpr int64_t kBlockBytes = 4 << 20;
@@ -116,15 +124,14 @@ void PredictTable(ModelRunner& model, const std::string& path, const TableProto&
 
 std::vector<Blob> PredictNumbers(ModelRunner& model, const Blob& given, const std::string& path) {
   const TableFindingsProto& found = model.table()->found();
-  std::vector<std::string> names(found.column_name().begin(), found.column_name().end());
-  std::erase(names, found.target().name());
+  const std::vector<std::string> names = NamesWithoutTargets(found);
   const bool has_all = given.shape().rank() > 0 && given.shape()[-1] == std::ssize(names);
   const Blob rows = AsRows(given, {has_all ? std::ssize(names) : found.column_size()});
   const std::vector<double> numbers = rows.ToVector<double>();
   const MissingCodes codes(*model.table());
   std::vector<Column> columns;
   for (const FoundColumnProto& own : found.column()) {
-    if (own.kind() == CATEGORY || own.kind() == DATE)
+    if (HasSpellings(own.kind()) || own.kind() == DATE)
       Fail("the model's column {} is not of numbers, so it takes a table and not an array",
            Shown(own.name()));
     const size_t first =
@@ -160,7 +167,7 @@ std::vector<Blob> PredictCells(ModelRunner& model, const std::vector<std::string
       const std::string& cell = row[named - names.begin()];
       std::optional<double> value = ParseAnyStyle(cell, own, found);
       if (CountsAsMissing(cell, AsTrained({}, own)) || codes.Has(cell)) value = NAN;
-      if (!value && own.kind() == CATEGORY) {
+      if (!value && HasSpellings(own.kind())) {
         value = static_cast<double>(column.spellings.size());
         column.spellings.push_back(cell);
       }

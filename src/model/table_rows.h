@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "model/model_runner.h"
+#include "table/encoder.h"
 
 namespace lamina {
 
@@ -11,6 +12,10 @@ using IdColumns =
     std::vector<std::vector<std::string>>;  // The cells of each id that was asked for.
 // Takes some rows of each of the model's outputs, and their ids.
 using PredictionSink = std::function<void(const std::vector<Blob>& outputs, const IdColumns& ids)>;
+
+// A blob for each of the model's outputs. Its row i is of the encoder's row `row(i)`.
+std::vector<Blob> PredictEncoded(ModelRunner& model, const TableEncoder& encoder, int64_t rows,
+                                 const std::function<int64_t(int64_t)>& row);
 
 // A block at a time. `extra` adds to the model's settings. A bad row that is skipped gets NaN.
 void PredictTable(ModelRunner& model, const std::string& path, const TableProto& extra,

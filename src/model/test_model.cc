@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "job/validate.h"
 #include "lamina/driver.h"
+#include "model/held_out_scores.h"
 #include "model/inheritance.h"
 #include "model/loaded_net.h"
 #include "model/named_files.h"
@@ -93,7 +94,12 @@ void PointAt(NetSpec& spec, NamedFiles files) {
 Scores TestOn(const std::filesystem::path& model, const TestOptions& options,
               const TableProto& extra, const NamedFiles& files) {
   std::deque<Feed> feeds;  // The net's streams must end first.
-  LoadedNet loaded(model, options.device, options.overrides);
+  ModelFile file = ReadModel(model);
+  if (options.data.empty() && files.data.empty()) {
+    if (const std::optional<HeldOutScores> recorded = HeldOutScoresForTest(file))
+      return recorded->scores;
+  }
+  LoadedNet loaded(std::move(file), options.device, options.overrides);
   NetSpec spec = NetToTest(model, loaded.job(), options, extra, files);
   std::vector<Feed*> in_order;
   for (const LayerSpec* layer : spec.Inputs())

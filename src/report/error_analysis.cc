@@ -11,8 +11,6 @@
 namespace lamina {
 namespace {
 
-constexpr size_t kMostMistakes = 18;
-
 bool ComparesWithLabels(const Call& call) {
   return PicksOneClass(*call.node) || IsRegressionLoss(*call.node);
 }
@@ -106,16 +104,6 @@ class ErrorAnalyser {
     }
   }
 
-  // The indices of the greatest few that are above 0.
-  static std::vector<size_t> Worst(const std::vector<double>& badness) {
-    std::vector<size_t> order(badness.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::erase_if(order, [&](size_t i) { return !(badness[i] > 0); });
-    const auto end = order.begin() + static_cast<int64_t>(std::min(order.size(), kMostMistakes));
-    std::ranges::partial_sort(order, end, std::greater<>(), [&](size_t i) { return badness[i]; });
-    return {order.begin(), end};
-  }
-
   void AnalyseClasses(ErrorAnalysis& result) const {
     const size_t count = scores_.size() / targets_.size();
     std::vector<std::string> names(input_.store_conf().class_name().begin(),
@@ -130,18 +118,18 @@ class ErrorAnalyser {
         static_cast<int32_t>(table.has_target() ? static_cast<int64_t>(table.target().fill())
                                                 : std::ranges::max_element(sizes) - sizes.begin());
     result.classes = ScoreClasses(scores_, labels, names, usual);
+    result.curves = CurvesOf({scores_, labels}, result.classes->positive);
     const auto scores_of = [&](size_t i) { return std::span(scores_).subspan(i * count, count); };
     std::vector<double> badness;
     for (size_t i = 0; i < labels.size(); ++i)
       badness.push_back(std::ranges::max(scores_of(i)) - scores_of(i)[labels[i]]);
-    for (const size_t i : Worst(badness)) {
+    for (const size_t i : WorstOf(badness)) {
       result.worst.push_back({rows_[i], targets_[i], static_cast<double>(BestOf(scores_of(i))),
                               std::ranges::max(scores_of(i))});
     }
   }
 
   void AnalyseRegression(ErrorAnalysis& result) {
-    constexpr size_t kMostDrawn = 1500;
     const Plan& plan = net_.plan();
     const bool scaled = input_.table_conf().found().has_target() &&
                         plan.tensors[plan.Root(node_.sources[1])].labels;
@@ -156,11 +144,8 @@ class ErrorAnalyser {
     const double mean =
         std::reduce(targets_.begin(), targets_.end()) / static_cast<double>(targets_.size());
     result.regression = ScoreRegression(scores_, targets_, scaled ? target.mean() : mean);
-    for (size_t k = 0; k < std::min(targets_.size(), kMostDrawn); ++k) {
-      const size_t i = targets_.size() > kMostDrawn ? Random(0).Bits(k) % targets_.size() : k;
-      result.sample.emplace_back(targets_[i], scores_[i]);
-    }
-    for (const size_t i : Worst(badness))
+    result.sample = SampleToDraw(scores_, targets_);
+    for (const size_t i : WorstOf(badness))
       result.worst.push_back({rows_[i], targets_[i], scores_[i], 0});
   }
 
@@ -203,6 +188,31 @@ class ErrorAnalyser {
 };
 
 }  // namespace
+
+html::Points SampleToDraw(std::span<const float> predictions, std::span<const double> targets) {
+  constexpr size_t kMostDrawn = 1500;
+  html::Points sample;
+  for (size_t k = 0; k < std::min(targets.size(), kMostDrawn); ++k) {
+    const size_t i = targets.size() > kMostDrawn ? Random(0).Bits(k) % targets.size() : k;
+    sample.emplace_back(targets[i], predictions[i]);
+  }
+  return sample;
+}
+
+std::vector<size_t> WorstOf(const std::vector<double>& badness) {
+  constexpr size_t kMostMistakes = 18;
+  std::vector<size_t> order(badness.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](size_t i) { return !(badness[i] > 0); });
+  const auto end = order.begin() + static_cast<int64_t>(std::min(order.size(), kMostMistakes));
+  std::ranges::partial_sort(order, end, std::greater<>(), [&](size_t i) { return badness[i]; });
+  return {order.begin(), end};
+}
+
+bool AnalysesClasses(const Plan& plan) {
+  const auto scoring_call = std::ranges::find_if(plan.calls, ComparesWithLabels);
+  return scoring_call != plan.calls.end() && PicksOneClass(*scoring_call->node);
+}
 
 std::optional<ErrorAnalysis> AnalyseErrors(const NeuralNet& net, int64_t most_batches,
                                            const JobProto& model) {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "net/neural_net.h"
+#include "report/class_curves.h"
 #include "report/scorecard.h"
 
 namespace lamina {
@@ -18,12 +19,22 @@ struct ErrorAnalysis {
 
   bool complete = true;  // Of all the rows, and not only the first.
   std::optional<ClassScorecard> classes{};
+  std::optional<ClassCurves> curves{};
   std::optional<RegressionScorecard> regression{};
-  std::vector<std::pair<double, double>> sample{};  // Pairs of a target and its prediction.
+  html::Points sample{};  // Pairs of a target and its prediction.
   std::vector<Mistake> worst{};
   std::string layer{};                      // The loss or accuracy layer that it is of.
   std::vector<std::string> other_losses{};  // Those that score something else.
 };
+
+// As many pairs of a target and its prediction as a plot can show.
+html::Points SampleToDraw(std::span<const float> predictions, std::span<const double> targets);
+
+// The indices of the greatest few that are above 0.
+std::vector<size_t> WorstOf(const std::vector<double>& badness);
+
+// Whether AnalyseErrors would give `classes`.
+bool AnalysesClasses(const Plan& plan);
 
 // Runs the net, up to its first loss or accuracy, on at most `most_batches` (0 for all), and on no
 // more rows than there is memory for. `model` is

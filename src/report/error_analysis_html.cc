@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "report/html.h"
+#include "report/plot.h"
 
 namespace lamina {
 namespace {
@@ -122,41 +123,44 @@ std::string Classes(const ClassScorecard& card, const std::string& scope) {
                                    card.auc ? ", AUC " + Percentage(card.auc->value) : ""));
 }
 
-std::vector<double> RoundTicks(double low, double high) {
-  if (!(high - low > 1e-9 * std::abs(low))) return {low};
-  const double unit = std::pow(10, std::floor(std::log10((high - low) / 3)));
-  const double step = unit * ((high - low) / unit > 15 ? 5 : (high - low) / unit > 6 ? 2 : 1);
-  std::vector<double> ticks;
-  for (int64_t i = std::llround(std::ceil(low / step)); static_cast<double>(i) * step <= high; ++i)
-    ticks.push_back(static_cast<double>(i) * step);
-  return ticks;
+std::string CurvePlots(const ClassCurves& curves, const ClassScorecard& card) {
+  const std::string subject = card.positive ? "Of the class " + card.classes[*card.positive].name
+                                            : "Of each class against the rest, pooled";
+  const html::Points diagonal{{0, 0}, {1, 1}};
+  return html::Section(
+             "ROC curve",
+             html::Svg({"false positive rate", "true positive rate", curves.roc, {}, diagonal}),
+             subject) +
+         html::Section("Precision and recall",
+                       html::Svg({"recall",
+                                  "precision",
+                                  curves.precision_recall,
+                                  {},
+                                  {{0, curves.prevalence}, {1, curves.prevalence}}}),
+                       subject) +
+         html::Section("Calibration",
+                       html::Svg({"predicted probability", "observed frequency", curves.calibration,
+                                  curves.calibration, diagonal}),
+                       subject);
 }
 
-std::string Scatter(const std::vector<std::pair<double, double>>& sample) {
-  constexpr double kLeft = 62;
-  constexpr double kAcross = 440;
-  constexpr double kDown = 290;
+std::string Scatters(const html::Points& sample, const std::string& note) {
+  html::Points residuals;
   double low = INFINITY;
   double high = -low;
-  for (const auto& [truth, answer] : sample)
+  for (const auto& [truth, answer] : sample) {
+    residuals.emplace_back(answer, truth - answer);
     std::tie(low, high) =
         std::pair(std::min({low, truth, answer}), std::max({high, truth, answer}));
-  const auto share = [&](double value) { return high > low ? (value - low) / (high - low) : 0.5; };
-  std::string svg = R"(<svg class="scatter" viewBox="0 -12 530 340">)";
-  for (const double value : RoundTicks(low, high)) {
-    const double tick = share(value);
-    svg += fmt::format(
-        R"(<line class="grid" x1="{0}" x2="{1}" y1="{2}" y2="{2}"/><text x="{3}" y="{4}" text-anchor="end">{5}</text><text x="{6}" y="{7}" text-anchor="middle">{5}</text>)",
-        kLeft, kLeft + kAcross, (1 - tick) * kDown, kLeft - 8, (1 - tick) * kDown + 4,
-        Number(value), kLeft + tick * kAcross, kDown + 20);
   }
-  svg += fmt::format(R"(<line class="cursor" x1="{}" y1="{}" x2="{}" y2="0"/>)", kLeft, kDown,
-                     kLeft + kAcross);
-  for (const auto& [truth, answer] : sample) {
-    svg += fmt::format(R"(<circle cx="{:.0f}" cy="{:.0f}" r="2.5"/>)",
-                       kLeft + share(truth) * kAcross, (1 - share(answer)) * kDown);
-  }
-  return svg + "</svg>";
+  return html::Section("Predicted against actual",
+                       html::Svg({"actual", "predicted", {}, sample, {{low, low}, {high, high}}}),
+                       note) +
+         html::Section(
+             "Residuals",
+             html::Svg(
+                 {"predicted", "actual minus predicted", {}, residuals, {{low, 0}, {high, 0}}}),
+             "A slope or a curve shows a bias, and a funnel an error that grows");
 }
 
 std::string Mistakes(const ErrorAnalysis& analysis) {
@@ -193,15 +197,14 @@ std::string ErrorAnalysisHtml(const ErrorAnalysis& analysis, std::string_view ph
           ? ""
           : html::Section("Worst mistakes", Mistakes(analysis),
                           fmt::format("Rows count from 1 among the {} rows", phase));
-  const auto pair = [](const std::string& sections) {
-    return "<div class=\"pair\">" + sections + "</div>";
-  };
-  if (analysis.classes) return pair(Classes(*analysis.classes, scope)) + mistakes;
+  if (const auto& card = analysis.classes) {
+    return html::Pair(Classes(*card, scope)) +
+           (analysis.curves ? html::Trio(CurvePlots(*analysis.curves, *card)) : "") + mistakes;
+  }
   if (!analysis.regression) return "";
-  const std::string note =
-      fmt::format("Actual across, predicted upwards. MAE {}, R² {}, {}",
-                  Number(analysis.regression->mae), Percentage(analysis.regression->r2), scope);
-  return pair(html::Section("Predicted against actual", Scatter(analysis.sample), note) + mistakes);
+  const std::string note = fmt::format("MAE {}, R² {}, {}", Number(analysis.regression->mae),
+                                       Percentage(analysis.regression->r2), scope);
+  return html::Pair(Scatters(analysis.sample, note)) + mistakes;
 }
 
 }  // namespace lamina

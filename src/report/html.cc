@@ -59,6 +59,13 @@ std::string Tile(std::string_view label, std::string_view value, std::string_vie
 
 std::string Tiles(const std::string& tiles) { return "<div class=\"tiles\">" + tiles + "</div>\n"; }
 
+std::string Pair(const std::string& sections) {
+  return "<div class=\"pair\">" + sections + "</div>";
+}
+std::string Trio(const std::string& sections) {
+  return "<div class=\"trio\">" + sections + "</div>";
+}
+
 std::string Table(const std::vector<std::vector<std::string>>& rows) {
   std::string text = "<div class=\"scroll\"><table>";
   for (const std::vector<std::string>& row : rows) {
@@ -82,6 +89,7 @@ std::string Charts(const std::vector<NamedCurves>& runs) {
       for (const auto& [phase, points] : phases) {
         nlohmann::json& own = series.emplace_back(
             nlohmann::json{{"score", score}, {"phase", phase}, {"run", runs[r].run}, {"index", r}});
+        if (const std::optional<int64_t> best = runs[r].best_step) own["best"] = *best;
         for (const auto& [step, value] : points)
           own["points"].push_back({step, nlohmann::json::parse(fmt::format("{:.6g}", value))});
       }

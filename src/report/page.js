@@ -1,7 +1,7 @@
 // Draws a chart for each score. Names reach the page only as textContent.
 "use strict";
 (() => {
-  const WIDTH = 360, HEIGHT = 220, LEFT = 50, RIGHT = 12, TOP = 10, BOTTOM = 24;
+  const WIDTH = 360, HEIGHT = 236, LEFT = 62, RIGHT = 12, TOP = 10, BOTTOM = 40;
   const PHASES = ["train", "val", "test"];
 
   function add(parent, tag, attributes = {}, text = "") {
@@ -65,7 +65,8 @@
 
   function addChart(parent, score, all) {
     const box = add(parent, "div", {class: "chart"});
-    add(box, "h3", {}, score === "lr" ? "learning rate" : score);
+    const title = score === "lr" ? "learning rate" : score;
+    add(box, "h3", {}, title);
     const svg = add(box, "svg", {viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": score});
     const points = all.flatMap((series) => series.points);
     const extent = (i) => points.reduce(([a, b], p) => [Math.min(a, p[i]), Math.max(b, p[i])], [Infinity, -Infinity]);
@@ -76,7 +77,14 @@
       add(svg, "line", {class: "grid", x1: LEFT, x2: WIDTH - RIGHT, y1: y.at(tick), y2: y.at(tick)});
       add(svg, "text", {x: LEFT - 6, y: y.at(tick) + 4, "text-anchor": "end"}, brief(tick));
     }
-    for (const tick of x.ticks) add(svg, "text", {x: x.at(tick), y: HEIGHT - 6, "text-anchor": "middle"}, brief(tick));
+    for (const tick of x.ticks) add(svg, "text", {x: x.at(tick), y: HEIGHT - 22, "text-anchor": "middle"}, brief(tick));
+    add(svg, "text", {x: (LEFT + WIDTH - RIGHT) / 2, y: HEIGHT - 4, "text-anchor": "middle"}, "step");
+    add(svg, "text", {transform: "rotate(-90)", x: -(TOP + HEIGHT - BOTTOM) / 2, y: 10, "text-anchor": "middle"}, title);
+    for (const best of new Set(all.filter((series) => "best" in series).map((series) => x.at(series.best)))) {
+      const right = best > WIDTH / 2;
+      add(svg, "line", {class: "cursor", x1: best, x2: best, y1: TOP, y2: HEIGHT - BOTTOM});
+      add(svg, "text", {x: best + (right ? -4 : 4), y: TOP + 10, "text-anchor": right ? "end" : "start"}, "best step");
+    }
     const legend = add(box, "div", {class: "legend"});
     for (const series of all) {
       const style = styleOf(series);

@@ -27,9 +27,9 @@ std::string Cell(const std::string& text) {
 }
 
 // A row of NaN has no class.
-std::string BestClass(const std::vector<std::string>& classes, std::span<const float> scores) {
-  const int32_t best = BestOf(scores);
-  return std::isnan(scores[best]) ? "" : Cell(classes[best]);
+std::string BestClass(const ModelRunner::Output& output, std::span<const float> scores) {
+  const int32_t best = BestOf(scores, AsSpan(output.meaning.decision_weight()));
+  return std::isnan(scores[best]) ? "" : Cell(output.class_names[best]);
 }
 
 // Those above one half, with semicolons between them. For a single label, 1 or 0.
@@ -46,7 +46,8 @@ std::string LikelyLabels(const std::vector<std::string>& labels, std::span<const
 void AppendCells(const ModelRunner::Output& output, std::span<const float> row, std::string& text) {
   const std::vector<std::string>& classes = output.class_names;
   if (!classes.empty())
-    text += (output.kind == Prediction::Kind::kEachLabel ? LikelyLabels : BestClass)(classes, row) +
+    text += (output.kind == Prediction::Kind::kEachLabel ? LikelyLabels(classes, row)
+                                                         : BestClass(output, row)) +
             ',';
   for (const float value : row) {
     const float shown =
@@ -62,8 +63,10 @@ std::string PredictionsCsv::Header() const {
   for (const std::string& name : id_names_) header += Cell(name) + ',';
   for (const ModelRunner::Output& output : outputs_) {
     const auto add = [&](const std::string& name) {
-      header += Cell(outputs_.size() > 1 ? fmt::format("{}_{}", name, output.name) : name) + ',';
+      header += Cell(outputs_.size() > 1 ? name + output.suffix : name) + ',';
     };
+    for (const double quantile : output.meaning.quantile()) add(fmt::format("q{}", quantile));
+    if (output.is_quantiles()) continue;
     const bool numbered = output.class_names.empty() && output.row.size() > 1;
     if (!numbered) add("prediction");
     for (const std::string& name : output.class_names) add("p_" + name);

@@ -9,8 +9,8 @@
 namespace lamina {
 
 // A header and then a line for each row. A classifier's columns are `prediction,p_<class>,...`;
-// another model's are `prediction`, or `prediction_0,...`. The ids come first. If there are several
-// outputs, the name of each column ends in `_<output>`.
+// another model's are `prediction`, or `prediction_0,...`. Quantiles are `q0.05,...`. The ids come
+// first. If there are several outputs, the name of each column ends in its output's suffix.
 class PredictionsCsv {
  public:
   using Write = std::function<void(std::string_view)>;

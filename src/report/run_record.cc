@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "model/model_file.h"
+#include "model/held_out_scores.h"
 
 namespace lamina {
 
@@ -17,6 +17,8 @@ void ReadScores(const std::filesystem::path& folder, const std::filesystem::path
     if (std::filesystem::exists(model, ignored)) {
       const ModelFile file = ReadModel(model);
       run.model_step = file.step;
+      if (const std::optional<HeldOutScores> held_out = HeldOutScoresOf(file))
+        run.scores["test"] = {"test", file.step, held_out->scores.values};
       tested_at_end = file.job.proto().has_early_stopping() &&
                       std::filesystem::equivalent(model, folder / "model.safetensors", ignored);
     }

@@ -64,39 +64,26 @@ class Mean {
   double squares_ = 0;
 };
 
-// By ranks, with ties as halves. The margin is that of a model that knows nothing.
+// The margin is that of a model that knows nothing.
 std::optional<Estimate> AreaUnderCurve(std::span<const float> scores,
                                        std::span<const int32_t> labels, int32_t wanted,
                                        Groups groups) {
-  const size_t classes = scores.size() / labels.size();
-  std::vector<float> own, others;
+  const Ranking ranking({scores, labels}, wanted);
+  const std::optional<double> area = ranking.AreaUnderRoc();
+  if (!area) return std::nullopt;
   Mean share(groups);
-  for (size_t row = 0; row < labels.size(); ++row) {
-    const float score = scores[row * classes + wanted];
-    share.Add(labels[row] == wanted ? 1 : 0);
-    if (!std::isnan(score)) (labels[row] == wanted ? own : others).push_back(score);
-  }
-  if (own.empty() || others.empty()) return std::nullopt;
-  std::ranges::sort(others);
-  double below = 0;
-  for (const float score : own) {
-    const auto ties = std::ranges::equal_range(others, score);
-    below +=
-        static_cast<double>(ties.begin() - others.begin()) + 0.5 * static_cast<double>(ties.size());
-  }
-  const double pairs = static_cast<double>(own.size()) * static_cast<double>(others.size());
-  return Estimate{
-      below / pairs,
-      kZ * std::sqrt(static_cast<double>(labels.size() + 1) / 12 / pairs) * share.Widening()};
+  for (const int32_t label : labels) share.Add(label == wanted ? 1 : 0);
+  const double pairs = ranking.positives() * ranking.negatives();
+  return Estimate{*area, kZ * std::sqrt(static_cast<double>(labels.size() + 1) / 12 / pairs) *
+                             share.Widening()};
 }
 
 std::optional<Estimate> MeanArea(std::span<const float> scores, std::span<const int32_t> labels,
                                  Groups groups) {
-  constexpr size_t kMostClasses = 200;
   const size_t classes = scores.size() / labels.size();
   Estimate sum;
   double count = 0;
-  for (size_t c = classes == 2 ? 1 : 0; c < classes && classes <= kMostClasses; ++c) {
+  for (size_t c = classes == 2 ? 1 : 0; c < classes && classes <= kMostRankedClasses; ++c) {
     if (const std::optional<Estimate> area =
             AreaUnderCurve(scores, labels, static_cast<int32_t>(c), groups)) {
       sum = {sum.value + area->value, sum.margin + area->margin};
@@ -131,22 +118,17 @@ std::optional<double> ClassScorecard::Class::precision() const {
 }
 std::optional<double> ClassScorecard::Class::recall() const { return Fraction(right, rows); }
 
-int32_t BestOf(std::span<const float> scores) {
-  size_t best = 0;
-  for (size_t c = 1; c < scores.size(); ++c) best = scores[c] >= scores[best] ? c : best;
-  return static_cast<int32_t>(best);
-}
-
 ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32_t> labels,
                             const std::vector<std::string>& names, int32_t baseline_class,
-                            Groups groups) {
+                            Groups groups, std::span<const double> decision_weights) {
+  const ClassAnswers answers{scores, labels};
   ClassScorecard card{
       .rows = std::ssize(labels), .baseline_class = baseline_class, .groups = CountGroups(groups)};
   for (const std::string& name : names) card.classes.push_back({name});
-  Mean gain(groups), hits(groups);
+  Mean gain(groups), hits(groups), loss(groups);
   int64_t right = 0;
   for (size_t row = 0; row < labels.size(); ++row) {
-    const int32_t predicted = BestOf(scores.subspan(row * names.size(), names.size()));
+    const int32_t predicted = BestOf(answers.ScoresOf(row), decision_weights);
     const int hit = predicted == labels[row] ? 1 : 0;
     ++card.confusion[{labels[row], predicted}];
     ++card.classes[labels[row]].rows;
@@ -154,6 +136,7 @@ ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32
     card.classes[predicted].right += hit;
     right += hit;
     hits.Add(hit);
+    loss.Add(LogLoss({answers.ScoresOf(row), labels.subspan(row, 1)}));
     gain.Add(hit - (labels[row] == baseline_class ? 1 : 0));
   }
   // Agresti and Coull's interval, which is not 0 wide for a perfect score.
@@ -162,11 +145,12 @@ ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32
   const double share = (static_cast<double>(right) / design_effect + kZ * kZ / 2) / count;
   card.accuracy = {Fraction(right, card.rows).value_or(0),
                    kZ * std::sqrt(share * (1 - share) / count)};
-  Mean recall;
-  for (const ClassScorecard::Class& each : card.classes) {
-    if (const std::optional<double> own = each.recall()) recall.Add(*own);
-  }
-  card.balanced_accuracy = recall.estimate().value;
+  card.positive = PositiveClass(names, labels);
+  const DecisionScores decisions = ScoreDecisions(answers, card.positive, decision_weights);
+  card.balanced_accuracy = decisions.balanced_accuracy;
+  card.f1 = decisions.f1;
+  card.log_loss = loss.estimate();
+  card.pr_auc = AveragePrecision(answers, card.positive);
   card.auc = MeanArea(scores, labels, groups);
   card.baseline = Fraction(card.classes[baseline_class].rows, card.rows).value_or(0);
   card.beats_baseline = gain.IsSurelyPositive();

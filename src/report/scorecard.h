@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "report/class_metrics.h"
+
 namespace lamina {
 
 // A score, and the half-width of its 95% interval.
@@ -32,7 +34,11 @@ struct ClassScorecard {
       confusion{};  // By the true and the predicted class.
   Estimate accuracy{};
   double balanced_accuracy = 0;
-  std::optional<Estimate> auc{};  // With more than two classes, the mean of each against the rest.
+  std::optional<Estimate> auc{};   // With more than two classes, the mean of each against the rest.
+  std::optional<double> pr_auc{};  // The average precision. This and F1 are likewise means.
+  double f1 = 0;
+  Estimate log_loss{};
+  std::optional<int32_t> positive{};  // Of two classes.
   int32_t baseline_class = 0;
   double baseline = 0;
   bool beats_baseline = false;  // By more than luck.
@@ -55,14 +61,12 @@ struct RegressionScorecard {
   bool beats_chance() const { return beats_baseline || (ranks_rows && rmse.value < baseline); }
 };
 
-// Ties go to the higher class, as in accuracy.
-int32_t BestOf(std::span<const float> scores);
-
 // `scores` has one for each class of each row. `groups` is empty if the rows are independent.
 // Otherwise it has the group of each, and the margins allow for the rows of a group being alike.
 ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32_t> labels,
                             const std::vector<std::string>& names, int32_t baseline_class,
-                            std::span<const int64_t> groups = {});
+                            std::span<const int64_t> groups = {},
+                            std::span<const double> decision_weights = {});
 RegressionScorecard ScoreRegression(std::span<const float> predictions,
                                     std::span<const double> targets, double baseline_answer,
                                     std::span<const int64_t> groups = {});

@@ -59,7 +59,7 @@ std::string EffectPlot(const std::vector<EffectPoint>& points, const Variable& v
   const auto y = [&](double score) {
     return kTop + kHeight * (span > 0 ? 1 - (scaled(score) - low) / span : 0.5);
   };
-  std::string svg = R"(<svg class="scatter" viewBox="0 0 360 190" role="img">)";
+  std::string svg = R"(<svg class="plot" viewBox="0 0 360 190" role="img">)";
   for (const double score : {least.score, most.score}) {
     svg += fmt::format(
         R"(<line class="grid" x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/><text x="{3}" y="{4:.1f}" text-anchor="end">{5}</text>)",

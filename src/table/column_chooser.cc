@@ -10,7 +10,14 @@ namespace lamina {
 ColumnChooser::ColumnChooser(const Table& table, const TableProto& conf,
                              const std::vector<ColumnProfile>& profiles)
     : table_(table), conf_(conf), profiles_(profiles) {
-  for (int c = 0; c < std::ssize(profiles); ++c) kinds_.push_back(InferKind(table, c, profiles[c]));
+  for (int c = 0; c < std::ssize(profiles); ++c) {
+    Inference& inference = kinds_.emplace_back(InferKind(table, c, profiles[c]));
+    if (inference.kind == TEXT && !conf.has_text_features()) inference = {std::nullopt, kFreeText};
+    // Too many categories for a one-hot code can still have statistics.
+    if (inference.why_not == kAnId && conf.has_target_statistics() &&
+        ValuesRecur(table, profiles[c]))
+      inference = {CATEGORY};
+  }
 }
 
 std::map<int, Inference> ColumnChooser::GivenKinds() const {
@@ -20,23 +27,47 @@ std::map<int, Inference> ColumnChooser::GivenKinds() const {
   if (conf_.split().has_by_group())
     given.emplace(table_.Require(conf_.split().by_group(), "the groups"),
                   Inference{std::nullopt, "the groups of the split"});
+  if (conf_.has_weight()) {
+    given.emplace(table_.Require(conf_.weight(), "the weights"),
+                  Inference{std::nullopt, "the rows' weights"});
+  }
   for (const std::string& name : conf_.drop())
     given[table_.Require(name, "dropping")] = {std::nullopt, "on request"};
   return given;
 }
 
+// Each of several targets may be given a kind, since the task would hold for all.
+std::vector<int> ColumnChooser::FindTargets(const std::map<int, Inference>& given) const {
+  std::vector<std::string> names(conf_.other_target().begin(), conf_.other_target().end());
+  if (conf_.has_target()) {
+    names.insert(names.begin(), conf_.target());
+  } else if (!names.empty() || conf_.has_weight()) {
+    Fail("other_target and weight need a target");
+  }
+  std::vector<int> targets;
+  for (const std::string& name : names) {
+    RefuseListOfTargets(table_, name);
+    const int index = table_.Require(name, "the target");
+    const std::string place = fmt::format("{}: the target {}", table_.path(), Shown(name));
+    if (std::ranges::count(targets, index) > 0) Fail("{} is named twice", place);
+    if (conf_.has_weight() && table_.Find(conf_.weight()) == index)
+      Fail("{} cannot be the rows' weights too", place);
+    if (const auto own = given.find(index); own != given.end()) {
+      if (names.size() == 1 || (own->second.kind != NUMBER && own->second.kind != CATEGORY))
+        Fail("{} cannot be dropped, a group, or given a kind; see --task", place);
+    }
+    targets.push_back(index);
+  }
+  return targets;
+}
+
 std::vector<ColumnRequest> ColumnChooser::Choose() {
   const std::map<int, Inference> given = GivenKinds();
   for (const auto& [c, inference] : given) kinds_[c] = inference;
-  RefuseSeveralTargets(table_, conf_.target());
-  const int target = conf_.has_target() ? table_.Require(conf_.target(), "the target") : -1;
-  if (given.contains(target)) {
-    Fail("{}: the target {} cannot be dropped, a group, or given a kind; see --task", table_.path(),
-         Shown(conf_.target()));
-  }
+  const std::vector<int> targets = FindTargets(given);
   std::vector<ColumnRequest> requests;
   for (int c = 0; c < std::ssize(kinds_); ++c) {
-    if (c == target) continue;
+    if (std::ranges::count(targets, c) > 0) continue;
     const std::optional<ColumnKind> kind = kinds_[c].kind;
     if (!given.contains(c)) NoteNumbers(c, kind == NUMBER, "--column");
     if (!given.contains(c) && kind == NUMBER && profiles_[c].counts_from) {
@@ -45,10 +76,28 @@ std::vector<ColumnRequest> ColumnChooser::Choose() {
           "{}",
           PlaceOfColumn(table_, c), Shown(table_.names()[c]));
     }
+    if (!given.contains(c) && kind == NUMBER && MayBeCodes(table_.names()[c], profiles_[c])) {
+      Note("{} is read as numbers. If they are codes, whose order means nothing, add --column {}",
+           PlaceOfColumn(table_, c), Shown(table_.names()[c] + "=category"));
+    }
     if (kind) requests.push_back(Feature(c, *kind));
   }
-  if (target >= 0) kinds_[target] = {requests.emplace_back(Target(target)).kind};
+  for (const int target : targets) {
+    std::optional<TableProto::Task> task;
+    if (conf_.has_task()) task = conf_.task();
+    if (given.contains(target))
+      task = kinds_[target].kind == NUMBER ? TableProto::REGRESS : TableProto::CLASSIFY;
+    kinds_[target] = {requests.emplace_back(Target(target, task)).kind};
+  }
   return requests;
+}
+
+std::optional<ColumnRequest> ColumnChooser::Weight() const {
+  std::optional<int> index;
+  if (conf_.found().has_weight()) index = table_.Find(conf_.found().weight().name());
+  if (conf_.has_weight() && !conf_.has_found())
+    index = table_.Require(conf_.weight(), "the weights");
+  return index ? std::optional(Required(*index, NUMBER)) : std::nullopt;
 }
 
 ColumnRequest ColumnChooser::SplitKey() const {
@@ -77,25 +126,24 @@ ColumnRequest ColumnChooser::Feature(int index, ColumnKind kind) const {
   return request;
 }
 
-ColumnRequest ColumnChooser::Target(int index) const {
+ColumnRequest ColumnChooser::Target(int index, std::optional<TableProto::Task> task) const {
   constexpr int64_t kMostClasses = 20;
   const ColumnProfile& profile = profiles_[index];
   const std::string place =
       fmt::format("{}: the target {}", table_.path(), Shown(table_.names()[index]));
-  const bool numeric =
-      2 * profile.numbers > profile.filled && (conf_.has_task() || AreAmounts(profile));
+  const bool numeric = 2 * profile.numbers > profile.filled && (task || AreAmounts(profile));
   const bool whole = profile.whole_numbers == profile.numbers;
   const bool few =
       profile.distinct_numbers <= 2 ||
       (whole && profile.distinct_numbers <= kMostClasses && 2 * profile.distinct <= profile.filled);
-  const bool classes = conf_.has_task() ? conf_.task() == TableProto::CLASSIFY : !numeric || few;
-  if (!conf_.has_task()) NoteNumbers(index, !classes, "--task");
+  const bool classes = task ? task == TableProto::CLASSIFY : !numeric || few;
+  if (!task) NoteNumbers(index, !classes, "--task");
   if (!classes && !numeric) Fail("{} is not a column of numbers, so it cannot be regressed", place);
   if (classes && profile.filled >= 20 && 2 * profile.distinct > profile.filled) {
     Fail("{} has {} in {}, which are too many for classes", place,
          Plural(profile.distinct, "distinct value"), Plural(profile.filled, "row"));
   }
-  if (!conf_.has_task() && numeric && whole && profile.distinct > 2) {
+  if (!task && numeric && whole && profile.distinct > 2) {
     Note("{} has {}, taken as {}; see --task", place,
          Plural(profile.distinct, "distinct whole number"), classes ? "classes" : "amounts");
   }

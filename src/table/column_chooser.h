@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "table/columns.h"
@@ -16,8 +17,10 @@ class ColumnChooser {
   ColumnChooser(const Table& table, const TableProto& conf,
                 const std::vector<ColumnProfile>& profiles);
 
-  // The features, and then the target if there is one.
+  // The features, and then the targets.
   std::vector<ColumnRequest> Choose();
+  // Nothing if the rows have no weights. A table that a model is tested on may lack them.
+  std::optional<ColumnRequest> Weight() const;
   // The times or the groups of the split.
   ColumnRequest SplitKey() const;
 
@@ -27,7 +30,8 @@ class ColumnChooser {
  private:
   std::map<int, Inference> GivenKinds() const;
   ColumnRequest Feature(int index, ColumnKind kind) const;
-  ColumnRequest Target(int index) const;
+  std::vector<int> FindTargets(const std::map<int, Inference>& given) const;
+  ColumnRequest Target(int index, std::optional<TableProto::Task> task) const;
   ColumnRequest Required(int index, ColumnKind kind) const;
   void NoteNumbers(int index, bool as_numbers, const char* flag) const;
 

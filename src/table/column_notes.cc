@@ -212,12 +212,14 @@ void NoteNewSpelling(const std::string& place, const Column& column,
 
 void NoteLosses(const TableData& data) {
   Remarks remarks(data.path);
-  if (data.target && data.target->kind == NUMBER) WarnOfRounding(*data.target, remarks);
-  if (data.target) NoteMerges(*data.target, remarks);
+  for (const Column& target : data.targets) {
+    if (target.kind == NUMBER) WarnOfRounding(target, remarks);
+    NoteMerges(target, remarks);
+  }
   for (const Column& column : data.features) {
     if (column.kind == NUMBER) WarnOfRange(column, remarks);
     if (column.kind == CATEGORY) NoteMissingWords(column, remarks);
-    NoteMerges(column, remarks);
+    if (column.kind != TEXT) NoteMerges(column, remarks);
   }
   remarks.Finish();
 }

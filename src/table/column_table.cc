@@ -10,18 +10,12 @@
 #include "base/text.h"
 #include "table/encoder.h"
 #include "table/findings.h"
+#include "table/labels.h"
 
 namespace lamina {
 namespace {
 
 constexpr size_t kMostShownColumns = 100;
-
-const char* KindName(ColumnKind kind) {
-  return kind == NUMBER     ? "number"
-         : kind == CATEGORY ? "category"
-         : kind == DATE     ? "date"
-                            : "boolean";
-}
 
 template <class Texts>
 std::string FirstFew(const Texts& texts) {
@@ -50,6 +44,7 @@ std::string ValuesOf(const FoundColumnProto& found, const Column& column) {
         "{}: {}{}", found.category_size(), FirstFew(found.category()),
         rare > 0 ? fmt::format(" ({} more too rare to use)", FormatCount(rare)) : "");
   }
+  if (found.kind() == TEXT) return FirstFew(std::span(column.spellings).first(1));
   if (found.kind() == BOOLEAN) return fmt::format("{:.0f}% yes", 100 * found.mean());
   double least = INFINITY;
   double most = -least;
@@ -62,7 +57,24 @@ std::string ValuesOf(const FoundColumnProto& found, const Column& column) {
 
 }  // namespace
 
-void ShowColumns(const TableData& data, const TableFindingsProto& found) {
+const char* NameOf(ColumnKind kind) {
+  switch (kind) {
+    case NUMBER:
+      return "number";
+    case CATEGORY:
+      return "category";
+    case DATE:
+      return "date";
+    case BOOLEAN:
+      return "boolean";
+    case TEXT:
+      break;
+  }
+  return "text";
+}
+
+std::vector<std::vector<std::string>> DescribeColumns(const TableData& data,
+                                                      const TableFindingsProto& found) {
   std::map<std::string, std::vector<std::string>> facts;
   const auto add = [&](const FoundColumnProto& own, const Column& column, const char* kind) {
     const auto missing =
@@ -72,20 +84,26 @@ void ShowColumns(const TableData& data, const TableFindingsProto& found) {
   auto column = data.features.begin();
   for (const FoundColumnProto& own : found.column()) {
     column = std::ranges::find(column, data.features.end(), own.name(), &Column::name);
-    add(own, *column, KindName(own.kind()));
+    add(own, *column, NameOf(own.kind()));
   }
-  if (data.target)
-    add(found.target(), *data.target,
-        found.target().kind() == NUMBER ? "target: regress" : "target: classify");
+  for (size_t i = 0; const FoundColumnProto* target : TargetsOf(found))
+    add(*target, data.targets[i++],
+        target->kind() == NUMBER ? "target: regress" : "target: classify");
   for (const auto& [name, why] : DroppedColumns(data, found)) facts[name] = {"dropped", "", why};
+  if (data.weight) add(found.weight(), *data.weight, "weight");
   std::vector<std::vector<std::string>> lines{{"", "column", "kind", "missing", "values"}};
   for (size_t c = 0; c < data.column_names.size(); ++c) {
     const std::string& name = data.column_names[c];
-    if (c >= kMostShownColumns && name != found.target().name()) continue;
+    if (c >= kMostShownColumns && std::ranges::count(data.targets, name, &Column::name) == 0)
+      continue;
     lines.push_back({std::to_string(c + 1), Shown(name)});
     lines.back().insert(lines.back().end(), facts[name].begin(), facts[name].end());
   }
-  Note("\n{}", FormatTable(lines));
+  return lines;
+}
+
+void ShowColumns(const TableData& data, const TableFindingsProto& found) {
+  Note("\n{}", FormatTable(DescribeColumns(data, found)));
 }
 
 void ShowColumns(const Table& table, const std::vector<ColumnProfile>& profiles,
@@ -94,7 +112,7 @@ void ShowColumns(const Table& table, const std::vector<ColumnProfile>& profiles,
   for (size_t c = 0; c < std::min(kinds.size(), kMostShownColumns); ++c) {
     const Inference& inference = kinds[c];
     lines.push_back({std::to_string(c + 1), Shown(table.names()[c]),
-                     inference.kind ? KindName(*inference.kind) : "dropped: " + inference.why_not,
+                     inference.kind ? NameOf(*inference.kind) : "dropped: " + inference.why_not,
                      FirstFew(profiles[c].first_values)});
   }
   Note("\n{}", FormatTable(lines));

@@ -1,6 +1,7 @@
 // The table that shows how each column was read.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "table/infer_kind.h"
@@ -8,6 +9,11 @@
 
 namespace lamina {
 
+const char* NameOf(ColumnKind kind);
+
+// A header, and a line for each of the first columns and for each target.
+std::vector<std::vector<std::string>> DescribeColumns(const TableData& data,
+                                                      const TableFindingsProto& found);
 void ShowColumns(const TableData& data, const TableFindingsProto& found);
 
 // For a table that is refused before its columns are read: from a sample of the rows.

@@ -11,6 +11,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "table/column_notes.h"
+#include "table/labels.h"
 #include "table/reading_rules.h"
 
 namespace lamina {
@@ -23,7 +24,7 @@ std::string NounFor(const ColumnRequest& request) {
   return request.style.unit.empty() ? "number" : "number in " + Shown(request.style.unit);
 }
 
-bool IsWords(ColumnKind kind) { return kind == CATEGORY || kind == BOOLEAN; }
+bool IsWords(ColumnKind kind) { return HasSpellings(kind) || kind == BOOLEAN; }
 
 // Parses a number such as -12.345, with so few digits that one division rounds it correctly.
 // Returns NaN for anything else.
@@ -220,7 +221,7 @@ class ColumnReader {
     }
     column.spellings.assign(trimmed.texts().begin(), trimmed.texts().end());
     if (const ColumnRequest& request = requests_[c];
-        request.trained != nullptr && !request.required)
+        request.trained != nullptr && !request.required && column.kind != TEXT)
       NoteNewSpelling(PlaceOfColumn(table_, request.index), column, *request.trained);
     return strays;
   }
@@ -253,18 +254,15 @@ class ColumnReader {
 // Where the training file's columns lie in a file that does not name them: all, or all but the
 // target.
 std::map<std::string, int> Positions(const Table& table, const TableFindingsProto& found) {
-  const int width = static_cast<int>(table.names().size());
-  std::map<std::string, int> positions;
-  if (width != found.column_name_size() &&
-      (width + 1 != found.column_name_size() || !found.has_target())) {
+  std::vector<std::string> names(found.column_name().begin(), found.column_name().end());
+  if (table.names().size() != names.size()) names = NamesWithoutTargets(found);
+  if (table.names().size() != names.size()) {
     Fail("{}: it has {} and no header with the model's names, and the model was trained on {}{}",
-         table.path(), Plural(width, "column"), found.column_name_size(),
+         table.path(), Plural(std::ssize(table.names()), "column"), found.column_name_size(),
          found.has_target() ? ", with the target" : "");
   }
-  for (const std::string& name : found.column_name()) {
-    if (width == found.column_name_size() || name != found.target().name())
-      positions.emplace(name, positions.size());
-  }
+  std::map<std::string, int> positions;
+  for (const std::string& name : names) positions.emplace(name, positions.size());
   if (found.format().header())
     Warn("{}: it has no header, so its columns are taken to be in the training file's order",
          table.path());
@@ -344,7 +342,7 @@ std::vector<ColumnRequest> MatchColumns(const Table& table, const TableProto& co
            Shown(profile.style.unit),
            column.has_unit() ? "was in " + Shown(column.unit()) : "had no unit");
     }
-    const bool readable = column.kind() == CATEGORY ||
+    const bool readable = HasSpellings(column.kind()) ||
                           profile.numbers + profile.dates + profile.yeses + profile.noes > 0;
     if (!readable && profile.distinct >= 5) {
       Fail("{} has no {}, and in training it was of those", PlaceOfColumn(table, *index),
@@ -352,8 +350,9 @@ std::vector<ColumnRequest> MatchColumns(const Table& table, const TableProto& co
     }
   };
   for (const FoundColumnProto& column : found.column()) request(column, "which the model needs");
-  if (with_target && found.has_target()) {
-    request(found.target(), "which is the target");
+  if (!with_target) return requests;
+  for (const FoundColumnProto* target : TargetsOf(found)) {
+    request(*target, "which is the target");
     requests.back().required = true;
     requests.back().style.only_empty_is_missing |= conf.exact_labels();
   }

@@ -1,6 +1,7 @@
 // A table's cells as values.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,12 @@ struct WrittenForm {
   int64_t count = 0;
   bool missing = false;
 };
+
+inline bool HasSpellings(ColumnKind kind) { return kind == CATEGORY || kind == TEXT; }
+
+inline std::span<const double> AsSpan(const google::protobuf::RepeatedField<double>& numbers) {
+  return {numbers.data(), static_cast<size_t>(numbers.size())};
+}
 
 struct Column {
   std::string name;

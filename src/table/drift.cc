@@ -25,8 +25,8 @@ bool HasTooManyUnknown(const FoundColumnProto& column, int64_t unknown, int64_t 
   constexpr int64_t kFewRows = 10;
   if (column.category_size() <= kFewCategories) return 20 * unknown > filled;
   if (unknown < kFewRows) return false;
-  return column.category_size() < kMostCategories ? 2 * unknown > filled
-                                                  : 20 * unknown > 19 * filled;
+  return column.category_size() < TableProto().most_categories() ? 2 * unknown > filled
+                                                                 : 20 * unknown > 19 * filled;
 }
 
 }  // namespace
@@ -53,6 +53,8 @@ void DriftCheck::Add(std::span<const Column> columns) {
         const auto spelling = static_cast<size_t>(value);
         if (!encoder.Knows(c, spelling) && counts.unknown++ == 0)
           counts.first_unknown = column->spellings[spelling];
+      } else if (own.kind() == TEXT) {
+        continue;
       } else if (const double z = std::abs(value - mean) * per_std;
                  IsFarFromTraining(own, value, z)) {
         ++counts.far;

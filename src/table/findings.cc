@@ -1,6 +1,7 @@
 #include "table/findings.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <set>
 
@@ -9,7 +10,9 @@
 #include "base/text.h"
 #include "lamina/random.h"
 #include "table/column_table.h"
+#include "table/hashed_text.h"
 #include "table/reading_rules.h"
+#include "table/supervised_encoding.h"
 
 namespace lamina {
 namespace {
@@ -43,20 +46,30 @@ std::vector<Level> LevelsOf(const Column& column, RowSpan rows) {
   return levels;
 }
 
-// Rare categories get no feature, so they are encoded like an unseen one.
-void FindCategories(const Column& column, RowSpan rows, FoundColumnProto& found) {
+// Rare categories get no feature, so they are encoded like an unseen one, but for their statistics.
+void FindCategories(const Column& column, RowSpan rows, const TableProto& conf,
+                    FoundColumnProto& found) {
+  constexpr int64_t kMostWithStatistics = 50'000;
   std::vector<Level> levels = LevelsOf(column, rows);
   const int64_t least = std::ssize(levels) > kFewCategories ? 2 : 1;
-  std::erase_if(levels, [&](const Level& level) { return level.count < least; });
   std::ranges::stable_sort(levels, std::greater<>(), &Level::count);
-  levels.resize(std::min<size_t>(levels.size(), kMostCategories));
-  if (levels.size() == 1 && levels[0].count == std::ssize(rows)) return;
-  for (const Level& level : levels) found.add_category(level.text);
+  const auto with_rows = [&](int64_t fewest, int64_t most) {
+    return std::min<int64_t>(
+        std::ranges::count_if(levels, [&](const Level& level) { return level.count >= fewest; }),
+        most);
+  };
+  const int64_t one_hot = with_rows(least, conf.most_categories());
+  if (one_hot == 0 || levels[0].count == std::ssize(rows)) return;
+  const int64_t known =
+      conf.target_statistics() ? std::max(with_rows(1, kMostWithStatistics), one_hot) : one_hot;
+  if (known > one_hot) found.set_one_hot(static_cast<int32_t>(one_hot));
+  for (const Level& level : std::span(levels).first(known)) found.add_category(level.text);
 }
 
 // Finds the bins' edges. They are quantiles in which a value is weighted by the square root of its
 // frequency, so that a common value, such as zero, does not take all the bins.
-void FindEdges(const std::vector<double>& sorted, int bins, FoundColumnProto& found) {
+void FindEdges(const std::vector<double>& sorted, int bins,
+               google::protobuf::RepeatedField<double>& edges) {
   std::vector<std::pair<double, double>> steps;  // Each value, and the weight up to it.
   for (auto run = sorted.begin(); run != sorted.end();) {
     const auto end = std::upper_bound(run, sorted.end(), *run);
@@ -68,13 +81,34 @@ void FindEdges(const std::vector<double>& sorted, int bins, FoundColumnProto& fo
   for (const auto& [value, weight] : steps) {
     const auto bin = static_cast<int>(bins * (weight - steps[0].second) /
                                       (steps.back().second - steps[0].second));
-    if (std::exchange(passed, bin) < bin || std::ssize(steps) <= bins + 1) found.add_edge(value);
+    if (std::exchange(passed, bin) < bin || std::ssize(steps) <= bins + 1) edges.Add(value);
   }
 }
 
+// A point mass among many other values, which no bin would tell from its neighbours.
+void FindMode(const std::vector<double>& sorted, FoundColumnProto& found) {
+  constexpr int64_t kFewValues = 16;
+  constexpr int64_t kTimesTheUsualCount = 10;
+  constexpr int64_t kRarest = 50;
+  int64_t values = 0;
+  int64_t most = 0;
+  double mode = 0;
+  for (auto run = sorted.begin(); run != sorted.end(); ++values) {
+    const auto end = std::upper_bound(run, sorted.end(), *run);
+    if (end - run > most) std::tie(mode, most) = std::pair(*run, end - run);
+    run = end;
+  }
+  const int64_t rows = std::ssize(sorted);
+  if (values > kFewValues && most * kRarest > rows && most * values > kTimesTheUsualCount * rows &&
+      std::abs(mode) < FLT_MAX)
+    found.set_mode(static_cast<float>(mode));
+}
+
 // Returns whether the numbers vary.
-bool FindScale(const Column& column, RowSpan rows, int bins, FoundColumnProto& found) {
+bool FindScale(const Column& column, RowSpan rows, const TableProto& conf,
+               FoundColumnProto& found) {
   constexpr size_t kMostSorted = 50'000;
+  constexpr int kRankBins = 64;
   const auto is_there = [&](int64_t row) { return !std::isnan(column.values[row]); };
   const auto first = std::ranges::find_if(rows, is_there);
   if (first == rows.end()) return false;
@@ -108,9 +142,12 @@ bool FindScale(const Column& column, RowSpan rows, int bins, FoundColumnProto& f
     found.set_has_time(
         std::ranges::any_of(numbers, [](double days) { return days != std::floor(days); }));
   const auto middle = numbers.begin() + std::ssize(numbers) / 2;
-  bins > 1 ? std::ranges::sort(numbers) : std::ranges::nth_element(numbers, middle);
+  conf.bins() > 1 || conf.ranks() ? std::ranges::sort(numbers)
+                                  : std::ranges::nth_element(numbers, middle);
   found.set_fill(*middle);
-  if (bins > 1) FindEdges(numbers, bins, found);
+  if (conf.bins() > 1) FindEdges(numbers, conf.bins(), *found.mutable_edge());
+  if (conf.ranks()) FindEdges(numbers, kRankBins, *found.mutable_rank_edge());
+  if (conf.ranks() && column.kind == NUMBER) FindMode(numbers, found);
   return varies;
 }
 
@@ -122,7 +159,11 @@ FoundColumnProto Named(const Column& column) {
   return found;
 }
 
-std::optional<FoundColumnProto> FindFeature(const Column& column, RowSpan rows, int bins) {
+std::optional<FoundColumnProto> FindFeature(const Column& column, RowSpan rows,
+                                            const TableProto& conf) {
+  constexpr int kUsualTextFeatures = 4096;
+  const int text_features = conf.has_text_features() ? conf.text_features() : kUsualTextFeatures;
+  if (column.kind == TEXT && text_features == 0) return std::nullopt;
   FoundColumnProto found = Named(column);
   const auto missing =
       std::ranges::count_if(rows, [&](int64_t row) { return std::isnan(column.values[row]); });
@@ -132,18 +173,21 @@ std::optional<FoundColumnProto> FindFeature(const Column& column, RowSpan rows, 
     return std::isnan(column.values[row]) || column.values[row] == 0 || column.values[row] == 1;
   };
   if (column.kind == NUMBER && std::ranges::all_of(rows, is_binary)) found.set_binary(true);
-  if (column.kind == CATEGORY) FindCategories(column, rows, found);
+  if (column.kind == TEXT) {
+    FindDocumentFrequencies(column, rows, text_features, found);
+    return found;
+  }
+  if (column.kind == CATEGORY) FindCategories(column, rows, conf, found);
   const bool varies =
-      column.kind == CATEGORY ? found.category_size() > 0 : FindScale(column, rows, bins, found);
+      column.kind == CATEGORY ? found.category_size() > 0 : FindScale(column, rows, conf, found);
   return varies || missing > 0 ? std::optional(found) : std::nullopt;
 }
 
-FoundColumnProto FindTarget(const TableData& data, RowSpan rows) {
-  const Column& target = *data.target;
+FoundColumnProto FindTarget(const TableData& data, const Column& target, RowSpan rows) {
   FoundColumnProto found = Named(target);
   const std::string place = fmt::format("{}: the target {}", data.path, Shown(target.name));
   if (target.kind == NUMBER) {
-    if (!FindScale(target, rows, 0, found))
+    if (!FindScale(target, rows, {}, found))
       Fail("{} is {} in every training row, so there is nothing to learn", place, found.mean());
     return found;
   }
@@ -167,10 +211,17 @@ FoundColumnProto FindTarget(const TableData& data, RowSpan rows) {
 
 TableFindingsProto FindEncodings(const TableData& data, RowSpan rows, const TableProto& conf) {
   TableFindingsProto found;
-  if (data.target) *found.mutable_target() = FindTarget(data, rows);
+  for (const Column& target : data.targets)
+    *(found.has_target() ? found.add_other_target() : found.mutable_target()) =
+        FindTarget(data, target, rows);
+  if (data.weight) {
+    FindScale(*data.weight, rows, {}, *found.mutable_weight() = Named(*data.weight));
+    if (found.weight().mean() <= 0)
+      Fail("{}: the weight {} is 0 in every training row", data.path, Shown(data.weight->name));
+  }
   std::vector<std::optional<FoundColumnProto>> columns(data.features.size());
   ParallelEach(std::ssize(columns), std::ssize(rows),
-               [&](int64_t c) { columns[c] = FindFeature(data.features[c], rows, conf.bins()); });
+               [&](int64_t c) { columns[c] = FindFeature(data.features[c], rows, conf); });
   for (std::optional<FoundColumnProto>& column : columns) {
     if (column) *found.add_column() = std::move(*column);
   }
@@ -182,6 +233,7 @@ TableFindingsProto FindEncodings(const TableData& data, RowSpan rows, const Tabl
         "free text. See --column and --separator",
         data.path);
   }
+  FindSupervisedEncodings(data, rows, conf, found);
   *found.mutable_format() = data.format;
   found.set_rows(data.size());
   found.mutable_column_name()->Add(data.column_names.begin(), data.column_names.end());
@@ -190,7 +242,7 @@ TableFindingsProto FindEncodings(const TableData& data, RowSpan rows, const Tabl
 
 std::vector<std::pair<std::string, std::string>> DroppedColumns(const TableData& data,
                                                                 const TableFindingsProto& found) {
-  std::set<std::string> used{found.target().name()};
+  std::set<std::string> used;
   for (const FoundColumnProto& column : found.column()) used.insert(column.name());
   std::map<std::string, std::string> reasons = data.dropped;
   for (const Column& column : data.features) {
@@ -198,6 +250,7 @@ std::vector<std::pair<std::string, std::string>> DroppedColumns(const TableData&
     const bool empty =
         std::ranges::all_of(column.values, [](double value) { return std::isnan(value); });
     reasons[column.name] = empty                                           ? "empty"
+                           : column.kind == TEXT                           ? kFreeText
                            : std::ssize(column.spellings) > kFewCategories ? "no value recurs"
                                                                            : "a constant";
   }

@@ -8,7 +8,6 @@ namespace lamina {
 
 // In a column with more than a few categories, one that occurs only once gets no feature.
 inline constexpr int kFewCategories = 32;
-inline constexpr int kMostCategories = 255;
 
 // How to fill, scale and encode each column, from these training rows alone. A column that is
 // constant in these rows is left out. The classes are those of all rows.

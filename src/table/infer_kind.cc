@@ -51,6 +51,17 @@ bool IsId(const Table& table, int index, const ColumnProfile& profile) {
 
 }  // namespace
 
+bool ValuesRecur(const Table& table, const ColumnProfile& profile) {
+  const int64_t repeats = profile.filled - profile.distinct;
+  return repeats >= kEnoughToJudge && 2 * repeats * table.size() >= profile.filled * profile.filled;
+}
+
+bool MayBeCodes(const std::string& name, const ColumnProfile& profile) {
+  return profile.whole_numbers == profile.numbers && profile.with_unit == 0 &&
+         profile.distinct > 2 && profile.distinct < profile.filled &&
+         (IsNamedAsId(name) || HasWord(name, {"code", "zip", "zipcode", "postcode", "sku"}));
+}
+
 bool AreAmounts(const ColumnProfile& profile) {
   if (profile.with_unit == 0) return true;
   if (profile.unit_leads && profile.whole_numbers == profile.numbers) return false;
@@ -86,12 +97,12 @@ Inference InferKind(const Table& table, int index, const ColumnProfile& profile)
   // times such as 0530.
   if (strays && AreAmounts(profile) && !profile.too_long &&
       (profile.padded_numbers == 0 || (varied && profile.long_numbers == 0)))
-    return IsId(table, index, profile) ? Inference{std::nullopt, "an id"} : Inference{NUMBER};
+    return IsId(table, index, profile) ? Inference{std::nullopt, kAnId} : Inference{NUMBER};
 
   const bool remarks =
       most(profile.sentences) && profile.distinct > 5 && 10 * profile.distinct > profile.filled;
   if (profile.filled >= kEnoughToJudge && (varied || remarks))
-    return {std::nullopt, 2 * profile.phrases > profile.filled ? "free text" : "an id"};
+    return 2 * profile.phrases > profile.filled ? Inference{TEXT} : Inference{std::nullopt, kAnId};
   return {CATEGORY};
 }
 

@@ -20,7 +20,7 @@ constexpr const char* kOneHotAdvice =
 // The columns of zeros and ones that are never 1 where the target has the value `on`. Empty, unless
 // exactly one of them is 1 in each other row.
 std::vector<std::string> OneHotSiblings(const TableData& data, double on) {
-  const std::vector<double>& target = data.target->values;
+  const std::vector<double>& target = data.target()->values;
   std::vector<double> ones(target.size());
   std::vector<std::string> names;
   for (const Column& column : data.features) {
@@ -39,21 +39,23 @@ std::vector<std::string> OneHotSiblings(const TableData& data, double on) {
 
 }  // namespace
 
-void RefuseSeveralTargets(const Table& table, const std::string& target) {
+void RefuseListOfTargets(const Table& table, const std::string& target) {
   if (table.Find(target) || target.find(',') == std::string::npos) return;
   std::istringstream names(target);
   for (std::string name; std::getline(names, name, ',');) {
     if (!table.Find(name)) return;
   }
   Fail(
-      "{}: the target {} is several columns, and a model predicts one. If they are one-hot, {}. "
-      "Otherwise train a model for each",
+      "{}: the target {} is several columns. If they are one-hot, {}. "
+      "Otherwise give each its own --target (in a job, other_target)",
       table.path(), Shown(target), kOneHotAdvice);
 }
 
 void WarnOfOneHotTarget(const TableData& data) {
   constexpr size_t kMostListed = 5;
-  if (!data.target || data.target->kind != CATEGORY || data.target->spellings.size() != 2) return;
+  if (data.targets.empty() || data.target()->kind != CATEGORY ||
+      data.target()->spellings.size() != 2)
+    return;
   for (const double on : {0, 1}) {
     std::vector<std::string> names = OneHotSiblings(data, on);
     if (names.size() < 2) continue;
@@ -64,7 +66,7 @@ void WarnOfOneHotTarget(const TableData& data) {
     return Warn(
         "{}: the target {} and the columns {} are one-hot, so those give it away. To "
         "predict the class, {}",
-        data.path, Shown(data.target->name), fmt::join(names, ", "), kOneHotAdvice);
+        data.path, Shown(data.target()->name), fmt::join(names, ", "), kOneHotAdvice);
   }
 }
 

@@ -8,7 +8,7 @@
 namespace lamina {
 
 // Throws Error if the target is not a column, and lists several with commas between them.
-void RefuseSeveralTargets(const Table& table, const std::string& target);
+void RefuseListOfTargets(const Table& table, const std::string& target);
 
 // Warns if the target is one of several one-hot columns, so that the others give it away.
 void WarnOfOneHotTarget(const TableData& data);

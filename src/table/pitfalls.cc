@@ -71,9 +71,8 @@ std::optional<int64_t> FindTotalRow(const std::vector<double>& values) {
 
 // In all of the rows, since one among the test rows spoils the score, as one in training does the
 // model.
-void WarnOfOutlyingTargets(const TableData& data) {
-  if (!data.target || data.target->kind != NUMBER) return;
-  const Column& target = *data.target;
+void WarnOfOutlyingValues(const TableData& data, const Column& target) {
+  if (target.kind != NUMBER) return;
   const std::optional<int64_t> total = FindTotalRow(target.values);
   if (total) {
     Warn(
@@ -100,7 +99,7 @@ ComparableArray CellsOfColumns(std::vector<const Column*> columns, std::span<con
             for (const Column* column : columns) {
               const double value = column->values[rows[i]];
               const uint64_t key = std::isnan(value) ? UINT64_MAX
-                                   : column->kind == CATEGORY
+                                   : HasSpellings(column->kind)
                                        ? StableHash(column->spellings[static_cast<size_t>(value)])
                                        : std::bit_cast<uint64_t>(value);
               bytes.append(reinterpret_cast<const char*>(&key), sizeof key);
@@ -158,7 +157,7 @@ void WarnOfLeak(const TableData& data, const Column& column, Rows rows,
   std::ranges::sort(keyed);
   std::ranges::transform(keyed, rows.begin(), [](const auto& each) { return each.second; });
   const double bound =
-      data.target->kind == CATEGORY ? 0.03 + 4.0 / static_cast<double>(rows.size()) : 0.005;
+      data.target()->kind == CATEGORY ? 0.03 + 4.0 / static_cast<double>(rows.size()) : 0.005;
   if (unlikeness.Of(rows) > bound) return;
   Warn(
       "{}: column {} alone all but gives the target. If it is not known until the target is, it "
@@ -181,7 +180,7 @@ bool IsInOrder(const Column& column, const Rows& rows) {
 void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_rows,
                     const TableProto& conf) {
   constexpr size_t kMostCells = 60'000;
-  WarnOfOutlyingTargets(data);
+  for (const Column& target : data.targets) WarnOfOutlyingValues(data, target);
   const size_t count = std::min(
       training_rows.size(),
       std::clamp<size_t>(kMostCells / std::max<size_t>(data.features.size(), 1), 500, 10'000));
@@ -195,11 +194,11 @@ void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_row
   for (const Column& column : data.features) {
     if (column.kind == NUMBER) WarnOfCodes(data, column, rows);
   }
-  if (!data.target) return;
-  if (data.target->kind == NUMBER) WarnOfCodes(data, *data.target, rows);
-  const Unlikeness unlikeness(*data.target, rows);
+  if (data.targets.empty()) return;
+  if (data.target()->kind == NUMBER) WarnOfCodes(data, *data.target(), rows);
+  const Unlikeness unlikeness(*data.target(), rows);
   for (const Column& column : data.features) {
-    if (unlikeness.IsTelling()) WarnOfLeak(data, column, rows, unlikeness);
+    if (unlikeness.IsTelling() && column.kind != TEXT) WarnOfLeak(data, column, rows, unlikeness);
   }
   if (data.split_key || conf.split().test() == 0) return;
   const auto dated = std::ranges::find_if(data.features, [&](const Column& column) {
@@ -210,7 +209,7 @@ void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_row
         "{}: the rows are in time order, by {}. Random test rows then flatter a model that is to "
         "predict the future: add --split-by-time {}",
         data.path, Shown(dated->name), Shown(dated->name));
-  } else if (data.target->kind == NUMBER && unlikeness.Of(rows) < 0.4) {
+  } else if (data.target()->kind == NUMBER && unlikeness.Of(rows) < 0.4) {
     Warn(
         "{}: neighbouring rows have similar targets, as if in time order. Random test rows may "
         "flatter the model; see --split-by-time",
@@ -219,7 +218,7 @@ void WarnOfPitfalls(const TableData& data, std::span<const int64_t> training_row
 }
 
 void WarnOfPitfallsInNewTable(const TableData& data, const TableFindingsProto& found) {
-  WarnOfOutlyingTargets(data);
+  for (const Column& target : data.targets) WarnOfOutlyingValues(data, target);
   DriftCheck drift(found);
   drift.Add(data.features);
   drift.Report(data.path);
@@ -234,7 +233,7 @@ ComparableRows ComparableCells(const TableData& data, std::span<const int64_t> r
     features.push_back(&*column);
   }
   ComparableRows arrays{CellsOfColumns(std::move(features), rows, false)};
-  if (data.target) arrays.push_back(CellsOfColumns({&*data.target}, rows, true));
+  if (!data.targets.empty()) arrays.push_back(CellsOfColumns({data.target()}, rows, true));
   return arrays;
 }
 

@@ -52,12 +52,15 @@ CellStyle AsTrained(CellStyle style, const FoundColumnProto& column) {
 
 void RecordReading(const TableData& data, TableFindingsProto& found) {
   found.set_rules(kReadingRules);
-  if (data.target) RecordStyle(data.target->style, *found.mutable_target());
+  for (int i = 0; i < std::ssize(data.targets); ++i) {
+    RecordStyle(data.targets[i].style,
+                i == 0 ? *found.mutable_target() : *found.mutable_other_target(i - 1));
+  }
   auto column = data.features.begin();
   for (FoundColumnProto& own : *found.mutable_column()) {
     column = std::ranges::find(column, data.features.end(), own.name(), &Column::name);
     RecordStyle(column->style, own);
-    RecordSpellings(*column, own);
+    if (own.kind() != TEXT) RecordSpellings(*column, own);
   }
 }
 

@@ -87,11 +87,11 @@ class Splitter {
 
   std::vector<bool> FoldOfClasses(const Rows& rows) const {
     std::vector<int64_t> classes;
-    if (data_.target && data_.target->kind == CATEGORY) {
-      const std::vector<uint64_t> hashes = HashesOf(*data_.target);
+    if (!data_.targets.empty() && data_.target()->kind == CATEGORY) {
+      const std::vector<uint64_t> hashes = HashesOf(*data_.target());
       for (const int64_t row : rows)
         classes.push_back(
-            static_cast<int64_t>(hashes[static_cast<size_t>(data_.target->values[row])]));
+            static_cast<int64_t>(hashes[static_cast<size_t>(data_.target()->values[row])]));
     }
     const std::vector<bool> picked =
         PickFold(std::ssize(rows), classes, split_.folds(), split_.fold(), random_);
@@ -132,16 +132,16 @@ class Splitter {
   // A stratified split. Each class gives up that fraction of its rows, to within one row, but keeps
   // at least one.
   std::vector<bool> ByClass(const Rows& rows, double fraction, int fold) const {
-    const bool classes = data_.target && data_.target->kind == CATEGORY;
+    const bool classes = !data_.targets.empty() && data_.target()->kind == CATEGORY;
     const std::vector<uint64_t> hashes =
-        classes ? HashesOf(*data_.target) : std::vector<uint64_t>{0};
+        classes ? HashesOf(*data_.target()) : std::vector<uint64_t>{0};
     // In the order of their first rows, so that other names for the classes give the same split.
     std::map<uint64_t, size_t> strata_of;
     std::vector<Rows> strata;
     for (const int64_t row : rows) {
       const size_t index =
           strata_of
-              .emplace(hashes[classes ? static_cast<size_t>(data_.target->values[row]) : 0],
+              .emplace(hashes[classes ? static_cast<size_t>(data_.target()->values[row]) : 0],
                        strata.size())
               .first->second;
       if (index == strata.size()) strata.emplace_back();

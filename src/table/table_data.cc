@@ -54,6 +54,8 @@ class Loader {
       const Inference& inference = chooser_.kinds()[c];
       if (!inference.kind) data_.dropped[table_.names()[c]] = inference.why_not;
     }
+    const std::optional<ColumnRequest> weight = chooser_.Weight();
+    if (weight) requests.push_back(*weight);
     const bool keyed = split.has_by_time() || split.has_by_group();
     if (keyed) requests.push_back(chooser_.SplitKey());
     for (const ColumnRequest& request : requests) {
@@ -67,8 +69,12 @@ class Loader {
       return last;
     };
     if (keyed) data_.split_key = take_last();
-    if (conf_.has_found() ? conf_.found().has_target() : conf_.has_target())
-      data_.target = take_last();
+    if (weight) data_.weight = take_last();
+    const bool labelled = conf_.has_found() ? conf_.found().has_target() : conf_.has_target();
+    const int others =
+        conf_.has_found() ? conf_.found().other_target_size() : conf_.other_target_size();
+    data_.targets.resize(labelled ? 1 + others : 0);
+    std::generate(data_.targets.rbegin(), data_.targets.rend(), take_last);
     data_.features = std::move(columns);
     LeaveOutRows();
     if (conf_.found().has_rows() && split.test() + split.validation() > 0 &&
@@ -117,9 +123,8 @@ class Loader {
                                 : "");
   }
 
-  void WarnOfUnlabelled(const std::vector<int64_t>& lines) const {
+  void WarnOfUnlabelled(const std::vector<int64_t>& lines, const Column& target) const {
     constexpr size_t kMostListed = 8;
-    const Column& target = *data_.target;
     const auto word = std::ranges::find_if(target.written, [&](const WrittenForm& form) {
       return form.missing && !Trimmed(form.text).empty() && !MissingCodes(conf_).Has(form.text);
     });
@@ -136,12 +141,19 @@ class Loader {
   void LeaveOutRows() {
     std::vector<bool> left_out(table_.size());
     for (const auto& [row, why] : table_.faults()) left_out[row] = true;
-    std::vector<int64_t> unlabelled;
+    std::map<const Column*, std::vector<int64_t>> unlabelled;  // By the target that they lack.
     ReserveHuge(data_.lines, table_.size());
     for (int64_t row = 0; row < table_.size(); ++row) {
       if (left_out[row]) continue;
-      if (data_.target && std::isnan(data_.target->values[row])) {
-        unlabelled.push_back(table_.LineOf(row));
+      const auto lacking = std::ranges::find_if(
+          data_.targets, [&](const Column& target) { return std::isnan(target.values[row]); });
+      if (lacking != data_.targets.end()) {
+        unlabelled[&*lacking].push_back(table_.LineOf(row));
+      } else if (data_.weight && !(data_.weight->values[row] >= 0)) {
+        table_.AddFault(
+            row,
+            fmt::format("column {} is the row's weight, and needs a number that is not negative",
+                        Shown(data_.weight->name)));
       } else if (data_.split_key && std::isnan(data_.split_key->values[row])) {
         table_.AddFault(row, fmt::format("column {} has no value, and the split needs one",
                                          Shown(data_.split_key->name)));
@@ -152,7 +164,7 @@ class Loader {
       left_out[row] = true;
     }
     table_.ReportFaults(conf_.skip_bad_rows(), "left out");
-    if (!unlabelled.empty()) WarnOfUnlabelled(unlabelled);
+    for (const auto& [target, lines] : unlabelled) WarnOfUnlabelled(lines, *target);
     if (data_.lines.empty()) Fail("{}: no row is left", data_.path);
     if (data_.size() == table_.size()) return;
     const auto shorten = [&](Column& column) {
@@ -163,7 +175,8 @@ class Loader {
       column.values.resize(kept);
     };
     std::ranges::for_each(data_.features, shorten);
-    if (data_.target) shorten(*data_.target);
+    std::ranges::for_each(data_.targets, shorten);
+    if (data_.weight) shorten(*data_.weight);
     if (data_.split_key) shorten(*data_.split_key);
   }
 
@@ -179,6 +192,13 @@ class Loader {
 std::string CacheKey(const std::string& path, TableProto conf) {
   std::error_code ignored;
   conf.clear_bins();
+  conf.clear_ranks();
+  conf.clear_most_categories();
+  if (conf.has_target_statistics()) conf.set_target_statistics(false);
+  conf.clear_category_pairs();
+  conf.clear_relevance_power();
+  if (conf.has_text_features()) conf.set_text_features(0);
+  conf.clear_output();
   conf.clear_found();
   conf.clear_format();
   TableSplitProto& split = *conf.mutable_split();

@@ -11,6 +11,7 @@
 #include "table/one_hot_target.h"
 #include "table/pitfalls.h"
 #include "table/split.h"
+#include "table/target_statistics.h"
 
 namespace lamina {
 namespace {
@@ -20,22 +21,23 @@ class TableReader : public RowReader {
   void ReadRow(int64_t row, void* features, void* labels) const override {
     DispatchFullPrecision(spec_.features.dtype, [&]<class T>() {
       encoder_->Encode(rows_[row], static_cast<T*>(features));
-      if (labels == nullptr) return;
-      const FoundColumnProto& target = conf_.found().target();
-      const double value = data_->target->values[rows_[row]];
-      if (target.kind() == CATEGORY) {
-        *static_cast<int32_t*>(labels) = classes_[static_cast<size_t>(value)];
-      } else {
-        *static_cast<T*>(labels) = static_cast<T>((value - target.mean()) / target.std());
-      }
+      if (labels != nullptr) labels_->Encode<T>(rows_[row], labels);
     });
   }
 
+  // So categories stay ids, and texts sparse, until a batch is made.
+  bool PrefersStreaming() const override {
+    constexpr int64_t kManyBytes = 32 << 20;
+    constexpr int64_t kManyFeaturesACell = 32;
+    return spec_.features.bytes() > kManyBytes &&
+           encoder_->width() > kManyFeaturesACell * conf_.found().column_size();
+  }
+
   std::optional<Blob> OnlyLabelsNeedChecking() const override {
-    if (classes_.empty()) return Blob();
+    if (!labels_ || !labels_->are_class_numbers()) return Blob();
     Blob labels({std::ssize(rows_)}, DType::kInt32);
     std::ranges::transform(rows_, labels.data<int32_t>(), [&](int64_t row) {
-      return classes_[static_cast<size_t>(data_->target->values[row])];
+      return static_cast<int32_t>(labels_->ValueOf(0, row));
     });
     return labels;
   }
@@ -82,17 +84,19 @@ class TableReader : public RowReader {
                         : InNet(layer, Phase::kTest) ? Phase::kTest
                                                      : Phase::kVal;
     rows_ = RowsFor(phase, *data_, conf_.split());
-    if (!conf_.has_found()) Learn();
+    const bool learns = !conf_.has_found();
+    if (learns) Learn();
     std::call_once(*data_->reported, [&] { WarnOfPitfallsInNewTable(*data_, conf_.found()); });
     encoder_.emplace(conf_.found(), data_->features);
     const int64_t rows = std::ssize(rows_);
     DataSpec spec{{{rows, encoder_->width()}, real}};
-    if (!data_->target) return spec;
-    const bool classifies = data_->target->kind == CATEGORY;
-    if (classifies)
-      classes_ = MatchLabels(*data_, conf_.found().target(),
-                             conf_.exact_labels() || conf_.found().target().exact_spelling());
-    spec.labels = classifies ? BlobSpec{{rows}, DType::kInt32} : BlobSpec{{rows, 1}, real};
+    for (const TableOutputProto& output : conf_.output()) TargetOf(conf_.found(), output);
+    if (data_->targets.empty()) return spec;
+    spec.labels = labels_.emplace(*data_, conf_.found(), conf_.exact_labels()).SpecOf(rows, real);
+    if (learns && !conf_.found().statistics().empty()) {
+      const TargetSignal signal(*labels_, conf_.found(), rows_);
+      encoder_->Use(FindOutOfFoldStatistics(*data_, *encoder_, signal, rows_));
+    }
     return spec;
   }
 
@@ -117,15 +121,16 @@ class TableReader : public RowReader {
   std::shared_ptr<const TableData> data_;
   std::vector<int64_t> rows_;
   std::optional<TableEncoder> encoder_;
-  std::vector<int32_t> classes_;
+  std::optional<TableLabels> labels_;
 };
 
 }  // namespace
 
 LAMINA_REGISTER(registry) {
   registry.Add<TableReader>(
-      "kTableInput", {.summary = "A table of numbers, categories and dates, as people save it",
-                      .settings = {"store_conf", "table_conf"}});
+      "kTableInput",
+      {.summary = "A table of numbers, categories, dates and text, as people save it",
+       .settings = {"store_conf", "table_conf"}});
 }
 
 }  // namespace lamina

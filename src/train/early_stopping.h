@@ -1,14 +1,27 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "lamina/driver.h"
 #include "net/params.h"
 
 namespace lamina {
 
-inline bool HigherIsBetter(const std::string& score) { return score.ends_with("accuracy"); }
+// The scores of a classifier that no layer reports, since they are no means over rows. Validation
+// computes them if early stopping watches one.
+inline constexpr std::array<std::string_view, 4> kWholeSetScores{"auc", "pr_auc", "f1",
+                                                                 "balanced_accuracy"};
+
+inline bool IsWholeSetScore(std::string_view score) {
+  return std::ranges::count(kWholeSetScores, score) > 0;
+}
+inline bool HigherIsBetter(const std::string& score) {
+  return score.ends_with("accuracy") || IsWholeSetScore(score);
+}
 
 // The best validation so far, and the params that had it.
 struct BestSoFar {

@@ -176,7 +176,7 @@ class EnsembleRun {
     }
     RequireSurvivor();
     state.divergences = divergences_;
-    const ModelFile file = JoinCheckpoints(state);
+    const ModelFile file = JoinCheckpoints(state, job_.proto().ensemble().average());
     log_->Sync();
     WriteModel(workspace_->checkpoint(file.step), file);
     if (job_.proto().has_keep_checkpoints())
@@ -194,7 +194,7 @@ class EnsembleRun {
     }
     Report();
     RequireSurvivor();
-    const ModelFile model = JoinModels(models_);
+    const ModelFile model = JoinModels(models_, job_.proto().ensemble().average());
     WriteModel(workspace_->model(), model);
     WriteFile(workspace_->members_table(), MembersAsCsv(MemberJobs(job_), outcomes));
 
@@ -327,8 +327,10 @@ std::vector<std::unique_ptr<Member>> PlanMembers(const Job& job, MemberGroup& gr
            same->second);
     model_jobs.emplace(number, members.back()->planned().ModelJob());
   }
-  At(job.Where("ensemble"),
-     [&] { CheckEnsembleModel(EnsembleModelJob(model_jobs), group.request()); });
+  At(job.Where("ensemble"), [&] {
+    CheckEnsembleModel(EnsembleModelJob(model_jobs, job.proto().ensemble().average()),
+                       group.request());
+  });
   RequireRoomForAll(job, members);
   return members;
 }

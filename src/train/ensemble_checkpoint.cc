@@ -7,6 +7,7 @@
 #include "job/ensemble.h"
 #include "job/net_spec.h"
 #include "job/parse.h"
+#include "job/table_inputs.h"
 #include "model/ensemble_model.h"
 #include "train/checkpoint.h"
 
@@ -28,12 +29,28 @@ bool BelongsToInput(const std::string& name, const Job& job) {
   });
 }
 
+// A table's findings can be large, and the ensemble's model has the same.
+JobProto WithoutFindings(JobProto job) {
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (layer.table_conf().has_found()) layer.mutable_table_conf()->mutable_found()->Clear();
+  }
+  return job;
+}
+
+Job WithFindings(Job job, const JobProto& model) {
+  for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
+    if (layer.table_conf().has_found())
+      *layer.mutable_table_conf()->mutable_found() = TableOf(model)->found();
+  }
+  return job;
+}
+
 }  // namespace
 
-ModelFile JoinModels(const std::map<int, ModelFile>& members) {
+ModelFile JoinModels(const std::map<int, ModelFile>& members, EnsembleProto::Average average) {
   std::map<int, Job> jobs;
   for (const auto& [number, member] : members) jobs.emplace(number, member.job);
-  ModelFile joined{EnsembleModelJob(jobs)};
+  ModelFile joined{EnsembleModelJob(jobs, average)};
   for (const auto& [number, member] : members) {
     joined.step = std::max(joined.step, member.step);
     for (const auto& [name, blob] : member.tensors)
@@ -42,15 +59,15 @@ ModelFile JoinModels(const std::map<int, ModelFile>& members) {
   return joined;
 }
 
-ModelFile JoinCheckpoints(const EnsembleState& state) {
+ModelFile JoinCheckpoints(const EnsembleState& state, EnsembleProto::Average average) {
   nlohmann::json json{{"divergences", state.divergences}, {"metric_lines", state.metric_lines}};
   for (const auto& [number, member] : state.members) {
     json["members"].push_back({{"number", number},
-                               {"job", PrintText(member.job.proto())},
+                               {"job", PrintText(WithoutFindings(member.job.proto()))},
                                {"step", member.step},
                                {"notes", member.notes}});
   }
-  ModelFile joined = JoinModels(state.members);
+  ModelFile joined = JoinModels(state.members, average);
   joined.notes[kEnsembleKey] = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   return joined;
 }
@@ -63,7 +80,8 @@ EnsembleState SplitCheckpoint(const ModelFile& file) {
   std::erase_if(shared, [&](const auto& each) { return !BelongsToInput(each.first, file.job); });
   for (const nlohmann::json& entry : json.at("members")) {
     const int number = entry.at("number");
-    ModelFile member{Job::FromText(entry.at("job")), entry.at("step"), shared, entry.at("notes")};
+    ModelFile member{WithFindings(Job::FromText(entry.at("job")), file.job.proto()),
+                     entry.at("step"), shared, entry.at("notes")};
     for (const std::string& prefix :
          {MemberPrefix(number), std::string(kReserved) + MemberPrefix(number)}) {
       for (auto each = file.tensors.lower_bound(prefix);

@@ -16,8 +16,8 @@ struct EnsembleState {
 };
 
 // One model of all the members. Its step is the latest of theirs.
-ModelFile JoinModels(const std::map<int, ModelFile>& members);
-ModelFile JoinCheckpoints(const EnsembleState& state);
+ModelFile JoinModels(const std::map<int, ModelFile>& members, EnsembleProto::Average average);
+ModelFile JoinCheckpoints(const EnsembleState& state, EnsembleProto::Average average);
 // Throws Error unless JoinCheckpoints made the file.
 EnsembleState SplitCheckpoint(const ModelFile& file);
 

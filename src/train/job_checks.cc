@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/vocabulary.h"
+#include "report/error_analysis.h"
 #include "report/loss_kind.h"
+#include "train/early_stopping.h"
 #include "train/loss_checks.h"
 
 namespace lamina {
@@ -71,7 +73,9 @@ void CheckEarlyStopping(const PlannedJob& planned) {
   if (job.proto().has_validate_freq() && job.proto().validate_freq() == 0) {
     Warn("{}: with validate_freq 0, early_stopping has no effect", job.Where("validate_freq"));
   }
-  const std::vector<std::string> known = net->ScoreNames();
+  std::vector<std::string> known = net->ScoreNames();
+  if (AnalysesClasses(net->plan()))
+    known.insert(known.end(), kWholeSetScores.begin(), kWholeSetScores.end());
   const std::string& metric = job.proto().early_stopping().metric();
   if (std::count(known.begin(), known.end(), metric) == 0) {
     Fail("{}: validation has no score \"{}\"{}", job.Where("early_stopping.metric"), metric,

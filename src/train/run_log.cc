@@ -120,15 +120,12 @@ std::string RunLog::Resources(const TrainResult& result) const {
 void RunLog::WritePage(const Status& status) {
   const Stopwatch watch;
   const TrainResult& result = status.result;
-  const auto pair = [](const std::string& sections) {
-    return "<div class=\"pair\">" + sections + "</div>";
-  };
   const std::string body =
-      Headline(status) + html::Section("Curves", html::Charts({{"", &curves_}})) +
+      Headline(status) + html::Section("Curves", html::Charts({{"", &curves_, result.best_step}})) +
       (status.analysis ? ErrorAnalysisHtml(*status.analysis, NameOf(result.scores.rbegin()->first))
                        : "") +
-      pair(html::Section("Latest scores", ScoreTable(result)) +
-           html::Section("Speed and memory", Resources(result))) +
+      html::Pair(html::Section("Latest scores", ScoreTable(result)) +
+                 html::Section("Speed and memory", Resources(result))) +
       html::Section(
           "The net",
           "<div class=\"scroll\">" + NetGraphSvg(planned_->train_net().plan(), true) + "</div>",

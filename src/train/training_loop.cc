@@ -118,8 +118,12 @@ Scores TrainingLoop::Evaluate(Phase phase) {
   const auto found = evaluations_.find(phase);
   if (found != evaluations_.end()) {
     Evaluation& own = found->second;
-    return std::exchange(own.begun, false) ? own.evaluator.End()
-                                           : own.evaluator.Run(own.cadence.TimesBefore(step_));
+    Scores scores = std::exchange(own.begun, false)
+                        ? own.evaluator.End()
+                        : own.evaluator.Run(own.cadence.TimesBefore(step_));
+    if (phase == Phase::kVal && IsWholeSetScore(conf_.early_stopping().metric()))
+      AddWholeSetScores(scores);
+    return scores;
   }
   if (planned_.net(phase) != nullptr) {
     Fail("{}: the {} net has nothing to score; give it a loss or an accuracy layer",
@@ -127,6 +131,24 @@ Scores TrainingLoop::Evaluate(Phase phase) {
   }
   Fail("{}: the job has no {} net; {}", planned_.job().Where("neuralnet"), NameOf(phase),
        HowToAddNet(phase));
+}
+
+// Every rank runs the whole validation set again, and so all have the same scores.
+void TrainingLoop::AddWholeSetScores(Scores& scores) const {
+  const std::optional<ErrorAnalysis> analysis =
+      AnalyseErrors(*planned_.net(Phase::kVal), evaluations_.at(Phase::kVal).evaluator.batches(),
+                    model_job_.proto());
+  if (analysis && analysis->classes) {
+    const ClassScorecard& card = *analysis->classes;
+    scores.values.insert({{"f1", card.f1}, {"balanced_accuracy", card.balanced_accuracy}});
+    if (card.auc) scores.values["auc"] = card.auc->value;
+    if (card.pr_auc) scores.values["pr_auc"] = *card.pr_auc;
+  }
+  if (const std::string& metric = conf_.early_stopping().metric();
+      !scores.values.contains(metric)) {
+    Fail("{}: validation has no {}, which needs rows of at least 2 classes, among at most 200",
+         planned_.job().Where("early_stopping.metric"), metric);
+  }
 }
 
 void TrainingLoop::NoteChangedParams() {

@@ -80,6 +80,7 @@ class TrainingLoop {
   void DoWhatIsDue();
   bool DueBeforeTheEnd(Phase phase) const;
   void ReportTraining();
+  void AddWholeSetScores(Scores& scores) const;
   const Scores& ScoreOnce(Phase phase, int64_t params_step);
   void Record(Phase phase);
   void Report(Phase phase, const Scores& scores);

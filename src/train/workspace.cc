@@ -123,7 +123,8 @@ void Workspace::ArchiveEarlierRun(JobProto& job, const std::vector<fs::path>& mo
   std::vector<fs::path> files = CheckpointsNewestFirst();
   std::ranges::copy_if(more, std::back_inserter(files), Present);
   std::ranges::copy(EventFile::In(path_), std::back_inserter(files));
-  for (const fs::path& file : {model(), best(), metrics(), report(), members_table(), job_file()}) {
+  for (const fs::path& file :
+       {model(), best(), metrics(), report(), members_table(), test_predictions(), job_file()}) {
     if (Present(file)) files.push_back(file);
   }
   if (files.empty()) return;

@@ -28,6 +28,7 @@ class Workspace {
   std::filesystem::path report() const { return FileNamed("report.html"); }
   std::filesystem::path sweep_table() const { return FileNamed("sweep.csv"); }
   std::filesystem::path members_table() const { return FileNamed("members.csv"); }
+  std::filesystem::path test_predictions() const { return FileNamed("test_predictions.csv"); }
   std::filesystem::path checkpoint(int64_t step) const;
   std::vector<std::filesystem::path> CheckpointsNewestFirst() const;
   // Removes all but the last `count` up to that step. Any later one is damaged, and was passed

@@ -49,6 +49,28 @@ class FormulaJobs : public DeviceTest {
 };
 LAMINA_ON_EACH_DEVICE(FormulaJobs);
 
+TEST_P(FormulaJobs, AParamCanTakeItsSourcesWidthAndAConstantCanBeAList) {
+  EXPECT_TRUE(Near(Trained(ToyJob({"layer.act.formula_conf.learn.beta.shape=-1"}, kSwishNet), "a"),
+                   Trained(ToyJob({}, kSwishNet), "b"), 0));
+  EXPECT_THAT(ErrorOf([&] {
+                TrainHere(ToyJob({"layer.act.formula_conf.learn.beta.shape=-1,12"}, kSwishNet));
+              }),
+              HasSubstr("a lone -1"));
+
+  const auto loss = [&](const std::string& constant) {
+    return TrainHere(ToyJob({}, R"conf(
+      layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 3 } }
+      layer { name: "add" type: kFormula formula_conf { expression: "0 * x + c" constant { name: "c" )conf" +
+                                    constant + R"conf( } } }
+      layer { name: "loss" type: kFormulaLoss srclayers: "add" formula_conf { expression: "x * x" } })conf"))
+        .scores.at(Phase::kTest)
+        .values.at("loss");
+  };
+  EXPECT_NEAR(loss("values: [1, 2, 4]"), 7, 1e-5);
+  for (const char* wrong : {"", "value: 1 values: 2"})
+    EXPECT_THAT(ErrorOf([&] { loss(wrong); }), HasSubstr("either value or values"));
+}
+
 TEST_P(FormulaJobs, OneTrainsRepeatsAndPredictsWithNoPlugin) {
   const NamedBlobs weights = Trained(ToyJob({}, kSwishNet), "one");
   EXPECT_TRUE(Near(weights, Trained(ToyJob({"disable_pass=capture"}, kSwishNet), "two"), 0));

@@ -273,6 +273,40 @@ def test_a_table(lamina, target):
         ]
 
 
+def test_a_table_with_statistics_several_targets_and_quantiles(lamina):
+    rows = 1500
+    item, shop = RANDOM.integers(0, 90, rows), RANDOM.integers(0, 20, rows)
+    table = pd.DataFrame({"item": [f"i{i}" for i in item], "shop": [f"s{i}" for i in shop]})
+    table["x"] = np.where(RANDOM.random(rows) < 0.3, 0.1, RANDOM.normal(size=rows).round(3))
+    table["sold"] = RANDOM.poisson(np.exp(table.x + item % 3 - 1))
+    table["kind"] = np.where((item + shop) % 4 == 0, "rare", "usual")
+    table.loc[::9, ["item", "x"]] = "", np.nan
+    table.to_csv("table.csv", index=False)
+    flags = ["--target", "sold", "--target", "kind", "--column", "sold=number", "--loss", "poisson"]
+    flags += ["--quantiles", "0.1,0.11,0.9", "--metric", "f1", "--effort", "quick"]
+    flags += ["--workspace", "run", "--device", "cpu"]
+    lamina("fit", "table.csv", *flags, layer__data__table_conf__category_pairs=1)
+    table.loc[1:4, "item"] = "new"
+    table.loc[3:6, "shop"] = ["", "new", "", "new"]
+    table.to_csv("table.csv", index=False)
+
+    session = exported(lamina)
+    inputs = {name: table[name].to_numpy(object)[:, None] for name in ("item", "shop")}
+    inputs["x"] = table.x.to_numpy(np.float32)[:, None]
+    lamina("predict", MODEL, "table.csv", "-o", "ours.csv", "--device", "cpu")
+    ours = pd.read_csv("ours.csv")
+    columns = {
+        "output_sold": ["prediction_sold"],
+        "quantiles_sold": ["q0.1_sold", "q0.11_sold", "q0.9_sold"],
+        "probabilities_kind": ["p_rare_kind", "p_usual_kind"],
+    }
+    for name, theirs in zip(columns, session.run(list(columns), inputs), strict=True):
+        np.testing.assert_allclose(theirs, ours[columns[name]], 1e-4, 1e-4)
+    metadata = session.get_modelmeta().custom_metadata_map
+    weighted = theirs * json.loads(metadata["decision_weights.probabilities_kind"])
+    assert list(np.array(["rare", "usual"])[weighted.argmax(1)]) == list(ours.prediction_kind)
+
+
 @pytest.mark.parametrize("exact", [[], ["--exact-labels"]])
 def test_a_table_in_every_spelling_of_its_training_file(lamina, exact):
     words = ["été", "ÉTÉ", " Private", "McDonald", "mcDONALD   ", "new york", "  ?", "nUll"]

@@ -70,6 +70,22 @@ class Ensembles : public DeviceTest {
 };
 LAMINA_ON_EACH_DEVICE(Ensembles);
 
+TEST_P(Ensembles, CanAverageTheLogits) {
+  const Blob rows = RandomBlob({5, 6}, 9);
+  const auto log_odds = [&](const Job& job) {
+    const Blob predicted = Predictor(TrainHere(job).model, {.device = "cpu"}).Predict(rows);
+    return std::log(predicted.span<float>()[0] / predicted.span<float>()[1]);
+  };
+  const std::vector<std::string> fast{"updater.learning_rate.base_lr=0.3"};
+  Job second = Alone("one", fast);
+  second.proto().set_seed(second.proto().seed() + 1);
+  const float mean = (log_odds(Alone("one", fast)) + log_odds(second)) / 2;
+  Job both = Together(Alone("all", fast), 2);
+  EXPECT_GT(std::abs(log_odds(both) - mean), 0.01);
+  both.Set("ensemble.average=SCORES");
+  EXPECT_NEAR(log_odds(both), mean, 1e-3);
+}
+
 TEST_P(Ensembles, EachMemberIsTheRunThatTrainMakesWithItsSettings) {
   const std::vector<std::string> settings{
       "updater.learning_rate.base_lr=0.003", "updater.weight_decay=0.5",

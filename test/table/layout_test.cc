@@ -91,7 +91,7 @@ TEST_F(Tables, TakeTheirNamesFromANumericToolsComment) {
     EXPECT_EQ(Read(text), (TextRows{{"x", "y", "z"}, {"1", "2", "3"}, {"4", "5", "6"}})) << text;
   }
   for (const std::string name : {"x", "# x"})
-    EXPECT_EQ(Load("# x,y\n1.5,2\n4.5,5\n", "target: '" + name + "'")->target.value().name, "x");
+    EXPECT_EQ(Load("# x,y\n1.5,2\n4.5,5\n", "target: '" + name + "'")->target()->name, "x");
   EXPECT_EQ(Read("# rows: 2\n# columns: 3\n1 2 3\n4 5 6\n")[0][0], "column 1");
   EXPECT_EQ(Read("# of rooms,y\n1,2\n4,5\n")[0][0], "# of rooms");
 }

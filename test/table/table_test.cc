@@ -199,7 +199,7 @@ TEST_F(Tables, KeepColumnsThatOnlyLookOdd) {
   ASSERT_THAT(kinds, ElementsAre(NUMBER, NUMBER, NUMBER, NUMBER, NUMBER, CATEGORY));
   EXPECT_DOUBLE_EQ(data->features[2].values[20], 21.5);
   EXPECT_TRUE(std::isnan(data->features[4].values[1]));
-  EXPECT_THAT(data->target.value().spellings, ElementsAre("NA", "EU"));
+  EXPECT_THAT(data->target()->spellings, ElementsAre("NA", "EU"));
 }
 
 TEST_F(Tables, AreEncodedFromTheirTrainingRowsAlone) {

@@ -171,7 +171,7 @@ TEST_F(Tables, ReadNumbersWithAUnit) {
       LoadFor(trained, names + "83.6 bhp,\"195,000 km\",1 year,-7,2WD,Store 1,78 kg\n");
   for (size_t c = 0; const double value : {83.6, 195e3, 1.0, -7.0})
     EXPECT_THAT(data->features[c++].values, ElementsAre(value));
-  EXPECT_THAT(data->target.value().values, ElementsAre(78));
+  EXPECT_THAT(data->target()->values, ElementsAre(78));
   EXPECT_THAT(ErrorOf([&] { LoadFor(trained, names + "61 kW,1 km,1,1,2WD,Store 1,78\n"); }),
               Mentions("\"kW\"", "\"bhp\""));
   EXPECT_EQ(Load(text, "column { name: 'store' kind: NUMBER }")->features[5].values[14], 14);

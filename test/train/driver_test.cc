@@ -149,6 +149,25 @@ TEST_P(Training, StopsEarlyAndKeepsTheBestWeights) {
   EXPECT_TRUE(Near(kept, WeightsOf(TrainHere(to_best).model), 0));
 }
 
+TEST_P(Training, EarlyStoppingCanWatchAScoreOfTheWholeValidationSet) {
+  for (const std::string metric : {"auc", "pr_auc", "f1", "balanced_accuracy"}) {
+    const std::vector<std::string> watching{"train_steps=5000", "validation_split=0.4",
+                                            "early_stopping.metric=" + metric};
+    const TrainResult result = TrainHere(ToyJob(watching, kWithDropout));
+    std::set<double> scores;
+    for (const auto& line : MetricsOf("runs/toy", "val")) scores.insert(line[metric].get<double>());
+    EXPECT_GT(scores.size(), 1) << metric;
+    EXPECT_EQ(result.scores.at(Phase::kVal).values.at(metric), *scores.rbegin()) << metric;
+    EXPECT_LT(result.step, 5000);
+    EXPECT_THAT(ReadBytes("runs/toy/report.html"),
+                HasSubstr(fmt::format("\"best\":{},", result.best_step.value())));
+  }
+  const Job regression = ToyJob({"validation_split=0.4", "early_stopping.metric=auc"}, R"(
+      layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 6 } }
+      layer { name: "loss" type: kMSELoss srclayers: ["fc", "data:0"] })");
+  EXPECT_THAT(ErrorOf([&] { TrainHere(regression); }), HasSubstr("no score \"auc\""));
+}
+
 TEST_P(Training, NamesTheStepAndLayerOfADivergenceAndSavesNoNaN) {
   for (const std::string updater : {"kSGD", "kAdam"}) {
     for (const std::string every : {"0", "1"}) {

@@ -80,6 +80,19 @@ std::vector<Value> ExportNode(Graph& graph, const Node& node, const ModelRunner&
   return made;
 }
 
+Value InTargetUnits(Graph& graph, const Value& standardised, const ModelRunner::Output& output) {
+  Value values =
+      graph.Op("Add", {graph.Op("Mul", {standardised, graph.Float(output.target->std())}),
+                       graph.Float(output.target->mean())});
+  if (output.meaning.has_least())
+    values = graph.Op("Max", {values, graph.Float(output.meaning.least())});
+  if (output.meaning.quantile_size() < 2) return values;
+  std::vector<Value> rising{graph.Slice(values, 1, 0, 1)};
+  for (int i = 1; i < output.meaning.quantile_size(); ++i)
+    rising.push_back(graph.Op("Max", {rising.back(), graph.Slice(values, 1, i, i + 1)}));
+  return graph.Op("Concat", rising, {{"axis", int64_t{1}}});
+}
+
 }  // namespace
 
 std::string ExportModel(const ModelRunner& model) {
@@ -96,18 +109,24 @@ std::string ExportModel(const ModelRunner& model) {
     const ModelRunner::Output& output = model.outputs()[i];
     Value result = Converted(graph, values.at(plan.results[i]),
                              plan.tensors[plan.results[i]].spec.dtype, DType::kFloat32);
-    if (output.is_regression) {
-      const FoundColumnProto& target = model.table()->found().target();
-      result = graph.Op("Add", {graph.Op("Mul", {result, graph.Float(target.std())}),
-                                graph.Float(target.mean())});
-    }
+    if (output.is_regression()) result = InTargetUnits(graph, result, output);
     const bool probabilities = output.kind == Prediction::Kind::kProbabilities ||
                                output.kind == Prediction::Kind::kEachLabel;
-    const char* usual_name = probabilities ? "probabilities" : "output";
-    graph.Output(result, model.outputs_are_listed() ? output.name : usual_name, output.row);
-    if (output.class_names.empty()) continue;
-    graph.Describe(i == 0 ? "class_names" : "class_names." + output.name,
-                   nlohmann::json(output.class_names).dump());
+    const std::string usual_name = probabilities           ? "probabilities"
+                                   : output.is_quantiles() ? "quantiles"
+                                                           : "output";
+    const std::string name = output.meaning.has_layer()   ? usual_name + output.suffix
+                             : model.outputs_are_listed() ? output.name
+                                                          : usual_name;
+    graph.Output(result, name, output.row);
+    const auto describe = [&](const std::string& key, const auto& list) {
+      if (list.empty()) return;
+      graph.Describe(i == 0 ? key : key + '.' + name,
+                     nlohmann::json(std::vector(list.begin(), list.end())).dump());
+    };
+    describe("class_names", output.class_names);
+    describe("decision_weights", output.meaning.decision_weight());
+    describe("quantiles", output.meaning.quantile());
   }
   const TextProto& text = plan.spec.Inputs()[0]->conf.text_conf();
   if (text.has_vocabulary()) graph.Describe("vocabulary", text.vocabulary());

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/fail.h"
 #include "base/log.h"
 #include "base/unicode.h"
 #include "interop/onnx/table.h"
@@ -48,13 +49,28 @@ class TableExporter {
   Value Run() {
     // All come first, so that no other value takes a column's name.
     std::vector<std::vector<Value>> inputs;
-    for (const FoundColumnProto& column : table_.found().column())
+    for (const FoundColumnProto& column : table_.found().column()) {
+      if (column.kind() == TEXT) {
+        Fail(
+            "column {} is free text, which ONNX has no operator to hash; to export, train a model "
+            "that drops it",
+            Shown(column.name()));
+      }
       inputs.push_back(AddInputs(column));
+    }
     for (auto own = inputs.begin(); const FoundColumnProto& column : table_.found().column()) {
       graph_.set_scope(column.name());
       WarnOfInput(column);
+      const auto first = std::ssize(features_);
       Encode(column, *own++);
+      for (Value& feature : std::span(features_).subspan(first)) {
+        if (column.scale() != 1)
+          feature = graph_.Op("Mul", {feature, graph_.Float(column.scale())});
+      }
     }
+    graph_.set_scope("statistics");
+    for (const FoundStatisticsProto& statistics : table_.found().statistics())
+      AddStatistics(statistics);
     const auto has_strings = [](const FoundColumnProto& column) {
       return column.kind() == CATEGORY || column.kind() == BOOLEAN;
     };
@@ -84,16 +100,49 @@ class TableExporter {
                         : column.kind() == BOOLEAN ? LookUpBoolean(column, inputs[0])
                         : column.kind() == DATE    ? WholeDays(inputs)
                                                    : WithoutCodes(inputs[0]);
+    values_.push_back(value);
     const Value missing = graph_.Op("IsNaN", {value});
     if (column.kind() == CATEGORY) {
-      if (column.category_size() > 0) AddOneHot(value, 0, column.category_size());
+      if (OneHotWidth(column) > 0) AddOneHot(value, 0, OneHotWidth(column));
     } else {
       const Value exact =
           column.kind() == DATE ? ExactDays(inputs, value) : graph_.Cast(value, DType::kFloat64);
-      AddNumber(column, graph_.Op("Where", {missing, graph_.Double(column.fill()), exact}));
+      AddNumber(column, graph_.Op("Where", {missing, graph_.Double(column.fill()), exact}), value);
     }
     if (column.kind() == DATE) AddCalendar(inputs, value);
-    if (column.has_gaps()) features_.push_back(graph_.Cast(missing, DType::kFloat32));
+    if (column.has_gaps())
+      features_.push_back(
+          graph_.Op("Where", {missing, graph_.Float(MarkOfMissing(column)), graph_.Float(0)}));
+  }
+
+  void AddStatistics(const FoundStatisticsProto& statistics) {
+    constexpr double kUnknown = -1e12;  // Any key that it is part of is then negative.
+    Value key = graph_.Double(0);
+    for (const int c : statistics.column()) {
+      const FoundColumnProto& column = table_.found().column(c);
+      const Value& found = values_[c];
+      const Value known = graph_.Op(
+          "Where", {graph_.Op("Less", {found, graph_.Float(0)}), graph_.Float(kUnknown), found});
+      const Value category = graph_.Op(
+          "Where", {graph_.Op("IsNaN", {found}), graph_.Float(column.category_size()), known});
+      key = graph_.Op("Add",
+                      {graph_.Op("Mul", {key, graph_.Double(static_cast<double>(RadixOf(column)))}),
+                       graph_.Cast(category, DType::kFloat64)});
+    }
+    const int64_t others = statistics.key_size();
+    Ints keys(statistics.key().begin(), statistics.key().end());
+    keys.push_back(-1);  // The lists must not be empty.
+    Ints positions(keys.size());
+    std::iota(positions.begin(), positions.end(), 0);
+    const Value position =
+        graph_.Op("LabelEncoder", {graph_.Cast(key, DType::kInt64)},
+                  {{"keys_int64s", keys}, {"values_int64s", positions}, {"default_int64", others}});
+    std::vector<float> table(statistics.value().begin(), statistics.value().end());
+    table.insert(table.end(), statistics.otherwise().begin(), statistics.otherwise().end());
+    const int64_t width = statistics.otherwise_size();
+    features_.push_back(graph_.Reshape(
+        graph_.Op("Gather", {graph_.Constant(Blob::From({others + 1, width}, table)), position}),
+        {width}));
   }
 
   Value LookUp(const Value& text, const std::map<std::string, float>& values, float otherwise) {
@@ -186,30 +235,53 @@ class TableExporter {
                     DType::kFloat32));
   }
 
-  void AddNumber(const FoundColumnProto& column, const Value& x) {
-    const auto share = [&](const Value& from, const Value& span) {
-      return graph_.Cast(graph_.Op("Div", {graph_.Op("Sub", {x, from}), span}), DType::kFloat32);
-    };
-    const Value mean = graph_.Double(column.mean());
-    const Value deviation = graph_.Double(column.std());
-    const Value z = graph_.Op(
-        "Clip", {share(mean, deviation), graph_.Float(-kLargestZ), graph_.Float(kLargestZ)});
-    const Value base = Affine(graph_.Op("Mul", {z, z}), 1 / (kLinearRange * kLinearRange), 1);
-    features_.push_back(graph_.Op("Div", {z, graph_.Op("Sqrt", {graph_.Op("Sqrt", {base})})}));
-    if (column.edge_size() < 2) return;
-    const std::vector<double> lows(column.edge().begin(), column.edge().end() - 1);
+  Value Share(const Value& x, const Value& from, const Value& span) {
+    return graph_.Cast(graph_.Op("Div", {graph_.Op("Sub", {x, from}), span}), DType::kFloat32);
+  }
+
+  // For each bin, the fraction of it that lies below x.
+  Value FractionsBelow(const Value& x, std::span<const double> edges) {
+    const std::vector<double> lows(edges.begin(), edges.end() - 1);
     std::vector<double> spans;
-    for (int i = 1; i < column.edge_size(); ++i)
-      spans.push_back(column.edge(i) - column.edge(i - 1));
+    for (size_t i = 1; i < edges.size(); ++i) spans.push_back(edges[i] - edges[i - 1]);
     const Shape bins{std::ssize(lows)};
     const Value starts = graph_.Constant(Blob::From(bins, lows));
     const Value widths = graph_.Constant(Blob::From(bins, spans));
-    features_.push_back(
-        graph_.Op("Clip", {share(starts, widths), graph_.Float(0), graph_.Float(1)}));
+    return graph_.Op("Clip", {Share(x, starts, widths), graph_.Float(0), graph_.Float(1)});
+  }
+
+  // `given` is the input, and `x` that in fp64 with its gaps filled.
+  void AddNumber(const FoundColumnProto& column, const Value& x, const Value& given) {
+    const Value mean = graph_.Double(column.mean());
+    const Value deviation = graph_.Double(column.std());
+    const Value z = graph_.Op(
+        "Clip", {Share(x, mean, deviation), graph_.Float(-kLargestZ), graph_.Float(kLargestZ)});
+    const Value base = Affine(graph_.Op("Mul", {z, z}), 1 / (kLinearRange * kLinearRange), 1);
+    features_.push_back(graph_.Op("Div", {z, graph_.Op("Sqrt", {graph_.Op("Sqrt", {base})})}));
+    if (HasRank(column)) {
+      const int64_t bins = column.rank_edge_size() - 1;
+      const Value ones = graph_.Constant(Blob::From({bins, 1}, std::vector<float>(bins, 1)));
+      features_.push_back(
+          Affine(graph_.Op("MatMul", {FractionsBelow(x, AsSpan(column.rank_edge())), ones}),
+                 kRankSpan / static_cast<double>(bins), -kRankSpan / 2));
+    }
+    if (column.has_mode()) {
+      features_.push_back(
+          graph_.Op("Where", {graph_.Op("Equal", {given, graph_.Float(column.mode())}),
+                              graph_.Float(kMarkOfMode), graph_.Float(0)}));
+    }
+    if (column.edge_size() < 2) return;
+    Value bins = FractionsBelow(x, AsSpan(column.edge()));
+    std::vector<double> centres;
+    for (int i = 0; i + 1 < column.edge_size(); ++i) centres.push_back(CentreOfBin(column, i));
+    if (HasRank(column))
+      bins = graph_.Op("Sub", {bins, graph_.Floats(Blob::From({std::ssize(centres)}, centres))});
+    features_.push_back(bins);
   }
 
   Graph& graph_;
   const TableProto& table_;
+  std::vector<Value> values_;  // Of each column: a number, or the position of a category.
   std::vector<Value> features_;
 };
 

@@ -76,12 +76,29 @@ class UserFormula : public FormulaBased<Base> {
     }
     CheckFormulaNames(formula, own);
     for (const LearnProto& param : own.learn()) {
-      const std::vector<int64_t> dims(param.shape().begin(), param.shape().end());
+      std::vector<int64_t> dims(param.shape().begin(), param.shape().end());
+      if (dims == std::vector<int64_t>{-1} && net.source(0).shape.rank() > 1)
+        dims[0] = net.source(0).shape[-1];
+      if (std::ranges::any_of(dims, [](int64_t size) { return size < 1; })) {
+        Fail(
+            "\"{}\" needs a shape of sizes above 0, or a lone -1 and a source with an axis of "
+            "features",
+            param.name());
+      }
       formula.params.push_back(
           {param.name(), dims.empty() ? Shape{1} : Shape(dims), param.init(), Shape(dims)});
     }
-    for (const ConstantProto& constant : own.constant())
-      formula.numbers[constant.name()] = constant.value();
+    for (const ConstantProto& constant : own.constant()) {
+      const auto& values = constant.values();
+      if (constant.has_value() != values.empty())
+        Fail("the constant \"{}\" needs either value or values", constant.name());
+      if (values.empty()) {
+        formula.numbers[constant.name()] = constant.value();
+      } else {
+        formula.tables.push_back(
+            {constant.name(), {values.size()}, {values.begin(), values.end()}});
+      }
+    }
     return formula;
   }
 };

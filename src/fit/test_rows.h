@@ -1,0 +1,21 @@
+// The test rows as the table's file has them, beside their predictions.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "fit/answers.h"
+
+namespace lamina::fit {
+
+using TextTable = std::vector<std::vector<std::string>>;  // The first line is the header.
+
+// Writes each row's line, its cells, and what `predict` would write. Returns the worst mistakes for
+// each target, with all their cells. `model` has the outputs that gave the answers, and `conf` is
+// how the data was read.
+std::vector<TextTable> WriteTestRows(const std::filesystem::path& to, const ModelRunner& model,
+                                     const Answers& answers, const TableData& data,
+                                     const TableProto& conf);
+
+}  // namespace lamina::fit
