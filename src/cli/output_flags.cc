@@ -23,7 +23,7 @@ void WarnOfStandardisedUnits(const ModelRunner& model, const ModelRunner::Output
     Warn(
         "layer \"{}\" gives standardised units, not those of {}; for those, multiply by {:.9g} and "
         "add {:.9g}",
-        output.name, Shown(target.name()), target.std(), target.mean());
+        output.name, Shown(target.name()), ScaleOf(target), OffsetOf(target));
   }
 }
 

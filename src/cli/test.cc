@@ -54,8 +54,9 @@ class TestCommand : public Command {
     WarnOfIgnoredValues("--labels", labels);
     const TestOptions options{device, data.empty() ? "" : data[0],
                               labels.empty() ? "" : labels.back(), flags_.overrides};
-    if (const auto recorded =
-            data_.empty() ? HeldOutScoresForTest(ReadModel(model_)) : std::nullopt) {
+    if (const auto recorded = data_.empty()
+                                  ? HeldOutScoresForTest(ReadModel(model_), flags_.overrides)
+                                  : std::nullopt) {
       Json details = Json::parse(recorded->details, nullptr, false);
       if (!details.is_object()) Fail("{}: its recorded scores cannot be read", model_);
       details["recorded"] = true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "model/table_rows.h"
@@ -42,7 +43,6 @@ void Answers::Append(const Answers& more) {
     Extend(own.labels, more.targets[t].labels);
     Extend(own.truths, more.targets[t].truths);
     Extend(own.quantiles, more.targets[t].quantiles);
-    own.positive = PositiveClass(own.class_names(), own.labels);
   }
 }
 
@@ -69,19 +69,24 @@ Answers Answer(ModelRunner& model, const TableData& data, std::vector<int64_t> r
   const TableFindingsProto& found = model.table()->found();
   const TableLabels labels(data, found, model.table()->exact_labels());
   Answers answers{std::move(rows)};
-  for (const int64_t row : answers.rows) {
-    if (data.weight) answers.weights.push_back(labels.WeightOf(row));
+  if (data.weight) {
+    const std::vector<double>& all = data.weight->values;
+    const double mean = std::reduce(all.begin(), all.end()) / static_cast<double>(all.size());
+    for (const int64_t row : answers.rows) answers.weights.push_back(all[row] / mean);
   }
   const std::vector<const FoundColumnProto*> targets = TargetsOf(found);
   for (size_t t = 0; t < targets.size(); ++t) {
-    if (!OutputOf(model, *targets[t], false)) continue;
+    const std::optional<size_t> output = OutputOf(model, *targets[t], false);
+    if (!output) continue;
     TargetAnswers& own = answers.targets.emplace_back(TargetAnswers{*targets[t]});
     for (const int64_t row : answers.rows) {
       const double value = labels.ValueOf(t, row);
       own.classifies() ? own.labels.push_back(static_cast<int32_t>(value))
                        : own.truths.push_back(value);
     }
-    own.positive = PositiveClass(own.class_names(), own.labels);
+    const TableOutputProto& meaning = model.outputs()[*output].meaning;
+    own.positive =
+        meaning.has_positive() ? meaning.positive() : PositiveClass(own.class_names(), own.labels);
   }
   const TableEncoder encoder(found, data.features, model.categories());
   SetPredictions(model,

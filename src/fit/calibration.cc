@@ -57,7 +57,7 @@ std::vector<std::vector<double>> DecisionWeightsToTry(const Target& target) {
   return all;
 }
 
-// Each candidate counts with its neighbours, so that a lucky row or two do not decide.
+// Each candidate counts twice, and its neighbours once, so that a lucky row or two do not decide.
 std::vector<double> TuneDecisions(const Target& target, Metric metric, TargetAnswers& answers,
                                   std::span<const double> weights) {
   constexpr int kReach = 2;
@@ -88,20 +88,24 @@ std::vector<double> FindDecisionWeights(const Target& target, TargetAnswers& ans
 }
 
 // Split conformal prediction: each quantile moves until the right share of the rows lie below it.
-std::vector<double> ShiftQuantiles(TargetAnswers& answers) {
+std::vector<double> ShiftQuantiles(TargetAnswers& answers, std::span<const double> weights) {
   const size_t count = answers.levels.size();
   const size_t rows = answers.truths.size();
   std::vector<double> shifts;
   for (size_t q = 0; q < count; ++q) {
-    std::vector<double> misses;
+    std::vector<std::pair<double, double>> misses;  // Each with its weight.
+    double below = 0;
+    for (size_t row = 0; row < rows; ++row) {
+      misses.emplace_back(answers.truths[row] - answers.quantiles[row * count + q],
+                          weights.empty() ? 1 : weights[row]);
+      below += answers.levels[q] * misses.back().second;
+    }
+    std::ranges::sort(misses);
+    auto at = misses.begin();
+    for (; at + 1 != misses.end() && below > at->second; ++at) below -= at->second;
+    shifts.push_back(at->first);
     for (size_t row = 0; row < rows; ++row)
-      misses.push_back(answers.truths[row] - answers.quantiles[row * count + q]);
-    const auto rank = std::llround(answers.levels[q] * static_cast<double>(rows + 1));
-    const auto at = misses.begin() + std::clamp<int64_t>(rank - 1, 0, std::ssize(misses) - 1);
-    std::ranges::nth_element(misses, at);
-    shifts.push_back(*at);
-    for (size_t row = 0; row < rows; ++row)
-      answers.quantiles[row * count + q] += static_cast<float>(*at);
+      answers.quantiles[row * count + q] += static_cast<float>(at->first);
   }
   return shifts;
 }
@@ -120,7 +124,7 @@ void ToLogits(const Target& target, TargetAnswers& answers) {
 
 Calibration Calibrate(const Target& target, TargetAnswers& answers,
                       std::span<const double> weights) {
-  if (!target.classifies()) return {.quantile_shifts = ShiftQuantiles(answers)};
+  if (!target.classifies()) return {.quantile_shifts = ShiftQuantiles(answers, weights)};
   const ClassAnswers logits{answers.values, answers.labels, weights};
   const double temperature = FindTemperature(logits);
   for (size_t row = 0; row < answers.labels.size(); ++row)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/log.h"
 #include "job/table_inputs.h"
@@ -11,14 +12,17 @@
 namespace lamina::fit {
 namespace {
 
-std::vector<TargetEvaluation::Coverage> CoverageOf(const TargetAnswers& answers) {
+std::vector<TargetEvaluation::Coverage> CoverageOf(const TargetAnswers& answers,
+                                                   std::span<const double> weights) {
   std::vector<TargetEvaluation::Coverage> all;
-  const double each = 1 / static_cast<double>(answers.truths.size());
+  const double total = weights.empty() ? static_cast<double>(answers.truths.size())
+                                       : std::reduce(weights.begin(), weights.end());
   for (size_t q = 0; q < answers.levels.size(); ++q) {
     TargetEvaluation::Coverage& coverage =
         all.emplace_back(TargetEvaluation::Coverage{answers.levels[q], 0, 0});
     for (size_t row = 0; row < answers.truths.size(); ++row) {
       const float quantile = answers.quantiles[row * answers.levels.size() + q];
+      const double each = (weights.empty() ? 1 : weights[row]) / total;
       coverage.below += answers.truths[row] < quantile ? each : 0;
       coverage.at_most += answers.truths[row] <= quantile ? each : 0;
     }
@@ -44,23 +48,23 @@ Evaluation Evaluate(const Answers& answers, const TableData& data, std::optional
     TargetEvaluation& target = evaluation.targets.emplace_back(
         TargetEvaluation{own.target.name(), MetricFor(own.target, asked), {}});
     if (own.classifies()) {
-      const ClassScorecard card =
-          ScoreClasses(own.values, own.labels, own.class_names(),
-                       static_cast<int32_t>(own.target.fill()), groups, own.decision_weights);
+      const ClassScorecard card = ScoreClasses(own.values, own.labels, own.class_names(),
+                                               static_cast<int32_t>(own.target.fill()), groups,
+                                               own.decision_weights, own.positive);
       scores["loss"] += card.log_loss.value;
       scores.emplace("accuracy", card.accuracy.value);
       target.card = card;
     } else {
       const RegressionScorecard card =
           ScoreRegression(own.values, own.truths, own.target.mean(), groups);
-      scores["loss"] += std::pow(card.rmse.value / own.target.std(), 2);
+      scores["loss"] += std::pow(card.rmse.value / ScaleOf(own.target), 2);
       scores.emplace("rmse", card.rmse.value);
       target.card = card;
     }
     if (!answers.weights.empty())
       target.weighted_score = ScoreOf(target.metric, own, answers.weights);
     target.decision_weights = own.decision_weights;
-    target.coverage = CoverageOf(own);
+    target.coverage = CoverageOf(own, answers.weights);
   }
   return evaluation;
 }
@@ -92,11 +96,10 @@ Evaluation Evaluate(const std::filesystem::path& path, const TestOptions& option
   if (std::ranges::any_of(layers, is_learned))
     Warn("{}: the model has learned from this table, so these scores flatter it",
          options.data.string());
-  Scores of_net = Test(path, options, extra);
   Evaluation evaluation = Evaluate(Answer(model, *test.data, test.rows), *test.data, std::nullopt);
   // The net knows nothing of what the table's settings do to its outputs.
-  if (!first.meaning.has_layer() || evaluation.targets.empty())
-    evaluation.scores = std::move(of_net);
+  if (!first.meaning.has_layer() || evaluation.targets.empty() || !options.labels.empty())
+    evaluation.scores = Test(path, options, extra);
   return evaluation;
 }
 

@@ -208,8 +208,12 @@ Lines ScoreLines(const TargetEvaluation& target) {
 }
 
 std::string RemarksOn(const TargetEvaluation& target) {
-  if (const auto* card = std::get_if<ClassScorecard>(&target.card))
+  if (const auto* card = std::get_if<ClassScorecard>(&target.card)) {
+    if (std::ranges::count(card->classes, card->rows, &ClassScorecard::Class::rows) > 0)
+      return "\nAll of these rows have the same class, so they cannot show how well the model "
+             "tells the classes apart.\n";
     return RemarkOn(*card, "accuracy is not clearly above");
+  }
   const auto& card = std::get<RegressionScorecard>(target.card);
   std::string text = RemarkOn(card, "RMSE is not clearly below");
   for (const TargetEvaluation::Coverage& coverage : target.coverage)

@@ -88,25 +88,23 @@ class FitRun {
   // Plans a job and does not run it, so that a wrong test file, flag or workspace is refused at
   // once. Returns the workspace.
   std::filesystem::path DryRun() {
-    for (const TrainingRows& rows : RowsToScoreWithout()) HeldOutBy(rows);
+    for (const TrainingRows& rows : RowsToScoreWithout()) {
+      if (const auto obstacle =
+              rows.split.has_folds() ? WhyUnusable(*data_, rows.split) : std::nullopt)
+        Fail("{}: fold {} of --folds cannot be held out: {}", data_->path, rows.split.fold() + 1,
+             *obstacle);
+    }
+    // It has every layer that an override may name.
     Encoding encoding = FirstEncoding(problem_, found_);
     encoding.text_features = kTextFeatures;
-    const Hyperparameters settings{encoding,
-                                   1,
-                                   {{FirstNetwork(problem_, problem_.search_rows, 1)}},
-                                   std::vector<Calibration>(problem_.targets.size())};
-    std::vector<std::string> overrides = request().overrides;
-    std::erase_if(
-        overrides,
-        [](const std::string& assignment) {  // Only the search shows which layers there are.
-          if (assignment.starts_with("layer.data") || assignment.starts_with("layer.m1.arg."))
-            return false;
-          return assignment.starts_with("layer") || assignment.starts_with("neuralnet");
-        });
+    encoding.log_link = true;
+    const Network network{8, kDeepest, 1, 0.1, 0.1, true, 0.001, 1, 1};
+    const Hyperparameters settings{
+        encoding, 1, {{network}}, std::vector<Calibration>(problem_.targets.size())};
     Job job =
         OverriddenJob(JobText(problem_, settings,
                               {request().table.split(), problem_.search_rows, request().test_path}),
-                      overrides);
+                      request().overrides);
     problem_.request.device = ChooseDevice(job, request().device, Ranks::Alone()).name();
     const PlannedJob planned(MemberJobs(job)[0], {request().device});
     return Workspace::Locate(job);
@@ -125,14 +123,8 @@ class FitRun {
     return all;
   }
 
-  std::vector<int64_t> HeldOutBy(const TrainingRows& rows) const {
-    return RowsFor(rows.split.has_folds() ? Phase::kVal : Phase::kTest, *data_, rows.split);
-  }
-
   void ScoreWithout(const TrainingRows& rows) {
-    std::vector<int64_t> held_out = HeldOutBy(rows);
-    Note("training them on {}, to score them on {} others", Plural(rows.count, "row"),
-         FormatCount(std::ssize(held_out)));
+    Note("training them on {}, to score them on others", Plural(rows.count, "row"));
     Job job = OverriddenJob(JobText(problem_, settings_, rows), request().overrides);
     if (rows.split.has_folds()) job.proto().set_validate_freq(0);
     DataCache cache;
@@ -145,11 +137,21 @@ class FitRun {
     if (members.empty())
       FailRun("every net diverged. Try a lower base_lr, warmup_steps or clip_norm");
     ModelRunner model(JoinModels(members, job.proto().ensemble().average()), {request().device});
-    Score(model, *data_, std::move(held_out));
+    // An override may have changed the table or its split, so the model's own job says which rows
+    // it left out.
+    const LayerProto& input = model.job().proto().neuralnet().layer(0);
+    const TableSplitProto& split = input.table_conf().split();
+    const Phase phase = rows.split.has_folds() ? Phase::kVal : Phase::kTest;
+    if ((phase == Phase::kVal ? split.validation() : split.test()) == 0) return;
+    test_.conf = input.table_conf();
+    test_.data = LoadTable(input.store_conf().path(), test_.conf);
+    test_.rows = RowsFor(phase, *test_.data, split);
+    test_.conf.clear_found();
+    Score(model);
   }
 
-  void Score(ModelRunner& model, const TableData& data, std::vector<int64_t> rows) {
-    const Answers answers = Answer(model, data, std::move(rows));
+  void Score(ModelRunner& model) {
+    const Answers answers = Answer(model, *test_.data, test_.rows);
     if (answers.targets.empty()) return;  // An override has changed what the net predicts.
     report_.answers.Append(answers);
     const double folds = std::max(request().folds, 1);
@@ -157,12 +159,11 @@ class FitRun {
       fold_scores_.push_back(
           ScoreOf(problem_.targets[0].metric, answers.targets[0], answers.weights));
     const bool hurries = request().effort == Effort::kQuick || request().time_limit;
-    const auto importance =
-        PermutationImportance(model, data, answers, request().metric, (hurries ? 0.2 : 1) / folds);
+    const auto importance = PermutationImportance(model, *test_.data, answers, request().metric,
+                                                  (hurries ? 0.2 : 1) / folds);
     importance_.resize(importance.size());
     for (size_t t = 0; t < importance.size(); ++t) {
-      for (int c = 0; const FoundColumnProto& column : model.table()->found().column())
-        importance_[t][column.name()] += importance[t][c++] / folds;
+      for (const auto& [column, loss] : importance[t]) importance_[t][column] += loss / folds;
     }
   }
 
@@ -181,8 +182,8 @@ class FitRun {
                          {.device = request().device, .stop = stop, .report = show});
   }
 
-  Evaluation EvaluateAnswers(const TableData& data) const {
-    Evaluation evaluation = Evaluate(report_.answers, data, request().metric);
+  Evaluation EvaluateAnswers() const {
+    Evaluation evaluation = Evaluate(report_.answers, *test_.data, request().metric);
     evaluation.fold_scores = fold_scores_;
     for (size_t t = 0; t < importance_.size(); ++t) {
       std::vector<TargetEvaluation::Importance>& columns = evaluation.targets[t].columns;
@@ -198,17 +199,17 @@ class FitRun {
   void Document(const Workspace& workspace, FitResult& result) {
     ModelFile file = ReadModel(workspace.model());
     ModelRunner model(file, {request().device});
-    TestRows test{request().table, data_, {}};
     if (!request().test_path.empty()) {
       const WarningsOnly quiet;
-      test = TestRowsOf(workspace.model(), model, {}, {});
-      Score(model, *test.data, test.rows);
+      test_ = TestRowsOf(workspace.model(), model, {}, {});
+      Score(model);
     }
     if (!report_.answers.rows.empty()) {
       const Evaluation& evaluation =
-          result.evaluation.emplace(report_.evaluation = EvaluateAnswers(*test.data));
-      result.run.scores[Phase::kTest] = evaluation.scores;
-      if (problem_.holds_out()) {
+          result.evaluation.emplace(report_.evaluation = EvaluateAnswers());
+      const bool has_no_test_rows =
+          result.run.scores.insert_or_assign(Phase::kTest, evaluation.scores).second;
+      if (has_no_test_rows) {
         RecordHeldOutScores({evaluation.scores, ToText(evaluation),
                              DetailsJson(evaluation)
                                  .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)},
@@ -216,7 +217,7 @@ class FitRun {
         WriteModel(workspace.model(), file);
       }
       result.mistakes = report_.mistakes = WriteTestRows(workspace.test_predictions(), model,
-                                                         report_.answers, *test.data, test.conf);
+                                                         report_.answers, *test_.data, test_.conf);
     }
     report_.name = request().name;
     report_.method = Method();
@@ -248,6 +249,7 @@ class FitRun {
   TableFindingsProto found_;  // Of the search's rows, with all that an encoding may use but bins.
   Problem problem_;
   Hyperparameters settings_;
+  TestRows test_;                                          // The last that were scored.
   std::vector<std::map<std::string, double>> importance_;  // By target and column.
   std::vector<double> fold_scores_;
 };

@@ -19,6 +19,8 @@ struct Encoding {
   bool operator==(const Encoding&) const = default;
 };
 
+inline constexpr int kDeepest = 4;
+
 struct Network {
   int width = 0;
   int depth = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numeric>
 #include <utility>
 
 #include "lamina/random.h"
@@ -50,16 +51,25 @@ Column Gathered(const Column& column, const std::vector<int64_t>& rows) {
 
 }  // namespace
 
-std::vector<std::vector<double>> PermutationImportance(ModelRunner& model, const TableData& data,
-                                                       const Answers& answers,
-                                                       std::optional<Metric> asked, double share) {
+std::vector<std::map<std::string, double>> PermutationImportance(ModelRunner& model,
+                                                                 const TableData& data,
+                                                                 const Answers& answers,
+                                                                 std::optional<Metric> asked,
+                                                                 double share) {
   constexpr double kUsualWork = 2e10;  // In multiply-adds.
   constexpr double kWorkOfEncoding = 1e5;
   const TableFindingsProto& found = model.table()->found();
-  const double work_of_row =
-      found.column_size() * (static_cast<double>(model.params().count()) + kWorkOfEncoding);
-  const WeightedRows sample = StratifiedSample(
-      answers, std::clamp<int64_t>(std::llround(share * kUsualWork / work_of_row), 40, 4000));
+  constexpr int64_t kFewestRows = 40;
+  constexpr int64_t kFewestColumns = 30;
+  const int64_t runs = std::llround(
+      share * kUsualWork / (static_cast<double>(model.params().count()) + kWorkOfEncoding));
+  std::vector<int> ranked(found.column_size());
+  std::iota(ranked.begin(), ranked.end(), 0);
+  std::ranges::stable_sort(ranked, std::greater<>(),
+                           [&](int c) { return found.column(c).scale(); });
+  ranked.resize(std::min(std::ssize(ranked), std::max(runs / kFewestRows, kFewestColumns)));
+  const WeightedRows sample =
+      StratifiedSample(answers, std::clamp<int64_t>(runs / std::ssize(ranked), kFewestRows, 4000));
   const int64_t count = std::ssize(sample.rows);
   Answers shuffled = Answer(model, data, sample.rows);
   shuffled.weights.resize(count, 1);
@@ -82,14 +92,15 @@ std::vector<std::vector<double>> PermutationImportance(ModelRunner& model, const
     columns.push_back(Gathered(*column, rows));
   }
   const TableEncoder encoder(found, columns, model.categories());
-  std::vector<std::vector<double>> importance(unshuffled.size());
-  for (Column& own : columns) {
+  std::vector<std::map<std::string, double>> importance(unshuffled.size());
+  for (const int c : ranked) {
+    Column& own = columns[c];
     const auto swap_halves = [&] { std::ranges::rotate(own.values, own.values.begin() + count); };
     swap_halves();
     SetPredictions(model, PredictEncoded(model, encoder, count, std::identity()), shuffled);
     swap_halves();
     for (size_t t = 0; t < importance.size(); ++t)
-      importance[t].push_back(error_of(shuffled.targets[t]) - unshuffled[t]);
+      importance[t][own.name] = error_of(shuffled.targets[t]) - unshuffled[t];
   }
   return importance;
 }

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -12,30 +11,34 @@
 namespace lamina::fit {
 namespace {
 
-constexpr const char* kMlpBlock = R"(  block {
-    name: "dense"
-    arg: ["width", "dropout", "batch_norm"]
-    layer { name: "fc"    type: kInnerProduct  set: "innerproduct_conf.num_output = width"
-            param {}  param { wd_scale: 0 } }
-    layer { name: "norm"  type: kBatchNorm  when: "batch_norm" }
-    layer { name: "relu"  type: kReLU }
-    layer { name: "drop"  type: kDropout  when: "dropout > 0"
-            set: "dropout_conf.dropout_ratio = dropout" }
-  }
-  block {
+std::string MlpBlock() {
+  std::string text = fmt::format(R"(  # It has `depth` hidden layers, up to {}.
+  block {{
     name: "mlp"
     arg: ["outputs", "width", "depth", "dropout", "input_dropout", "gate_decay", "batch_norm"]
-    layer { name: "drop"  type: kDropout  when: "input_dropout > 0"
-            set: "dropout_conf.dropout_ratio = input_dropout" }
+    layer {{ name: "drop0"  type: kDropout  when: "input_dropout > 0"
+            set: "dropout_conf.dropout_ratio = input_dropout" }}
     # A learned factor for each feature. Its weight decay silences those that do not help.
-    layer { name: "gate"  type: kFormula  when: "gate_decay > 0"
-            formula_conf { expression: "x * factor"  learn { name: "factor"  shape: -1  init: 1 } }
-            param { lr_scale: 5 }  set: "param.0.wd_scale = gate_decay" }
-    layer { name: "hidden"  block: "dense"  set: "repeat = depth"
-            arg: ["width = width", "dropout = dropout", "batch_norm = batch_norm"] }
-    layer { name: "out"   type: kInnerProduct  set: "innerproduct_conf.num_output = outputs" }
+    layer {{ name: "gate"   type: kFormula  when: "gate_decay > 0"
+            formula_conf {{ expression: "x * factor"  learn {{ name: "factor"  shape: -1  init: 1 }} }}
+            param {{ lr_scale: 5 }}  set: "param.0.wd_scale = gate_decay" }}
+)",
+                                 kDeepest);
+  for (int layer = 1; layer <= kDeepest; ++layer) {
+    text += fmt::format(R"(    layer {{ name: "fc{0}"    type: kInnerProduct  when: "depth >= {0}"
+            set: "innerproduct_conf.num_output = width"  param {{}}  param {{ wd_scale: 0 }} }}
+    layer {{ name: "norm{0}"  type: kBatchNorm  when: "depth >= {0} && batch_norm" }}
+    layer {{ name: "relu{0}"  type: kReLU  when: "depth >= {0}" }}
+    layer {{ name: "drop{0}"  type: kDropout  when: "depth >= {0} && dropout > 0"
+            set: "dropout_conf.dropout_ratio = dropout" }}
+)",
+                        layer);
+  }
+  return text +
+         R"(    layer { name: "out"    type: kInnerProduct  set: "innerproduct_conf.num_output = outputs" }
   }
 )";
+}
 
 // As protobuf's text writes a string.
 std::string Quoted(const std::string& text) {
@@ -75,6 +78,11 @@ std::string Numbered(const char* name, size_t target) {
 double TemperatureOf(const Hyperparameters& settings, const MemberSettings& member, size_t target) {
   return (settings.calibrations.empty() ? 1 : settings.calibrations[target].temperature) *
          (member.temperatures.empty() ? 1 : member.temperatures[target]);
+}
+
+bool HasLogLink(const Problem& problem, const Encoding& encoding, const Target& target) {
+  return encoding.log_link && !target.classifies() &&
+         (target.is_count_or_skewed || problem.request.loss == RegressionLoss::kPoisson);
 }
 
 // Cuts the net's scores and the labels into their parts, and gives each part its loss.
@@ -174,25 +182,22 @@ class Heads {
     }
     text_ += Layer(head.name, "kSoftmaxLoss", {logits, head.labels}, kAfterTraining);
     const std::vector<double>& decisions = head.calibration.decision_weights;
-    AddOutput(head).mutable_decision_weight()->Add(decisions.begin(), decisions.end());
+    TableOutputProto& output = AddOutput(head);
+    output.mutable_decision_weight()->Add(decisions.begin(), decisions.end());
+    if (const std::optional<int32_t> positive = head.target.positive)
+      output.set_positive(*positive);
   }
 
   bool IsLinked(const Target& target) const {
-    return settings_.encoding.log_link &&
-           (target.is_count_or_skewed || problem_.request.loss == RegressionLoss::kPoisson);
-  }
-  static double MeanInDeviations(const Target& target) {
-    return target.found.mean() / target.found.std();
+    return HasLogLink(problem_, settings_.encoding, target);
   }
 
   std::string AddLink(const Head& head, const char* nets) {
     if (!IsLinked(head.target)) return head.scores;
     const double most = std::log(4 * head.target.most / head.target.found.mean());
-    text_ +=
-        "  # The net gives the logarithm of the target over its mean, and the labels are "
-        "standardised.\n";
-    return AddFormula(head.name + "_link", head.scores, nets, "mean * (exp(min(x, most)) - 1)",
-                      {{"mean", {MeanInDeviations(head.target)}}, {"most", {most}}});
+    text_ += "  # The net gives the logarithm of the target over its mean.\n";
+    return AddFormula(head.name + "_link", head.scores, nets, "exp(min(x, most))",
+                      {{"most", {most}}});
   }
 
   void AddValue(const Head& head) {
@@ -202,11 +207,7 @@ class Heads {
                                            : RegressionLoss::kSquared);
     const std::string value = AddLink(head, loss == RegressionLoss::kPoisson ? kAfterTraining : "");
     if (loss == RegressionLoss::kPoisson) {
-      const std::string ratio =
-          AddFormula(head.name + "_ratio", head.labels, kInTraining, "max(x / mean + 1, 0)",
-                     {{"mean", {MeanInDeviations(head.target)}}});
-      AddTrainingLoss({head.target, head.calibration, head.name, head.scores, ratio},
-                      "kPoissonLoss", head.scores);
+      AddTrainingLoss(head, "kPoissonLoss", head.scores);
     } else {
       AddTrainingLoss(head, loss == RegressionLoss::kAbsolute ? "kMAELoss" : "kMSELoss", value);
     }
@@ -220,7 +221,8 @@ class Heads {
     std::string values = AddLink(head, "");
     AddTrainingLoss(head, "kQuantileLoss", values, settings);
     if (std::vector<double> shifts = head.calibration.quantile_shifts; !shifts.empty()) {
-      for (double& shift : shifts) shift /= head.target.found.std();
+      for (double& shift : shifts)
+        shift /= IsLinked(head.target) ? head.target.found.mean() : head.target.found.std();
       text_ += "  # This gives each quantile its share of the validation rows.\n";
       values = AddFormula(head.name + "_calibration", values, kAfterTraining, "x + shift",
                           {{"shift", shifts}});
@@ -242,6 +244,9 @@ std::string InputLayers(const Problem& problem, const Hyperparameters& settings,
   constexpr int64_t kMostResidentFeatures = 50'000'000;
   TableProto table = TableFor(problem.request, settings.encoding);
   *table.mutable_split() = rows.split;
+  for (const Target& target : problem.targets) {
+    if (HasLogLink(problem, settings.encoding, target)) table.add_uncentered(target.found.name());
+  }
   table.mutable_output()->Add(heads.outputs().begin(), heads.outputs().end());
   std::string text = fmt::format(R"(  layer {{
     name: "data"  type: kTableInput  include: kTrain
@@ -353,23 +358,30 @@ neuralnet {{
       Quoted(problem.request.name), problem.request.seed, Quoted(problem.request.workspace), steps,
       std::max<int64_t>(steps / kReports, 1), first.decay, first.rate, WarmUpOf(steps),
       MemberBlocks(problem, settings, rows.count), InputLayers(problem, settings, rows, heads),
-      kMlpBlock, fmt::join(arguments, "\",\n                \""), heads.text());
+      MlpBlock(), fmt::join(arguments, "\",\n                \""), heads.text());
 }
 
 Job OverriddenJob(const std::string& text, const std::vector<std::string>& overrides) {
   Job job = Job::FromText(text, "fit");
-  for (const std::string& assignment : overrides) {
-    const auto starts_with = [&](const char* start) { return assignment.starts_with(start); };
-    const bool members_may_differ = std::ranges::any_of(
-        std::array{"train_steps=", "epochs=", "updater.", "layer.m1."}, starts_with);
-    // A path into the block would expand it, and the members could then set none of its arguments.
-    if (starts_with("layer.m1.")) {
-      Job(job).Set(assignment);
-    } else {
-      job.Set(assignment);
-    }
+  for (std::string assignment : overrides) {
+    constexpr std::string_view kInBlock =
+        "neuralnet.block.mlp.layer.";  // Its arguments would beat this.
+    if (assignment.starts_with(kInBlock)) assignment.replace(0, kInBlock.size(), "layer.m1.");
+    // A path into the block expands it, after which no argument can be set. So the members do that
+    // last.
+    const bool expands =
+        assignment.starts_with("layer.m1.") && !assignment.starts_with("layer.m1.arg.");
+    if (!expands) job.Set(assignment);
+    const std::string path = assignment.starts_with("epochs=")
+                                 ? "train_steps"
+                                 : assignment.substr(0, assignment.find('='));
+    const auto is_replaced = [&](const std::string& own) {
+      return own.starts_with(path + '=') || own.starts_with(path + '.');
+    };
     for (MemberProto& member : *job.proto().mutable_ensemble()->mutable_member()) {
-      if (members_may_differ) member.add_set(assignment);
+      auto& own = *member.mutable_set();
+      own.erase(std::remove_if(own.begin(), own.end(), is_replaced), own.end());
+      if (expands) member.add_set(assignment);
     }
   }
   return job;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "table/labels.h"
 
@@ -16,6 +18,8 @@ namespace {
 void DescribeClasses(const std::vector<double>& labels, bool balances, Target& target) {
   std::vector<double> counts(target.found.category_size());
   for (const double label : labels) ++counts[static_cast<size_t>(label)];
+  target.positive = PositiveClass({target.found.category().begin(), target.found.category().end()},
+                                  std::vector<int32_t>(labels.begin(), labels.end()));
   for (const double count : counts) {
     const double share = std::max(count, 1.0) / static_cast<double>(labels.size());
     target.class_shares.push_back(share);
@@ -34,6 +38,18 @@ void DescribeNumbers(const std::vector<double>& values, Target& target) {
   const auto is_whole = [](double value) { return value == std::floor(value); };
   const bool is_count = target.least <= 1 && std::ranges::all_of(values, is_whole);
   target.is_count_or_skewed = target.least >= 0 && (is_count || skewness > kLeastSkewness);
+}
+
+// Kish's effective sample size.
+void WarnOfUnevenWeights(const TableData& data, const Column& weight) {
+  constexpr double kLeastShare = 0.05;
+  const double sum = std::reduce(weight.values.begin(), weight.values.end());
+  const double rows =
+      sum * sum /
+      std::inner_product(weight.values.begin(), weight.values.end(), weight.values.begin(), 0.0);
+  if (rows >= kLeastShare * static_cast<double>(data.size())) return;
+  Warn("{}: the weights in {} are so uneven that its {} are worth about {}", data.path,
+       Shown(weight.name), Plural(data.size(), "row"), FormatCount(std::llround(rows)));
 }
 
 void RefuseContradictions(const Problem& problem) {
@@ -89,6 +105,7 @@ Problem ProblemOf(FitRequest request, const TableData& data, std::span<const int
                         : DescribeNumbers(values, target);
   }
   RefuseContradictions(problem);
+  if (data.weight) WarnOfUnevenWeights(data, *data.weight);
   return problem;
 }
 

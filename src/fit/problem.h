@@ -42,6 +42,7 @@ struct Target {
   Metric metric;
   std::vector<double> class_shares{};
   std::vector<double> class_weights{};  // In the loss. Empty if they are all 1.
+  std::optional<int32_t> positive{};
   double least = 0, most = 0;
   bool is_count_or_skewed = false;
 

@@ -35,8 +35,7 @@ class LocalSearch {
         budget_(problem, since_start) {}
 
   SearchResult Run() {
-    Start();
-    for (const EncodingChange& change : EncodingChanges(problem_, found_)) TryEncoding(change);
+    ChooseEncoding(FirstCandidate());
     while (TryNeighbours()) {
     }
     return {PickEnsemble(), std::move(lines_)};
@@ -78,7 +77,8 @@ class LocalSearch {
   bool IsAgainstTrend(const Network& centre, const Network& network) const {
     constexpr double kClearly = 0.02;
     const auto same_but_length = [](Network a, const Network& b) {
-      return (a.epochs = b.epochs, a) == b;
+      a.epochs = b.epochs;
+      return a == b;
     };
     if (network.epochs == centre.epochs) return false;
     const double direction = network.epochs - centre.epochs;
@@ -97,9 +97,14 @@ class LocalSearch {
 
   // Enough must stay for an ensemble, whether of the candidate or of the best so far.
   bool CanAfford(const Candidate& candidate, double promised, double members) const {
-    return WorkToTry(candidate) + promised +
-               members * std::max(WorkAsMember(candidate), WorkAsMember(*Ranked()[0])) <=
+    const double best = trials_.empty() ? 0 : WorkAsMember(*Ranked()[0]);
+    return WorkToTry(candidate) + promised + members * std::max(WorkAsMember(candidate), best) <=
            budget_.left();
+  }
+
+  const Trial& TrialOf(const Candidate& candidate) const {
+    return *std::ranges::find_if(trials_,
+                                 [&](const Candidate& tried) { return tried == candidate; });
   }
 
   void Try(const std::vector<Candidate>& candidates) {
@@ -123,44 +128,77 @@ class LocalSearch {
     }
   }
 
-  // Under a time limit, a short trial first shows the speed, and the next is cut to fit.
-  void Start() {
-    constexpr double kShortest = 1.0 / 32;
-    Candidate first{encoding_, FirstNetwork(problem_, validator_.training_rows(),
-                                            FeaturesOf(found_, encoding_))};
-    budget_.AllowFor(WorkToTry(first));
-    if (!problem_.request.time_limit) return Try({first});
-    const double epochs = first.network.epochs;
-    for (const double share : {kShortest, 4 * kShortest, 0.5, 1.0}) {
-      first.network.epochs = share * epochs;
-      if (trials_.empty() || CanAfford(first, 0, 1)) Try({first});
-    }
+  // A budget always covers it. Text may hold all that there is to learn, so that goes for it too.
+  Candidate UsualCandidate(const Encoding& encoding) {
+    const Candidate usual{
+        encoding, FirstNetwork(problem_, validator_.training_rows(), FeaturesOf(found_, encoding))};
+    budget_.AllowFor(WorkToTry(usual));
+    return usual;
   }
 
-  // Text may hold all that there is to learn, so only the clock can rule it out.
-  void TryEncoding(const EncodingChange& change) {
-    constexpr double kLeastGain = 0.003;
-    const Trial& best = *Ranked()[0];
-    Candidate other = best;
-    change(other.encoding);
-    if (other.encoding.text_features > encoding_.text_features) {
-      other.network =
-          FirstNetwork(problem_, validator_.training_rows(), FeaturesOf(found_, other.encoding));
-      budget_.AllowFor(WorkToTry(other));
+  // Under a time limit, short trials first show the speed, and how long a net it allows.
+  Candidate FirstCandidate() {
+    const Candidate usual = UsualCandidate(encoding_);
+    if (!problem_.request.time_limit) return usual;
+    Candidate shorter = usual;
+    shorter.network.epochs /= 32;
+    for (double last = 0; shorter.network.epochs > 1.5 * last;) {
+      Try({shorter});
+      last = shorter.network.epochs;
+      const double affordable =
+          usual.network.epochs * budget_.left() / (WorkToTry(usual) + WorkAsMember(usual));
+      shorter.network.epochs = std::min({usual.network.epochs, 8 * last, affordable});
     }
-    if (!IsNew(other) || !CanAfford(other, 0, 1)) return;
-    Try({other});
-    const Trial& trial = trials_.back();
-    if (std::isfinite(trial.error) &&
-        best.error - trial.error > std::max(kLeastGain, StandardErrorOfDifference(best, trial)))
-      encoding_ = other.encoding;
+    if (trials_.back().network.epochs < usual.network.epochs / 2)
+      Warn(
+          "--time-limit leaves so little time that the nets cannot be trained as long as they "
+          "need");
+    return trials_.back();
+  }
+
+  // Each change is tried on its own, side by side, and then all that gained together.
+  void ChooseEncoding(const Candidate& first) {
+    constexpr double kLeastGain = 0.003;
+    std::vector<Candidate> round;
+    if (IsNew(first)) round.push_back(first);
+    double promised = round.empty() ? 0 : WorkToTry(first);
+    std::vector<std::pair<EncodingChange, Candidate>> changes;
+    for (const EncodingChange& change : EncodingChanges(problem_, found_)) {
+      Candidate other = first;
+      change(other.encoding);
+      if (other.encoding.text_features > encoding_.text_features)
+        other = UsualCandidate(other.encoding);
+      if (other == first || !CanAfford(other, promised, 1)) continue;
+      changes.emplace_back(change, round.emplace_back(other));
+      promised += WorkToTry(other);
+    }
+    if (!round.empty()) Try(round);
+
+    const Trial& unchanged = TrialOf(first);
+    const Trial* best = &unchanged;
+    Candidate together = first;
+    for (const auto& [change, candidate] : changes) {
+      const Trial& trial = TrialOf(candidate);
+      const bool gains = std::isfinite(trial.error) &&
+                         (!std::isfinite(unchanged.error) ||
+                          unchanged.error - trial.error >
+                              std::max(kLeastGain, StandardErrorOfDifference(unchanged, trial)));
+      if (!gains) continue;
+      change(together.encoding);
+      if (trial.error < best->error) best = &trial;
+    }
+    encoding_ = best->encoding;
+    together.network = best->network;
+    if (!IsNew(together) || !CanAfford(together, 0, 1)) return;
+    Try({together});
+    if (trials_.back().error < best->error) encoding_ = together.encoding;
   }
 
   // A few at a time, which train side by side. Returns false if there was none to try.
   bool TryNeighbours() {
     constexpr double kShareOfSearch = 0.55;
     constexpr double kFewestMembers = 2;
-    const size_t most = problem_.request.effort == Effort::kBest ? 4 : 2;
+    const size_t most = problem_.request.effort == Effort::kBest ? 4 : 3;
     const double fewest_members = problem_.request.effort == Effort::kQuick ? 1 : kFewestMembers;
     if (budget_.spent() > kShareOfSearch * (budget_.spent() + budget_.left())) return false;
     for (const Trial* centre : Ranked()) {

@@ -106,12 +106,16 @@ std::vector<Network> Neighbours(const Problem& problem, const Network& network, 
   with(&Network::dropout, 0, network.dropout == 0.1);
   with(&Network::rate, network.rate == 0.004 ? 0.01 : 0.004);
   with(&Network::decay, network.decay == 1 ? 0.1 : 1);
-  with(&Network::depth, network.depth + 1, network.depth < 4);
+  with(&Network::depth, network.depth + 1, network.depth < kDeepest);
   return all;
 }
 
 int64_t FeaturesOf(const TableFindingsProto& found, const Encoding& encoding) {
-  const int64_t statistics = 1 + std::min(std::max(OutputsFor(found.target()) - 1, 1), 12);
+  int64_t statistics = 1;
+  for (const FoundColumnProto* target : TargetsOf(found))
+    statistics += target->category_size() > 2
+                      ? std::min<int64_t>(target->category_size(), TargetSignal::kMostClasses)
+                      : 1;
   const int64_t categories = CountOf(found, CATEGORY);
   int64_t features =
       std::min<int64_t>(encoding.category_pairs, categories * (categories - 1) / 2) * statistics;

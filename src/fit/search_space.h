@@ -8,8 +8,6 @@
 
 namespace lamina::fit {
 
-inline constexpr int kTextFeatures = 4096;
-
 Encoding FirstEncoding(const Problem& problem, const TableFindingsProto& found);
 
 using EncodingChange = std::function<void(Encoding&)>;

@@ -82,8 +82,11 @@ class TestRowWriter {
     std::vector<size_t> order(answers_.rows.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](size_t i) { return answers_.rows[i]; });
-    std::vector<std::string> names = data_.column_names;
-    names.insert(names.begin(), "line");
+    const std::vector<std::string> taken = PredictionsCsv::NamesOf(model_.outputs());
+    std::vector<std::string> names{"line"};
+    for (const std::string& name : data_.column_names)
+      names.push_back(name == "line" || std::ranges::count(taken, name) > 0 ? name + "_in_table"
+                                                                            : name);
     AtomicFile file(to);
     PredictionsCsv csv(model_.outputs(), names, [&](std::string_view text) { file.Write(text); });
     LogSink silence{[](bool, const std::string&) {}};  // It has all been said of this file.

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/fail.h"
 #include "base/log.h"
 #include "base/log_redirect.h"
 #include "fit/train_in_memory.h"
@@ -12,6 +13,8 @@
 
 namespace lamina::fit {
 namespace {
+
+constexpr int kMostFolds = 5;
 
 // Enough for a steady score: so many rows in all, and of the rarer class of two.
 int FoldsFor(const Problem& problem, double share) {
@@ -25,8 +28,9 @@ int FoldsFor(const Problem& problem, double share) {
   }
   const Effort effort = problem.request.effort;
   wanted *= effort == Effort::kQuick ? 0.25 : effort == Effort::kBest ? 3 : 1;
-  return static_cast<int>(std::clamp(
-      std::round(wanted / (share * static_cast<double>(problem.search_rows))), 1.0, 5.0));
+  return static_cast<int>(
+      std::clamp(std::round(wanted / (share * static_cast<double>(problem.search_rows))), 1.0,
+                 double{kMostFolds}));
 }
 
 // Each row's part in the error: its loss over the mean loss, and half of that for a root.
@@ -82,16 +86,40 @@ Verdict Judge(const Problem& problem, Answers answers) {
   return verdict;
 }
 
+std::optional<std::string> WhyUnusable(const TableData& data, const TableSplitProto& split) {
+  const std::vector<int64_t> trained = RowsFor(Phase::kTrain, data, split);
+  const std::vector<int64_t> held_out = RowsFor(Phase::kVal, data, split);
+  const auto is_always = [](const Column& column, const std::vector<int64_t>& rows, double value) {
+    return std::ranges::all_of(rows, [&](int64_t row) { return column.values[row] == value; });
+  };
+  for (const Column& target : data.targets) {
+    if (is_always(target, trained, target.values[trained[0]]))
+      return fmt::format("all the other rows would have the same {}", Shown(target.name));
+  }
+  if (data.weight && (is_always(*data.weight, trained, 0) || is_always(*data.weight, held_out, 0)))
+    return fmt::format("the weight {} would be 0 in all of those rows, or in all the others",
+                       Shown(data.weight->name));
+  return std::nullopt;
+}
+
 Validator::Validator(const Problem& problem, const TableData& data)
     : problem_(problem), data_(data) {
-  constexpr double kMostValidationRows = 20'000;
+  constexpr double kMostValidationScores = 1e6;
+  double outputs = 0;
+  for (const Target& target : problem.targets) outputs += OutputsFor(target.found);
+  const double most_rows = std::clamp(kMostValidationScores / outputs, 2000.0, 20'000.0);
   TableSplitProto split = problem.request.table.split();
-  split.set_validation(
-      std::min(0.2, kMostValidationRows / static_cast<double>(problem.search_rows)));
-  for (int fold = 0; fold < FoldsFor(problem, split.validation()); ++fold) {
+  split.set_validation(std::min(0.2, most_rows / static_cast<double>(problem.search_rows)));
+  const int wanted = FoldsFor(problem, split.validation());
+  std::optional<std::string> obstacle;
+  for (int fold = 0; fold < kMostFolds && folds() < wanted; ++fold) {
     split.set_fold(fold);
-    folds_.push_back({split, std::ssize(RowsFor(Phase::kTrain, data, split))});
+    obstacle = WhyUnusable(data, split);
+    if (!obstacle) folds_.push_back({split, std::ssize(RowsFor(Phase::kTrain, data, split))});
   }
+  if (folds_.empty())
+    Fail("{}: fit cannot hold out rows to choose its nets by: {}", data.path,
+         obstacle.value_or(""));
 }
 
 void Validator::Run(std::span<Trial> trials) {

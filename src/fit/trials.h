@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +40,9 @@ Verdict Judge(const Problem& problem, Answers answers);
 
 // Of their errors, from the differences between their losses on the same rows.
 double StandardErrorOfDifference(const Trial& first, const Trial& second);
+
+// Why a net cannot be trained and validated with that split, or nothing.
+std::optional<std::string> WhyUnusable(const TableData& data, const TableSplitProto& split);
 
 class Validator {
  public:

@@ -30,7 +30,9 @@ std::optional<HeldOutScores> HeldOutScoresOf(const ModelFile& model) {
   }
 }
 
-std::optional<HeldOutScores> HeldOutScoresForTest(const ModelFile& model) {
+std::optional<HeldOutScores> HeldOutScoresForTest(const ModelFile& model,
+                                                  const std::vector<std::string>& overrides) {
+  if (!overrides.empty()) return std::nullopt;
   std::optional<HeldOutScores> held_out = HeldOutScoresOf(model);
   if (held_out) {
     Note(

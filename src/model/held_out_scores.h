@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lamina/scores.h"
 #include "model/model_file.h"
@@ -17,7 +18,9 @@ struct HeldOutScores {
 
 void RecordHeldOutScores(const HeldOutScores& held_out, ModelFile& model);
 std::optional<HeldOutScores> HeldOutScoresOf(const ModelFile& model);
-// The same, for a test that names no data. It says where the scores come from.
-std::optional<HeldOutScores> HeldOutScoresForTest(const ModelFile& model);
+// The same, for a test that names no data and overrides nothing. It says where the scores come
+// from.
+std::optional<HeldOutScores> HeldOutScoresForTest(const ModelFile& model,
+                                                  const std::vector<std::string>& overrides);
 
 }  // namespace lamina

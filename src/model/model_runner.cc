@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "data/axis_order.h"
 #include "data/integers.h"
+#include "job/table_inputs.h"
 #include "table/labels.h"
 
 namespace lamina {
@@ -27,7 +28,7 @@ void ToTargetUnits(const ModelRunner::Output& output, std::span<float> values) {
   const double least = output.meaning.has_least() ? output.meaning.least() : -HUGE_VAL;
   const size_t quantiles = std::max(output.meaning.quantile_size(), 1);
   for (size_t i = 0; i < values.size(); ++i) {
-    const double value = values[i] * output.target->std() + output.target->mean();
+    const double value = values[i] * ScaleOf(*output.target) + OffsetOf(*output.target);
     values[i] = static_cast<float>(std::max(value, i % quantiles > 0 ? values[i - 1] : least));
   }
 }
@@ -68,6 +69,7 @@ ModelRunner::ModelRunner(ModelFile model, const PredictOptions& options, Heads h
   const std::vector<const LayerSpec*> layers = prediction_.net.Inputs();
   if (layers.size() == 1 && layers[0]->conf.table_conf().has_found()) {
     table_ = layers[0]->conf.table_conf();
+    At(job().Where(""), [&] { CheckStatistics(table_->found()); });
     categories_ = IndexCategories(table_->found());
   }
   const std::vector<DataSpec> inputs = prediction_.Batches(loaded_.dtype());

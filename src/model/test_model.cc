@@ -96,7 +96,7 @@ Scores TestOn(const std::filesystem::path& model, const TestOptions& options,
   std::deque<Feed> feeds;  // The net's streams must end first.
   ModelFile file = ReadModel(model);
   if (options.data.empty() && files.data.empty()) {
-    if (const std::optional<HeldOutScores> recorded = HeldOutScoresForTest(file))
+    if (const std::optional<HeldOutScores> recorded = HeldOutScoresForTest(file, options.overrides))
       return recorded->scores;
   }
   LoadedNet loaded(std::move(file), options.device, options.overrides);

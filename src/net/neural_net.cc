@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/stream.h"
+#include "job/table_inputs.h"
 #include "layers/input/store_input.h"
 #include "net/adapter.h"
 #include "ops/elementwise.h"
@@ -49,7 +50,7 @@ double TargetScale(const Plan& plan, const Node& node) {
   if (node.sources.size() < 2) return 1;
   const Tensor& targets = plan.tensors[plan.Root(node.sources[1])];
   return targets.labels
-             ? plan.spec.Inputs()[targets.input]->conf.table_conf().found().target().std()
+             ? ScaleOf(plan.spec.Inputs()[targets.input]->conf.table_conf().found().target())
              : 1;
 }
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/machine.h"
+#include "job/table_inputs.h"
 #include "net/replayer.h"
 #include "report/loss_kind.h"
 
@@ -137,8 +138,8 @@ class ErrorAnalyser {
         scaled ? input_.table_conf().found().target() : FoundColumnProto::default_instance();
     std::vector<double> badness;
     for (size_t i = 0; i < targets_.size(); ++i) {
-      scores_[i] = static_cast<float>(scores_[i] * target.std() + target.mean());
-      targets_[i] = targets_[i] * target.std() + target.mean();
+      scores_[i] = static_cast<float>(scores_[i] * ScaleOf(target) + OffsetOf(target));
+      targets_[i] = targets_[i] * ScaleOf(target) + OffsetOf(target);
       badness.push_back(std::abs(scores_[i] - targets_[i]));
     }
     const double mean =

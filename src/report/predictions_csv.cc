@@ -58,12 +58,11 @@ void AppendCells(const ModelRunner::Output& output, std::span<const float> row, 
 
 }  // namespace
 
-std::string PredictionsCsv::Header() const {
-  std::string header;
-  for (const std::string& name : id_names_) header += Cell(name) + ',';
-  for (const ModelRunner::Output& output : outputs_) {
+std::vector<std::string> PredictionsCsv::NamesOf(std::span<const ModelRunner::Output> outputs) {
+  std::vector<std::string> names;
+  for (const ModelRunner::Output& output : outputs) {
     const auto add = [&](const std::string& name) {
-      header += Cell(outputs_.size() > 1 ? name + output.suffix : name) + ',';
+      names.push_back(outputs.size() > 1 ? name + output.suffix : name);
     };
     for (const double quantile : output.meaning.quantile()) add(fmt::format("q{}", quantile));
     if (output.is_quantiles()) continue;
@@ -73,6 +72,13 @@ std::string PredictionsCsv::Header() const {
     for (int64_t i = 0; numbered && i < output.row.size(); ++i)
       add(fmt::format("prediction_{}", i));
   }
+  return names;
+}
+
+std::string PredictionsCsv::Header() const {
+  std::string header;
+  for (const std::string& name : id_names_) header += Cell(name) + ',';
+  for (const std::string& name : NamesOf(outputs_)) header += Cell(name) + ',';
   header.back() = '\n';
   return header;
 }

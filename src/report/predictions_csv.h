@@ -18,6 +18,8 @@ class PredictionsCsv {
   PredictionsCsv(std::span<const ModelRunner::Output> outputs, std::vector<std::string> id_names,
                  Write write)
       : outputs_(outputs), id_names_(std::move(id_names)), write_(std::move(write)) {}
+  // Of the columns that follow the ids.
+  static std::vector<std::string> NamesOf(std::span<const ModelRunner::Output> outputs);
   // Takes a blob for each output.
   void Add(std::span<const Blob> predictions, const IdColumns& ids);
 

@@ -120,7 +120,8 @@ std::optional<double> ClassScorecard::Class::recall() const { return Fraction(ri
 
 ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32_t> labels,
                             const std::vector<std::string>& names, int32_t baseline_class,
-                            Groups groups, std::span<const double> decision_weights) {
+                            Groups groups, std::span<const double> decision_weights,
+                            std::optional<int32_t> positive) {
   const ClassAnswers answers{scores, labels};
   ClassScorecard card{
       .rows = std::ssize(labels), .baseline_class = baseline_class, .groups = CountGroups(groups)};
@@ -145,7 +146,7 @@ ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32
   const double share = (static_cast<double>(right) / design_effect + kZ * kZ / 2) / count;
   card.accuracy = {Fraction(right, card.rows).value_or(0),
                    kZ * std::sqrt(share * (1 - share) / count)};
-  card.positive = PositiveClass(names, labels);
+  card.positive = positive ? positive : PositiveClass(names, labels);
   const DecisionScores decisions = ScoreDecisions(answers, card.positive, decision_weights);
   card.balanced_accuracy = decisions.balanced_accuracy;
   card.f1 = decisions.f1;

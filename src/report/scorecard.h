@@ -66,7 +66,8 @@ struct RegressionScorecard {
 ClassScorecard ScoreClasses(std::span<const float> scores, std::span<const int32_t> labels,
                             const std::vector<std::string>& names, int32_t baseline_class,
                             std::span<const int64_t> groups = {},
-                            std::span<const double> decision_weights = {});
+                            std::span<const double> decision_weights = {},
+                            std::optional<int32_t> positive = {});
 RegressionScorecard ScoreRegression(std::span<const float> predictions,
                                     std::span<const double> targets, double baseline_answer,
                                     std::span<const int64_t> groups = {});

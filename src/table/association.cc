@@ -34,7 +34,6 @@ std::vector<float> CountsOf(const Levels& levels) {
 TargetSignal::TargetSignal(const TableLabels& labels, const TableFindingsProto& found,
                            std::span<const int64_t> rows)
     : labels_(&labels) {
-  constexpr size_t kMostClasses = 12;
   const std::vector<const FoundColumnProto*> targets = TargetsOf(found);
   for (size_t t = 0; t < targets.size(); ++t) {
     if (targets[t]->kind() == NUMBER) {

@@ -13,6 +13,8 @@ namespace lamina {
 // value, or whether the row has one of the commonest classes.
 class TargetSignal {
  public:
+  static constexpr size_t kMostClasses = 12;
+
   // `labels` must outlast it.
   TargetSignal(const TableLabels& labels, const TableFindingsProto& found,
                std::span<const int64_t> rows);

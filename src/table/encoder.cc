@@ -73,6 +73,17 @@ std::vector<CategoryIndex> IndexCategories(const TableFindingsProto& found) {
   return {found.column().begin(), found.column().end()};
 }
 
+void CheckStatistics(const TableFindingsProto& found) {
+  const auto is_categories = [&](int c) {
+    return c < found.column_size() && found.column(c).kind() == CATEGORY;
+  };
+  for (const FoundStatisticsProto& statistics : found.statistics()) {
+    if (statistics.column_size() > 2 || !std::ranges::all_of(statistics.column(), is_categories) ||
+        statistics.value_size() != int64_t{statistics.key_size()} * statistics.otherwise_size())
+      Fail("table_conf's statistics do not fit its columns");
+  }
+}
+
 TableEncoder::TableEncoder(const TableFindingsProto& found, std::span<const Column> columns,
                            const std::vector<CategoryIndex>& categories)
     : found_(&found) {
@@ -92,15 +103,9 @@ TableEncoder::TableEncoder(const TableFindingsProto& found, std::span<const Colu
       for (const std::string& spelling : spellings) part.categories.push_back(index.Of(spelling));
     }
   }
-  for (const FoundStatisticsProto& statistics : found.statistics()) {
-    const auto is_categories = [&](int c) {
-      return c < found.column_size() && found.column(c).kind() == CATEGORY;
-    };
-    if (statistics.column_size() > 2 || !std::ranges::all_of(statistics.column(), is_categories) ||
-        statistics.value_size() != int64_t{statistics.key_size()} * statistics.otherwise_size())
-      Fail("table_conf's statistics do not fit its columns");
+  CheckStatistics(found);
+  for (const FoundStatisticsProto& statistics : found.statistics())
     width_ += statistics.otherwise_size();
-  }
 }
 
 int64_t TableEncoder::KeyOf(const FoundStatisticsProto& statistics, int64_t row) const {

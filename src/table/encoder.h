@@ -53,6 +53,9 @@ class CategoryIndex {
 // One for each column.
 std::vector<CategoryIndex> IndexCategories(const TableFindingsProto& found);
 
+// Throws Error unless they fit their columns. A model's file may have been edited.
+void CheckStatistics(const TableFindingsProto& found);
+
 // What the training rows get in place of the findings' statistics.
 struct OutOfFoldStatistics {
   std::vector<uint8_t> fold_of_row{};

@@ -161,8 +161,7 @@ FoundColumnProto Named(const Column& column) {
 
 std::optional<FoundColumnProto> FindFeature(const Column& column, RowSpan rows,
                                             const TableProto& conf) {
-  constexpr int kUsualTextFeatures = 4096;
-  const int text_features = conf.has_text_features() ? conf.text_features() : kUsualTextFeatures;
+  const int text_features = conf.has_text_features() ? conf.text_features() : kTextFeatures;
   if (column.kind == TEXT && text_features == 0) return std::nullopt;
   FoundColumnProto found = Named(column);
   const auto missing =
@@ -207,6 +206,17 @@ FoundColumnProto FindTarget(const TableData& data, const Column& target, RowSpan
   return found;
 }
 
+void Uncenter(const TableData& data, const std::string& name, TableFindingsProto& found) {
+  const auto index = std::ranges::find(data.targets, name, &Column::name) - data.targets.begin();
+  if (index == std::ssize(data.targets))
+    Fail("uncentered names {}, which is no target", Shown(name));
+  FoundColumnProto& target = index == 0 ? *found.mutable_target()
+                                        : *found.mutable_other_target(static_cast<int>(index) - 1);
+  if (target.mean() <= 0)
+    Fail("uncentered names {}, which needs to be numbers with a mean above 0", Shown(name));
+  target.set_uncentered(true);
+}
+
 }  // namespace
 
 TableFindingsProto FindEncodings(const TableData& data, RowSpan rows, const TableProto& conf) {
@@ -214,6 +224,7 @@ TableFindingsProto FindEncodings(const TableData& data, RowSpan rows, const Tabl
   for (const Column& target : data.targets)
     *(found.has_target() ? found.add_other_target() : found.mutable_target()) =
         FindTarget(data, target, rows);
+  for (const std::string& name : conf.uncentered()) Uncenter(data, name, found);
   if (data.weight) {
     FindScale(*data.weight, rows, {}, *found.mutable_weight() = Named(*data.weight));
     if (found.weight().mean() <= 0)
@@ -254,6 +265,7 @@ std::vector<std::pair<std::string, std::string>> DroppedColumns(const TableData&
                            : std::ssize(column.spellings) > kFewCategories ? "no value recurs"
                                                                            : "a constant";
   }
+  if (data.weight) reasons.erase(data.weight->name);
   std::vector<std::pair<std::string, std::string>> dropped;
   for (const std::string& name : data.column_names) {
     if (reasons.contains(name)) dropped.emplace_back(name, reasons[name]);

@@ -11,6 +11,8 @@
 
 namespace lamina {
 
+inline constexpr int kTextFeatures = 4096;  // Unless a job says otherwise.
+
 // The features that are not zero, in rising order.
 using SparseFeatures = std::vector<std::pair<int32_t, float>>;
 

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "job/table_inputs.h"
 #include "table/findings.h"
 
 namespace lamina {
@@ -68,6 +69,8 @@ const FoundColumnProto& TargetOf(const TableFindingsProto& found, const TableOut
   if (target.kind() == CATEGORY && (output.has_least() || !output.quantile().empty()))
     Fail("{}: {} has classes, and so neither quantiles nor a least value", place,
          Shown(target.name()));
+  if (output.has_positive() && target.category_size() != 2)
+    Fail("{}: positive is for a target of two classes", place);
   if (!std::ranges::is_sorted(output.quantile())) Fail("{}: its quantiles must rise", place);
   return target;
 }
@@ -101,10 +104,6 @@ double TableLabels::ValueOf(size_t target, int64_t row) const {
   return own.classes.empty() ? value : own.classes[static_cast<size_t>(value)];
 }
 
-double TableLabels::WeightOf(int64_t row) const {
-  return data_->weight ? data_->weight->values[row] / found_->weight().mean() : 1;
-}
-
 template <class T>
 void TableLabels::Encode(int64_t row, void* labels) const {
   if (are_class_numbers()) {
@@ -118,11 +117,12 @@ void TableLabels::Encode(int64_t row, void* labels) const {
       std::fill_n(at, found.category_size(), 0);
       at[static_cast<size_t>(ValueOf(i, row))] = 1;
     } else {
-      *at = static_cast<T>((ValueOf(i, row) - found.mean()) / found.std());
+      *at = static_cast<T>((ValueOf(i, row) - OffsetOf(found)) / ScaleOf(found));
     }
     at += OutputsFor(found);
   }
-  if (found_->has_weight()) *at = static_cast<T>(WeightOf(row));
+  if (found_->has_weight())
+    *at = static_cast<T>(data_->weight ? data_->weight->values[row] / found_->weight().mean() : 1);
 }
 
 template void TableLabels::Encode<float>(int64_t, void*) const;

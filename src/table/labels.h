@@ -32,7 +32,6 @@ class TableLabels {
   bool are_class_numbers() const { return !packed_ && !targets_[0].classes.empty(); }
   // The class number, or the value in the column's own units.
   double ValueOf(size_t target, int64_t row) const;
-  double WeightOf(int64_t row) const;
   template <class T>
   void Encode(int64_t row, void* labels) const;
 

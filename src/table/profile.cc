@@ -260,7 +260,9 @@ void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile
     if (const std::optional<bool> truth = ParseBoolean(text))
       ++(*truth ? profile.yeses : profile.noes);
     const auto spaces = std::ranges::count(text, ' ');
-    profile.phrases += spaces >= 1 ? 1 : 0;
+    // Chinese, Japanese and Thai have no spaces, and their characters take three bytes.
+    const auto wide = std::ranges::count_if(text, [](unsigned char c) { return c >= 0xE0; });
+    profile.phrases += spaces >= 1 || wide >= 5 ? 1 : 0;
     profile.sentences += spaces >= 4 ? 1 : 0;
     counts_rows =
         counts_rows && number &&

@@ -95,7 +95,8 @@ class Loader {
       return column.whole_numbers < column.numbers;
     };
     TableFormatProto& format = data_.format = conf_.format();
-    if (!table_.encoding_is_guessed()) format.set_encoding(table_.encoding());
+    if (!table_.encoding_is_guessed() && !table_.encoding().empty())
+      format.set_encoding(table_.encoding());
     if (table_.header_rows() > 1) format.set_header_rows(table_.header_rows());
     format.set_separator(layout.dialect.separators.substr(0, 1));
     format.set_header(layout.header);
@@ -194,11 +195,13 @@ std::string CacheKey(const std::string& path, TableProto conf) {
   conf.clear_bins();
   conf.clear_ranks();
   conf.clear_most_categories();
-  if (conf.has_target_statistics()) conf.set_target_statistics(false);
   conf.clear_category_pairs();
   conf.clear_relevance_power();
+  // Whether these two are set decides which columns are read.
+  if (conf.has_target_statistics()) conf.set_target_statistics(false);
   if (conf.has_text_features()) conf.set_text_features(0);
   conf.clear_output();
+  conf.clear_uncentered();
   conf.clear_found();
   conf.clear_format();
   TableSplitProto& split = *conf.mutable_split();

@@ -7,7 +7,6 @@
 #include "job/ensemble.h"
 #include "job/net_spec.h"
 #include "job/parse.h"
-#include "job/table_inputs.h"
 #include "model/ensemble_model.h"
 #include "train/checkpoint.h"
 
@@ -37,10 +36,16 @@ JobProto WithoutFindings(JobProto job) {
   return job;
 }
 
+// The model has the members' input layers, in the same order.
 Job WithFindings(Job job, const JobProto& model) {
+  const auto has_findings = [](const LayerProto& layer) { return layer.table_conf().has_found(); };
+  auto theirs = model.neuralnet().layer().begin();
+  const auto end = model.neuralnet().layer().end();
   for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
-    if (layer.table_conf().has_found())
-      *layer.mutable_table_conf()->mutable_found() = TableOf(model)->found();
+    if (!has_findings(layer)) continue;
+    theirs = std::find_if(theirs, end, has_findings);
+    if (theirs == end) Fail("its members read a table that its model does not describe");
+    *layer.mutable_table_conf()->mutable_found() = (theirs++)->table_conf().found();
   }
   return job;
 }

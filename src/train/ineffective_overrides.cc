@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "job/net_spec.h"
 
 namespace lamina {
@@ -18,10 +19,23 @@ std::string LayerNamedBy(const JobProto& job, std::string_view path) {
   return name;
 }
 
+void WarnOfMembersOwnSettings(const JobProto& job, const std::string& assignment) {
+  const std::string start = assignment.substr(0, assignment.find('=') + 1);
+  const auto has_own = [&](const MemberProto& member) {
+    return std::ranges::any_of(member.set(), [&](const std::string& own) {
+      return own.starts_with(start) && own != assignment;
+    });
+  };
+  if (const auto count = std::ranges::count_if(job.ensemble().member(), has_own); count > 0)
+    Warn("--set {}: the ensemble has {} with a value of its own, which stays", assignment,
+         Plural(count, "member block"));
+}
+
 }  // namespace
 
 void WarnOfOverridesOutsideTraining(const Job& job, const std::vector<std::string>& overrides) {
   for (const std::string& assignment : overrides) {
+    WarnOfMembersOwnSettings(job.proto(), assignment);
     std::string_view path = std::string_view(assignment).substr(0, assignment.find('='));
     for (const std::string_view prefix : {"neuralnet.", "layer."}) {
       if (path.starts_with(prefix)) path.remove_prefix(prefix.size());

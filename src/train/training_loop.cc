@@ -121,7 +121,8 @@ Scores TrainingLoop::Evaluate(Phase phase) {
     Scores scores = std::exchange(own.begun, false)
                         ? own.evaluator.End()
                         : own.evaluator.Run(own.cadence.TimesBefore(step_));
-    if (phase == Phase::kVal && IsWholeSetScore(conf_.early_stopping().metric()))
+    const std::string& metric = conf_.early_stopping().metric();
+    if (phase == Phase::kVal && IsWholeSetScore(metric) && !scores.values.contains(metric))
       AddWholeSetScores(scores);
     return scores;
   }
@@ -141,8 +142,8 @@ void TrainingLoop::AddWholeSetScores(Scores& scores) const {
   if (analysis && analysis->classes) {
     const ClassScorecard& card = *analysis->classes;
     scores.values.insert({{"f1", card.f1}, {"balanced_accuracy", card.balanced_accuracy}});
-    if (card.auc) scores.values["auc"] = card.auc->value;
-    if (card.pr_auc) scores.values["pr_auc"] = *card.pr_auc;
+    if (card.auc) scores.values.emplace("auc", card.auc->value);
+    if (card.pr_auc) scores.values.emplace("pr_auc", *card.pr_auc);
   }
   if (const std::string& metric = conf_.early_stopping().metric();
       !scores.values.contains(metric)) {

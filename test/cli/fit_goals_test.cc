@@ -6,6 +6,7 @@
 
 #include "base/stopwatch.h"
 #include "lamina/predictor.h"
+#include "support/samples.h"
 #include "table/table_fixture.h"
 
 namespace lamina::test {
@@ -249,13 +250,58 @@ TEST_P(FitGoals, OneUsefulColumnIsFoundAmongHundreds) {
 
 TEST_P(FitGoals, OverridesBeatTheMembersOwnSettings) {
   WriteTable("y", 100, [](int, double x) { return fmt::format("{}", x); });
-  EXPECT_EQ(JsonOf("fit t.csv --target y --set train_steps=7 --set layer.m1.arg.width=5")["step"],
+  EXPECT_EQ(JsonOf("fit t.csv --target y --set train_steps=7 --set layer.m1.arg.width=5 --set "
+                   "layer.m1.fc1.innerproduct_conf.num_output=3")["step"],
             7);
   for (const auto& [name, blob] : WeightsOf(kFitted)) {
-    if (name.ends_with("out.weight")) {
-      EXPECT_EQ(blob.shape(), Shape({1, 5}));
+    if (name.ends_with("fc2.weight")) {
+      EXPECT_EQ(blob.shape(), Shape({5, 3}));
     }
   }
+  EXPECT_EQ(JsonOf("train runs/t/job.conf --set train_steps=9")["step"], 9);
+}
+
+// The target is noise, so a good score could only come from rows that were learned.
+TEST_P(FitGoals, AnOverrideOfTheTableChangesWhichRowsAreScored) {
+  WriteTable("k,z,y", 200, [](int row, double) {
+    return fmt::format("{},{:.3f},{}", row % 7, Noise(-row), Noise(row) > 0 ? "a" : "b");
+  });
+  EXPECT_LT(Fit("--target y --set layer.data.table_conf.split.seed=5 --set train_steps=3000 --set "
+                "layer.m1.arg.gate_decay=0 "
+                "--set 'layer.data.table_conf.column={ name: \"k\" kind: CATEGORY }'")["auc"],
+            0.75);
+}
+
+// The latest rows, which are held out, have a far higher mean than the others.
+TEST_P(FitGoals, ALogLinkHoldsWhenTheFinalRowsDiffer) {
+  WriteTable("t,y", 1000, [](int row, double x) {
+    return fmt::format("{},{}", row, x > 0 || row >= 800 ? 50 + row % 3 : 0);
+  });
+  Fit("--target y --task regress --loss poisson --split-by-time t");
+  EXPECT_LT(std::stod(Predict("x,t\n-1,300\n")[0]["prediction"]), 1);
+}
+
+TEST_P(FitGoals, QuantilesIgnoreRowsOfNoWeight) {
+  WriteTable("w,y", 1500, [](int row, double x) {
+    return fmt::format("{},{:.2f}", row % 2, x + Noise(row) + (row % 2 == 0 ? 100 : 0));
+  });
+  Fit("--target y --weight w --quantiles 0.9");
+  EXPECT_NEAR(std::stod(Predict("x\n0\n")[0]["q0.9"]), 1.28, 1);
+}
+
+TEST_P(FitGoals, TakesASpreadsheetAndTextWithoutSpaces) {
+  for (const char* file : {"same/openpyxl.xlsx", "same/pandas.jsonl"}) {
+    const std::string table = SamplePath(file);
+    JsonOf(fmt::format("fit {} --target {} --effort quick --workspace runs/t", table, "kind"));
+    EXPECT_EQ(JsonOf(fmt::format("predict {} {} -o out.csv", kFitted, table))["rows"], 40);
+  }
+  WriteTable("prediction,y", 200, [](int row, double) {
+    return fmt::format("第{}号订单的质量{},{}", row, Noise(row) > 0 ? "非常好" : "很差劲",
+                       Noise(row) > 0 ? "a" : "b");
+  });
+  EXPECT_GT(Fit("--target y")["accuracy"], 0.9);
+  EXPECT_THAT(ReadBytes("runs/t/test_predictions.csv"),
+              testing::StartsWith("line,id,x,prediction_in_table,y,prediction,"));
 }
 
 TEST_P(FitGoals, ContradictionsAreRefusedBeforeTheSearch) {
@@ -279,6 +325,7 @@ TEST_P(FitGoals, ContradictionsAreRefusedBeforeTheSearch) {
            {"--target amount --weight amount", "weights too"},
            {"--target side --weight amount", "not negative"},
            {"--target side --weight nothing", "\"nothing\""},
+           {"--target side --set layer.m1.fc9.frozen=true", "no layer"},
            {"--target side --effort most", "quick, normal or best"},
            {"--target side --time-limit 0", "above 0"}}) {
     const Outcome outcome = Lamina(std::string("fit t.csv ") + flags);

@@ -104,6 +104,19 @@ INSTANTIATE_TEST_SUITE_P(, LaunchLimits, testing::Range<int>(0, kCards.size()),
                            return each.param == 0 ? "h200" : kCards.at(each.param).name;
                          });
 
+TEST_P(LaunchLimits, TheGatedNetsOfFitTrainSideBySide) {
+  for (const char* features : {"20", "300", "4096"}) {
+    Job job = JobOf(256, features, R"(
+        layer { name: "drop" type: kDropout dropout_conf { dropout_ratio: 0.1 } }
+        layer { name: "gate" type: kFormula param { lr_scale: 5 wd_scale: 4 }
+                formula_conf { expression: "x * factor" learn { name: "factor" shape: -1 init: 1 } } }
+        layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 64 } }
+        layer { name: "relu" type: kReLU })");
+    job.proto().mutable_ensemble()->set_size(4);
+    EXPECT_EQ(TakeSteps(job).contains(kPersistentPass), card().fuses) << features;
+  }
+}
+
 TEST_P(LaunchLimits, EveryReadyJobFitsAndStaysFused) {
   std::map<std::string, std::set<std::string>> fusions;
   for (const char* folder : {"conf", "bench/jobs"}) {

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "interop/onnx/check_nodes.h"
 #include "interop/onnx/table.h"
+#include "job/table_inputs.h"
 
 namespace lamina::exporting {
 namespace {
@@ -82,8 +83,8 @@ std::vector<Value> ExportNode(Graph& graph, const Node& node, const ModelRunner&
 
 Value InTargetUnits(Graph& graph, const Value& standardised, const ModelRunner::Output& output) {
   Value values =
-      graph.Op("Add", {graph.Op("Mul", {standardised, graph.Float(output.target->std())}),
-                       graph.Float(output.target->mean())});
+      graph.Op("Add", {graph.Op("Mul", {standardised, graph.Float(ScaleOf(*output.target))}),
+                       graph.Float(OffsetOf(*output.target))});
   if (output.meaning.has_least())
     values = graph.Op("Max", {values, graph.Float(output.meaning.least())});
   if (output.meaning.quantile_size() < 2) return values;
