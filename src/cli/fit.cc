@@ -161,9 +161,8 @@ class FitCommand : public Command {
   }
 
   double TestShare() const {
-    const double share = test_share_.empty() ? 0.2 : NumberOrNan(test_share_);
-    if (!(share >= 0 && share < 1))
-      Fail("--test-share is \"{}\", and must be in [0, 1)", test_share_);
+    const double share = test_share_.empty() ? 0.2 : NumberIn(test_share_);
+    if (share < 0 || share >= 1) Fail("--test-share is \"{}\", and must be in [0, 1)", test_share_);
     return share;
   }
 

@@ -30,8 +30,8 @@ std::vector<double> QuantilesIn(std::string_view list) {
   std::set<double> levels;
   for (size_t at = 0; at <= list.size(); ++at) {
     const size_t end = std::min(list.find(',', at), list.size());
-    const double level = NumberOrNan(Trimmed(list.substr(at, end - at)));
-    if (!(level > 0 && level < 1))
+    const double level = NumberIn(std::string(Trimmed(list.substr(at, end - at))));
+    if (level <= 0 || level >= 1)
       Fail("--quantiles is \"{}\", and must list numbers between 0 and 1, as in 0.05,0.95", list);
     levels.insert(level);
     at = end;
@@ -41,10 +41,12 @@ std::vector<double> QuantilesIn(std::string_view list) {
 
 }  // namespace
 
-double NumberOrNan(std::string_view text) {
-  double number = NAN;
+double NumberIn(const std::string& text) {
+  double number = -1;
   const char* end = text.data() + text.size();
-  return fast_float::from_chars(text.data(), end, number).ptr == end ? number : NAN;
+  return fast_float::from_chars(text.data(), end, number).ptr == end && std::isfinite(number)
+             ? number
+             : -1;
 }
 
 void GoalFlags::Declare(Arguments& arguments) {
@@ -79,8 +81,8 @@ void GoalFlags::AddTo(fit::FitRequest& request) const {
         class_weight_);
   if (!quantiles_.empty()) request.quantiles = QuantilesIn(quantiles_);
   if (time_limit_.empty()) return;
-  const double seconds = NumberOrNan(time_limit_);
-  if (!(seconds > 0) || std::isinf(seconds))
+  const double seconds = NumberIn(time_limit_);
+  if (seconds <= 0)
     Fail("--time-limit is \"{}\", and must be a number of seconds above 0", time_limit_);
   request.time_limit = seconds;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "cli/command.h"
 #include "fit/problem.h"
@@ -18,7 +17,7 @@ class GoalFlags {
   std::string metric_, loss_, class_weight_, quantiles_, effort_, time_limit_;
 };
 
-// NaN unless all of the text is a number.
-double NumberOrNan(std::string_view text);
+// -1, which no flag takes, unless all of the text is a finite number.
+double NumberIn(const std::string& text);
 
 }  // namespace lamina::cli

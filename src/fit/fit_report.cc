@@ -26,9 +26,12 @@ std::string Headline(const TargetEvaluation& target) {
     return line[0] == TitleOf(target.metric);
   });
   std::string tiles;
-  for (const std::vector<std::string>& line :
-       std::span(lines).first(std::min(lines.size(), kMostTiles)))
-    tiles += html::Tile(line[0], line[1], line.size() > 2 ? line[2] : "");
+  lines.resize(std::min(lines.size(), kMostTiles));
+  for (std::vector<std::string>& line : lines) {
+    line.resize(3);
+    const size_t margin = std::min(line[1].find(" ±"), line[1].size());
+    tiles += html::Tile(line[0], line[1].substr(0, margin), line[1].substr(margin) + ' ' + line[2]);
+  }
   return html::Tiles(tiles);
 }
 

@@ -145,6 +145,7 @@ std::string CurvePlots(const ClassCurves& curves, const ClassScorecard& card) {
 }
 
 std::string Scatters(const html::Points& sample, const std::string& note) {
+  if (sample.empty()) return "";
   html::Points residuals;
   double low = INFINITY;
   double high = -low;
@@ -156,11 +157,14 @@ std::string Scatters(const html::Points& sample, const std::string& note) {
   return html::Section("Predicted against actual",
                        html::Svg({"actual", "predicted", {}, sample, {{low, low}, {high, high}}}),
                        note) +
-         html::Section(
-             "Residuals",
-             html::Svg(
-                 {"predicted", "actual minus predicted", {}, residuals, {{low, 0}, {high, 0}}}),
-             "A slope or a curve shows a bias, and a funnel an error that grows");
+         html::Section("Residuals",
+                       html::Svg({"predicted",
+                                  "actual minus predicted",
+                                  {},
+                                  residuals,
+                                  {{std::ranges::min(residuals).first, 0},
+                                   {std::ranges::max(residuals).first, 0}}}),
+                       "A slope or a curve shows a bias, and a funnel an error that grows");
 }
 
 std::string Mistakes(const ErrorAnalysis& analysis) {

@@ -244,6 +244,14 @@ void AddNotation(const std::string& text, double number, ColumnProfile& profile)
   if (profile.style.notation.empty()) profile.style.notation = notation;
 }
 
+// Chinese, Japanese and Thai have no spaces, and their characters take three bytes.
+bool IsPhrase(std::string_view text) {
+  constexpr int kFewestWideCharacters = 5;
+  return text.find(' ') != std::string_view::npos ||
+         std::ranges::count_if(text, [](unsigned char c) { return c >= 0xE0; }) >=
+             kFewestWideCharacters;
+}
+
 void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile& profile) {
   constexpr size_t kFirstValues = 4;
   constexpr size_t kExactDigits = 15;
@@ -259,11 +267,8 @@ void Count(const SampledColumn& column, const MissingCodes& codes, ColumnProfile
     if (!number && texts.insert(text).second && texts.size() == 1) profile.first_word = text;
     if (const std::optional<bool> truth = ParseBoolean(text))
       ++(*truth ? profile.yeses : profile.noes);
-    const auto spaces = std::ranges::count(text, ' ');
-    // Chinese, Japanese and Thai have no spaces, and their characters take three bytes.
-    const auto wide = std::ranges::count_if(text, [](unsigned char c) { return c >= 0xE0; });
-    profile.phrases += spaces >= 1 || wide >= 5 ? 1 : 0;
-    profile.sentences += spaces >= 4 ? 1 : 0;
+    profile.phrases += IsPhrase(text) ? 1 : 0;
+    profile.sentences += std::ranges::count(text, ' ') >= 4 ? 1 : 0;
     counts_rows =
         counts_rows && number &&
         *number - static_cast<double>(row) == lead.value_or(*number - static_cast<double>(row));

@@ -122,7 +122,7 @@ std::string ExportModel(const ModelRunner& model) {
     graph.Output(result, name, output.row);
     const auto describe = [&](const std::string& key, const auto& list) {
       if (list.empty()) return;
-      graph.Describe(i == 0 ? key : key + '.' + name,
+      graph.Describe(i == 0 ? key : fmt::format("{}.{}", key, name),
                      nlohmann::json(std::vector(list.begin(), list.end())).dump());
     };
     describe("class_names", output.class_names);
