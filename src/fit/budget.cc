@@ -14,9 +14,9 @@ struct Limits {
   double most_params;
 };
 
-// By Effort. A core does about 1e10 units of work in a second.
+// By Effort. A core does about 1.5e10 units of work in a second.
 constexpr std::array<Limits, 3> kLimits{
-    {{3.5e10, 5, 3, 1e6}, {2.4e11, 10, 8, 1.5e6}, {1.5e12, 40, 32, 2e7}}};
+    {{3.5e10, 5, 3, 1e6}, {1.6e11, 8, 8, 1.5e6}, {1.5e12, 40, 32, 2e7}}};
 
 }  // namespace
 
