@@ -9,8 +9,9 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Iconv REQUIRED)  # Part of glibc, unless the headers of GNU libiconv come first.
 pkg_check_modules(LAMINA_LIBS REQUIRED IMPORTED_TARGET libhwy libdeflate libxxhash libjpeg libpng libexif
-                  libutf8proc)
+                  libutf8proc libpcre2-8)
 pkg_check_modules(LAMINA_FORMAT_LIBS REQUIRED IMPORTED_TARGET libzip expat libtiff-4>=4.5 libwebp libwebpdemux)
+pkg_check_modules(LAMINA_CURL REQUIRED IMPORTED_TARGET libcurl)
 find_path(LAMINA_STB_INCLUDE stb_image.h PATH_SUFFIXES stb REQUIRED)
 find_path(LAMINA_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
 find_path(LAMINA_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)

@@ -9,7 +9,7 @@ headers=(libcli11-dev nlohmann-json3-dev libfast-float-dev libstb-dev)
 libraries=(
   libprotobuf-dev libgoogle-glog-dev libopenblas-openmp-dev libhwy-dev libfmt-dev libdeflate-dev
   zlib1g-dev libxxhash-dev libjpeg-dev libpng-dev libexif-dev libdnnl-dev libonnx-dev
-  libutf8proc-dev libzip-dev libexpat1-dev libtiff-dev libwebp-dev
+  libutf8proc-dev libzip-dev libexpat1-dev libtiff-dev libwebp-dev libpcre2-dev libcurl4-openssl-dev
 )
 test_libraries=(libgtest-dev libgmock-dev)
 case ${1:-} in

@@ -71,7 +71,7 @@ test_conda() {
   local packages=(
     gcc gxx cmake ninja pkg-config libprotobuf glog 'openblas=*=openmp*' libhwy cli11 fmt nlohmann_json
     fast_float libdeflate zlib xxhash libjpeg-turbo libpng libexif onednn libonnx libutf8proc openmpi gtest
-    libzip expat libtiff libwebp stb libparquet
+    libzip expat libtiff libwebp stb libparquet pcre2 libcurl
   )
   command -v micromamba >/dev/null || die "this needs micromamba on PATH"
   install_packages ccache git locales iproute2 procps

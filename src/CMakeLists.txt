@@ -36,7 +36,7 @@ lamina_add_folders(lamina table OPTIONS -fno-math-errno)
 
 # This code runs once for a job or a report, and -O1 compiles it in two thirds of the time.
 set(cold_code $<$<NOT:$<CONFIG:Debug>>:-O1>)
-lamina_add_folders(lamina capi dist fit formula interop/singa job model persistent report sweep train OPTIONS ${cold_code})
+lamina_add_folders(lamina capi dist fit formula interop/huggingface interop/singa job model persistent report sweep train OPTIONS ${cold_code})
 set(messages ${generated}/lamina/job.pb.cc ${generated}/proto/singa.pb.cc ${generated}/proto/events.pb.cc)
 target_sources(lamina PRIVATE ${messages})
 set_source_files_properties(${messages} PROPERTIES COMPILE_OPTIONS ${cold_code})

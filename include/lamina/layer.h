@@ -115,6 +115,8 @@ class SetupContext {
   // they have no gradient. In data to predict on, a number that is not whole comes as -1.
   // Features that a layer has not asked for in this way always come as floating-point numbers.
   void ExpectIntegers(int source, int64_t limit = INT32_MAX);
+  // After ExpectIntegers: that source may also hold this id, which marks padding.
+  void AllowPadding(int source, int32_t id);
   // That source then comes as int32 or fp32 if it is made so, in place of being rounded to dtype().
   void KeepSourcePrecision(int source);
 

@@ -325,6 +325,7 @@ void Feed::CheckIds(const Blob& features, const RowNumbers& row) const {
       ForEachIn(allowed, features.shape(), [&](int64_t i) {
         const double id = (values[i] - store.mean_value()) * (1 / store.std_value());
         const auto cell = [&] { return CellInData(features, i, row); };
+        if (id == allowed.ignored) return;
         if (id < 0 || id >= static_cast<double>(allowed.end) || id != std::floor(id)) {
           Fail("{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]{}",
                features_name_, cell(), id, allowed.layer, allowed.end - 1,

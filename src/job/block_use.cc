@@ -66,6 +66,8 @@ std::vector<const pb::FieldDescriptor*> FillInSettings(const LayerProto& use,
   for (PlacedLayer& layer : layers) {
     LayerProto& conf = layer.conf;
     if (!conf.has_frozen() && use.has_frozen()) conf.set_frozen(use.frozen());
+    if (!conf.has_recompute() && use.has_recompute() && &layer != &layers.back())
+      conf.set_recompute(use.recompute());
     if (conf.include_size() + conf.exclude_size() > 0) continue;
     *conf.mutable_include() = use.include();
     *conf.mutable_exclude() = use.exclude();

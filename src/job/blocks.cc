@@ -152,6 +152,9 @@ class Expander {
       const bool starts_vary = !InAllNetsOf(conf, instance.layers.front().conf);
       const bool ends_vary = !InAllNetsOf(conf, instance.layers.back().conf);
       const bool named_inputs = instance.block->input_size() > 0;
+      if (!named_inputs && instance.block->optional_input_size() > 0)
+        Fail("{}: block \"{}\" has an optional_input, and so must also name its first input", place,
+             instance.block->name());
       if (named_inputs) {
         CheckSourceCount(*instance.block, sources, place);
       } else if (sources.size() < 2 && (ends_vary || starts_vary || ReadsSlice(sources, layers))) {
@@ -165,16 +168,21 @@ class Expander {
       Append(instance, name, sources, place, layers);
       if (ends_vary) layers.push_back(Companion(use, name, kSplit));
       // The next copy reads this one, and the same further inputs.
-      sources.resize(named_inputs ? instance.block->input_size() : 1);
+      if (!named_inputs || sources.empty()) sources.resize(1);
       sources[0] = outputs[name] = outputs[conf.name()] = layers.back().conf.name();
     }
   }
 
   static void CheckSourceCount(const BlockProto& block, const Names& sources,
                                const std::string& place) {
-    if (std::max<int64_t>(std::ssize(sources), 1) == block.input_size()) return;
-    Fail("{}: block \"{}\" has {} ({}), and srclayers names {}", place, block.name(),
-         Plural(block.input_size(), "input"), fmt::join(block.input(), ", "), sources.size());
+    const int64_t further = std::max<int64_t>(std::ssize(sources), 1) - block.input_size();
+    if (further >= 0 && further <= block.optional_input_size()) return;
+    Fail("{}: block \"{}\" has {} ({}){}, and srclayers names {}", place, block.name(),
+         Plural(block.input_size(), "input"), fmt::join(block.input(), ", "),
+         block.optional_input().empty()
+             ? ""
+             : fmt::format(" and optionally {}", fmt::join(block.optional_input(), ", ")),
+         sources.size());
   }
 
   // Each mention of a slice that names no output would take its next part.
@@ -238,6 +246,7 @@ class Expander {
     for (const PlacedLayer& layer : instance.layers) own.insert(layer.conf.name());
     const size_t first = layers.size();
     const size_t inputs = instance.block->input_size();
+    const auto& optional = instance.block->optional_input();
     for (PlacedLayer layer : instance.layers) {
       const size_t position = layers.size() - first;
       Names read;
@@ -249,6 +258,14 @@ class Expander {
       for (const std::string& source : layer.conf.srclayers()) {
         if (own.contains(source) || own.contains(SplitSource(source).first)) {
           read.push_back(fmt::format("{}.{}", prefix, source));
+        } else if (const auto name = std::ranges::find(optional, source); name != optional.end()) {
+          const size_t given = inputs + (name - optional.begin());
+          if (given < sources.size()) {
+            read.push_back(sources[given]);
+          } else if (read.empty()) {
+            Fail("{}: its layer \"{}\" cannot do without the input \"{}\"; name that in srclayers",
+                 place, layer.conf.name(), source);
+          }
         } else if (source != kInput) {
           read.push_back(source);
         } else if (sources.empty()) {

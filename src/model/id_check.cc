@@ -18,7 +18,7 @@ IdCheck::IdCheck(const Plan& plan) {
         cells.resize(plan.inputs[ids.input].features.shape.row_size());
         std::iota(cells.begin(), cells.end(), 0);
       }
-      readers_.push_back({node.spec, plan.spec.Inputs()[ids.input], ids.input, limit, cells});
+      readers_.push_back({node.spec, plan.spec.Inputs()[ids.input], ids.input, limit, node.declared.PaddingOf(source), cells});
     }
   }
 }
@@ -42,6 +42,7 @@ std::vector<int64_t> IdCheck::BadRows(const std::vector<Blob>& inputs, int64_t f
             store.has_mean_value() || store.has_std_value()
                 ? static_cast<float>((number - store.mean_value()) / store.std_value())
                 : number;
+        if (id == reader.padding) continue;
         if (id >= 0 && id < static_cast<double>(reader.limit) && id == std::floor(id)) continue;
         bad.push_back(row);
         if (warned_.exchange(true)) break;

@@ -23,6 +23,7 @@ class IdCheck {
     const LayerSpec* input_layer;
     int input;
     int64_t limit;
+    std::optional<int32_t> padding;
     std::vector<int64_t> cells;  // The numbers of a row that it reads.
   };
 

@@ -136,7 +136,7 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
             node.spec->place);
       }
       if (ids.input < 0) continue;
-      const Feed::Range allowed{limit, std::nullopt, node.spec->name(), ids.cells};
+      const Feed::Range allowed{limit, node.declared.PaddingOf(source), node.spec->name(), ids.cells};
       ids.labels ? feeds[ids.input]->RequireClasses(allowed)
                  : feeds[ids.input]->RequireIds(allowed);
     }

@@ -1,12 +1,14 @@
 // Ids are int32.
 #pragma once
 
+#include <optional>
+
 #include "ops/kernel.h"
 
 namespace lamina {
 
 // Row i of y becomes row ids[i] of the table, or of the identity if that is empty. An id
-// outside [0, vocabulary) gives NaN.
+// outside [0, vocabulary) gives NaN, but the padding id gives zeros.
 struct LookUpOp {
   static constexpr const char* kName = "look_up";
 
@@ -14,6 +16,7 @@ struct LookUpOp {
   int64_t vocabulary;
   const Blob& table;
   const Blob& y;
+  std::optional<int32_t> padding{};
 
   const Blob& key() const { return y; }
 };

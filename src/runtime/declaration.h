@@ -76,6 +76,7 @@ struct Declaration {
   Layout source_layout = Layout::kPlanar;
   Layout output_layout = Layout::kPlanar;
   std::map<int, int64_t> integer_limits{};  // By source; see ExpectIntegers.
+  std::map<int, int32_t> padding_ids{};     // By source.
   std::map<int, SetupContext::ValueRange> ranges{};
   std::string note{};  // For `check`, beside the variant.
   std::set<SetupContext::Trait> traits{};
@@ -84,6 +85,10 @@ struct Declaration {
   double loss_fraction = 1;
 
   bool Has(SetupContext::Trait trait) const { return traits.contains(trait); }
+
+  std::optional<int32_t> PaddingOf(int source) const {
+    return padding_ids.contains(source) ? std::optional(padding_ids.at(source)) : std::nullopt;
+  }
 
   DType ParamType(size_t index) const {
     return params[index].full_precision ? MasterType(setting.dtype) : setting.dtype;

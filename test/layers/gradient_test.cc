@@ -161,6 +161,34 @@ std::vector<GradientCase> FormulaCasesFor(uint64_t seed) {
   return cases;
 }
 
+// The same for attention and the other layers of padded sequences.
+std::vector<GradientCase> TransformerCasesFor(uint64_t seed) {
+  const auto size = static_cast<int64_t>(seed);
+  const auto steps = [&](int64_t count, int64_t features) {
+    return BlobSpec{{3, count + 3 * size, features}};
+  };
+  const BlobSpec lengths{{3}, DType::kInt32};
+  const BlobSpec ids{{3, 5}, DType::kInt32};
+  const auto attention = [](const std::string& settings) {
+    return "type: kAttention attention_conf { " + settings + " }";
+  };
+  std::vector<GradientCase> cases{
+      {attention("heads: 2"), {steps(4, 18)}},
+      {attention("heads: 4 kv_heads: 2 causal: true rotary_base: 100"), {steps(5, 32), lengths}},
+      {attention("heads: 2 dropout_ratio: 0.3 scale: 0.7"), {steps(2, 10), steps(6, 20), lengths}},
+      {attention("heads: 3 kv_heads: 1 rotary_frequency: [1, 0.3]"),
+       {steps(6, 12), steps(3, 4), steps(3, 4)}},
+      {"type: kPositions", {steps(4, 7)}},
+      {"type: kPositions positions_conf { size: 20 offset: 2 }", {steps(4, 7)}},
+      {"type: kLengths lengths_conf { padding_id: 0 }", {ids}},
+      {"type: kEmbedding embedding_conf { vocab_size: 3 feature_dim: 4 padding_id: 1 }", {ids}}};
+  for (const std::string method : {"MEAN", "MAX", "FIRST", "LAST"}) {
+    const std::string text = "type: kTimePooling timepooling_conf { method: " + method + " }";
+    cases.insert(cases.end(), {{text, {steps(4, 7)}}, {text, {steps(4, 7), lengths}}});
+  }
+  return cases;
+}
+
 TEST(GradientCases, CoverEveryBuiltInType) {
   // These have no gradient to check, and the tests of SINGA's jobs run them.
   std::set<std::string> covered{"kRBM",       "kRandomLoss",   "kRecall",       "kRemember",
@@ -168,6 +196,8 @@ TEST(GradientCases, CoverEveryBuiltInType) {
   for (const GradientCase& each : CasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
   for (const GradientCase& each : NetCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
   for (const GradientCase& each : FormulaCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
+  for (const GradientCase& each : TransformerCasesFor(0))
+    covered.insert(TypeOf(ParseLayer(each.text)));
   for (const LayerTypeInfo& type : LayerTypes()) {
     const bool built_in = LayerType_descriptor()->FindValueByName(type.name) != nullptr;
     EXPECT_TRUE(!built_in || type.kind == "input" || covered.contains(type.name)) << type.name;
@@ -202,6 +232,15 @@ TEST_P(Gradients, SoDoThoseOfImagesAndSequences) {
 TEST_P(Gradients, SoDoThoseThatAreFormulas) {
   for (uint64_t seed = 0; seed < 2; ++seed) {
     for (const GradientCase& each : FormulaCasesFor(seed)) {
+      const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
+      EXPECT_TRUE(report) << each.text << ": " << report.message;
+    }
+  }
+}
+
+TEST_P(Gradients, SoDoThoseOfTransformers) {
+  for (uint64_t seed = 0; seed < 3; ++seed) {
+    for (const GradientCase& each : TransformerCasesFor(seed)) {
       const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
       EXPECT_TRUE(report) << each.text << ": " << report.message;
     }

@@ -579,6 +579,7 @@ std::map<std::string, KernelCase> KernelCases() {
   cases[EndUpdateOp::kName] = {RunAroundCustomUpdate<EndUpdateOp>, false};
   AddLossCases(cases);
   AddFormulaCases(cases);
+  AddSequenceCases(cases);
   return cases;
 }
 

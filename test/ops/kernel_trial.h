@@ -117,6 +117,7 @@ struct KernelCase {
 
 // One for each op, by its name.
 std::map<std::string, KernelCase> KernelCases();
+void AddSequenceCases(std::map<std::string, KernelCase>& cases);
 void AddFormulaCases(std::map<std::string, KernelCase>& cases);
 
 }  // namespace lamina::test

@@ -20,6 +20,10 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable, public L
     const int64_t width = learns_ ? conf.embedding_conf().feature_dim() : vocabulary_;
 
     net.ExpectIntegers(0, vocabulary_);
+    if (learns_ && conf.embedding_conf().has_padding_id()) {
+      padding_ = conf.embedding_conf().padding_id();
+      net.AllowPadding(0, *padding_);
+    }
     const Shape& ids = net.source(0).shape;
     std::vector<int64_t> dims = ids.dims();
     if (ids.row_size() == 1) dims.resize(1);
@@ -31,12 +35,14 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable, public L
 
   void ComputeFeature(Phase, const Pass& pass) override {
     RunOp(
-        LookUpOp{pass.source(0), vocabulary_, learns_ ? pass.param(0) : NoBlob(), pass.output(0)});
+        LookUpOp{pass.source(0), vocabulary_, learns_ ? pass.param(0) : NoBlob(), pass.output(0), padding_});
   }
 
   void ComputeGradient(const Pass& pass) override {
-    if (learns_ && pass.wants_param_grad(0))
-      RunOp(SumByIdOp{pass.source(0), pass.output_grad(0), pass.param_grad(0)});
+    if (!learns_ || !pass.wants_param_grad(0)) return;
+    RunOp(SumByIdOp{pass.source(0), pass.output_grad(0), pass.param_grad(0)});
+    if (padding_ && *padding_ >= 0 && *padding_ < vocabulary_)
+      pass.param_grad(0).Rows(*padding_, 1).Zero();
   }
 
   Values Export(GraphBuilder& graph, const Context& layer) const override {
@@ -44,18 +50,26 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable, public L
     const int64_t width = dims.back();
     dims.pop_back();
     const Value ids = graph.Reshape(layer.sources[0], Shape(dims));
+    if (padding_) {
+      const Value is_padding = graph.Op("Equal", {ids, graph.List({*padding_})});
+      const Value rows = graph.Op("Gather", {graph.Constant(layer.params[0]),
+                                             graph.Op("Where", {is_padding, graph.List({0}), ids})});
+      return {graph.Op("Where", {graph.Op("Unsqueeze", {is_padding, graph.List({-1})}),
+                                 graph.Float(0), rows})};
+    }
     if (!layer.params.empty()) return {graph.Op("Gather", {graph.Constant(layer.params[0]), ids})};
     return {graph.Op("OneHot",
                      {ids, graph.List({width}), graph.Constant(Blob::From<float>({2}, {0, 1}))})};
   }
 
   Lowered Lower(Builder& net, const Operands& layer) const override {
-    return learns_ ? One(net.LookUp(layer.sources[0], layer.params[0])) : std::nullopt;
+    return learns_ && !padding_ ? One(net.LookUp(layer.sources[0], layer.params[0])) : std::nullopt;
   }
 
  private:
   int64_t vocabulary_ = 0;
   bool learns_ = true;
+  std::optional<int32_t> padding_;
 };
 
 }  // namespace

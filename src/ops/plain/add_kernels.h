@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/plain/activation.h"
+#include "ops/plain/attention.h"
 #include "ops/plain/batch_norm.h"
 #include "ops/plain/cell.h"
 #include "ops/plain/convolution.h"
@@ -20,6 +21,7 @@
 #include "ops/plain/pooling.h"
 #include "ops/plain/reduce.h"
 #include "ops/plain/sampling.h"
+#include "ops/plain/sequence.h"
 #include "ops/plain/sigmoid_loss.h"
 #include "ops/plain/softmax.h"
 #include "ops/plain/squared_error.h"
@@ -56,6 +58,9 @@ void AddKernelsOfEveryDevice() {
   AddKernels<Loop, BinaryOp, CellGradientOp, CellOp, Col2imOp, CopyRunsOp, FromIntegersOp,
              GatherImagesOp, GemmOp, Im2colOp, LookUpOp, LossScaleOp, LrnGradientOp, LrnOp,
              PoolingGradientOp, PoolingOp, ReduceOp, ToIntegersOp, UnaryOp, WeighOp>();
+  AddKernels<Loop, AttentionGradientOp, AttentionOp, RealStepsOp, RotaryOp, TimePoolingGradientOp,
+             TimePoolingOp>();
+  AddKernel({"plain", Loop::kDevice, 0}, FindLengths<Loop>);
   AddFullPrecisionKernels<Loop, ContrastOp, CutImagesGradientOp, CutImagesOp, FromMomentsOp,
                           RandomLossGradientOp, RandomLossOp, SampleOp, SigmoidLossGradientOp,
                           SigmoidLossOp, SquaredDistanceOp, ToMomentsOp, TopKOp>();

@@ -12,11 +12,12 @@ void Plain(const LookUpOp& op) {
   const auto* ids = op.ids.data<int32_t>();
   const T* table = DataOrNull<T>(op.table);
   T* y = op.y.data<T>();
+  const int64_t padding = op.padding ? *op.padding : INT64_MIN;
   Loop::Run(op.y.device(), op.ids.size(), width, [=] LAMINA_HOST_DEVICE(int64_t row, int64_t i) {
     const bool known = ids[row] >= 0 && ids[row] < vocabulary;
     const int64_t id = known ? ids[row] : 0;
     const Accumulator<T> value = table != nullptr ? Loop::Load(table + id * width + i) : i == id;
-    Loop::Store(y + row * width + i, known ? value : NAN);
+    Loop::Store(y + row * width + i, ids[row] == padding ? 0 : known ? value : NAN);
   });
 }
 
