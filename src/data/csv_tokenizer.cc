@@ -4,14 +4,14 @@
 
 namespace lamina {
 
-Tokenizer::Tokenizer(const Dialect& dialect)
+CsvTokenizer::CsvTokenizer(const Dialect& dialect)
     : quote_(dialect.quote), merges_(dialect.merges), trims_(dialect.trims) {
   classes_[' '] = classes_['\t'] = classes_['\r'] = kSpace;
   for (const uint8_t separator : dialect.separators) classes_.at(separator) = kSeparator;
   classes_['\n'] = kLineEnd;
 }
 
-Tokenizer::Row Tokenizer::Next(std::string_view text) {
+CsvTokenizer::Row CsvTokenizer::Next(std::string_view text) {
   cells_.clear();
   quoted_.clear();
   if (!unescaped_.empty()) unescaped_.clear();
@@ -35,14 +35,14 @@ Tokenizer::Row Tokenizer::Next(std::string_view text) {
   }
 }
 
-bool Tokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row) {
+bool CsvTokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row) {
   Row strict = row;
   if (!TakeQuoted(text, at, strict, false)) return TakeQuoted(text, at, row, true);
   row = strict;
   return true;
 }
 
-bool Tokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row, bool backslashes) {
+bool CsvTokenizer::TakeQuoted(std::string_view text, size_t& at, Row& row, bool backslashes) {
   std::string* joined = nullptr;
   for (size_t from = at + 1;;) {
     const size_t mark = text.find(quote_, from);

@@ -20,7 +20,7 @@ using Cells = std::span<const std::string_view>;
 
 // Cuts text into rows of cells, by RFC 4180. A quote means something only at a cell's start and
 // end. In a cell that makes no sense otherwise, a backslash escapes one.
-class Tokenizer {
+class CsvTokenizer {
  public:
   struct Row {
     Cells cells;                     // They last until the next call.
@@ -31,7 +31,7 @@ class Tokenizer {
     bool unfinished = false;      // More text might close that quote.
   };
 
-  explicit Tokenizer(const Dialect& dialect);
+  explicit CsvTokenizer(const Dialect& dialect);
 
   // The row that `text` starts with.
   Row Next(std::string_view text);

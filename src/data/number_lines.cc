@@ -47,7 +47,7 @@ std::vector<double> NumberLines::Read(int64_t index) const {
   std::string text(lines_[index].bytes, '\0');
   At(path_, [&] { file_.ReadAt(lines_[index].offset, text.data(), std::ssize(text)); });
   std::vector<double> numbers;
-  Tokenizer tokenizer({separators_, 0, true});
+  CsvTokenizer tokenizer({separators_, 0, true});
   for (const std::string_view field : tokenizer.Next(text).cells) {
     double& number = numbers.emplace_back(NAN);
     const char* last = field.data() + field.size();

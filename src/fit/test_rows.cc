@@ -122,7 +122,7 @@ class TestRowWriter {
   IdColumns CellsOf(const Table& table, std::span<const size_t> wanted) {
     const size_t width = data_.column_names.size();
     IdColumns columns(1 + width);
-    Tokenizer tokenizer(table.layout().dialect);
+    CsvTokenizer tokenizer(table.layout().dialect);
     for (int64_t row = 0; row < table.size() && !wanted.empty(); ++row) {
       if (table.LineOf(row) != LineOf(wanted[0])) continue;
       const Cells cells = table.CellsOf(row, tokenizer);

@@ -50,7 +50,7 @@ std::optional<double> ParseAnyStyle(std::string_view cell, const FoundColumnProt
 
 std::vector<std::string> IdsOf(const Table& table, int column) {
   std::vector<std::string> ids;
-  Tokenizer tokenizer(table.layout().dialect);
+  CsvTokenizer tokenizer(table.layout().dialect);
   for (int64_t row = 0; row < table.size(); ++row) {
     const Cells cells = table.CellsOf(row, tokenizer);
     ids.emplace_back(column < std::ssize(cells) ? cells[column] : "");

@@ -116,7 +116,7 @@ class ColumnReader {
   void ReadChunk(int64_t index) {
     Dialect dialect = table_.layout().dialect;
     dialect.trims = false;
-    Tokenizer tokenizer(dialect);
+    CsvTokenizer tokenizer(dialect);
     for (int64_t row = index * kChunkRows; row < std::min((index + 1) * kChunkRows, table_.size());
          ++row) {
       if (const char* text = table_.PlainText(row); text != nullptr && !request_of_.empty()) {

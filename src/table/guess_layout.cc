@@ -200,7 +200,7 @@ void Widen(TableLayout& layout, const Sample& sample, size_t width) {
 
 // A file of one column shows no separator, so only the model's name for it can tell.
 bool IsOneKnownColumn(std::string_view line, const TableProto& conf) {
-  Tokenizer tokenizer({"\t"});
+  CsvTokenizer tokenizer({"\t"});
   const Cells cells = tokenizer.Next(line).cells;
   return conf.found().column_size() == 1 && cells.size() == 1 &&
          KeyOf(cells[0]) == KeyOf(conf.found().column(0).name());

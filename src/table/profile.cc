@@ -31,7 +31,7 @@ std::vector<SampledColumn> SampleColumns(const Table& table, const MissingCodes&
   const int64_t count =
       std::min(table.size(), std::clamp<int64_t>(kMostCells / width, 500, kMostRows));
   std::vector<SampledColumn> columns(width);
-  Tokenizer tokenizer(table.layout().dialect);
+  CsvTokenizer tokenizer(table.layout().dialect);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t begin = table.size() * i / count;
     const int64_t row = begin + i * 7919 % (table.size() * (i + 1) / count - begin);

@@ -11,12 +11,12 @@ namespace lamina {
 Sample FirstRows(std::string_view text, size_t start, const Dialect& dialect) {
   constexpr size_t kMostRows = 400;
   constexpr size_t kMostCells = 200'000;
-  Tokenizer tokenizer(dialect);
+  CsvTokenizer tokenizer(dialect);
   Sample sample;
   size_t cells = 0;
   for (size_t at = start; at < text.size() && sample.size() < kMostRows &&
                           (cells < kMostCells || sample.size() < 5);) {
-    const Tokenizer::Row row = tokenizer.Next(text.substr(at));
+    const CsvTokenizer::Row row = tokenizer.Next(text.substr(at));
     if (row.unfinished && sample.size() > 1) break;
     const Cells kept = row.cells.first(std::min(row.cells.size(), kMostColumns + 1));
     if (!IsBlank(row.cells)) {

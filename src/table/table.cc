@@ -77,10 +77,10 @@ void Table::SayPassedOver(const std::string& lines, const char* what, const char
 size_t Table::SkipHeader(const TableFormatProto& given) {
   header_rows_ =
       given.has_header_rows() ? given.header_rows() : 1 + layout_.extra_rows.CountInHeader();
-  Tokenizer tokenizer(layout_.dialect);
+  CsvTokenizer tokenizer(layout_.dialect);
   size_t at = layout_.start;
   for (int seen = 0; seen < header_rows_ && at < text_.size();) {
-    const Tokenizer::Row row = tokenizer.Next(std::string_view(text_).substr(at));
+    const CsvTokenizer::Row row = tokenizer.Next(std::string_view(text_).substr(at));
     if (!IsBlank(row.cells) && ++seen == 2 && !given.has_header_rows()) {
       SayPassedOver(LinesFrom(line_, header_rows_ - 1, row.cells), "part of the header",
                     "--header-rows 1");
@@ -94,7 +94,7 @@ size_t Table::SkipHeader(const TableFormatProto& given) {
 // If more text follows, what looks like a footer is left for the next block.
 void Table::CutFooter() {
   const int64_t longest = std::clamp<int64_t>(kMostColumns / names_.size(), 5, 200);
-  Tokenizer tokenizer(layout_.dialect);
+  CsvTokenizer tokenizer(layout_.dialect);
   std::vector<std::vector<std::string>> last_rows;
   int64_t filled = 0;
   for (int64_t row = size() - 1; row >= 0 && filled < footer_rows_.value_or(longest); --row) {
@@ -199,7 +199,7 @@ int Table::Require(const std::string& column, std::string_view wanted_as) const 
 }
 
 void Table::Index(size_t at) {
-  Tokenizer tokenizer(layout_.dialect);
+  CsvTokenizer tokenizer(layout_.dialect);
   int64_t titles = 0;  // Among the last rows, if a header should follow.
   std::vector<int64_t> passed_over;
   ReserveHuge(rows_, CountOf('\n', text_) + 1);
@@ -210,7 +210,7 @@ void Table::Index(size_t at) {
       titles = 0;
       continue;
     }
-    const Tokenizer::Row row = tokenizer.Next(std::string_view(text_).substr(at));
+    const CsvTokenizer::Row row = tokenizer.Next(std::string_view(text_).substr(at));
     if (row.unfinished && !input_.ended() && text_.size() - at < kLongestRow) break;
     if (RepeatsHeader(row.cells)) {
       for (int64_t r = size() - titles; r < size(); ++r) {
@@ -252,7 +252,7 @@ size_t Table::PlainRowAt(size_t at) const {
 }
 
 // In a table of one column, even an empty line is a row, unless it ends the file.
-bool Table::KeepsBlank(const Tokenizer::Row& row, size_t end) const {
+bool Table::KeepsBlank(const CsvTokenizer::Row& row, size_t end) const {
   return keeps_empty_rows_ && row.cells.size() == names_.size() &&
          (names_.size() > 1 || !input_.ended() ||
           text_.find_first_not_of(" \r\n", end - row.bytes) != std::string::npos);
@@ -280,7 +280,7 @@ bool Table::RepeatsHeader(Cells cells) const {
   return false;
 }
 
-void Table::Check(const Tokenizer::Row& row) {
+void Table::Check(const CsvTokenizer::Row& row) {
   const size_t width = names_.size();
   const size_t count = row.cells.size();
   if (row.has_open_quote) {

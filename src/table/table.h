@@ -41,7 +41,7 @@ class Table {
   int64_t size() const { return std::ssize(rows_); }
   int64_t LineOf(int64_t row) const { return rows_[row].line; }
   // At least as many as there are columns, unless the row has a fault.
-  Cells CellsOf(int64_t row, Tokenizer& tokenizer) const {
+  Cells CellsOf(int64_t row, CsvTokenizer& tokenizer) const {
     return tokenizer.Next(std::string_view(text_).substr(rows_[row].offset)).cells;
   }
 
@@ -74,8 +74,8 @@ class Table {
   // otherwise 0.
   size_t PlainRowAt(size_t at) const;
   bool RepeatsHeader(Cells cells) const;
-  bool KeepsBlank(const Tokenizer::Row& row, size_t end) const;
-  void Check(const Tokenizer::Row& row);
+  bool KeepsBlank(const CsvTokenizer::Row& row, size_t end) const;
+  void Check(const CsvTokenizer::Row& row);
 
   std::string path_;
   int64_t block_bytes_;

@@ -20,7 +20,7 @@ class TableFormats : public FolderTest {
     EXPECT_FALSE(ParseText(settings, conf));
     const Table table(path, conf, 64);
     table.ReportFaults(false, "");
-    Tokenizer tokenizer(table.layout().dialect);
+    CsvTokenizer tokenizer(table.layout().dialect);
     Grid grid{table.names()};
     for (int64_t row = 0; row < table.size(); ++row) {
       const Cells cells = table.CellsOf(row, tokenizer);

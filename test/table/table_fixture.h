@@ -25,7 +25,7 @@ inline TableProto Settings(const std::string& text) {
 inline TextRows CellsOf(const std::string& path, const TableProto& conf = {},
                         int64_t block = Table::kWhole) {
   Table table(path, conf, block);
-  Tokenizer tokenizer(table.layout().dialect);
+  CsvTokenizer tokenizer(table.layout().dialect);
   TextRows rows{table.names()};
   for (bool more = true; more; more = table.ReadMore()) {
     table.ReportFaults(false, "");
