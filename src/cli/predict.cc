@@ -73,6 +73,7 @@ class PredictCommand : public Command {
            "  lamina predict runs/mlp/model.safetensors images.npy -o probabilities.npy\n"
            "  lamina predict runs/mlp/model.safetensors images.npy --layer relu2 -o features.npy\n"
            "  lamina predict runs/sales/model.safetensors new.csv --id customer -o churn.csv\n"
+           "  lamina predict runs/spam/model.safetensors messages.txt -o spam.csv\n"
            "  lamina predict runs/finetune/model.safetensors photos/ --id file\n"
            "  lamina predict runs/pairs/model.safetensors left=a.npy right=b.npy -o '{output}.npy'";
   }
@@ -80,7 +81,8 @@ class PredictCommand : public Command {
   void Declare(Arguments& arguments) override {
     arguments.Required("MODEL", model_, "A model or a checkpoint");
     arguments.Required("INPUT", inputs_,
-                       "Raw rows: a table, images or folders of them, or an array for each input, "
+                       "Raw rows: a table, a text on each line, images or folders of them, or an "
+                       "array for each input, "
                        "in order or as NAME=FILE");
     arguments.Optional("-o,--output", "OUT", output_,
                        "A .npy file, or else CSV; the default is standard output. With {output} in "

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/align.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@
 #include "data/integers.h"
 #include "data/outliers.h"
 #include "job/schema.h"
+#include "job/text_inputs.h"
 #include "runtime/finite.h"
 
 namespace lamina {
@@ -102,7 +104,7 @@ Feed::Feed(const LayerSpec& layer, const Setting& setting, const Feed* trained,
                  : !reader_ && store.has_path()     ? store.path()
                                                     : "the labels";
   At(place_, [&] {
-    OpenReader(layer.type, real, cache);
+    OpenReader(ReaderOf(conf_), real, cache);
     BlobSpec& features = spec_.features;
     if (features.shape.rank() == 0 || features.shape.size() == 0) {
       Fail("{}: there is no data: the shape is {}", features_name_, features.shape.ToString());
@@ -263,7 +265,7 @@ void Feed::WarnOfRanges(const Dataset& part, int64_t first) const {
         values.empty() ? std::nullopt : FirstOutOfRange(values, check, CountingFrom(first));
     if (!fault) return false;
     Warn("{}: {}{}", labels ? labels_name_ : features_name_, *fault,
-         conf_.has_table_conf() ? ". A table's target is standardised, so use an array" : "");
+         conf_.type() == kTableInput ? ". A table's target is standardised, so use an array" : "");
     return true;
   });
 }
@@ -272,7 +274,7 @@ void Feed::WarnOfRanges(const Dataset& part, int64_t first) const {
 void Feed::WarnOfOutliers(const Blob& targets) const {
   constexpr int64_t kMostTargetsARow = 16;
   const int64_t width = targets.shape().row_size();
-  if (conf_.has_table_conf() || width > kMostTargetsARow) return;
+  if (conf_.type() == kTableInput || width > kMostTargetsARow) return;
   std::vector<double> values(targets.shape()[0]);
   for (int64_t column = 0; column < width; ++column) {
     DispatchFullPrecision(targets.dtype(), [&]<class T>() {
@@ -305,13 +307,15 @@ void Feed::Scan(const std::function<void(const Dataset&)>& see) const {
   constexpr int64_t kBytesAtOnce = 1 << 20;
   const int64_t most = std::clamp<int64_t>(kBytesAtOnce / BytesOf(WithRows(spec_, 1)), 1, rows());
   const Dataset buffer = AllocateRows(spec_, most);
-  for (int64_t first = 0; first < rows(); first += most) {
-    const Dataset part = RowsOf(buffer, 0, std::min(most, rows() - first));
-    by_rows_->ReadRows(CountingFrom(first), part);
+  const int64_t step = by_rows_->RowsThatOverlap();
+  for (int64_t first = 0; first < rows(); first += most * step) {
+    const Dataset part = RowsOf(buffer, 0, std::min(most, CeilDiv(rows() - first, step)));
+    const auto row = [&](int64_t i) { return first + i * step; };
+    by_rows_->ReadRows(row, part);
     if (conf_.store_conf().integers()) RequireIntegers(part.features, first, features_name_);
-    RequireFinite(part.features, CountingFrom(first), features_name_);
-    CheckIds(part.features, CountingFrom(first));
-    if (spec_.labels) CheckLabels(part.labels, CountingFrom(first));
+    RequireFinite(part.features, row, features_name_);
+    CheckIds(part.features, row);
+    if (spec_.labels) CheckLabels(part.labels, row);
     WarnOfRanges(part, first);
     see(part);
   }
@@ -329,7 +333,10 @@ void Feed::CheckIds(const Blob& features, const RowNumbers& row) const {
         if (id < 0 || id >= static_cast<double>(allowed.end) || id != std::floor(id)) {
           Fail("{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]{}",
                features_name_, cell(), id, allowed.layer, allowed.end - 1,
-               allowed.end < INT32_MAX ? "; see its vocab_size" : "");
+               id == kPaddingId && conf_.text_conf().has_column()
+                   ? "; that id is a text's padding, which kEmbedding and kLengths take"
+               : allowed.end < INT32_MAX ? "; see its vocab_size"
+                                         : "");
         }
         if (std::is_same_v<T, float> && id >= kFirstInexactFloat) {
           Fail(

@@ -27,6 +27,10 @@ class Feed {
   const DataSpec& spec() const { return spec_; }
   int64_t rows() const { return spec_.features.shape[0]; }
   bool streams() const { return streams_; }
+  // As in RowReader. The host puts such rows in order, so it is empty unless the feed streams.
+  std::span<const int32_t> lengths() const {
+    return streams_ ? by_rows_->Lengths() : std::span<const int32_t>();
+  }
   // Fills in what an input layer leaves out and this feed has found: the shape, the class names,
   // the vocabulary.
   void Complete(LayerProto& conf) const;

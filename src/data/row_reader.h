@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "data/copies.h"
@@ -23,6 +24,11 @@ class RowReader : public DataReader {
   virtual std::optional<std::string> WhyNotByRows() const { return std::nullopt; }
   // Whether the rows take far less memory as the reader holds them than as features.
   virtual bool PrefersStreaming() const { return false; }
+  // A check of the data may take one row in this many, since that row holds nearly all their
+  // values.
+  virtual int64_t RowsThatOverlap() const { return 1; }
+  // Of each row, without its padding. Empty unless the rows are to run in length buckets.
+  virtual std::span<const int32_t> Lengths() const { return {}; }
   // Returns only the labels, if they are already in memory and the features are known to be valid.
   virtual std::optional<Blob> OnlyLabelsNeedChecking() const { return std::nullopt; }
   // Adds the settings that it found in the data, which a model and the other nets' readers need.

@@ -1,7 +1,9 @@
 #include "data/sniff.h"
 
 #include <algorithm>
+#include <array>
 
+#include "base/ascii.h"
 #include "base/file.h"
 #include "data/image/listing.h"
 #include "lamina/error.h"
@@ -27,6 +29,14 @@ InputKind SniffInput(const std::filesystem::path& path) {
   const bool keyed = head.size() > 8 && head[0] != 0 && head.substr(1, 7) == std::string(7, '\0') &&
                      !is_control(head[8]);
   return keyed ? InputKind::kKvFile : InputKind::kOther;
+}
+
+bool IsTableName(const std::filesystem::path& path) {
+  constexpr std::array kExtensions{".csv",    ".tsv",     ".json", ".jsonl",
+                                   ".ndjson", ".parquet", ".xlsx"};
+  std::string extension = (path.extension() == ".gz" ? path.stem() : path).extension();
+  std::ranges::transform(extension, extension.begin(), ToLower);
+  return std::ranges::count(kExtensions, extension) > 0;
 }
 
 }  // namespace lamina

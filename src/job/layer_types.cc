@@ -18,18 +18,20 @@ std::string KindOf(const Layer* layer) {
   return dynamic_cast<const OutputLayer*>(layer) != nullptr ? "output" : "neuron";
 }
 
+// A name in brackets is the engine's own, which no job uses.
+bool IsInternal(const std::string& type) { return type.starts_with('('); }
+
 }  // namespace
 
 std::vector<LayerTypeInfo> LayerTypes() {
   const Registry& registry = Registry::Global();
   std::vector<LayerTypeInfo> types;
   for (const std::string& name : registry.Names<DataReader>()) {
-    types.push_back({name, "input", registry.Find<DataReader>(name)->about});
+    if (!IsInternal(name)) types.push_back({name, "input", registry.Find<DataReader>(name)->about});
   }
   for (const std::string& name : registry.Names<Layer>()) {
     const std::string kind = KindOf(registry.Create<Layer>(name).get());
-    // A name in brackets is the engine's own, which no job uses.
-    if (!name.starts_with('(')) types.push_back({name, kind, registry.Find<Layer>(name)->about});
+    if (!IsInternal(name)) types.push_back({name, kind, registry.Find<Layer>(name)->about});
   }
   std::stable_sort(types.begin(), types.end(), [](const auto& a, const auto& b) {
     return std::find(kKinds.begin(), kKinds.end(), a.kind) <

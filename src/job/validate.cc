@@ -16,6 +16,7 @@
 #include "job/named_arrays.h"
 #include "job/parse.h"
 #include "job/table_inputs.h"
+#include "job/text_inputs.h"
 
 namespace lamina {
 namespace {
@@ -172,6 +173,7 @@ Job Validated(Job job) {
   FieldChecker(job).Check(job.proto(), "", "");
   job.LoadPlugins();
   for (const auto& dialect : dialects) dialect->Rewrite(job);
+  CompleteTextInputs(job);
   ExpandNamedArrays(job);
   TakeFoldAsSplit(job);
   SplitTableInputs(job);

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "formula/constants.h"
+#include "job/padding.h"
 
 namespace lamina {
 namespace {
@@ -26,7 +27,7 @@ class Wirer {
     for (int i = 0; i < size(); ++i) Connect(i);
     for (LayerSpec& layer : layers_) {
       if (layer.conf.type() == kAccuracy) InheritClassAxis(layer);
-      if (TakesLabels(layer)) TypeImageLabels(layer);
+      if (TakesLabels(layer)) TypeWrittenLabels(layer);
     }
     CheckNamedArrays();
     const std::vector<int> order = Order();
@@ -37,6 +38,7 @@ class Wirer {
       for (Link& source : layers_[i].sources) source.layer = position[source.layer];
       net.layers.push_back(std::move(layers_[i]));
     }
+    AllowForPadding(net);
     return net;
   }
 
@@ -108,16 +110,19 @@ class Wirer {
     }
   }
 
-  // A list of images is text, whose numbers could be classes or targets.
-  void TypeImageLabels(const LayerSpec& loss) {
+  // A list of images and a table of texts have labels whose numbers could be classes or targets.
+  void TypeWrittenLabels(const LayerSpec& loss) {
     if (loss.sources.size() < 2 || loss.sources[1].output == 0) return;
-    LayerProto& input = layers_[loss.sources[1].layer].conf;
-    if (input.type() != kImageFolderInput || input.image_conf().has_targets()) return;
     const LayerType type = loss.conf.type();
     constexpr std::array kOfTargets{kMSELoss,   kEuclideanLoss, kMAELoss,
                                     kHuberLoss, kQuantileLoss,  kPoissonLoss};
-    if (std::ranges::count(kOfTargets, type) > 0) input.mutable_image_conf()->set_targets(true);
-    if (type == kSoftmaxLoss || type == kNLLLoss) input.mutable_image_conf()->set_targets(false);
+    const bool targets = std::ranges::count(kOfTargets, type) > 0;
+    if (!targets && type != kSoftmaxLoss && type != kNLLLoss) return;
+    LayerProto& input = layers_[loss.sources[1].layer].conf;
+    if (input.type() == kImageFolderInput && !input.image_conf().has_targets())
+      input.mutable_image_conf()->set_targets(targets);
+    if (input.text_conf().has_label_column() && !input.text_conf().has_targets())
+      input.mutable_text_conf()->set_targets(targets);
   }
 
   static bool TakesLabels(const LayerSpec& layer) {

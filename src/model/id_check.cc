@@ -18,7 +18,8 @@ IdCheck::IdCheck(const Plan& plan) {
         cells.resize(plan.inputs[ids.input].features.shape.row_size());
         std::iota(cells.begin(), cells.end(), 0);
       }
-      readers_.push_back({node.spec, plan.spec.Inputs()[ids.input], ids.input, limit, node.declared.PaddingOf(source), cells});
+      readers_.push_back({node.spec, plan.spec.Inputs()[ids.input], ids.input, limit,
+                          node.declared.PaddingOf(source), cells});
     }
   }
 }
@@ -36,6 +37,7 @@ std::vector<int64_t> IdCheck::BadRows(const std::vector<Blob>& inputs, int64_t f
       if (row % at_once == 0)
         numbers = rows.Rows(row, std::min(at_once, rows.shape()[0] - row)).ToVector<double>();
       for (const int64_t cell : reader.cells) {
+        if (cell >= width) break;  // A row of tokens may be short.
         // Rounded as the input layer's output is, where that scales.
         const double number = numbers[row % at_once * width + cell];
         const double id =

@@ -7,6 +7,7 @@
 #include "data/image/image.h"
 #include "job/net_spec.h"
 #include "job/table_inputs.h"
+#include "job/text_inputs.h"
 #include "lamina/error.h"
 #include "model/model_file.h"
 #include "table/cells.h"
@@ -30,6 +31,9 @@ const LayerProto* FindLayer(const Job& job, bool (*test)(const LayerProto&)) {
 }
 
 bool ReadsText(const LayerProto& layer) { return layer.type() == kTextInput; }
+bool MayReadImages(const LayerProto& layer) {
+  return layer.has_store_conf() && (!ReadsText(layer) || layer.store_conf().array_size() > 0);
+}
 bool HasImageRules(const LayerProto& layer) { return layer.image_conf().has_rules(); }
 bool TrainsOnTable(const LayerProto& layer) {
   return layer.type() == kTableInput && InNet(layer, Phase::kTrain);
@@ -37,17 +41,21 @@ bool TrainsOnTable(const LayerProto& layer) {
 
 void TakeVocabulary(Job& job) {
   const LayerProto* input = FindLayer(job, ReadsText);
-  if (input == nullptr || input->text_conf().has_vocabulary()) return;
-  std::string vocabulary;
+  if (input == nullptr || input->text_conf().has_vocabulary() || HasTokenizer(*input)) return;
+  TextProto found;
   for (const std::string& path : job.proto().checkpoint_path()) {
     if (const std::optional<Job> earlier = JobOfModel(job.Locate(path))) {
       const LayerProto* theirs = FindLayer(*earlier, ReadsText);
-      vocabulary = theirs != nullptr ? theirs->text_conf().vocabulary() : "";
+      found = theirs != nullptr ? theirs->text_conf() : TextProto();
     }
   }
   for (LayerProto& layer : *job.proto().mutable_neuralnet()->mutable_layer()) {
-    if (ReadsText(layer) && !vocabulary.empty())
-      layer.mutable_text_conf()->set_vocabulary(vocabulary);
+    if (!ReadsText(layer) || HasTokenizer(layer)) continue;
+    TextProto& text = *layer.mutable_text_conf();
+    if (!found.vocabulary().empty()) text.set_vocabulary(found.vocabulary());
+    if (!found.has_tokenizer_json() || !InNet(layer, Phase::kTrain)) continue;
+    text.set_tokenizer_json(found.tokenizer_json());
+    if (text.end_id().empty()) *text.mutable_end_id() = found.end_id();
   }
 }
 
@@ -74,7 +82,7 @@ void TakeImageRules(Job& job, const Job& earlier, const std::string& path) {
 }  // namespace
 
 void InheritImageRules(Job& job) {
-  if (job.proto().reset_mismatched()) return;
+  if (job.proto().reset_mismatched() || FindLayer(job, MayReadImages) == nullptr) return;
   for (const std::string& path : job.proto().checkpoint_path()) {
     if (const std::optional<Job> earlier = JobOfModel(job.Locate(path)))
       TakeImageRules(job, *earlier, path);

@@ -8,8 +8,9 @@
 
 namespace lamina {
 
-// Takes what the job leaves open from the models in its `checkpoint_path`: the ids of a text's
-// characters and, unless it has `reset_mismatched`, a table's encoding and the rules for images.
+// Takes what the job leaves open from the models in its `checkpoint_path`: a text's tokenizer
+// or the ids of its characters and, unless it has `reset_mismatched`, a table's encoding and the
+// rules for images.
 void InheritFromWeights(Job& job);
 // Only the rules for images.
 void InheritImageRules(Job& job);

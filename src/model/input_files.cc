@@ -17,6 +17,7 @@
 #include "data/number_lines.h"
 #include "data/sniff.h"
 #include "model/named_files.h"
+#include "model/text_rows.h"
 #include "runtime/dispatch.h"
 
 namespace lamina {
@@ -174,6 +175,8 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
       PredictTable(model, path, request.table, request.ids, sink);
     return;
   }
+  if (TakesTexts(model) && std::ranges::none_of(paths, IsNumpyName))
+    return PredictTextFiles(model, paths, request.table, request.ids, sink);
   if (paths.size() == 1 && (paths[0] == "-" || paths[0] == "/dev/stdin")) {
     const FileDescriptor spooled = Spool(STDIN_FILENO);
     return At("standard input", [&] {

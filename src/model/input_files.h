@@ -9,7 +9,7 @@ namespace lamina {
 
 struct PredictRequest {
   // An array for each input, in order or as NAME=FILE; or, for a model with one, any number of
-  // tables, or of images and folders and lists of them. "-" is standard input.
+  // tables, of files of texts, or of images and folders and lists of them. "-" is standard input.
   std::vector<std::string> paths;
   std::vector<std::string> ids{};  // A table's columns, or for images "file".
   TableProto table{};              // Adds to a table model's settings.

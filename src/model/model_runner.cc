@@ -10,6 +10,7 @@
 #include "data/axis_order.h"
 #include "data/integers.h"
 #include "job/table_inputs.h"
+#include "job/text_inputs.h"
 #include "table/labels.h"
 
 namespace lamina {
@@ -76,8 +77,11 @@ ModelRunner::ModelRunner(ModelFile model, const PredictOptions& options, Heads h
   for (size_t i = 0; i < inputs.size(); ++i)
     inputs_.push_back(
         {layers[i]->name(), inputs[i].features.shape.Row(), inputs[i].features.dtype});
-  largest_batch_ = inputs[0].features.shape[0];
-  first_ = &Add(largest_batch_).net;
+  // The longest row may be far longer than any that comes, so its net is kept small.
+  has_buckets_ =
+      token_input() != nullptr && token_input()->text_conf().buckets() && inputs_[0].row.size() > 2;
+  largest_batch_ = has_buckets_ ? 1 : inputs[0].features.shape[0];
+  first_ = &NetOfSize(largest_batch_).net;
   id_check_.emplace(plan());
   batch_is_fixed_ = std::ranges::any_of(plan().nodes, [](const Node& node) {
     return node.declared.Has(Trait::kChangesBatch) || node.declared.Has(Trait::kKeepsRowState);
@@ -92,6 +96,7 @@ ModelRunner::ModelRunner(ModelFile model, const PredictOptions& options, Heads h
     if (output.kind != Prediction::Kind::kValues && output.row.rank() == 1)
       output.class_names = ClassNames(output);
   }
+  if (has_buckets_) FindOutputsWithSteps();
 }
 
 void ModelRunner::FindTarget(Output& output) const {
@@ -124,19 +129,32 @@ std::vector<std::string> ModelRunner::input_names() const {
   return names;
 }
 
-ModelRunner::Sized& ModelRunner::Add(int64_t batch) {
-  for (LayerSpec& layer : prediction_.net.layers) {
-    if (layer.role == Role::kInput)
-      layer.conf.mutable_store_conf()->set_batchsize(0, static_cast<int32_t>(batch));
+const LayerProto* ModelRunner::token_input() const {
+  const LayerProto& first = prediction_.net.Inputs()[0]->conf;
+  return inputs_.size() == 1 && ReadsTokens(first) ? &first : nullptr;
+}
+
+std::mutex& ModelRunner::DeviceMutex() {
+  return first_->device().kind() == DeviceKind::kCpu ? mutex_ : GpuMutex();
+}
+
+ModelRunner::Sized& ModelRunner::NetOfSize(int64_t batch, std::optional<int64_t> steps) {
+  const std::pair size{batch, steps.value_or(inputs_[0].row.size())};
+  if (const auto found = nets_.find(size); found != nets_.end()) return found->second;
+  Prediction sized = prediction_;
+  for (LayerSpec& layer : sized.net.layers) {
+    if (layer.role != Role::kInput) continue;
+    layer.conf.mutable_store_conf()->set_batchsize(0, static_cast<int32_t>(batch));
+    if (!steps) continue;
+    layer.conf.mutable_store_conf()->set_shape(0, *steps);
+    layer.conf.mutable_text_conf()->clear_tokenizer_json();
   }
-  return nets_.try_emplace(batch, loaded_.ForPredicting(prediction_)).first->second;
+  return nets_.try_emplace(size, loaded_.ForPredicting(sized)).first->second;
 }
 
 ModelRunner::Sized& ModelRunner::NetFor(int64_t rows) {
   const auto rounded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rows)));
-  const int64_t batch = batch_is_fixed_ ? largest_batch_ : std::min(rounded, largest_batch_);
-  const auto found = nets_.find(batch);
-  return found != nets_.end() ? found->second : Add(batch);
+  return NetOfSize(batch_is_fixed_ ? largest_batch_ : std::min(rounded, largest_batch_));
 }
 
 std::vector<Blob> ModelRunner::AsInputRows(const std::vector<Blob>& given) const {
@@ -169,6 +187,7 @@ std::vector<Blob> ModelRunner::AllocateOutputs(int64_t rows) const {
 }
 
 std::vector<Blob> ModelRunner::RunAll(const std::vector<Blob>& given, int64_t first_row) {
+  if (token_input() != nullptr && given.size() == 1) return RunTokens(given[0], first_row);
   const std::vector<Blob> inputs = AsInputRows(given);
   std::vector<Blob> outputs = AllocateOutputs(inputs[0].shape()[0]);
   RunInto(inputs, outputs, 0);
@@ -179,7 +198,7 @@ std::vector<Blob> ModelRunner::RunAll(const std::vector<Blob>& given, int64_t fi
 
 void ModelRunner::RunInto(const std::vector<Blob>& inputs, const std::vector<Blob>& outputs,
                           int64_t first) {
-  const std::lock_guard lock(first_->device().kind() == DeviceKind::kCpu ? mutex_ : GpuMutex());
+  const std::lock_guard lock(DeviceMutex());
   const int64_t rows = inputs[0].shape()[0];
   for (int64_t done = 0; done < rows;) {
     auto& [net, replayer] = NetFor(rows - done);

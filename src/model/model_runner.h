@@ -26,7 +26,8 @@ class ModelRunner {
     // Null unless it predicts a table's target. Numbers then come back in the user's units.
     const FoundColumnProto* target = nullptr;
     TableOutputProto meaning{};
-    std::string suffix{};  // Tells its columns from those of the model's other outputs.
+    bool has_steps = false;  // It has a value for each step that a row of tokens is given with.
+    std::string suffix{};    // Tells its columns from those of the model's other outputs.
 
     bool is_regression() const { return target != nullptr && target->kind() == NUMBER; }
     bool is_quantiles() const { return !meaning.quantile().empty(); }
@@ -41,7 +42,7 @@ class ModelRunner {
   ModelRunner(ModelFile model, const PredictOptions& options, Heads heads = Heads::kFirst);
 
   // From any thread. It takes a blob for each input, and gives one of fp32 for each output. A
-  // message counts the rows from `first_row`.
+  // message counts the rows from `first_row`. Rows of tokens may be shorter than the model's.
   std::vector<Blob> RunAll(const std::vector<Blob>& inputs, int64_t first_row = 0);
   Blob Run(const std::vector<Blob>& inputs) { return RunAll(inputs)[0]; }
   // The same in parts, for rows that are known to suit the model. RunInto fills the rows of
@@ -59,6 +60,8 @@ class ModelRunner {
   bool outputs_are_listed() const { return prediction_.listed; }
   // Null unless the model's one input is a table.
   const TableProto* table() const { return table_ ? &*table_ : nullptr; }
+  // Null unless the model's one input is tokens.
+  const LayerProto* token_input() const;
   const std::vector<CategoryIndex>& categories() const { return categories_; }
   // These are the first output's.
   Prediction::Kind kind() const { return outputs_[0].kind; }
@@ -83,14 +86,23 @@ class ModelRunner {
   std::vector<Blob> AsInputRows(const std::vector<Blob>& given) const;
   // A net for about that many rows, which is planned when it is first wanted.
   Sized& NetFor(int64_t rows);
-  Sized& Add(int64_t batch);
+  // With `steps`, it is for rows of that many tokens.
+  Sized& NetOfSize(int64_t batch, std::optional<int64_t> steps = std::nullopt);
+  std::mutex& DeviceMutex();
+
+  // These are in token_rows.cc.
+  void FindOutputsWithSteps();
+  std::vector<Blob> RunTokens(const Blob& given, int64_t first_row);
+  void RunBucket(const Blob& ids, std::span<const int64_t> rows, int64_t steps,
+                 const std::vector<Blob>& outputs);
 
   LoadedNet loaded_;
   Prediction prediction_;
-  std::map<int64_t, Sized> nets_;  // By batch size.
+  std::map<std::pair<int64_t, int64_t>, Sized> nets_;  // By batch size and steps.
   const NeuralNet* first_ = nullptr;
   int64_t largest_batch_ = 0;
   bool batch_is_fixed_ = false;
+  bool has_buckets_ = false;
   std::mutex mutex_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;

@@ -1,9 +1,11 @@
 #include "lamina/predictor.h"
 
 #include "base/fail.h"
+#include "base/text.h"
 #include "model/model_runner.h"
 #include "model/named_files.h"
 #include "model/table_rows.h"
+#include "model/text_rows.h"
 
 namespace lamina {
 namespace {
@@ -11,6 +13,22 @@ namespace {
 std::vector<Blob> PredictAll(ModelRunner& runner, const std::vector<Blob>& inputs) {
   return runner.table() != nullptr && inputs.size() == 1 ? PredictNumbers(runner, inputs[0])
                                                          : runner.RunAll(inputs);
+}
+
+std::vector<std::string> CellsNamed(const std::string& name, const std::vector<std::string>& names,
+                                    const std::vector<std::vector<std::string>>& rows) {
+  const auto named = std::ranges::find(names, name);
+  if (named == names.end())
+    Fail("the rows lack the column {}{}", Shown(name), Suggest(name, names));
+  std::vector<std::string> cells;
+  for (const std::vector<std::string>& row : rows) {
+    if (row.size() != names.size()) {
+      Fail("row {} has {}, and there are {}", cells.size() + 1, Plural(std::ssize(row), "cell"),
+           Plural(std::ssize(names), "name"));
+    }
+    cells.push_back(row[named - names.begin()]);
+  }
+  return cells;
 }
 
 }  // namespace
@@ -44,7 +62,8 @@ std::map<std::string, Blob> Predictor::PredictNamed(
 
 Blob Predictor::PredictRows(const std::vector<std::string>& columns,
                             const std::vector<std::vector<std::string>>& rows) const {
-  return PredictCells(*runner_, columns, rows)[0];
+  if (!TakesTexts(*runner_)) return PredictCells(*runner_, columns, rows)[0];
+  return PredictTexts(*runner_, CellsNamed(TextColumnOf(*runner_), columns, rows))[0];
 }
 
 std::vector<std::string> Predictor::input_names() const { return runner_->input_names(); }
@@ -77,6 +96,7 @@ std::vector<Shape> Predictor::output_shapes() const {
 Shape Predictor::output_shape() const { return runner_->outputs()[0].row; }
 
 std::vector<std::string> Predictor::column_names() const {
+  if (TakesTexts(*runner_)) return {TextColumnOf(*runner_)};
   std::vector<std::string> names;
   if (runner_->table() == nullptr) return names;
   for (const FoundColumnProto& column : runner_->table()->found().column())

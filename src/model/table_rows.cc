@@ -48,6 +48,8 @@ std::optional<double> ParseAnyStyle(std::string_view cell, const FoundColumnProt
   return ParseBoolean(cell);
 }
 
+}  // namespace
+
 std::vector<std::string> IdsOf(const Table& table, int column) {
   std::vector<std::string> ids;
   CsvTokenizer tokenizer(table.layout().dialect);
@@ -70,8 +72,6 @@ void WarnOfEmptyRow(const Table& table, const std::vector<Column>& columns) {
         table.path(), table.LineOf(row));
   }
 }
-
-}  // namespace
 
 std::vector<Blob> PredictEncoded(ModelRunner& model, const TableEncoder& encoder, int64_t rows,
                                  const std::function<int64_t(int64_t)>& row) {

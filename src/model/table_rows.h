@@ -13,6 +13,9 @@ using IdColumns =
 // Takes some rows of each of the model's outputs, and their ids.
 using PredictionSink = std::function<void(const std::vector<Blob>& outputs, const IdColumns& ids)>;
 
+// The cell of each row, even of one that has a fault.
+std::vector<std::string> IdsOf(const Table& table, int column);
+
 // A blob for each of the model's outputs. Its row i is of the encoder's row `row(i)`.
 std::vector<Blob> PredictEncoded(ModelRunner& model, const TableEncoder& encoder, int64_t rows,
                                  const std::function<int64_t(int64_t)>& row);

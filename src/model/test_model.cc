@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "job/text_inputs.h"
 #include "job/validate.h"
 #include "lamina/driver.h"
 #include "model/held_out_scores.h"
@@ -38,6 +39,7 @@ void PointAt(LayerSpec& layer, const std::filesystem::path& data,
     Fail("{} needs its labels: add --labels {}FILE", data.string(),
          named ? layer.name() + "=" : "");
   if (!data.empty()) {
+    const std::filesystem::path extension = std::filesystem::path(store.path()).extension();
     store.set_path(data);
     store.clear_stream();
     if (layer.conf.has_table_conf()) {
@@ -46,6 +48,8 @@ void PointAt(LayerSpec& layer, const std::filesystem::path& data,
     }
     if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_begin();
     if (layer.conf.has_text_conf()) layer.conf.mutable_text_conf()->clear_end();
+    if (HasTokenizer(layer.conf) && data.extension() != extension)
+      layer.conf.mutable_text_conf()->clear_id_type();
   }
   if (!labels.empty()) store.set_label_path(labels);
   layer.place = fmt::format("input layer \"{}\"", layer.name());
@@ -114,15 +118,16 @@ NetSpec NetToTest(const std::filesystem::path& model, const Job& job, const Test
   NetSpec spec = SelectInferenceNet(job);
   NamedFiles files = WithUnnamed(named, spec, options);
   if (files.data.empty() && !HasTestData(spec)) {
-    Fail("{}: its job has no test data; name some: lamina test MODEL DATA --labels FILE",
-         model.string());
+    Fail("{}: its job has no test data; name some: lamina test MODEL DATA{}", model.string(),
+         ReadsTokens(spec.Inputs()[0]->conf) ? "" : " --labels FILE");
   }
   if (files.data.empty() && InNet(spec.Inputs()[0]->conf, Phase::kTrain)) {
     Warn("{}: its job's test data is its training data", model.string());
   }
   PointAt(spec, std::move(files));
   for (LayerSpec& layer : spec.layers) {
-    if (layer.conf.type() == kTableInput) layer.conf.mutable_table_conf()->MergeFrom(extra);
+    if (layer.conf.type() == kTableInput || layer.conf.text_conf().has_column())
+      layer.conf.mutable_table_conf()->MergeFrom(extra);
   }
   return spec;
 }

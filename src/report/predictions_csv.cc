@@ -75,21 +75,25 @@ std::vector<std::string> PredictionsCsv::NamesOf(std::span<const ModelRunner::Ou
   return names;
 }
 
-std::string PredictionsCsv::Header() const {
+std::string PredictionsCsv::Header(std::span<const Blob> predictions) const {
+  std::vector outputs(outputs_.begin(), outputs_.end());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].has_steps) outputs[i].row = predictions[i].shape().Row();
+  }
   std::string header;
   for (const std::string& name : id_names_) header += Cell(name) + ',';
-  for (const std::string& name : NamesOf(outputs_)) header += Cell(name) + ',';
+  for (const std::string& name : NamesOf(outputs)) header += Cell(name) + ',';
   header.back() = '\n';
   return header;
 }
 
 void PredictionsCsv::Add(std::span<const Blob> predictions, const IdColumns& ids) {
   constexpr size_t kPiece = 1 << 16;
-  std::string text = std::exchange(started_, true) ? "" : Header();
+  std::string text = std::exchange(started_, true) ? "" : Header(predictions);
   for (int64_t r = 0; r < predictions[0].shape()[0]; ++r) {
     for (const std::vector<std::string>& column : ids) text += Cell(column[r]) + ',';
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      const int64_t width = outputs_[i].row.size();
+      const int64_t width = predictions[i].shape().row_size();
       AppendCells(outputs_[i], predictions[i].span<float>().subspan(r * width, width), text);
     }
     text.back() = '\n';

@@ -24,7 +24,7 @@ class PredictionsCsv {
   void Add(std::span<const Blob> predictions, const IdColumns& ids);
 
  private:
-  std::string Header() const;
+  std::string Header(std::span<const Blob> predictions) const;
 
   std::span<const ModelRunner::Output> outputs_;
   std::vector<std::string> id_names_;

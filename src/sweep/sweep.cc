@@ -245,7 +245,7 @@ class Sweeper {
     result_.stopped = !fs::exists(journal().model(trial));
     if (result_.stopped) return;
     WriteModel(workspace.model(), ReadModel(journal().model(trial)));
-    workspace.WriteJob(PrintText(Validated(plan().JobOf(trial)).proto()));
+    workspace.WriteJob(workspace.TextOf(Validated(plan().JobOf(trial)).proto()));
     result_.model = workspace.model();
     for (const Trial& other : plan().trials()) {
       if (&other != &trial) journal().Discard(other);

@@ -50,6 +50,13 @@ Checkpoint Unpack(ModelFile& file) {
 JobProto Essentials(const JobProto& job) {
   JobProto essentials;
   *essentials.mutable_neuralnet() = job.neuralnet();
+  for (LayerProto& layer : *essentials.mutable_neuralnet()->mutable_layer()) {
+    if (!layer.text_conf().has_tokenizer_json()) continue;
+    // A difference is printed, and the text is megabytes long.
+    TextProto& text = *layer.mutable_text_conf();
+    text.set_tokenizer_json(fmt::format("hash {:016x}", StableHash(text.tokenizer_json())));
+    text.clear_tokenizer();
+  }
   *essentials.mutable_updater() = job.updater();
   essentials.set_seed(job.seed());
   essentials.set_split_seed(SplitSeed(job) == job.seed() ? 0 : job.split_seed());

@@ -107,7 +107,7 @@ class EnsembleRun {
 
     JobProto as_run = Validated(job_).proto();
     if (!found) workspace.ArchiveEarlierRun(as_run);
-    const std::string text = job_text.empty() ? PrintText(as_run) : job_text;
+    const std::string text = job_text.empty() ? workspace.TextOf(as_run) : job_text;
     workspace.WriteJob(text);
     log_.emplace(first(), workspace, resumed_.metric_lines, text);
     const PlannedJob* longest = &first();

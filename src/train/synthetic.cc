@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "data/feed.h"
+#include "job/text_inputs.h"
 #include "job/validate.h"
 #include "net/neural_net.h"
 
@@ -18,9 +19,9 @@ DataSpec RowSpec(const LayerSpec& layer, const Setting& setting) {
     return WithRows(Feed(layer, setting).spec(), 1);
   } catch (const Error& error) {
     if (layer.conf.type() == kTextInput) {
-      const Shape row{1,
-                      store.shape_size() == 1 ? store.shape(0) : layer.conf.text_conf().length()};
-      return {{row, DType::kUInt8}, BlobSpec{row, DType::kInt32}};
+      const Shape row{1, LengthOf(layer.conf)};
+      return {{row, DType::kUInt8},
+              BlobSpec{layer.conf.text_conf().has_label_column() ? Shape{1} : row, DType::kInt32}};
     }
     if (store.shape_size() == 0)
       Fail("{}. With no file, store_conf must give the shape", error.what());
@@ -76,7 +77,7 @@ NetNeeds FindNeeds(const NetSpec& net, const std::map<int, DataSpec>& specs, Pla
       const int input = plan.tensors[node.sources[source]].input;
       if (input < 0) continue;
       int64_t& least = needs.limits.emplace(plan.spec.Inputs()[input]->index, limit).first->second;
-      least = std::min(least, limit == INT32_MAX ? 2 : limit);
+      least = std::min(least, limit);
     }
   }
   return needs;
@@ -132,7 +133,8 @@ std::vector<Dataset> SyntheticData(const Job& unchecked, int64_t wanted_rows) {
     Dataset& made = data.emplace_back();
     const auto limit = needs.limits.find(input->index);
     if (limit != needs.limits.end() || input->conf.store_conf().integers()) {
-      const auto ids = static_cast<double>(limit != needs.limits.end() ? limit->second : 2);
+      const bool bounded = limit != needs.limits.end() && limit->second < INT32_MAX;
+      const auto ids = static_cast<double>(bounded ? limit->second : 2);
       made.features = ids <= 256 ? RandomBlob<uint8_t>(features.shape, ids, random)
                                  : RandomBlob<int32_t>(features.shape, ids, random);
     } else {

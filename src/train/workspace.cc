@@ -16,6 +16,9 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "job/parse.h"
+#include "job/text_inputs.h"
 #include "report/event_file.h"
 
 namespace lamina {
@@ -34,6 +37,14 @@ void MakeFolder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
   if (error) Fail("cannot make the folder {}: {}", path.string(), error.message());
+}
+
+bool FileHolds(const TextProto& conf, const std::string& json) {
+  try {
+    return TokenizerJsonOf(conf) == json;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -142,6 +153,20 @@ void Workspace::ArchiveEarlierRun(JobProto& job, const std::vector<fs::path>& mo
     if (error) FailRun("cannot move {} to {}: {}", file.string(), to.string(), error.message());
   }
   Note("moved the earlier run's files to {}", archive.string());
+}
+
+std::string Workspace::TextOf(JobProto job) const {
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (!layer.text_conf().has_tokenizer_json()) continue;
+    TextProto& text = *layer.mutable_text_conf();
+    const std::string json = text.tokenizer_json();
+    text.clear_tokenizer_json();
+    if (text.has_tokenizer() && FileHolds(text, json)) continue;
+    text.set_tokenizer(
+        fs::absolute(FileNamed(fmt::format("tokenizer-{:016x}.json", StableHash(json)))));
+    WriteFile(text.tokenizer(), json);
+  }
+  return PrintText(job);
 }
 
 void Workspace::WriteJob(const std::string& text) const {

@@ -38,6 +38,9 @@ class Workspace {
   // Moves the files of an earlier run, those of `more` that exist, and no others, to previous/<n>/.
   // A checkpoint_path of `job` that names one of them follows it.
   void ArchiveEarlierRun(JobProto& job, const std::vector<std::filesystem::path>& more = {}) const;
+  // The job as text that a person can read. A tokenizer's JSON is left to its file, which is
+  // written here if the job names none that holds it.
+  std::string TextOf(JobProto job) const;
   void WriteJob(const std::string& text) const;
 
  private:

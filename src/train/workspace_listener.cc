@@ -4,7 +4,6 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "job/parse.h"
 #include "train/training_loop.h"
 
 namespace lamina {
@@ -29,7 +28,7 @@ std::optional<Checkpoint> WorkspaceListener::Resume(const PlannedJob& planned, W
 void WorkspaceListener::OnStart(const TrainingLoop& loop, const Checkpoint* resumed) {
   JobProto as_run = planned_->job().proto();
   if (resumed == nullptr) workspace_->ArchiveEarlierRun(as_run);
-  const std::string text = job_text_.empty() ? PrintText(as_run) : job_text_;
+  const std::string text = job_text_.empty() ? workspace_->TextOf(as_run) : job_text_;
   workspace_->WriteJob(text);
   log_.emplace(*planned_, *workspace_, resumed != nullptr ? resumed->metric_lines : 0, text);
   saver_.emplace(*planned_, loop.worker(), *workspace_, *log_, loop.model_job(),

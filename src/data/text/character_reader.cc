@@ -1,41 +1,20 @@
-// kTextInput: windows of a UTF-8 text's characters. Each one's label is the character after it.
+// kTextInput with no tokenizer: windows of a UTF-8 text's characters.
 #include <array>
 #include <map>
-
 #include <numeric>
-#include "base/align.h"
+
 #include "base/fail.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "base/unicode.h"
-#include "data/row_reader.h"
+#include "data/text/window_reader.h"
 #include "data/vocabulary.h"
 #include "lamina/job.pb.h"
-#include "runtime/dispatch.h"
 
 namespace lamina {
 namespace {
 
-class TextReader : public RowReader {
+class CharacterReader : public WindowReader {
  public:
-  void ReadRow(int64_t row, void* features, void* labels) const override {
-    const int64_t length = spec_.features.shape[1];
-    const int64_t start = row % lanes_ * (used_ / lanes_) + row / lanes_ * stride_;
-    const std::vector<int32_t> ids = At(path_, [&] {
-      std::vector<int32_t> found;
-      // Only the last lane can run past the end, and goes on from the start.
-      while (std::ssize(found) <= length) {
-        const int64_t at = (start + std::ssize(found)) % used_;
-        AppendIds(begin_ + at, std::min(length + 1 - std::ssize(found), used_ - at), found);
-      }
-      return found;
-    });
-    Dispatch<uint8_t, float, double>(spec_.features.dtype, [&]<class T>() {
-      std::copy_n(ids.begin(), length, static_cast<T*>(features));
-    });
-    std::copy_n(ids.begin() + 1, length, static_cast<int32_t*>(labels));
-  }
-
   void AddFindings(LayerProto& conf) const override {
     TextProto& text = *conf.mutable_text_conf();
     if (!text.has_vocabulary()) text.set_vocabulary(vocabulary_.ToString());
@@ -52,38 +31,11 @@ class TextReader : public RowReader {
     int64_t line;
   };
 
-  DataSpec Describe(const LayerProto& conf, DType real) override {
-    const StoreProto& store = conf.store_conf();
-    const TextProto& own = conf.text_conf();
-    if (!store.has_path()) Fail("it needs store_conf {{ path: \"...\" }}");
-    if (store.has_label_path()) Fail("a character's label is the next one; leave label_path out");
-    if (own.begin() >= own.end())
-      Fail("begin is {}, and must be below end, {}", own.begin(), own.end());
-    path_ = store.path();
-    const int64_t length =
-        !own.has_length() && store.shape_size() == 1 ? store.shape(0) : own.length();
-    stride_ = own.has_stride() ? own.stride() : length;
-    bytes_ = own.bytes();
-    lanes_ = own.in_lanes() && store.batchsize_size() > 0 ? store.batchsize(0) : 1;
-    return At(path_, [&] {
-      file_.emplace(path_);
-      ChooseVocabulary(own, Survey());
-      const auto share = [&](double part) {
-        return static_cast<int64_t>(part * static_cast<double>(characters_));
-      };
-      begin_ = share(own.begin());
-      used_ = share(own.end()) - begin_;
-      if (used_ <= length || used_ < lanes_) {
-        Fail("the part that is used has {}, and {}", Plural(used_, "character"),
-             used_ <= length ? fmt::format("a row needs {}", length + 1)
-                             : "each row of a batch needs its own");
-      }
-      const Shape shape{own.in_lanes() ? CeilDiv(used_ / lanes_, stride_) * lanes_
-                                       : (used_ - length - 1) / stride_ + 1,
-                        length};
-      return DataSpec{{shape, vocabulary_.size() <= 256 ? DType::kUInt8 : real},
-                      BlobSpec{shape, DType::kInt32}};
-    });
+  Sequence OpenSequence(const LayerProto& conf, DType real) override {
+    bytes_ = conf.text_conf().bytes();
+    file_.emplace(conf.store_conf().path());
+    ChooseVocabulary(conf.text_conf(), Survey());
+    return {characters_, "character", vocabulary_.size() <= 256 ? DType::kUInt8 : real};
   }
 
   // Takes one character off `text`. Unless bytes are characters, CR LF is a line feed.
@@ -117,7 +69,9 @@ class TextReader : public RowReader {
         const auto first = static_cast<uint8_t>(character[0]);
         if (first >= seen_ascii.size() || !std::exchange(seen_ascii[first], true)) {
           if (first == 0 || !IsUtf8(character))
-            Fail("line {} is not UTF-8 text; save the file as UTF-8", line);
+            Fail("line {} is not UTF-8 text; save the file as UTF-8{}", line,
+                 first == 0 ? ", or if it holds token ids, give text_conf a tokenizer or an id_type"
+                            : "");
           seen.try_emplace(CodePoint(character), Sighting{std::string(character), line});
         }
         line += first == '\n' ? 1 : 0;
@@ -139,38 +93,34 @@ class TextReader : public RowReader {
     }
   }
 
-  void AppendIds(int64_t first, int64_t count, std::vector<int32_t>& ids) const {
+  void ReadIds(int64_t first, std::span<int32_t> ids) const override {
+    const int64_t count = std::ssize(ids);
     const size_t last_mark = (first + count) / kMarkEvery + 1;
     const int64_t from = marks_[first / kMarkEvery];
     std::string bytes((last_mark < marks_.size() ? marks_[last_mark] : file_->size()) - from, '\0');
     file_->ReadAt(from, bytes.data(), std::ssize(bytes));
-    const int64_t wanted = std::ssize(ids) + count;
+    int64_t found = 0;
     std::string_view rest = bytes;
     for (int64_t i = -(first % kMarkEvery); i < count && !rest.empty(); ++i) {
       const std::string_view character = Take(rest);
-      if (const auto id = i >= 0 ? vocabulary_.Find(character) : std::nullopt) ids.push_back(*id);
+      if (const auto id = i >= 0 ? vocabulary_.Find(character) : std::nullopt) ids[found++] = *id;
     }
-    if (std::ssize(ids) < wanted) FailRun("the file has changed since it was checked");
+    if (found < count) FailRun("the file has changed since it was checked");
   }
 
-  std::string path_;
   std::optional<InputFile> file_;
   Vocabulary vocabulary_;
   int64_t characters_ = 0;
   std::vector<int64_t> marks_;  // Offsets in the file.
-  int64_t begin_ = 0;
-  int64_t used_ = 0;
-  int64_t stride_ = 1;
-  int64_t lanes_ = 1;
   bool bytes_ = false;
 };
 
 }  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<TextReader>(
-      "kTextInput", {.summary = "Windows of a text's characters, each labelled with the next",
-                     .settings = {"store_conf", "text_conf"}});
+  registry.Add<CharacterReader>(
+      "kTextInput", {.summary = "A text's characters or tokens, or a table's column of texts",
+                     .settings = {"store_conf", "text_conf", "table_conf"}});
 }
 
 }  // namespace lamina
