@@ -42,6 +42,7 @@ struct Chain {
 // A rule that replaces the first layers of a chain with one ordinary layer. That layer is set up
 // with the first one's settings. It has the sources that the chain does not make itself, all the
 // replaced layers' params in order, and the outputs and metrics of the last layer that it replaces.
+// It may leave out a loss's outputs if nothing reads them.
 // The rule does not apply where that layer does not support the chain's type.
 class Fusion : public Component {
  public:

@@ -140,6 +140,9 @@ class SetupContext {
   // The outputs are consecutive parts of the one source, along this axis. Ids and labels in them
   // are then checked in the data, and a source of integers comes as int32.
   void DeclareSlices(int axis);
+  // That source's gradient equals the first output's. The planner may then use the one for the
+  // other, and wants_source_grad is false where it does.
+  void DeclarePassedGradient(int source);
   // For the gradient checker: this source gets no gradient by design; and the gradient is that of
   // this fraction of the loss that the layer reports.
   void DeclareConstantSource(int source);
@@ -176,6 +179,8 @@ class Pass {
   bool wants_param_grad(int index) const;
 
  private:
+  friend class PartOfPass;
+
   const Bindings* bindings_;
   const StepInfo* step_;
 };

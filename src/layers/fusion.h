@@ -26,6 +26,7 @@ class Folding : public Component {
 // The rules that only a GPU has.
 inline constexpr const char* kMlpFusion = "fuse_mlp";
 inline constexpr const char* kRecurrenceFusion = "fuse_recurrence";
+inline constexpr const char* kResidualFusion = "fuse_residual";
 
 // A layer that can take a step of plain SGD inside the GEMM that computes a param's gradient.
 class FusedSgdLayer {
@@ -51,14 +52,28 @@ class FusedUpdateLayer {
   ~FusedUpdateLayer() = default;
 };
 
-// A layer with one source, which can add that source's gradient to an existing one.
+// A layer of one output, which can add its first source's gradient to an earlier one as it writes
+// it.
 class AccumulatingLayer {
  public:
-  // If it returns true, source_grad(0) holds a gradient already, and the layer adds its own to it.
-  virtual bool AddSourceGradient() = 0;
+  // If it returns true, source_grad(0) must become the sum of the layer's own gradient and
+  // EarlierGradient. With `in_place`, those two blobs are the same memory.
+  virtual bool AddSourceGradient(bool in_place) = 0;
 
  protected:
   ~AccumulatingLayer() = default;
+  static const Blob& EarlierGradient(const Pass& pass) { return pass.output_grad(1); }
+};
+
+// A layer of one source and one output, which can add a residual connection as it writes its
+// output.
+class ResidualLayer {
+ public:
+  // A new layer like this one, but with a second source that it adds.
+  virtual std::unique_ptr<Layer> WithResidual() const = 0;
+
+ protected:
+  ~ResidualLayer() = default;
 };
 
 }  // namespace lamina

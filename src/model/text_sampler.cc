@@ -1,87 +1,134 @@
 #include "model/text_sampler.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
+#include <optional>
 
 #include "base/fail.h"
+#include "base/stopwatch.h"
 #include "base/unicode.h"
-#include "job/net_spec.h"
-#include "model/model_file.h"
+#include "data/tokenizer/of_job.h"
+#include "data/vocabulary.h"
+#include "job/text_inputs.h"
+#include "model/decoder.h"
 
 namespace lamina {
 namespace {
 
-// For one row at a time. Also gives the vocabulary.
-Predictor OpenTextModel(const std::filesystem::path& model, PredictOptions options,
-                        Vocabulary& vocabulary) {
-  const Job job = ReadModel(model).job;
-  for (const LayerProto& layer : job.proto().neuralnet().layer()) {
-    if (layer.type() != kTextInput) continue;
-    vocabulary = Vocabulary(layer.text_conf().vocabulary());
-    options.overrides.push_back(fmt::format("layer.{}.store_conf.batchsize=1", layer.name()));
-    if (InNet(layer, Phase::kTest) && vocabulary.size() > 0) break;
+// Between a model's text and its ids.
+class TextCodec {
+ public:
+  virtual ~TextCodec() = default;
+
+  virtual int64_t size() const = 0;
+  // At least one id.
+  virtual std::vector<int32_t> Encode(const std::string& prompt) = 0;
+  // Of the ids that follow the prompt, in turn.
+  virtual std::string Decode(int32_t id) = 0;
+  virtual std::string Finish() { return ""; }
+};
+
+class CharacterCodec : public TextCodec {
+ public:
+  explicit CharacterCodec(const TextProto& conf)
+      : vocabulary_(conf.vocabulary()), bytes_(conf.bytes()) {}
+
+  int64_t size() const override { return vocabulary_.size(); }
+
+  std::vector<int32_t> Encode(const std::string& prompt) override {
+    const std::string text = bytes_ ? FromLatin1(prompt) : prompt;
+    if (!IsUtf8(text)) Fail("the prompt is not UTF-8 text");
+    std::vector<int32_t> ids;
+    for (std::string_view rest = text; !rest.empty();
+         rest.remove_prefix(FirstCharacter(rest).size())) {
+      const std::optional<int32_t> id = vocabulary_.Find(FirstCharacter(rest));
+      if (!id)
+        Fail("the prompt has {}, which the model's text did not",
+             DescribeCharacter(FirstCharacter(rest)));
+      ids.push_back(*id);
+    }
+    if (ids.empty()) ids.push_back(vocabulary_.Find("\n").value_or(0));
+    return ids;
   }
-  if (vocabulary.size() == 0)
-    Fail("{}: it is not a text model: it was not trained on a kTextInput", model.string());
-  return Predictor(model, options);
+
+  std::string Decode(int32_t id) override {
+    return bytes_ ? ToLatin1(vocabulary_[id]) : vocabulary_[id];
+  }
+
+ private:
+  Vocabulary vocabulary_;
+  bool bytes_;
+};
+
+class TokenCodec : public TextCodec {
+ public:
+  explicit TokenCodec(const TextProto& conf)
+      : conf_(conf), tokenizer_(*TokenizerOf(conf)), decoder_(tokenizer_) {}
+
+  int64_t size() const override { return tokenizer_.size(); }
+
+  std::vector<int32_t> Encode(const std::string& prompt) override {
+    if (!IsUtf8(prompt)) Fail("the prompt is not UTF-8 text");
+    std::vector<int32_t> ids = tokenizer_.Encode(prompt);
+    // The spacing of the next token depends on whether one came before it.
+    for (const int32_t id : ids) decoder_.Add(id);
+    if (!ids.empty()) return ids;
+    if (conf_.end_id().empty()) Fail("the model has no end token to start from; give it a prompt");
+    return {conf_.end_id(0)};
+  }
+
+  std::string Decode(int32_t id) override { return decoder_.Add(id); }
+  std::string Finish() override { return decoder_.Finish(); }
+
+ private:
+  const TextProto& conf_;
+  Tokenizer tokenizer_;
+  StreamDecoder decoder_;
+};
+
+// The input layer that predictions go through.
+LayerProto TextInputOf(const Job& job) {
+  const NetSpec net = SelectInferenceNet(job);
+  for (const LayerSpec* input : net.Inputs()) {
+    if (HasTokenizer(input->conf) || !input->conf.text_conf().vocabulary().empty())
+      return input->conf;
+  }
+  Fail("it is not a text model: it was not trained on a kTextInput");
 }
 
 }  // namespace
 
-TextSampler::TextSampler(const std::filesystem::path& model, PredictOptions options,
-                         double temperature, uint64_t seed)
-    : predictor_(OpenTextModel(model, std::move(options), vocabulary_)),
-      temperature_(temperature),
-      random_(seed) {}
+SampledText SampleText(const std::filesystem::path& model, const PredictOptions& options,
+                       const TextRequest& request,
+                       const std::function<void(const std::string&)>& write) {
+  LoadedNet loaded(ReadModel(model), options.device, options.overrides);
+  const LayerProto input = At(model.string(), [&] { return TextInputOf(loaded.job()); });
+  const TextProto& conf = input.text_conf();
+  const std::unique_ptr<TextCodec> codec =
+      HasTokenizer(input) ? std::unique_ptr<TextCodec>(std::make_unique<TokenCodec>(conf))
+                          : std::make_unique<CharacterCodec>(conf);
+  std::vector<int32_t> ids = codec->Encode(request.prompt);
+  const int64_t total = std::ssize(ids) + request.length;
+  const std::unique_ptr<Decoder> decoder = At(model.string(), [&] {
+    return Decoder::For(loaded, {request.sampling, codec->size(), total, request.context});
+  });
 
-bool TextSampler::ReadsBytes() const {
-  return std::ranges::any_of(predictor_.job().proto().neuralnet().layer(),
-                             [](const LayerProto& layer) { return layer.text_conf().bytes(); });
-}
-
-void TextSampler::Read(const std::string& given) {
-  const std::string text = ReadsBytes() ? FromLatin1(given) : given;
-  std::string_view prompt = text;
-  if (!IsUtf8(prompt)) Fail("the prompt is not UTF-8 text");
-  for (; !prompt.empty(); prompt.remove_prefix(FirstCharacter(prompt).size())) {
-    const std::optional<int32_t> id = vocabulary_.Find(FirstCharacter(prompt));
-    if (!id)
-      Fail("the prompt has {}, which the model's text did not",
-           DescribeCharacter(FirstCharacter(prompt)));
-    ids_.push_back(*id);
+  write(request.prompt);
+  const Stopwatch stopwatch;
+  SampledText sampled;
+  for (bool ended = false; !ended && std::ssize(ids) < total;) {
+    std::string text;
+    for (const int32_t id : decoder->Continue(ids, total - std::ssize(ids))) {
+      ended = std::ranges::count(conf.end_id(), id) > 0;
+      if (ended) break;
+      ids.push_back(id);
+      text += codec->Decode(id);
+      ++sampled.tokens;
+    }
+    write(text);
   }
-}
-
-std::string TextSampler::Next() {
-  if (ids_.empty()) ids_.push_back(vocabulary_.Find("\n").value_or(0));
-  const int64_t length = predictor_.input_shapes()[0].size();
-  ids_.erase(ids_.begin(), ids_.end() - std::min(length, std::ssize(ids_)));
-  std::vector<int32_t> row = ids_;
-  row.resize(length);
-  const Blob scores = predictor_.Predict(Blob::From({1, length}, row));
-  const Shape& shape = scores.shape();
-  if (shape.rank() != 3 || shape[1] != length || shape[2] < vocabulary_.size()) {
-    Fail("the model gives {}, and sampling needs a score for each character at each step",
-         shape.ToString());
-  }
-  ids_.push_back(
-      Draw(scores.span<float>().subspan((ids_.size() - 1) * shape[2], vocabulary_.size())));
-  return ReadsBytes() ? ToLatin1(vocabulary_[ids_.back()]) : vocabulary_[ids_.back()];
-}
-
-int32_t TextSampler::Draw(std::span<const float> scores) {
-  const auto best = std::ranges::max_element(scores);
-  if (temperature_ == 0) return static_cast<int32_t>(best - scores.begin());
-  std::vector<double> sums;
-  for (const double score : scores) {
-    const double log_odds =
-        predictor_.gives_log_probabilities() ? score - *best : std::log(score / *best);
-    sums.push_back((sums.empty() ? 0 : sums.back()) + std::exp(log_odds / temperature_));
-  }
-  const auto drawn =
-      std::upper_bound(sums.begin(), sums.end() - 1, random_.Uniform(draws_++) * sums.back());
-  return static_cast<int32_t>(drawn - sums.begin());
+  write(codec->Finish());
+  sampled.seconds = stopwatch.seconds();
+  return sampled;
 }
 
 }  // namespace lamina

@@ -1,37 +1,31 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
-#include <vector>
 
-#include "data/vocabulary.h"
 #include "lamina/predictor.h"
-#include "lamina/random.h"
+#include "ops/decoding.h"
 
 namespace lamina {
 
-// Draws text from a model that was trained on a kTextInput. Each character is predicted from as
-// many before it as a row had in training, so any net will do that does not look ahead.
-class TextSampler {
- public:
-  // With a temperature of 0 it always takes the likeliest character.
-  TextSampler(const std::filesystem::path& model, PredictOptions options, double temperature,
-              uint64_t seed);
-
-  // Throws Error at a character that the model does not know.
-  void Read(const std::string& given);
-  std::string Next();
-
- private:
-  bool ReadsBytes() const;
-  int32_t Draw(std::span<const float> scores);
-
-  Vocabulary vocabulary_;
-  Predictor predictor_;
-  double temperature_;
-  Random random_;
-  uint64_t draws_ = 0;
-  std::vector<int32_t> ids_;
+struct TextRequest {
+  std::string prompt;
+  int64_t length = 0;  // The most characters or tokens to add.
+  TokenSampling sampling{};
+  int64_t context = 0;  // As in Decoder::Options.
 };
+
+struct SampledText {
+  int64_t tokens = 0;  // Those that were added, without an end token.
+  double seconds = 0;  // From when the model was ready.
+};
+
+// Goes on from a prompt with a model that was trained on a kTextInput, up to one of its end tokens.
+// It gives `write` the prompt, and then each piece of text as soon as it is drawn. Throws Error at
+// a character that the model does not know.
+SampledText SampleText(const std::filesystem::path& model, const PredictOptions& options,
+                       const TextRequest& request,
+                       const std::function<void(const std::string&)>& write);
 
 }  // namespace lamina

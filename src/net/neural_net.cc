@@ -92,6 +92,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   ListCalls(plan_);
   FuseUpdates(plan_);
   FuseSums(plan_);
+  Recompute(plan_);
   Branch(plan_);
   PlaceTensors(plan_);
   ChooseExecutor(plan_, batches_);

@@ -34,10 +34,10 @@ DType TypeFor(const Job& job, const Device& device) {
 
 std::vector<std::string> PassNames() {
   // A job that names a GPU's fusion must also run where the GPU module is not loaded.
-  std::vector<std::string> known{kFusePass,    kFuseFormulaPass,  kFuseUpdatePass,
-                                 kFuseSumPass, kBranchPass,       kReuseMemoryPass,
-                                 kCapturePass, kLibrariesPass,    kMicrokernelPass,
-                                 kMlpFusion,   kRecurrenceFusion, kPersistentPass};
+  std::vector<std::string> known{
+      kFusePass,         kFuseFormulaPass, kFuseUpdatePass, kFuseSumPass,     kBranchPass,
+      kReuseMemoryPass,  kCapturePass,     kLibrariesPass,  kMicrokernelPass, kMlpFusion,
+      kRecurrenceFusion, kResidualFusion,  kPersistentPass};
   for (const DeviceKind device : {DeviceKind::kCpu, DeviceKind::kGpu}) {
     for (const std::string& name : Registry::Global().Names<Fusion>(device)) {
       if (std::ranges::count(known, name) == 0) known.push_back(name);

@@ -173,6 +173,8 @@ void ListCalls(Plan& plan);
 void FuseUpdates(Plan& plan);
 // Lets layers add their source's gradient to another without storing it.
 void FuseSums(Plan& plan);
+// Repeats the forward calls of the layers that ask for it, where the backward pass needs them.
+void Recompute(Plan& plan);
 // On a GPU, moves the gradients of params to a side stream, since only the update waits for them.
 void Branch(Plan& plan);
 // Gives each tensor of the arena its offset, reusing the memory of those that are no longer needed.

@@ -9,7 +9,8 @@
 
 namespace lamina {
 
-// The heads of each step, side by side, within a blob of [batch, steps, ld].
+// The heads of each step, side by side, within a blob of [batch, steps, ld]. In the forward pass,
+// keys and values of one row may serve all rows.
 struct Heads {
   Blob blob;
   int64_t offset = 0;  // The feature at which the first head starts.
@@ -25,14 +26,15 @@ struct HeadsView {
       : data(heads.blob.data<std::remove_const_t<T>>() + heads.offset),
         steps(heads.blob.shape()[1]),
         ld(heads.ld()),
+        row_stride(heads.blob.shape()[0] > 1 ? steps * ld : 0),
         width(head_width) {}
 
   LAMINA_HOST_DEVICE T* At(int64_t row, int64_t step, int64_t head) const {
-    return data + (row * steps + step) * ld + head * width;
+    return data + row * row_stride + step * ld + head * width;
   }
 
   T* data = nullptr;
-  int64_t steps = 0, ld = 0, width = 0;
+  int64_t steps = 0, ld = 0, row_stride = 0, width = 0;
 };
 
 struct AttentionShape {

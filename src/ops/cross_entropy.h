@@ -39,6 +39,8 @@ struct ClassLabels {
 };
 
 // The loss, the top-k accuracy and the gradient in one pass. What is null is not computed.
+// With a softmax, the gradient may overwrite the scores. Unless probabilities are wanted, each line
+// may end in padding.
 struct CrossEntropyOp {
   static constexpr const char* kName = "cross_entropy";
 
@@ -52,6 +54,8 @@ struct CrossEntropyOp {
   const Blob* probabilities = nullptr;  // A softmax writes one of these two.
   const Blob* gradient = nullptr;
 
+  // The elements from one line to the next.
+  int64_t ld() const { return scores->size() / labels->size(); }
   const Blob& key() const { return *scores; }
 };
 

@@ -15,6 +15,7 @@ struct DropoutOp {
   double ratio;
   const Blob& x;
   const Blob& y;
+  const Blob& addend = NoBlob();  // It is added to the result.
 
   const Blob& key() const { return y; }
 };

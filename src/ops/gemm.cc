@@ -1,14 +1,19 @@
 #include "ops/gemm.h"
 
+#include "ops/elementwise.h"
+
 namespace lamina {
 
-void FinishEpilogue(const GemmOp& op, bool bias_is_added, bool is_activated) {
-  const bool adds = !bias_is_added && !op.bias.empty();
-  const bool activates = !is_activated && op.activation.kind != Activation::Kind::kIdentity;
-  if (!adds && !activates) return;
-  const Blob c = op.c.View({{op.shape.batch * op.shape.m, op.shape.n}, op.c.dtype()}, 0);
-  adds ? RunOp(BiasActivationOp{op.activation, op.bias, c})
-       : RunOp(ActivationOp{op.activation, c, c});
+void FinishEpilogue(const GemmOp& op, bool bias_is_added, bool is_activated, bool addend_is_added) {
+  const auto c = [&] {
+    return op.c.View({{op.shape.batch * op.shape.m, op.shape.n}, op.c.dtype()}, 0);
+  };
+  if (!bias_is_added && !op.bias.empty()) {
+    RunOp(BiasActivationOp{op.activation, op.bias, c()});
+  } else if (!is_activated && op.activation.kind != Activation::Kind::kIdentity) {
+    RunOp(ActivationOp{op.activation, c(), c()});
+  }
+  if (!addend_is_added && !op.addend.empty()) RunOp(AddOp{c(), op.addend, c()});
 }
 
 std::string_view GemmKernelName(const GemmShape& shape, GemmMath math, DType dtype,

@@ -35,12 +35,15 @@ struct GemmOp {
   const Blob& bias = NoBlob();
   Activation activation{};
   bool relu_may_drop_nan = false;  // cuBLASLt's own ReLU does not promise to pass a NaN on.
+  // It is added last, as a residual connection is. It lies as a dense C does, and needs beta = 0.
+  const Blob& addend = NoBlob();
 
   const Blob& key() const { return a; }
 };
 
 // For a kernel that has not done all of the epilogue: applies the rest to C.
-void FinishEpilogue(const GemmOp& op, bool bias_is_added, bool is_activated);
+void FinishEpilogue(const GemmOp& op, bool bias_is_added, bool is_activated,
+                    bool addend_is_added = false);
 
 // The name of the kernel that will run such a GEMM.
 std::string_view GemmKernelName(const GemmShape& shape, GemmMath math, DType dtype, Device& device);

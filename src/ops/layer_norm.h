@@ -11,8 +11,8 @@ struct LayerNormTask {
   Blob statistics;  // [rows, 2]
   Blob bias{}, y{};
   Blob dy{}, dx{};
-  Blob products{};  // In the master dtype. It receives dy times the normalised x, whose
-                    // rows add up to the weight's gradient.
+  Blob addend{};  // If it is given, it is added to dx. It may be dx itself, and so may dy.
+  Blob weight_grad{}, bias_grad{};
 };
 
 struct LayerNormOp {
@@ -23,8 +23,18 @@ struct LayerNormOp {
   const Blob& key() const { return task.x; }
 };
 
+// For x.
 struct LayerNormGradientOp {
   static constexpr const char* kName = "layer_norm_gradient";
+
+  const LayerNormTask& task;
+
+  const Blob& key() const { return task.x; }
+};
+
+// For the weight and the bias.
+struct LayerNormParamGradientOp {
+  static constexpr const char* kName = "layer_norm_param_gradient";
 
   const LayerNormTask& task;
 

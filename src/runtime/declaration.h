@@ -81,6 +81,7 @@ struct Declaration {
   std::string note{};  // For `check`, beside the variant.
   std::set<SetupContext::Trait> traits{};
   std::optional<int> slice_axis{};
+  std::set<int> passed_gradients{};  // Sources.
   std::optional<int> constant_source{};
   double loss_fraction = 1;
 

@@ -29,6 +29,8 @@ struct GpuSpec {
   // TF32 tensor-core instructions and asynchronous copies, which the fused kernels need.
   bool has_ampere_kernels() const { return architecture >= 80; }
   bool has_dependent_launch() const { return architecture >= 90; }
+  // Only Hopper has these tensor-core instructions; later cards do not.
+  bool has_wgmma() const { return capability == 90 && architecture == 90; }
 };
 
 // The kernels have three code paths, for sm_75, sm_80 and sm_90. Returns the one that a card runs.

@@ -108,6 +108,11 @@ void SetupContext::ExpectIntegers(int source, int64_t limit) {
   declaration_->integer_limits[source] = limit;
 }
 
+void SetupContext::DeclarePassedGradient(int source) {
+  RequireIndex(source, num_sources(), "source");
+  declaration_->passed_gradients.insert(source);
+}
+
 void SetupContext::AllowPadding(int source, int32_t id) {
   RequireIndex(source, num_sources(), "source");
   declaration_->padding_ids[source] = id;

@@ -9,6 +9,7 @@ target_include_directories(launch_limits_tests PRIVATE ..)
 target_compile_definitions(launch_limits_tests PRIVATE LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(launch_limits_tests PRIVATE -O0)
 target_link_libraries(launch_limits_tests PRIVATE lamina_cuda_host lamina_cuda_kernels CUDA::cudart
+                                                  $<TARGET_NAME_IF_EXISTS:lamina_cuda_hopper>
                                                   GTest::gmock GTest::gtest_main -Wl,--no-as-needed mock_driver)
 set_target_properties(launch_limits_tests PROPERTIES CUDA_RUNTIME_LIBRARY None
                                                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -182,6 +182,13 @@ std::vector<GradientCase> TransformerCasesFor(uint64_t seed) {
       {"type: kPositions positions_conf { size: 20 offset: 2 }", {steps(4, 7)}},
       {"type: kLengths lengths_conf { padding_id: 0 }", {ids}},
       {"type: kEmbedding embedding_conf { vocab_size: 3 feature_dim: 4 padding_id: 1 }", {ids}}};
+  for (const std::string type : {"kGRU gru", "kLSTM lstm", "kCudnnGRU gru", "kCudnnLSTM lstm"}) {
+    const std::string text =
+        "type: " + type + "_conf { dim_hidden: 3 " + (seed == 1 ? "last_step: true " : "");
+    cases.push_back({text + "}", {steps(4, 5), {{3, 3}}, lengths}});
+    cases.push_back({text + "bidirectional: true }", {steps(4, 5), lengths}});
+    cases.push_back({text + "bidirectional: true bias_term: false }", {steps(4, 5)}});
+  }
   for (const std::string method : {"MEAN", "MAX", "FIRST", "LAST"}) {
     const std::string text = "type: kTimePooling timepooling_conf { method: " + method + " }";
     cases.insert(cases.end(), {{text, {steps(4, 7)}}, {text, {steps(4, 7), lengths}}});

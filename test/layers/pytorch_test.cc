@@ -122,6 +122,21 @@ TEST_P(LayersAgainstPyTorch, SoDoThoseOfImagesAndSequences) {
   }
 }
 
+TEST_P(LayersAgainstPyTorch, SoDoThoseOfPaddedSequences) {
+  const TensorFile file = ReadReference("sequence_layers");
+  ASSERT_GE(file.metadata.size(), 19);
+  for (const auto& [name, text] : file.metadata) {
+    const NamedBlobs stored = Under(file, name + "/");
+    ExpectPyTorchsNumbers(text, stored, {.device = &device()}, Within(1e-5));
+    ExpectPyTorchsNumbers(text, stored, {.device = &device(), .dtype = DType::kFloat64},
+                          Within(1e-5));
+    ExpectPyTorchsNumbers(text, stored, {.device = &device(), .allows_tf32 = true},
+                          Within(16 * 0x1p-11));
+    if (!InCudnn(text).empty())
+      ExpectPyTorchsNumbers(InCudnn(text), stored, {.device = &device()}, Within(1e-5));
+  }
+}
+
 // Infinities and NaNs must be in the same places too.
 TEST_P(LayersAgainstPyTorch, SoDoFormulasAtKinksAndExtremes) {
   const TensorFile file = ReadReference("formula_layers");

@@ -1,5 +1,6 @@
 // Random cases of each op. Braces evaluate their operands in order, so every kernel gets the same
 // ones.
+#include "base/align.h"
 #include "ops/activation.h"
 #include "ops/batch_norm.h"
 #include "ops/cell.h"
@@ -117,12 +118,14 @@ void AddElementwiseCases(Cases& cases) {
   }};
   cases[DropoutOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);
-    t.Run(DropoutOp{Random(3), t.Step(s[0]), 0.3, t.Values(s), t.Values(s)});
+    t.Run(DropoutOp{Random(3), t.Step(s[0]), 0.3, t.Values(s), t.Values(s),
+                    t.Toss() ? t.Values(s) : Blob()});
   }};
 }
 
 void RunGemm(Trial& t) {
   GemmShape s{t.Draw(1, 40), t.Draw(1, 40), t.Draw(0, 70), t.Toss(), t.Toss()};
+  if (t.Draw(0, 4) == 0) s = {t.Draw(1, 2), s.n, s.k, false, true};
   const bool epilogue = t.Toss();
   if (t.Toss()) s.lda = s.a_ld() + t.Draw(1, 9);
   if (t.Toss()) s.ldb = s.b_ld() + t.Draw(1, 9);
@@ -148,7 +151,8 @@ void RunGemm(Trial& t) {
                !epilogue  ? Activation()
                : t.Toss() ? Activation{Activation::Kind::kRelu}
                           : DrawActivation(t),
-               t.Toss()});
+               t.Toss(),
+               epilogue && beta == 0 && t.Toss() ? t.Values(c) : Blob()});
 }
 
 void AddMatrixCases(Cases& cases) {
@@ -236,7 +240,9 @@ BatchNormTask DrawBatchNorm(Trial& t) {
 }
 
 LayerNormTask DrawLayerNorm(Trial& t) {
-  const Shape x{t.Draw(1, 30), t.Draw(4, 300)};
+  const Shape x = t.Draw(0, 2) == 0 ? Shape{t.Draw(1, 5), 8 * t.Draw(30, 2100)}
+                  : t.Toss()        ? Shape{t.Draw(1, 90), 8 * t.Draw(1, 130)}
+                                    : Shape{t.Draw(1, 30), t.Draw(4, 300)};
   return {1e-3,
           t.Values(x),
           t.Master(x.Row()),
@@ -245,7 +251,9 @@ LayerNormTask DrawLayerNorm(Trial& t) {
           t.Values(x),
           t.Values(x),
           t.Values(x),
-          t.Master(x)};
+          t.Toss() ? t.Values(x) : Blob(),
+          t.Master(x.Row()),
+          t.Master(x.Row())};
 }
 
 CellBlobs DrawCell(Trial& t, Cell cell, bool backward) {
@@ -293,6 +301,8 @@ void AddNormAndCellCases(Cases& cases) {
   cases[LayerNormOp::kName] = {[](Trial& t) { t.Run(LayerNormOp{DrawLayerNorm(t)}); }};
   cases[LayerNormGradientOp::kName] = {
       [](Trial& t) { t.Run(LayerNormGradientOp{DrawLayerNorm(t)}); }};
+  cases[LayerNormParamGradientOp::kName] = {
+      [](Trial& t) { t.Run(LayerNormParamGradientOp{DrawLayerNorm(t)}); }};
   cases[CellOp::kName] = {[](Trial& t) {
     const Cell cell = t.Toss() ? Cell::kGru : Cell::kLstm;
     t.Run(CellOp{cell, DrawCell(t, cell, false), t.Draw(0, 2)});
@@ -505,7 +515,9 @@ void RunAroundCustomUpdate(Trial& t) {
 void AddLossCases(Cases& cases) {
   cases[CrossEntropyOp::kName] = {[](Trial& t) {
     const int64_t rows = t.Draw(1, 30);
-    ClassLabels rule{t.Toss() ? t.Draw(3, 12) : t.Draw(3, 300),
+    ClassLabels rule{t.Toss()   ? t.Draw(2049, 9000)
+                     : t.Toss() ? t.Draw(3, 12)
+                                : t.Draw(3, 300),
                      t.Draw(1, 3),
                      static_cast<int>(t.Draw(1, 2)),
                      0.5,
@@ -518,12 +530,18 @@ void AddLossCases(Cases& cases) {
       rule.weights = t.OnDevice(weights);
       rule.mean_weight = 3;
     }
-    const Shape s{rows * rule.lines_in_row, rule.classes};
+    const bool in_place = t.Toss();
+    const Shape s{rows * rule.lines_in_row, in_place ? RoundUp(rule.classes, 8) : rule.classes};
     const Blob scores = t.Values(s, -5, 0);
     const Blob labels = t.Whole({s[0]}, rule.classes);
     const Blob result = t.Values(s);
     CrossEntropyOp op{rule, &scores, &labels, t.Step(rows), t.Toss(), t.NewMetric(), t.NewMetric()};
-    (op.softmax && t.Toss() ? op.probabilities : op.gradient) = &result;
+    if (in_place) {
+      op.softmax = true;
+      op.gradient = &scores;
+    } else {
+      (op.softmax && t.Toss() ? op.probabilities : op.gradient) = &result;
+    }
     t.Run(op);
   }};
   const auto add = [&](const char* name, const auto& make) {

@@ -1,6 +1,7 @@
 // Every kernel of every op, against the op's plain kernel on the CPU in fp64.
 #include "backends/cpu/gemm.h"
 #include "ops/kernel_trial.h"
+#include "runtime/gpu_device.h"
 #include "support/fixtures.h"
 
 namespace lamina::test {
@@ -69,9 +70,9 @@ TEST_P(Kernels, EachAgreesWithItsOpsPlainKernel) {
         if (IsFullPrecision(dtype) || (cases.at(op).takes_16_bits && device().Computes(dtype)))
           supported += CompareWithPlain(kernel, on_cpu.back(), cases.at(op), dtype);
       }
-      // The microkernel needs AVX2.
-      EXPECT_TRUE(supported > 0 ||
-                  (kernel.source.name == std::string("microkernel") && !cpu::HasMicrokernel()));
+      const std::string name = kernel.source.name;
+      EXPECT_TRUE(supported > 0 || (name == "microkernel" && !cpu::HasMicrokernel()) ||
+                  (name == "wgmma" && !GpuDevice::Of(device()).spec().has_wgmma()));
     }
   }
 }

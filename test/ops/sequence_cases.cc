@@ -1,5 +1,6 @@
 // Random cases of the ops on sequences.
 #include "ops/attention.h"
+#include "ops/decoding.h"
 #include "ops/kernel_trial.h"
 #include "ops/sequence.h"
 
@@ -10,11 +11,13 @@ Blob DrawLengths(KernelTrial& t, int64_t rows, int64_t steps) {
   return t.Toss() ? t.Whole({rows}, steps + 1) : Blob();
 }
 
-// Mostly within one tile of a kernel, and sometimes over several. The heads lie among other features.
+// Mostly within one tile of a kernel, and sometimes over several. The heads lie among other
+// features.
 AttentionTask DrawAttention(KernelTrial& t) {
   constexpr std::array<int64_t, 8> kWidths{5, 16, 32, 40, 64, 64, 96, 128};
   const auto steps = [&] { return t.Draw(0, 2) == 0 ? t.Draw(65, 210) : t.Draw(1, 40); };
-  AttentionShape s{t.Draw(1, 2), steps(), steps(), 0, t.Draw(1, 2), kWidths[t.Draw(0, 7)], t.Toss()};
+  AttentionShape s{t.Draw(1, 2),          steps(), steps(), 0, t.Draw(1, 2),
+                   kWidths[t.Draw(0, 7)], t.Toss()};
   s.heads = s.kv_heads * t.Draw(1, 2);
   s.keys = s.causal ? s.queries : s.keys;
   s.scale = 1 / std::sqrt(static_cast<double>(s.width));
@@ -52,6 +55,34 @@ void AddSequenceCases(std::map<std::string, KernelCase>& cases) {
     t.Run(RotaryOp{t.Master({s[1], s[3], 2}, -1, 1), s[2], t.Toss(), x,
                    t.Toss() ? x : Heads{t.Values({s[0], s[1], 2 * s[2] * s[3]})}});
   }};
+  cases[CacheStepsOp::kName] = {[](KernelTrial& t) {
+    const int64_t steps = t.Draw(1, 5);
+    const int64_t width = 2 * t.Draw(1, 9);
+    const Blob qkv = t.Values({1, steps, 8 * width});
+    t.Run(CacheStepsOp{t.Step(1),
+                       4,
+                       2,
+                       {qkv},
+                       {qkv, 4 * width},
+                       {qkv, 6 * width},
+                       t.Toss() ? t.Master({10, width / 2, 2}, -1, 1) : Blob(),
+                       t.Values({1, 10, 4 * width}),
+                       t.Values({steps, 1, 4 * width}),
+                       t.Whole({steps}, 99)});
+  }};
+  cases[AddPositionsOp::kName] = {[](KernelTrial& t) {
+    const Shape s = DrawSequences(t).Row().Batched(1);
+    t.Run(AddPositionsOp{t.Step(1), t.Values(s), t.Values({12, s[2]}), t.Values(s)});
+  }};
+  cases[SampleTokenOp::kName] = {
+      [](KernelTrial& t) {
+        const Shape s{t.Toss() ? t.Draw(1, 20) : t.Draw(1000, 3000)};
+        const TokenSampling sampling{0.4 * static_cast<double>(t.Draw(0, 3)), t.Draw(0, 5),
+                                     t.Toss() ? 1 : 0.6, Random(t.Draw(0, 99))};
+        t.Run(SampleTokenOp{sampling, t.Step(1), t.Values(s, 0.1, 9), t.Toss(), t.Scratch(s),
+                            t.Whole({1}, 9), t.Whole({3}, 9)});
+      },
+      false};
   cases[LengthsOp::kName] = {[](KernelTrial& t) {
     const Shape s = DrawSequences(t);
     t.Run(LengthsOp{t.Whole({s[0], s[1]}, 2), 1, t.Whole({s[0]}, 99)});

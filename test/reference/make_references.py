@@ -17,6 +17,7 @@ from cases import LayerCase, normal
 from formula_layers import formula_layer_cases
 from net_layers import net_layer_cases
 from safetensors.torch import save_file
+from sequence_layers import sequence_layer_cases
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
 
@@ -352,6 +353,8 @@ def main() -> None:
     for file, layers in (("layers", layer_cases()), ("net_layers", net_layer_cases())):
         save_layers(file, layers)
     save_layers("formula_layers", formula_layer_cases())
+    torch.manual_seed(0)
+    save_layers("sequence_layers", sequence_layer_cases())
 
 
 if __name__ == "__main__":

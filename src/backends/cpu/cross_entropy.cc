@@ -20,6 +20,7 @@ class Scorer {
       : task_(task),
         rule_(task.rule),
         labels_(task.labels->data<int32_t>()),
+        ld_(task.ld()),
         real_lines_(task.step->rows * rule_.lines_in_row) {
     double total = 0;
     for (int64_t line = 0; line < real_lines_; ++line)
@@ -29,9 +30,17 @@ class Scorer {
 
   void Score(int64_t line, int64_t slot) const {
     const int64_t classes = rule_.classes;
-    const T* x = task_.scores->data<T>() + line * classes;
-    T* dx = task_.gradient != nullptr ? task_.gradient->data<T>() + line * classes : nullptr;
+    const T* x = task_.scores->data<T>() + line * ld_;
+    T* dx = task_.gradient != nullptr ? task_.gradient->data<T>() + line * ld_ : nullptr;
     const int32_t label = labels_[line];
+    // These come first, since the gradient may overwrite the scores.
+    const double own_score = Counts(line) ? Convert<double>(x[label]) : 0;
+    double spread_scores = 0;
+    for (int64_t c = 0; rule_.smoothing > 0 && c < classes; ++c)
+      spread_scores += rule_.Spread(c) * Convert<double>(x[c]);
+    if (Counts(line) && task_.accuracy != nullptr)
+      task_.accuracy[slot].Add(InTopK(x, label) ? 1 : 0, 1);
+
     std::pair normalizer(0.0, 1.0);
     if (task_.probabilities != nullptr) {
       normalizer =
@@ -44,23 +53,20 @@ class Scorer {
     if (!Counts(line)) return;
 
     const double log_sum = std::log(normalizer.second);
-    const auto minus_log_p = [&](int64_t c) {
-      return log_sum - (Convert<double>(x[c]) - normalizer.first);
-    };
-    double loss = rule_.Own(label) * minus_log_p(label);
-    for (int64_t c = 0; rule_.smoothing > 0 && c < classes; ++c) {
-      loss += rule_.Spread(c) * minus_log_p(c);
-      if (dx != nullptr) dx[c] = Convert<T>(Convert<double>(dx[c]) - factor_ * rule_.Spread(c));
-    }
+    const double minus_log_p = log_sum - (own_score - normalizer.first);
+    double loss = rule_.Own(label) * minus_log_p;
+    if (rule_.smoothing > 0)
+      loss += rule_.smoothing * rule_.mean_weight * (log_sum + normalizer.first) - spread_scores;
+    for (int64_t c = 0; rule_.smoothing > 0 && dx != nullptr && c < classes; ++c)
+      dx[c] = Convert<T>(Convert<double>(dx[c]) - factor_ * rule_.Spread(c));
     if (dx != nullptr) {
       const double label_target = rule_.Own(label) + rule_.Spread(label);
       const double mass = rule_.Mass(label);
       dx[label] = Convert<T>(
-          factor_ * (task_.softmax ? mass * std::expm1(-minus_log_p(label)) + (mass - label_target)
+          factor_ * (task_.softmax ? mass * std::expm1(-minus_log_p) + (mass - label_target)
                                    : -label_target));
     }
     if (task_.loss != nullptr) task_.loss[slot].Add(rule_.scale * loss, rule_.Weight(label));
-    if (task_.accuracy != nullptr) task_.accuracy[slot].Add(InTopK(x, label) ? 1 : 0, 1);
   }
 
  private:
@@ -77,7 +83,7 @@ class Scorer {
   const CrossEntropyOp& task_;
   const ClassLabels& rule_;
   const int32_t* labels_;
-  int64_t real_lines_;
+  int64_t ld_, real_lines_;
   double factor_;
 };
 

@@ -206,7 +206,6 @@ void NormalizeRowGradient(const LayerNormTask& task, int64_t row) {
   const T* x = task.x.data<T>() + row * width;
   const T* dy = task.dy.data<T>() + row * width;
   const T* weight = task.weight.data<T>();
-  T* products = task.products.data<T>() + row * width;
   T* dx = task.dx.data<T>() + row * width;
   const T mean = task.statistics.data<T>()[2 * row];
   const T inverse = task.statistics.data<T>()[2 * row + 1];
@@ -214,15 +213,51 @@ void NormalizeRowGradient(const LayerNormTask& task, int64_t row) {
   T mean_product = 0;
 #pragma omp simd reduction(+ : mean_grad, mean_product)
   for (int64_t i = 0; i < width; ++i) {
-    products[i] = dy[i] * (x[i] - mean) * inverse;
     mean_grad += dy[i] * weight[i];
-    mean_product += products[i] * weight[i];
+    mean_product += dy[i] * weight[i] * (x[i] - mean) * inverse;
   }
   mean_grad /= static_cast<T>(width);
   mean_product /= static_cast<T>(width);
+  const auto gradient = [&](int64_t i) {
+    return inverse * (dy[i] * weight[i] - mean_grad - (x[i] - mean) * inverse * mean_product);
+  };
+  if (task.addend.empty()) {
 #pragma omp simd
-  for (int64_t i = 0; i < width; ++i)
-    dx[i] = inverse * (dy[i] * weight[i] - mean_grad - (x[i] - mean) * inverse * mean_product);
+    for (int64_t i = 0; i < width; ++i) dx[i] = gradient(i);
+  } else {
+    const T* addend = task.addend.data<T>() + row * width;
+#pragma omp simd
+    for (int64_t i = 0; i < width; ++i) dx[i] = gradient(i) + addend[i];
+  }
+}
+
+template <class T>
+void SumParamGradients(const LayerNormTask& task, int64_t begin, int64_t end) {
+  const int64_t width = task.weight.size();
+  const T* x = task.x.data<T>();
+  const T* dy = task.dy.data<T>();
+  const T* statistics = task.statistics.data<T>();
+  T* weight_grad = task.weight_grad.data<T>();
+  T* bias_grad = task.bias_grad.data<T>();
+  std::fill(weight_grad + begin, weight_grad + end, 0);
+  std::fill(bias_grad + begin, bias_grad + end, 0);
+  for (int64_t left = task.x.size(); left > 0;
+       left -= width, x += width, dy += width, statistics += 2) {
+    const T mean = statistics[0];
+    const T inverse = statistics[1];
+#pragma omp simd
+    for (int64_t i = begin; i < end; ++i) {
+      weight_grad[i] += dy[i] * (x[i] - mean) * inverse;
+      bias_grad[i] += dy[i];
+    }
+  }
+}
+
+void LayerNormParams(const LayerNormTask& task) {
+  DispatchFullPrecision(task.x.dtype(), [&]<class T>() {
+    ParallelSpans(task.weight.size(), task.statistics.size(),
+                  [&](int64_t begin, int64_t end) { SumParamGradients<T>(task, begin, end); });
+  });
 }
 
 void LayerNorm(const LayerNormTask& task, bool gradient) {
@@ -244,6 +279,7 @@ namespace lamina::cpu {
 
 HWY_EXPORT(BatchNorm);
 HWY_EXPORT(LayerNorm);
+HWY_EXPORT(LayerNormParams);
 
 LAMINA_REGISTER_KERNELS() {
   AddKernel<BatchNormOp>(kVectorKernel, [](const auto& op) {
@@ -257,6 +293,9 @@ LAMINA_REGISTER_KERNELS() {
   });
   AddKernel<LayerNormGradientOp>(kVectorKernel, [](const auto& op) {
     HWY_DYNAMIC_DISPATCH(LayerNorm)(op.task, true);
+  });
+  AddKernel<LayerNormParamGradientOp>(kVectorKernel, [](const auto& op) {
+    HWY_DYNAMIC_DISPATCH(LayerNormParams)(op.task);
   });
 }
 

@@ -52,9 +52,9 @@ LAMINA_REGISTER_KERNELS() {
   plain::AddKernels<Loop, ActivationGradientOp, ActivationOp, AddOp, BatchNormGradientOp,
                     BatchNormOp, BiasActivationOp, BiasGradientOp, ConvolutionGradientOp,
                     ConvolutionOp, CrossEntropyOp, DropoutOp, GatherRowsOp, LayerNormGradientOp,
-                    LayerNormOp, SoftmaxGradientOp, SoftmaxOp, SquaredErrorGradientOp,
-                    SquaredErrorOp, SumByIdOp, SumRowsOp, TraceGradientOp, TraceOp, TransposeOp,
-                    UpdateOp>();
+                    LayerNormOp, LayerNormParamGradientOp, SampleTokenOp, SoftmaxGradientOp,
+                    SoftmaxOp, SquaredErrorGradientOp, SquaredErrorOp, SumByIdOp, SumRowsOp,
+                    TraceGradientOp, TraceOp, TransposeOp, UpdateOp>();
   plain::AddFormulaKernels<Loop>();
   AddKernel<ConvertOp>({"plain", DeviceKind::kCpu, 0},
                        [](const ConvertOp& op) { op.to.CopyFrom(op.from.As(op.to.dtype())); });

@@ -95,18 +95,25 @@ class GemmPlan {
   bool adds_bias() const { return case_.bias; }
   bool rectifies() const { return case_.relu; }
 
+  // cuBLASLt reads the old C from wherever it is told, and adds it before any activation.
+  static bool TakesAddend(const GemmOp& op) {
+    return !op.addend.empty() && op.activation.kind == Activation::Kind::kIdentity &&
+           op.device_scalars == nullptr;
+  }
+
   void Run(const GemmOp& op) const {
+    const bool adds = TakesAddend(op);
     CudaDevice& device = CudaDevice::Of(*case_.device);
     if (case_.bias) Set(operation_.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, op.bias.raw());
     DispatchFullPrecision(MasterType(case_.dtype), [&]<class T>() {
-      const std::array<T, 2> on_host{static_cast<T>(op.alpha), static_cast<T>(op.beta)};
+      const std::array<T, 2> on_host{static_cast<T>(op.alpha), static_cast<T>(adds ? 1 : op.beta)};
       const T* scalars = op.device_scalars != nullptr
                              ? reinterpret_cast<const T*>(op.device_scalars)
                              : on_host.data();
       Check(cublasLtMatmul(HandleOf(device), operation_.get(), scalars, op.b.raw(), b_.get(),
-                           op.a.raw(), a_.get(), scalars + 1, op.c.raw(), c_.get(), op.c.raw(),
-                           c_.get(), &algorithm_, device.workspace(), CudaDevice::kWorkspaceBytes,
-                           StreamOf(device)),
+                           op.a.raw(), a_.get(), scalars + 1, (adds ? op.addend : op.c).raw(),
+                           c_.get(), op.c.raw(), c_.get(), &algorithm_, device.workspace(),
+                           CudaDevice::kWorkspaceBytes, StreamOf(device)),
             "cublasLtMatmul");
     });
   }
@@ -193,7 +200,7 @@ GemmCase CaseOf(const GemmOp& op) {
           bias,
           relu,
           1U << std::countr_zero(address(op.a) | address(op.b) | address(op.c) | address(op.bias) |
-                                 stride | kAlignment)};
+                                 address(op.addend) | stride | kAlignment)};
 }
 
 // Some shapes have no algorithm with an epilogue.
@@ -220,7 +227,7 @@ void GemmInCublas(const GemmOp& op) {
   if (!plans.contains(wanted)) plans.emplace(wanted, PlanFor(wanted, op.bias.raw()));
   const GemmPlan& plan = plans.at(wanted);
   plan.Run(op);
-  FinishEpilogue(op, plan.adds_bias(), plan.rectifies());
+  FinishEpilogue(op, plan.adds_bias(), plan.rectifies(), GemmPlan::TakesAddend(op));
 }
 
 bool SuitsCublas(const GemmOp& op) {

@@ -44,8 +44,8 @@ constexpr Operation kToWeight{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTE
 
 class CudnnConvLayer : public ConvolutionLayer, public AccumulatingLayer {
  public:
-  bool AddSourceGradient() override {
-    if (!forward_) return false;
+  bool AddSourceGradient(bool in_place) override {
+    if (!forward_ || !in_place) return false;
     std::optional<Engine> adding = Find(kToSource, true);
     if (!adding || adding->workspace_bytes() > workspace_bytes_) return false;
     to_source_ = std::move(adding);

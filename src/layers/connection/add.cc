@@ -4,6 +4,7 @@
 #include "layers/built_in.h"
 #include "layers/formula/definition.h"
 #include "layers/formula/lower.h"
+#include "layers/fusion.h"
 #include "ops/elementwise.h"
 
 namespace lamina {
@@ -29,6 +30,7 @@ class AddLayer : public Floating<ConnectionLayer>,
     net.KeepLayout();
     net.AddOutput(FeatureShape(net, 0));
     net.GradientReads(Reads::kNothing);
+    for (int i = 0; i < net.num_sources() && factor_ == 1; ++i) net.DeclarePassedGradient(i);
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
@@ -54,6 +56,7 @@ class AddLayer : public Floating<ConnectionLayer>,
   }
 
   const Formula* formula() const override { return &formula_; }
+  bool is_residual() const { return factor_ == 1 && formula_.inputs.size() == 2; }
 
  private:
   void Scale(const Blob& from, const Blob& to) const {
@@ -64,9 +67,23 @@ class AddLayer : public Floating<ConnectionLayer>,
   Formula formula_;
 };
 
+// In a net of sequences, the layer before a residual connection's sum does the adding.
+class ResidualFusion : public Fusion {
+ public:
+  Replacement Match(const Chain& chain) const override {
+    const auto* branch = chain.At<ResidualLayer>(0);
+    const auto* sum = chain.At<AddLayer>(1);
+    if (branch == nullptr || sum == nullptr || !sum->is_residual() ||
+        chain.entries[1].output.rank() != 3)
+      return {};
+    return {2, branch->WithResidual()};
+  }
+};
+
 }  // namespace
 
 LAMINA_REGISTER(registry) {
+  registry.Add<ResidualFusion>(kResidualFusion, {.device = DeviceKind::kGpu});
   AddForEveryDevice<AddLayer>(
       registry, "kAdd",
       {.summary = "Adds or averages two or more sources of one shape", .settings = {"add_conf"}});

@@ -37,7 +37,10 @@ int ClassAxis(const SoftmaxLossProto& conf, const Shape& x, const Shape& labels)
 }  // namespace
 
 void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net) {
-  const Shape& x = FeatureShape(net, 0);
+  Setup(conf, net, FeatureShape(net, 0));
+}
+
+void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net, const Shape& x) {
   const BlobSpec& labels = net.source(1);
   if (x.rank() == 2 && labels.shape.rank() == 2 && labels.shape[1] > 1) {
     Fail(

@@ -15,6 +15,8 @@ class ClassScores {
  public:
   // Checks the first two sources against the settings.
   void Setup(const SoftmaxLossProto& conf, SetupContext& net);
+  // The same, for scores of that shape which the layer makes itself.
+  void Setup(const SoftmaxLossProto& conf, SetupContext& net, const Shape& x);
   // The op with the sources filled in, and no results requested.
   CrossEntropyOp TaskOf(const Pass& pass);
   // The layer's last metric is the accuracy.

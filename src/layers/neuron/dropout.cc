@@ -12,7 +12,8 @@ Formula DropoutFormula(double ratio, const Formula::Draws& draws) {
 }
 
 void DropoutLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  net.ExpectSources(1);
+  net.ExpectSources(adds_residual_ ? 2 : 1);
+  if (adds_residual_) net.DeclarePassedGradient(1);
   net.KeepLayout();
   ratio_ = conf.dropout_conf().dropout_ratio();
   random_ = net.random();
@@ -25,8 +26,21 @@ void DropoutLayer::Setup(const LayerProto& conf, SetupContext& net) {
   net.GradientReads(Reads::kNothing);
 }
 
-void DropoutLayer::Drop(const Pass& pass, const Blob& from, const Blob& to) const {
-  RunOp(DropoutOp{random_, pass.step(), ratio_, from, to});
+void DropoutLayer::ComputeFeature(Phase, const Pass& pass) {
+  RunOp(DropoutOp{random_, pass.step(), ratio_, pass.source(0), pass.output(0),
+                  adds_residual_ ? pass.source(1) : NoBlob()});
+}
+
+void DropoutLayer::ComputeGradient(const Pass& pass) {
+  RunOp(DropoutOp{random_, pass.step(), ratio_, pass.output_grad(0), pass.source_grad(0)});
+  if (adds_residual_ && pass.wants_source_grad(1))
+    pass.source_grad(1).CopyFrom(pass.output_grad(0));
+}
+
+std::unique_ptr<Layer> DropoutLayer::WithResidual() const {
+  auto fused = std::make_unique<DropoutLayer>();
+  fused->adds_residual_ = true;
+  return fused;
 }
 
 LAMINA_REGISTER(registry) {

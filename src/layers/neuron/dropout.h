@@ -4,19 +4,22 @@
 
 #include "layers/built_in.h"
 #include "layers/formula/definition.h"
+#include "layers/fusion.h"
 #include "layers/lowerable.h"
 
 namespace lamina {
 
 Formula DropoutFormula(double ratio, const Formula::Draws& draws);
 
-class DropoutLayer : public Floating<NeuronLayer>, public HasFormula, public Lowerable {
+class DropoutLayer : public Floating<NeuronLayer>,
+                     public HasFormula,
+                     public Lowerable,
+                     public ResidualLayer {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
-  void ComputeFeature(Phase, const Pass& pass) final { Drop(pass, pass.source(0), pass.output(0)); }
-  void ComputeGradient(const Pass& pass) final {
-    Drop(pass, pass.output_grad(0), pass.source_grad(0));
-  }
+  void ComputeFeature(Phase phase, const Pass& pass) final;
+  void ComputeGradient(const Pass& pass) final;
+  std::unique_ptr<Layer> WithResidual() const final;
   Lowered Lower(Builder& net, const Operands& layer) const final {
     return One(net.Dropout(layer.sources[0], ratio_, random_));
   }
@@ -26,8 +29,7 @@ class DropoutLayer : public Floating<NeuronLayer>, public HasFormula, public Low
   const Formula* formula() const override { return &formula_; }
 
  private:
-  void Drop(const Pass& pass, const Blob& from, const Blob& to) const;
-
+  bool adds_residual_ = false;
   double ratio_ = 0;
   Random random_{0};
   Formula formula_;

@@ -34,8 +34,8 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable, public L
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    RunOp(
-        LookUpOp{pass.source(0), vocabulary_, learns_ ? pass.param(0) : NoBlob(), pass.output(0), padding_});
+    RunOp(LookUpOp{pass.source(0), vocabulary_, learns_ ? pass.param(0) : NoBlob(), pass.output(0),
+                   padding_});
   }
 
   void ComputeGradient(const Pass& pass) override {
@@ -52,10 +52,11 @@ class EmbeddingLayer : public Floating<NeuronLayer>, public Exportable, public L
     const Value ids = graph.Reshape(layer.sources[0], Shape(dims));
     if (padding_) {
       const Value is_padding = graph.Op("Equal", {ids, graph.List({*padding_})});
-      const Value rows = graph.Op("Gather", {graph.Constant(layer.params[0]),
-                                             graph.Op("Where", {is_padding, graph.List({0}), ids})});
-      return {graph.Op("Where", {graph.Op("Unsqueeze", {is_padding, graph.List({-1})}),
-                                 graph.Float(0), rows})};
+      const Value rows = graph.Op(
+          "Gather",
+          {graph.Constant(layer.params[0]), graph.Op("Where", {is_padding, graph.List({0}), ids})});
+      return {graph.Op(
+          "Where", {graph.Op("Unsqueeze", {is_padding, graph.List({-1})}), graph.Float(0), rows})};
     }
     if (!layer.params.empty()) return {graph.Op("Gather", {graph.Constant(layer.params[0]), ids})};
     return {graph.Op("OneHot",

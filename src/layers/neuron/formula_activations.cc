@@ -44,7 +44,8 @@ class HardSwishLayer : public FormulaBased<NeuronLayer> {
 
 class GeluTanhLayer : public FormulaBased<NeuronLayer> {
   Formula Define(const LayerProto&, SetupContext&) const override {
-    return {"0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))"};
+    // (1 + tanh(u)) / 2 is sigmoid(2 u), which costs less.
+    return {"x * sigmoid(x * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * (x * x)))"};
   }
 };
 

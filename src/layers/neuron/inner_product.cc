@@ -11,7 +11,9 @@
 namespace lamina {
 
 void InnerProductLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  net.ExpectSources(1);
+  net.ExpectSources(adds_residual_ ? 2 : 1);
+  if (adds_residual_) net.DeclarePassedGradient(1);
+  on_gpu_ = net.device().kind() == DeviceKind::kGpu;
   const Shape& x = FeatureShape(net, 0);
   if (!conf.has_innerproduct_conf()) Fail("it needs innerproduct_conf {{ num_output: N }}");
   const int asked = conf.innerproduct_conf().axis();
@@ -52,7 +54,8 @@ void InnerProductLayer::ComputeFeature(Phase phase, const Pass& pass) {
                .math = math_,
                .bias = has_bias_ ? pass.param(1) : NoBlob(),
                .activation = activation_,
-               .relu_may_drop_nan = phase == Phase::kTrain});
+               .relu_may_drop_nan = phase == Phase::kTrain,
+               .addend = adds_residual_ ? pass.source(1) : NoBlob()});
 }
 
 void InnerProductLayer::ComputeGradient(const Pass& pass) {
@@ -63,8 +66,17 @@ void InnerProductLayer::ComputeGradient(const Pass& pass) {
   } else if (activates()) {
     RunOp(ActivationGradientOp{activation_, pass.output(0), dy, dz(pass)});
   }
-  if (pass.wants_source_grad(0))
-    RunOp(GemmOp{source_gemm_, dz(pass), pass.param(0), pass.source_grad(0), math_});
+  if (pass.wants_source_grad(0)) {
+    RunOp(
+        GemmOp{.shape = source_gemm_,
+               .a = dz(pass),
+               .b = pass.param(0),
+               .c = pass.source_grad(0),
+               .math = math_,
+               .beta = accumulation_ == Accumulation::kInPlace ? 1.0 : 0.0,
+               .addend = accumulation_ == Accumulation::kApart ? EarlierGradient(pass) : NoBlob()});
+  }
+  if (adds_residual_ && pass.wants_source_grad(1)) pass.source_grad(1).CopyFrom(dy);
   if (!pass.wants_param_grad(0)) return;
   RunOp(GemmOp{.shape = weight_gemm_,
                .a = transpose_ ? pass.source(0) : dz(pass),
@@ -73,6 +85,18 @@ void InnerProductLayer::ComputeGradient(const Pass& pass) {
                .math = math_,
                .beta = fuses_sgd_ ? 1.0 : 0.0,
                .device_scalars = fuses_sgd_ ? &RecordOf(*pass.step()).minus_rate : nullptr});
+}
+
+bool InnerProductLayer::AddSourceGradient(bool in_place) {
+  if (!in_place && !on_gpu_) return false;  // A CPU's GEMM would add it in a second pass.
+  accumulation_ = in_place ? Accumulation::kInPlace : Accumulation::kApart;
+  return true;
+}
+
+std::unique_ptr<Layer> InnerProductLayer::WithResidual() const {
+  auto fused = std::make_unique<InnerProductLayer>();
+  fused->adds_residual_ = true;
+  return fused;
 }
 
 Exportable::Values InnerProductLayer::Export(GraphBuilder& graph, const Context& layer) const {

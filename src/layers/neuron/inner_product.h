@@ -12,6 +12,8 @@ namespace lamina {
 
 class InnerProductLayer : public Floating<NeuronLayer>,
                           public FusedSgdLayer,
+                          public AccumulatingLayer,
+                          public ResidualLayer,
                           public Exportable,
                           public Lowerable {
  public:
@@ -22,6 +24,8 @@ class InnerProductLayer : public Floating<NeuronLayer>,
   Values Export(GraphBuilder& graph, const Context& layer) const override;
   Lowered Lower(Builder& net, const Operands& layer) const override;
   bool FuseSgd(int param) override { return param == 0 && (fuses_sgd_ = true); }
+  bool AddSourceGradient(bool in_place) override;
+  std::unique_ptr<Layer> WithResidual() const override;
   // Fuses an activation in, whose gradient must be a function of its output. Call it before Setup.
   void Absorb(const Activation& activation) { activation_ = activation; }
 
@@ -42,6 +46,9 @@ class InnerProductLayer : public Floating<NeuronLayer>,
   bool transpose_ = false;
   bool has_bias_ = true;
   bool fuses_sgd_ = false;
+  bool adds_residual_ = false;
+  bool on_gpu_ = false;
+  enum class Accumulation { kNone, kInPlace, kApart } accumulation_ = Accumulation::kNone;
 };
 
 }  // namespace lamina

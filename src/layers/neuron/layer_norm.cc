@@ -2,13 +2,16 @@
 #include "ops/layer_norm.h"
 #include "lamina/job.pb.h"
 #include "layers/built_in.h"
+#include "layers/fusion.h"
 #include "layers/lowerable.h"
-#include "ops/reduce.h"
 
 namespace lamina {
 namespace {
 
-class LayerNormLayer : public Floating<NeuronLayer>, public Exportable, public Lowerable {
+class LayerNormLayer : public Floating<NeuronLayer>,
+                       public Exportable,
+                       public Lowerable,
+                       public AccumulatingLayer {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override {
     net.ExpectSources(1);
@@ -21,7 +24,7 @@ class LayerNormLayer : public Floating<NeuronLayer>, public Exportable, public L
     AddFullPrecisionParam(net, "bias", normalized, DefaultInit::Constant(0));
     net.AddOutput(x);
     net.AddSaved({{x.Count(0, axis), 2}, MasterType(net.dtype())});
-    if (net.phase() == Phase::kTrain) net.AddScratch({x, MasterType(net.dtype())});
+    net.Declare(Trait::kSeparableGradient);
     net.GradientReads(Reads::kSources);
   }
 
@@ -31,17 +34,20 @@ class LayerNormLayer : public Floating<NeuronLayer>, public Exportable, public L
   }
 
   void ComputeGradient(const Pass& pass) override {
-    const Blob& dy = pass.output_grad(0);
-    const Blob& products = pass.buffer(1);
-    RunOp(LayerNormGradientOp{{.x = pass.source(0),
-                               .weight = pass.param(0),
-                               .statistics = pass.buffer(0),
-                               .dy = dy,
-                               .dx = pass.source_grad(0),
-                               .products = products}});
-    if (pass.wants_param_grad(0)) RunOp(SumRowsOp{products, pass.param_grad(0)});
-    if (pass.wants_param_grad(1)) RunOp(SumRowsOp{dy, pass.param_grad(1)});
+    LayerNormTask task{.x = pass.source(0),
+                       .weight = pass.param(0),
+                       .statistics = pass.buffer(0),
+                       .dy = pass.output_grad(0),
+                       .weight_grad = pass.param_grad(0),
+                       .bias_grad = pass.param_grad(1)};
+    if (pass.wants_param_grad(0) || pass.wants_param_grad(1)) RunOp(LayerNormParamGradientOp{task});
+    if (!pass.wants_source_grad(0)) return;
+    task.dx = pass.source_grad(0);
+    if (accumulates_) task.addend = EarlierGradient(pass);
+    RunOp(LayerNormGradientOp{task});
   }
+
+  bool AddSourceGradient(bool) override { return accumulates_ = true; }
 
   Values Export(GraphBuilder& graph, const Context& layer) const override {
     return {
@@ -56,6 +62,7 @@ class LayerNormLayer : public Floating<NeuronLayer>, public Exportable, public L
 
  private:
   bool over_whole_rows_ = false;
+  bool accumulates_ = false;
   double epsilon_ = 0;
 };
 

@@ -7,6 +7,8 @@
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
+#include "ops/sequence.h"
+#include "runtime/part_of_pass.h"
 
 namespace lamina {
 namespace {
@@ -24,8 +26,6 @@ void AppendGates(const Blob& param, bool gru, std::vector<float>& values) {
 }  // namespace
 
 void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  has_initial_ = net.num_sources() > 1;
-  net.ExpectSources(has_initial_ ? 2 : 1);
   const Shape& x = FeatureShape(net, 0);
   if (x.rank() != 2 && x.rank() != 3)
     Fail("it needs sequences, as [batch, time, features]; use kEmbedding or kReshape");
@@ -43,39 +43,107 @@ void RecurrentLayer::Setup(const LayerProto& conf, SetupContext& net) {
     Fail("a batch may have at most 2^31 - 1 steps, and a row as many gates");
   }
 
+  directions_ = own.bidirectional() ? 2 : 1;
+  last_step_ = own.last_step() || (x.rank() == 2 && directions_ == 2);
+  // With one feature, a first state has the shape of lengths.
+  if (x.rank() == 3 && (hidden_ > 1 || net.num_sources() > 2 ||
+                        !IsFloating(net.source(net.num_sources() - 1).dtype)))
+    lengths_.Setup(net, steps_);
+  const int further = net.num_sources() - (lengths_.given() ? 2 : 1);
+  if (further > 1)
+    Fail("it takes a sequence, and then perhaps a first state and one length for each row");
+  has_initial_ = further > 0;
+  if (has_initial_ && directions_ == 2) Fail("a bidirectional layer takes no first state");
   if (has_initial_ && FeatureShape(net, 1) != Shape{rows_, hidden_})
     Fail("its second source is its first state, and must be [{}, {}]", rows_, hidden_);
 
+  AddParams(net, "");
+  if (directions_ == 2) AddParams(net, "_reverse");
+  const bool one_step = last_step_ || x.rank() == 2;
+  const auto with_width = [&](int64_t width) {
+    return one_step ? Shape{rows_, width} : Shape{rows_, steps_, width};
+  };
+  net.AddOutput(with_width(directions_ * hidden_));
+  for (int direction = 0; direction < directions_; ++direction) Prepare(net);
+  if (!is_direct()) AddBuffers(net, with_width(hidden_));
+}
+
+void RecurrentLayer::AddParams(SetupContext& net, const std::string& suffix) const {
   const auto init = DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(hidden_)));
-  net.AddParam("weight_ih_l0", {gate_width(), in_}, init);
-  net.AddParam("weight_hh_l0", {gate_width(), hidden_}, init);
-  if (has_bias_) net.AddParam("bias_ih_l0", {gate_width()}, init);
-  if (has_bias_) net.AddParam("bias_hh_l0", {gate_width()}, init);
+  net.AddParam("weight_ih_l0" + suffix, {gate_width(), in_}, init);
+  net.AddParam("weight_hh_l0" + suffix, {gate_width(), hidden_}, init);
+  if (has_bias_) net.AddParam("bias_ih_l0" + suffix, {gate_width()}, init);
+  if (has_bias_) net.AddParam("bias_hh_l0" + suffix, {gate_width()}, init);
+}
+
+// `output` is that of one direction.
+void RecurrentLayer::AddBuffers(SetupContext& net, const Shape& output) {
+  const BlobSpec x{{rows_, steps_, in_}, net.dtype()};
   const BlobSpec y{{rows_, steps_, hidden_}, net.dtype()};
-  net.AddOutput(own.last_step() || x.rank() == 2 ? Shape{rows_, hidden_} : y.shape);
-  Prepare(net);
-  if (!own.last_step()) return;
+  const bool trains = net.phase() == Phase::kTrain;
   all_steps_ = net.AddSaved(y);
-  if (net.phase() == Phase::kTrain) all_step_grads_ = net.AddScratch(y);
+  if (directions_ == 2) {
+    net.AddSaved(y);
+    reversed_source_ = net.AddSaved(x);
+    one_direction_ = net.AddScratch({output, net.dtype()});
+    if (trains) reversed_source_grad_ = net.AddScratch(x);
+    if (trains) source_grad_part_ = net.AddScratch(x);
+  }
+  if (trains) all_step_grads_ = net.AddScratch(y);
+}
+
+PartOfPass RecurrentLayer::Reversed(const Pass& pass) const {
+  PartOfPass part(pass);
+  part.SetSource(0, pass.buffer(reversed_source_));
+  part.SkipParams(has_bias_ ? 4 : 2);
+  part.SwapBuffers(all_steps_ / 2);  // Each direction's Prepare added as many.
+  return part;
+}
+
+Runs RecurrentLayer::RunsOf(const Blob& output, bool into_output) const {
+  return {output.size() / (2 * hidden_), hidden_, (into_output ? 1 : 2) * hidden_,
+          (into_output ? 2 : 1) * hidden_};
 }
 
 void RecurrentLayer::ComputeFeature(Phase, const Pass& pass) {
-  if (all_steps_ < 0) return Forward(pass, AllSteps(pass.output(0)));
-  const Blob& y = pass.buffer(all_steps_);
-  Forward(pass, y);
-  RunOp(CopyRunsOp{{rows_, hidden_, steps_ * hidden_, hidden_},
-                   ElementsFrom(y, (steps_ - 1) * hidden_),
-                   pass.output(0)});
+  const Blob& output = pass.output(0);
+  if (is_direct()) return Forward(pass, AllSteps(output));
+  const Blob& lengths = lengths_.Of(pass);
+  for (int direction = 0; direction < directions_; ++direction) {
+    const Blob& y = pass.buffer(all_steps_ + direction);
+    if (direction == 1)
+      RunOp(RealStepsOp{true, pass.source(0), lengths, pass.buffer(reversed_source_)});
+    direction == 1 ? Forward(Reversed(pass).pass(), y) : Forward(pass, y);
+    const Blob& own = directions_ == 1 ? output : pass.buffer(one_direction_);
+    last_step_ ? RunOp(TimePoolingOp{TimePooling::kLast, y, lengths, own})
+               : RunOp(RealStepsOp{direction == 1, y, lengths, own});
+    if (directions_ == 2)
+      RunOp(CopyRunsOp{RunsOf(output, true), own, ElementsFrom(output, direction * hidden_)});
+  }
 }
 
 void RecurrentLayer::ComputeGradient(const Pass& pass) {
-  if (all_steps_ < 0) return Backward(pass, AllSteps(pass.output(0)), pass.output_grad(0));
+  const Blob& output_grad = pass.output_grad(0);
+  if (is_direct()) return Backward(pass, AllSteps(pass.output(0)), output_grad);
+  const Blob& lengths = lengths_.Of(pass);
   const Blob& dy = pass.buffer(all_step_grads_);
-  dy.Zero();
-  RunOp(CopyRunsOp{{rows_, hidden_, hidden_, steps_ * hidden_},
-                   pass.output_grad(0),
-                   ElementsFrom(dy, (steps_ - 1) * hidden_)});
-  Backward(pass, pass.buffer(all_steps_), dy);
+  for (int direction = 0; direction < directions_; ++direction) {
+    const Blob& own = directions_ == 1 ? output_grad : pass.buffer(one_direction_);
+    if (directions_ == 2)
+      RunOp(CopyRunsOp{RunsOf(output_grad, false), ElementsFrom(output_grad, direction * hidden_),
+                       own});
+    last_step_ ? RunOp(TimePoolingGradientOp{TimePooling::kLast, NoBlob(), lengths, own, dy})
+               : RunOp(RealStepsOp{direction == 1, own, lengths, dy});
+    if (direction == 0) Backward(pass, pass.buffer(all_steps_), dy);
+  }
+  if (directions_ == 1) return;
+  PartOfPass reversed = Reversed(pass);
+  reversed.SetSourceGrad(0, pass.buffer(reversed_source_grad_));
+  Backward(reversed.pass(), pass.buffer(all_steps_ + 1), dy);
+  if (!pass.wants_source_grad(0)) return;
+  const Blob& part = pass.buffer(source_grad_part_);
+  RunOp(RealStepsOp{true, pass.buffer(reversed_source_grad_), lengths, part});
+  RunOp(AddOp{pass.source_grad(0), part, pass.source_grad(0)});
 }
 
 void RecurrentLayer::Prepare(SetupContext& net) {
@@ -206,32 +274,45 @@ void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& bl
 }
 
 Exportable::Values RecurrentLayer::Export(GraphBuilder& graph, const Context& layer) const {
+  constexpr int64_t kOnnxInt32 = 6;
   const bool gru = cell_ == Cell::kGru;
-  const auto swap_first_axes = [&](const Value& value) {
-    return graph.Op("Transpose", {value}, {{"perm", Ints{1, 0, 2}}});
+  // Those params of each direction in turn, as one tensor.
+  const auto stacked = [&](const std::vector<int>& params, const Shape& each) {
+    std::vector<float> values;
+    for (int direction = 0; direction < directions_; ++direction) {
+      for (const int param : params)
+        AppendGates(layer.params[direction * (has_bias_ ? 4 : 2) + param], gru, values);
+    }
+    return graph.Constant(Blob::From(each.Batched(directions_), values));
   };
-
-  std::vector<Value> operands{swap_first_axes(graph.Reshape(layer.sources[0], {steps_, in_}))};
-  for (int i = 0; i < 2; ++i) {
-    std::vector<float> weights;
-    AppendGates(layer.params[i], gru, weights);
-    operands.push_back(graph.Constant(Blob::From(layer.params[i].shape().Batched(1), weights)));
-  }
-  std::vector<float> biases;
-  for (size_t i = 2; i < layer.params.size(); ++i) AppendGates(layer.params[i], gru, biases);
-  operands.push_back(biases.empty() ? ""
-                                    : graph.Constant(Blob::From({1, std::ssize(biases)}, biases)));
-  if (layer.sources.size() > 1)
-    operands.insert(operands.end(),
-                    {"", graph.Op("Unsqueeze", {layer.sources[1], graph.List({0})})});
+  const Value x = graph.Reshape(layer.sources[0], {steps_, in_});
+  const Value lengths = lengths_.given() ? lengths_.Export(graph, layer) : "";
+  Values operands{
+      graph.Op("Transpose", {x}, {{"perm", Ints{1, 0, 2}}}),
+      stacked({kInputWeight}, {gate_width(), in_}),
+      stacked({kHiddenWeight}, {gate_width(), hidden_}),
+      has_bias_ ? stacked({kInputBias, kHiddenBias}, {2 * gate_width()}) : "",
+      lengths_.given() ? graph.Op("Cast", {graph.Reshape(lengths, {})}, {{"to", kOnnxInt32}}) : ""};
+  if (has_initial_) operands.push_back(graph.Op("Unsqueeze", {layer.sources[1], graph.List({0})}));
 
   GraphBuilder::Attributes attributes{{"hidden_size", hidden_}};
   if (gru) attributes["linear_before_reset"] = int64_t{1};
-  Value y = swap_first_axes(
-      graph.Op("Squeeze", {graph.Op(gru ? "GRU" : "LSTM", operands, attributes), graph.List({1})}));
-  return {layer.out().rank() == 3
-              ? y
-              : graph.Reshape(graph.Slice(y, 1, steps_ - 1, steps_), {hidden_})};
+  if (directions_ == 2) attributes["direction"] = "bidirectional";
+  const Value all = graph.Op(gru ? "GRU" : "LSTM", operands, attributes);
+  const Value y = graph.Reshape(graph.Op("Transpose", {all}, {{"perm", Ints{2, 0, 1, 3}}}),
+                                {steps_, directions_ * hidden_});
+  if (layer.out().rank() == 3) return {y};
+
+  const auto step = [&](const Value& of, int64_t t) {
+    return graph.Reshape(graph.Slice(of, 1, t, t + 1), {hidden_});
+  };
+  const Value forward = graph.Slice(y, 2, 0, hidden_);
+  Values ends{lengths_.given()
+                  ? graph.Op("GatherND", {forward, graph.Op("Sub", {lengths, graph.List({1})})},
+                             {{"batch_dims", int64_t{1}}})
+                  : step(forward, steps_ - 1)};
+  if (directions_ == 2) ends.push_back(step(graph.Slice(y, 2, hidden_, 2 * hidden_), 0));
+  return {graph.Op("Concat", ends, {{"axis", int64_t{1}}})};
 }
 
 LAMINA_REGISTER(registry) {

@@ -4,12 +4,19 @@
 //   kGRU   r, z = sigmoid(a + b)       n = tanh(a + r b)    h = (1 - z) n + z h
 //   kLSTM  i, f, o = sigmoid(a + b)    g = tanh(a + b)      c = f c + i g    h = o tanh(c)
 // The gates are stored in the order r, z, n, or i, f, g, o.
+//
+// A last source of one number for each row gives its length: the output is 0 after that, and
+// last_step takes the last real step. The reverse direction of a bidirectional layer is the same
+// work on rows whose real steps are reversed.
 #pragma once
 
-#include "layers/built_in.h"
+#include "layers/sequence/lengths.h"
 #include "ops/cell.h"
+#include "ops/copy.h"
 
 namespace lamina {
+
+class PartOfPass;
 
 class RecurrentLayer : public Floating<NeuronLayer>, public Exportable {
  public:
@@ -52,9 +59,20 @@ class RecurrentLayer : public Floating<NeuronLayer>, public Exportable {
   void ComputeInitialGradient(const Pass& pass, const CellBlobs& blobs) const;
   Blob AllSteps(const Blob& blob) const { return blob.Reshaped({rows_, steps_, hidden_}); }
 
-  // With last_step, the buffers of every step's y and dy; else -1.
-  int all_steps_ = -1;
-  int all_step_grads_ = -1;
+  void AddParams(SetupContext& net, const std::string& suffix) const;
+  void AddBuffers(SetupContext& net, const Shape& output);
+  // Whether the output is the y of every step as it is computed.
+  bool is_direct() const { return directions_ == 1 && !last_step_ && !lengths_.given(); }
+  PartOfPass Reversed(const Pass& pass) const;
+  // The runs between one direction's features and their place in the output.
+  Runs RunsOf(const Blob& output, bool into_output) const;
+
+  int directions_ = 1;
+  bool last_step_ = false;
+  LengthsSource lengths_;
+  // Buffers, unless it is direct. The first is followed by the reverse direction's.
+  int all_steps_ = 0, all_step_grads_ = 0;
+  int one_direction_ = 0, reversed_source_ = 0, reversed_source_grad_ = 0, source_grad_part_ = 0;
 };
 
 }  // namespace lamina

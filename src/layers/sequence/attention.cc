@@ -28,8 +28,9 @@ std::vector<double> RotaryFrequencies(const AttentionProto& conf, int64_t width)
 void AttentionLayer::FindParts(SetupContext& net) {
   const int parts = net.num_sources() - (LengthsSource::IsGiven(net) ? 1 : 0);
   if (parts > 3) {
-    Fail("its sources must be \"qkv\", or \"q\" and \"kv\", or \"q\", \"k\" and \"v\", and then "
-         "perhaps one length for each row");
+    Fail(
+        "its sources must be \"qkv\", or \"q\" and \"kv\", or \"q\", \"k\" and \"v\", and then "
+        "perhaps one length for each row");
   }
   const Shape& first = SequenceShape(net, 0);
   const int64_t heads = parts == 1 ? shape_.heads + 2 * shape_.kv_heads : shape_.heads;
@@ -95,8 +96,9 @@ Blob AttentionLayer::Turns(int64_t steps, DType dtype) const {
 }
 
 AttentionTask AttentionLayer::TaskOf(const Pass& pass, Phase phase) {
-  AttentionTask task{shape_,         q_.In(pass),           k_.In(pass), v_.In(pass), lengths_.Of(pass),
-                     pass.output(0), pass.buffer(log_sums_)};
+  AttentionTask task{
+      shape_,         q_.In(pass),           k_.In(pass), v_.In(pass), lengths_.Of(pass),
+      pass.output(0), pass.buffer(log_sums_)};
   if (phase == Phase::kTrain) task.dropout = {dropout_.ratio, dropout_.random, pass.step()};
   task.tf32 = tf32_;
   if (frequencies_.empty()) return task;
@@ -139,13 +141,15 @@ Exportable::Value AttentionLayer::ExportHeads(GraphBuilder& graph, const Context
   if (!turned) return x;
   const Value turns = graph.Constant(Turns(steps, DType::kFloat32));
   const auto times = [&](int64_t which_half, int64_t cosine_or_sine) {
-    const Value factors = graph.Reshape(graph.Slice(turns, 2, cosine_or_sine, cosine_or_sine + 1), {half});
-    return graph.Op("Mul", {graph.Slice(x, 4, which_half * half, (which_half + 1) * half), factors});
+    const Value factors =
+        graph.Reshape(graph.Slice(turns, 2, cosine_or_sine, cosine_or_sine + 1), {half});
+    return graph.Op("Mul",
+                    {graph.Slice(x, 4, which_half * half, (which_half + 1) * half), factors});
   };
-  return graph.Op("Concat",
-                  {graph.Op("Sub", {times(0, 0), times(1, 1)}),
-                   graph.Op("Add", {times(1, 0), times(0, 1)})},
-                  {{"axis", int64_t{4}}});
+  return graph.Op(
+      "Concat",
+      {graph.Op("Sub", {times(0, 0), times(1, 1)}), graph.Op("Add", {times(1, 0), times(0, 1)})},
+      {{"axis", int64_t{4}}});
 }
 
 Exportable::Values AttentionLayer::Export(GraphBuilder& graph, const Context& layer) const {

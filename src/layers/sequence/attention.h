@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "layers/sequence/decodable.h"
 #include "layers/sequence/lengths.h"
 #include "ops/attention.h"
 
@@ -14,14 +15,18 @@ namespace lamina {
 
 class AttentionProto;
 
-class AttentionLayer : public Floating<NeuronLayer>, public Exportable {
+class AttentionLayer : public Floating<NeuronLayer>, public Exportable, public Decodable {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) override;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
 
- protected:
+  bool CanDecode() const override { return shape_.causal; }
+  State NewState(int64_t steps, int64_t steps_at_once, DType dtype, Device& device) const override;
+  void Decode(const Pass& pass, const State& state) const override;
+
+ private:
   // Where the queries, the keys or the values lie.
   struct Part {
     int source = 0;
@@ -41,7 +46,6 @@ class AttentionLayer : public Floating<NeuronLayer>, public Exportable {
   LengthsSource lengths_;
   std::vector<double> frequencies_;  // Empty without rotary positions.
 
- private:
   void FindParts(SetupContext& net);
   // With rotary positions, this first turns the queries and keys into scratch.
   AttentionTask TaskOf(const Pass& pass, Phase phase);

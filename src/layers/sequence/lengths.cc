@@ -67,17 +67,18 @@ GraphBuilder::Value LengthsSource::ExportRealSteps(GraphBuilder& graph,
 const Shape& SequenceShape(const SetupContext& net, int source) {
   const Shape& shape = FeatureShape(net, source);
   if (shape.rank() != 3) {
-    Fail("source {} is {}, and must be [batch, steps, features]. An inner product keeps the steps "
-         "with axis: -1",
-         source, shape.ToString());
+    Fail(
+        "source {} is {}, and must be [batch, steps, features]. An inner product keeps the steps "
+        "with axis: -1",
+        source, shape.ToString());
   }
   return shape;
 }
 
 LAMINA_REGISTER(registry) {
-  AddForEveryDevice<LengthsLayer>(
-      registry, "kLengths",
-      {.summary = "The length of each row of ids, without its padding", .settings = {"lengths_conf"}});
+  AddForEveryDevice<LengthsLayer>(registry, "kLengths",
+                                  {.summary = "The length of each row of ids, without its padding",
+                                   .settings = {"lengths_conf"}});
 }
 
 }  // namespace lamina

@@ -15,13 +15,14 @@ void PositionsLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const PositionsProto& own = conf.positions_conf();
   offset_ = own.offset();
   steps_ = x[1];
-  const int64_t size = own.has_size() ? own.size() : offset_ + steps_;
-  if (offset_ + steps_ > size) {
+  size_ = own.has_size() ? own.size() : offset_ + steps_;
+  if (offset_ + steps_ > size_) {
     Fail("a row has {}, and the table has positions for {}; shorten the rows, or raise its size",
-         Plural(steps_, "step"), std::max<int64_t>(size - offset_, 0));
+         Plural(steps_, "step"), std::max<int64_t>(size_ - offset_, 0));
   }
-  net.AddParam("weight", {size, x[2]}, DefaultInit::Uniform(0.02));
+  net.AddParam("weight", {size_, x[2]}, DefaultInit::Uniform(0.02));
   net.AddOutput(x);
+  net.DeclarePassedGradient(0);
   net.GradientReads(Reads::kNothing);
 }
 
@@ -44,9 +45,9 @@ Exportable::Values PositionsLayer::Export(GraphBuilder& graph, const Context& la
 }
 
 LAMINA_REGISTER(registry) {
-  AddForEveryDevice<PositionsLayer>(
-      registry, "kPositions",
-      {.summary = "Adds a learned vector for each step's position", .settings = {"positions_conf"}});
+  AddForEveryDevice<PositionsLayer>(registry, "kPositions",
+                                    {.summary = "Adds a learned vector for each step's position",
+                                     .settings = {"positions_conf"}});
 }
 
 }  // namespace lamina

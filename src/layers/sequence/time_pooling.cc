@@ -1,4 +1,5 @@
-// One vector for each sequence: the mean or the maximum of its real steps, or the first or the last.
+// One vector for each sequence: the mean or the maximum of its real steps, or the first or the
+// last.
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/sequence/lengths.h"

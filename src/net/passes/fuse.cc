@@ -105,6 +105,15 @@ class Fuser {
   std::vector<bool> trainable_;
 };
 
+bool IsRead(const Plan& plan, const Node& node) {
+  const auto has_output = [&](const std::vector<int>& tensors) {
+    return std::ranges::find_first_of(tensors, node.outputs) != tensors.end();
+  };
+  return has_output(plan.results) || std::ranges::any_of(plan.nodes, [&](const Node& other) {
+           return other.live() && has_output(other.sources);
+         });
+}
+
 }  // namespace
 
 void ReplaceNodes(Plan& plan, const std::vector<int>& members, std::vector<int> sources,
@@ -127,6 +136,10 @@ void ReplaceNodes(Plan& plan, const std::vector<int>& members, std::vector<int> 
   fused.declared.setting = last.declared.setting;
   fused.layer = std::move(layer);
   Declare(plan, fused, *plan.nodes[members.front()].spec);
+  if (fused.declared.outputs.empty() && last.spec->role == Role::kLoss && !IsRead(plan, last)) {
+    fused.outputs.clear();
+    last.declared.outputs.clear();
+  }
   CheckReplacement(plan, fused, last);
   last = std::move(fused);
 }

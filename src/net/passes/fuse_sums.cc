@@ -9,11 +9,20 @@ namespace {
 // Whether the call took over the sum that follows it.
 bool TakeOver(Plan& plan, Call& call, const Call& sum) {
   if (call.kind != Call::Kind::kGradient || sum.kind != Call::Kind::kAccumulate) return false;
-  int& part = call.operands.source_grads[0];
   auto* layer = dynamic_cast<AccumulatingLayer*>(call.node->layer.get());
-  if (sum.operands.sources[0] != part || layer == nullptr || !layer->AddSourceGradient())
+  if (layer == nullptr || call.adds) return false;
+  int& part = call.operands.source_grads[0];
+  const bool in_place = sum.operands.sources[0] == part;
+  if (!in_place && sum.operands.outputs[0] != part) return false;
+  // A staging buffer would hide the earlier gradient from the layer.
+  const BlobSpec spec = plan.tensors[part].spec;
+  if (call.node->on_host || spec.dtype != call.node->declared.sources[0].dtype ||
+      !layer->AddSourceGradient(in_place))
     return false;
-  part = plan.AddView(sum.operands.outputs[0], Shape(plan.tensors[part].spec.shape));
+  const int earlier =
+      plan.AddView(in_place ? sum.operands.outputs[0] : sum.operands.sources[0], spec.shape);
+  call.operands.output_grads.push_back(earlier);
+  if (in_place) part = earlier;
   return true;
 }
 

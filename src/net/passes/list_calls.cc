@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "base/fail.h"
@@ -70,6 +71,14 @@ class Lister {
       // A layer may write the gradient of any source that it sees as floating point.
       const BlobSpec& seen = node.declared.sources[i];
       const BlobSpec made = plan_.tensors[node.sources[i]].spec;
+      if (call.wants_source_grads[i] && MayPassOn(node, static_cast<int>(i))) {
+        const int passed = plan_.AddView(call.operands.output_grads[0], made.shape);
+        shared_.insert(plan_.Root(passed));
+        Collect(node, passed, grad_of_[plan_.Root(node.sources[i])], sums);
+        call.wants_source_grads[i] = false;
+        call.operands.source_grads.push_back(kNoTensor);
+        continue;
+      }
       const int grad =
           IsFloating(seen.dtype) ? plan_.Add({IsFloating(made.dtype) ? made : seen}) : kNoTensor;
       call.operands.source_grads.push_back(grad);
@@ -82,9 +91,26 @@ class Lister {
       call.operands.param_grads.push_back(grad);
       if (call.wants_param_grads[i]) CollectForParam(node, grad, *node.params[i], sums);
     }
-    plan_.calls.push_back(std::move(call));
+    if (call.wants_a_source() || call.wants_a_param()) plan_.calls.push_back(std::move(call));
     plan_.calls.insert(plan_.calls.end(), sums.begin(), sums.end());
   }
+
+  // Whether the gradient of the node's output can serve as that of its source, with no copy. The
+  // layer that then reads it must leave it as it is, which a plugin's layer never had to promise,
+  // and which is not so where a loss's gradient is weighted.
+  bool MayPassOn(const Node& node, int source) const {
+    if (!node.declared.passed_gradients.contains(source) || !plan_.options.Enabled(kFusePass) ||
+        !plan_.options.Enabled(kFuseSumPass))
+      return false;
+    const int root = plan_.Root(node.sources[source]);
+    const auto may_write_it = [&](const Node& maker) {
+      return maker.live() && std::ranges::count(maker.outputs, root) > 0 &&
+             (maker.spec->conf.has_user_type() || maker.starts_gradient());
+    };
+    return plan_.tensors[root].spec.dtype == plan_.tensors[node.outputs[0]].spec.dtype &&
+           !IsShared(grad_of_[root]) && std::ranges::none_of(plan_.nodes, may_write_it);
+  }
+  bool IsShared(int grad) const { return grad != kNoTensor && shared_.contains(plan_.Root(grad)); }
 
   void KeepWhatIsRead(const Operands<int>& forward, Call& call) {
     const Declaration& declared = call.node->declared;
@@ -108,11 +134,13 @@ class Lister {
     return zeros;
   }
 
-  // The first part of a gradient becomes the total, and later ones are added to it.
-  static void Collect(const Node& node, int part, int& total, std::vector<Call>& sums) {
+  // The first part of a gradient becomes the total, and later ones are added to it. If others read
+  // the total, it is added to the new part instead.
+  void Collect(const Node& node, int part, int& total, std::vector<Call>& sums) const {
     if (total == kNoTensor) {
       total = part;
     } else {
+      if (IsShared(total)) std::swap(part, total);
       sums.push_back({Call::Kind::kAccumulate, &node, {.sources = {part}, .outputs = {total}}});
     }
   }
@@ -130,6 +158,7 @@ class Lister {
   Plan& plan_;
   std::vector<bool> trainable_;
   std::vector<int> grad_of_;
+  std::set<int> shared_;  // The roots of gradients that have been passed on.
   std::map<const Param*, int> param_grads_;
 };
 

@@ -76,7 +76,9 @@ class NetLowering {
     }
     for (size_t i = 0; i < node.params.size(); ++i) {
       const Param* param = node.params[i];
-      if (param->users > 1 || param->shape.size() > kMostWorkspaceFloats) return false;
+      if (param->users > 1 || param->shape.size() > kMostWorkspaceFloats ||
+          !IsFullPrecision(param->dtype))
+        return false;
       layer.params.push_back(builder_.AddParam(node.declared.params[i].shape, param->may_change()));
       params_[layer.params.back().index] = param;
     }

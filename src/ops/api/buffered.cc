@@ -37,14 +37,18 @@ BufferParts LayerNormParts(const BlobSpec& x, const Shape& weight) {
     Fail("x is {}, and must have elements and end in the weight's shape, {}", x.shape.ToString(),
          weight.ToString());
   return {{{x.shape.size() / weight.size(), 2}, MasterType(x.dtype)},
-          {x.shape, MasterType(x.dtype)}};
+          {weight, MasterType(x.dtype)}};  // For a param's gradient that is not wanted.
 }
 
 LayerNormTask LayerNormTaskOf(const Blob& x, const Blob& weight, const Blob& buffer) {
   ExpectFloating(x);
   ExpectMaster("the weight", weight, weight.shape(), x);
   const std::vector<Blob> parts = CutUp(buffer, LayerNormParts(x.spec(), weight.shape()), x);
-  return {.x = x, .weight = weight, .statistics = parts[0], .products = parts[1]};
+  return {.x = x,
+          .weight = weight,
+          .statistics = parts[0],
+          .weight_grad = parts[1],
+          .bias_grad = parts[1]};
 }
 
 BufferParts BatchNormParts(const BlobSpec& x) {
@@ -129,15 +133,13 @@ void LayerNormGradient(const Blob& x, const Blob& weight, const Blob& buffer, co
     LayerNormTask task = LayerNormTaskOf(x, weight, buffer);
     ExpectLike("dy", task.dy = dy, x);
     ExpectLike("x's gradient", task.dx = gradients.x, x);
-    if (!gradients.weight.empty()) ExpectLike("the weight's gradient", gradients.weight, weight);
-    if (!gradients.bias.empty()) ExpectLike("the bias's gradient", gradients.bias, weight);
+    if (!gradients.weight.empty())
+      ExpectLike("the weight's gradient", task.weight_grad = gradients.weight, weight);
+    if (!gradients.bias.empty())
+      ExpectLike("the bias's gradient", task.bias_grad = gradients.bias, weight);
     // This comes first, since x's gradient may overwrite dy.
-    if (!gradients.bias.empty()) {
-      Reduce(Reduction::kSum, dy.Reshaped({dy.size() / weight.size(), weight.size()}),
-             gradients.bias.Reshaped({weight.size()}));
-    }
+    if (!gradients.weight.empty() || !gradients.bias.empty()) RunOp(LayerNormParamGradientOp{task});
     RunOp(LayerNormGradientOp{task});
-    if (!gradients.weight.empty()) RunOp(SumRowsOp{task.products, gradients.weight});
   });
 }
 

@@ -9,6 +9,7 @@
 #include "ops/plain/copy.h"
 #include "ops/plain/cross_entropy.h"
 #include "ops/plain/custom_update.h"
+#include "ops/plain/decoding.h"
 #include "ops/plain/dropout.h"
 #include "ops/plain/elementwise.h"
 #include "ops/plain/embedding.h"
@@ -58,8 +59,8 @@ void AddKernelsOfEveryDevice() {
   AddKernels<Loop, BinaryOp, CellGradientOp, CellOp, Col2imOp, CopyRunsOp, FromIntegersOp,
              GatherImagesOp, GemmOp, Im2colOp, LookUpOp, LossScaleOp, LrnGradientOp, LrnOp,
              PoolingGradientOp, PoolingOp, ReduceOp, ToIntegersOp, UnaryOp, WeighOp>();
-  AddKernels<Loop, AttentionGradientOp, AttentionOp, RealStepsOp, RotaryOp, TimePoolingGradientOp,
-             TimePoolingOp>();
+  AddKernels<Loop, AddPositionsOp, AttentionGradientOp, AttentionOp, CacheStepsOp, RealStepsOp,
+             RotaryOp, TimePoolingGradientOp, TimePoolingOp>();
   AddKernel({"plain", Loop::kDevice, 0}, FindLengths<Loop>);
   AddFullPrecisionKernels<Loop, ContrastOp, CutImagesGradientOp, CutImagesOp, FromMomentsOp,
                           RandomLossGradientOp, RandomLossOp, SampleOp, SigmoidLossGradientOp,

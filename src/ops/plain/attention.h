@@ -106,7 +106,8 @@ void Plain(const AttentionOp& op) {
     const auto query = a.QueryAt(index);
     R largest = -INFINITY;
     R sum = 0;
-    for (int64_t key = 0; key < query.seen; ++key) largest = std::fmax(largest, a.Score(query, key));
+    for (int64_t key = 0; key < query.seen; ++key)
+      largest = std::fmax(largest, a.Score(query, key));
     for (int64_t key = 0; key < query.seen; ++key) sum += std::exp(a.Score(query, key) - largest);
     a.log_sums[index] = query.seen > 0 ? largest + std::log(sum) : 0;
   });

@@ -14,7 +14,7 @@ struct ClassLines {
     return line < step->rows * rule.lines_in_row && rule.Counts(labels[line]);
   }
   LAMINA_HOST_DEVICE double Score(int64_t line, int64_t c) const {
-    return Loop::Load(scores + line * rule.classes + c);
+    return Loop::Load(scores + line * ld + c);
   }
   // What is subtracted from a line's scores to give its log-probabilities.
   LAMINA_HOST_DEVICE double LogSum(int64_t line) const {
@@ -66,14 +66,19 @@ struct ClassLines {
   int64_t count;
   const StepInfo* step;
   bool softmax;
+  int64_t ld;
 };
 
 template <class Loop, class T>
 void Plain(const CrossEntropyOp& op) {
   Device& device = op.scores->device();
-  const ClassLines<Loop, T> lines{
-      op.rule,   op.scores->data<T>(), op.labels->data<int32_t>(), op.labels->size(), op.step,
-      op.softmax};
+  const ClassLines<Loop, T> lines{op.rule,
+                                  op.scores->data<T>(),
+                                  op.labels->data<int32_t>(),
+                                  op.labels->size(),
+                                  op.step,
+                                  op.softmax,
+                                  op.ld()};
   if (op.loss != nullptr) {
     Loop::Sum(device, lines.count, op.loss, [=] LAMINA_HOST_DEVICE(int64_t i) {
       return lines.Counts(i) ? lines.Loss(i) : Metric{};
@@ -89,7 +94,7 @@ void Plain(const CrossEntropyOp& op) {
   if (op.gradient == nullptr) return;
   T* dx = op.gradient->data<T>();
   Loop::Run(device, lines.count, 1, [=] LAMINA_HOST_DEVICE(int64_t i, int64_t) {
-    lines.WriteGradient(i, dx + i * lines.rule.classes);
+    lines.WriteGradient(i, dx + i * lines.ld);
   });
 }
 

@@ -22,6 +22,7 @@ void GemmInto(const GemmOp& op) {
   const T* a = op.a.data<T>();
   const T* b = op.b.data<T>();
   const T* bias = DataOrNull<T>(op.bias);
+  const Out* addend = DataOrNull<Out>(op.addend);
   Out* c = op.c.data<Out>();
   Loop::Run(op.c.device(), s.batch * s.m, s.n,
             [=] LAMINA_HOST_DEVICE(int64_t line, int64_t column) {
@@ -36,7 +37,8 @@ void GemmInto(const GemmOp& op) {
               const R beta = scalars != nullptr ? scalars[1] : fixed_beta;
               if (beta != 0) sum += beta * Loop::Load(result);
               if (bias != nullptr) sum += Loop::Load(bias + column);
-              Loop::Store(result, Activated(f, sum));
+              Loop::Store(result, Activated(f, sum) +
+                                      (addend != nullptr ? Loop::Load(addend + (result - c)) : 0));
             });
 }
 

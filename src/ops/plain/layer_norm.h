@@ -43,7 +43,7 @@ void Plain(const LayerNormGradientOp& op) {
   const T* dy = task.dy.data<T>();
   const R* weight = task.weight.data<R>();
   const R* statistics = task.statistics.data<R>();
-  R* products = task.products.data<R>();
+  const T* addend = DataOrNull<T>(task.addend);
   T* dx = task.dx.data<T>();
   Loop::Run(task.x.device(), task.x.size() / width, 1,
             [=] LAMINA_HOST_DEVICE(int64_t row, int64_t) {
@@ -57,14 +57,36 @@ void Plain(const LayerNormGradientOp& op) {
               R mean_grad = 0;
               R mean_product = 0;
               for (int64_t i = 0; i < width; ++i) {
-                products[row * width + i] = Loop::Load(dy + row * width + i) * normal(i);
                 mean_grad += normal_grad(i) / static_cast<R>(width);
                 mean_product += normal_grad(i) * normal(i) / static_cast<R>(width);
               }
               for (int64_t i = 0; i < width; ++i)
                 Loop::Store(dx + row * width + i,
-                            inverse * (normal_grad(i) - mean_grad - normal(i) * mean_product));
+                            inverse * (normal_grad(i) - mean_grad - normal(i) * mean_product) +
+                                (addend != nullptr ? Loop::Load(addend + row * width + i) : 0));
             });
+}
+
+template <class Loop, class T>
+void Plain(const LayerNormParamGradientOp& op) {
+  using R = Accumulator<T>;
+  const LayerNormTask& task = op.task;
+  const int64_t width = task.weight.size();
+  const int64_t rows = task.x.size() / width;
+  const T* x = task.x.data<T>();
+  const T* dy = task.dy.data<T>();
+  const R* statistics = task.statistics.data<R>();
+  R* weight_grad = task.weight_grad.data<R>();
+  R* bias_grad = task.bias_grad.data<R>();
+  Loop::Run(task.x.device(), width, 1, [=] LAMINA_HOST_DEVICE(int64_t i, int64_t) {
+    weight_grad[i] = bias_grad[i] = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      const R gradient = Loop::Load(dy + row * width + i);
+      weight_grad[i] += gradient * (Loop::Load(x + row * width + i) - statistics[2 * row]) *
+                        statistics[2 * row + 1];
+      bias_grad[i] += gradient;
+    }
+  });
 }
 
 }  // namespace lamina::plain

@@ -65,20 +65,19 @@ void Plain(const TimePoolingGradientOp& op) {
   const T* dy = op.dy.data<T>();
   T* dx = op.dx.data<T>();
   op.dx.Zero();
-  Loop::Run(op.dx.device(), op.dy.shape()[0], width,
-            [=] LAMINA_HOST_DEVICE(int64_t row, int64_t i) {
-              const int64_t length = RealSteps(lengths, row, steps);
-              const int64_t first = row * steps * width + i;
-              const R gradient = Loop::Load(dy + row * width + i);
-              if (method == TimePooling::kMean) {
-                for (int64_t step = 0; step < length; ++step)
-                  Loop::Store(dx + first + step * width, gradient / static_cast<R>(length));
-              } else if (length > 0) {
-                const T* own = x != nullptr ? x + first : nullptr;
-                Loop::Store(dx + first + PooledStep<Loop>(method, own, length, width) * width,
-                            gradient);
-              }
-            });
+  Loop::Run(
+      op.dx.device(), op.dy.shape()[0], width, [=] LAMINA_HOST_DEVICE(int64_t row, int64_t i) {
+        const int64_t length = RealSteps(lengths, row, steps);
+        const int64_t first = row * steps * width + i;
+        const R gradient = Loop::Load(dy + row * width + i);
+        if (method == TimePooling::kMean) {
+          for (int64_t step = 0; step < length; ++step)
+            Loop::Store(dx + first + step * width, gradient / static_cast<R>(length));
+        } else if (length > 0) {
+          const T* own = x != nullptr ? x + first : nullptr;
+          Loop::Store(dx + first + PooledStep<Loop>(method, own, length, width) * width, gradient);
+        }
+      });
 }
 
 template <class Loop, class T>
@@ -89,14 +88,13 @@ void Plain(const RealStepsOp& op) {
   const auto* lengths = DataOrNull<int32_t>(op.lengths);
   const T* x = op.x.data<T>();
   T* y = op.y.data<T>();
-  Loop::Run(op.y.device(), op.y.size() / width, width,
-            [=] LAMINA_HOST_DEVICE(int64_t line, int64_t i) {
-              const int64_t step = line % steps;
-              const int64_t length = RealSteps(lengths, line / steps, steps);
-              const int64_t from = reverses ? line - step + length - 1 - step : line;
-              Loop::Store(y + line * width + i,
-                          step < length ? Loop::Load(x + from * width + i) : 0);
-            });
+  Loop::Run(
+      op.y.device(), op.y.size() / width, width, [=] LAMINA_HOST_DEVICE(int64_t line, int64_t i) {
+        const int64_t step = line % steps;
+        const int64_t length = RealSteps(lengths, line / steps, steps);
+        const int64_t from = reverses ? line - step + length - 1 - step : line;
+        Loop::Store(y + line * width + i, step < length ? Loop::Load(x + from * width + i) : 0);
+      });
 }
 
 }  // namespace lamina::plain

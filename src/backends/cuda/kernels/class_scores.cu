@@ -7,14 +7,14 @@ namespace {
 template <class T>
 struct Arguments {
   __device__ Line<T> At(int64_t line) const {
-    const auto in = [&](auto* all) { return all != nullptr ? all + line * rule.classes : nullptr; };
+    const auto in = [&](auto* all) { return all != nullptr ? all + line * ld : nullptr; };
     return {in(scores), in(probabilities), in(gradient)};
   }
 
   ClassLabels rule;
   const T* scores;
   const int32_t* labels;
-  int64_t lines;
+  int64_t lines, ld;
   bool softmax;
   Metric* loss;
   Metric* accuracy;
@@ -37,9 +37,9 @@ __global__ void __launch_bounds__(1024)
     const bool counts = line < real_lines && a.rule.Counts(a.labels[line]);
     const int32_t label = counts ? a.labels[line] : 0;
     const bool reports = counts && Team::member() == 0;
+    if (a.accuracy != nullptr) right += InTopK<Team>(a.rule, a.At(line).x, label) && reports;
     const W line_loss = ScoreLine<Team>(a.rule, a.At(line), a.softmax, label, counts ? factor : 0);
     if (reports) loss += line_loss;
-    if (a.accuracy != nullptr) right += InTopK<Team>(a.rule, a.At(line).x, label) && reports;
   }
   if (a.accuracy == nullptr) return;
   loss = BlockAll(loss, Plus(), 0.0);
@@ -63,6 +63,7 @@ void ScoreClasses(const CrossEntropyOp& task) {
                                  data(task.scores),
                                  task.labels->data<int32_t>(),
                                  lines,
+                                 task.ld(),
                                  task.softmax,
                                  task.loss,
                                  task.accuracy,

@@ -58,6 +58,7 @@ template <class Team, class T, class W>
 __device__ W ScoreLine(const ClassLabels& rule, const Line<T>& line, bool softmax, int32_t label,
                        W factor) {
   const T* x = line.x;
+  const W own_score = Widen(x[label]);  // Before the gradient may overwrite it.
   W most = 0;
   W sum = 1;
   if (softmax) {
@@ -83,7 +84,7 @@ __device__ W ScoreLine(const ClassLabels& rule, const Line<T>& line, bool softma
         Narrow<T>(factor == 0 ? 0 : factor * (mass * p - spread - (c == label ? own : 0)));
   });
   if (smooths) spread_loss = Team::All(spread_loss, Plus(), W{0});
-  return own * (log_sum - (Widen(x[label]) - most)) + spread_loss;
+  return own * (log_sum - (own_score - most)) + spread_loss;
 }
 
 template <class Team, class T>

@@ -19,6 +19,7 @@ struct Dropper {
   __device__ T operator()(int64_t i, T x) const {
     return x * (DrawsOf(random, *step, width).Uniform(i) < ratio ? 0 : scale);
   }
+  __device__ T operator()(int64_t i, T x, T addend) const { return (*this)(i, x) + addend; }
 
   Random random;
   const StepInfo* step;
@@ -76,9 +77,10 @@ void Add(const AddOp& op) {
 
 void Drop(const DropoutOp& op) {
   DispatchFloating(op.y.dtype(), [&]<class T>() {
-    Map<T>(Dropper<Wide<T>>{op.random, op.step, op.x.shape().row_size(),
-                            static_cast<float>(op.ratio), static_cast<Wide<T>>(1 / (1 - op.ratio))},
-           op.y, op.x);
+    const Dropper<Wide<T>> drop{op.random, op.step, op.x.shape().row_size(),
+                                static_cast<float>(op.ratio),
+                                static_cast<Wide<T>>(1 / (1 - op.ratio))};
+    op.addend.empty() ? Map<T>(drop, op.y, op.x) : Map<T>(drop, op.y, op.x, op.addend);
   });
 }
 

@@ -30,19 +30,26 @@ struct Arguments {
   __device__ double SumOfSquares() const { return BlockAll(norm_parts[threadIdx.x], Plus(), 0.0); }
 };
 
+// Each row of a block's threads takes a chunk at a time, so that enough loads are in flight.
+constexpr unsigned kChunksTogether = 4;
+
 template <class T>
-__global__ void SumSquaresKernel(DependentLaunch dependency, Arguments<T> a,
-                                 const StepRecord* step) {
+__global__ void __launch_bounds__(kChunksTogether* kBlock)
+    SumSquaresKernel(DependentLaunch dependency, Arguments<T> a, const StepRecord* step) {
   dependency.Await();
+  const int first = threadIdx.x % kBlock * kPerThread;
   double sum = 0;
-  for (int64_t c = blockIdx.x; c < a.num_chunks; c += gridDim.x) {
+  for (int64_t c = GridThread() / kBlock; c < a.num_chunks; c += GridThreads() / kBlock) {
     const UpdateChunk chunk = a.chunks[c];
+    if (first >= chunk.count) continue;
+    const auto raw = Pack<T, kPerThread>::Load(a.grads + chunk.offset + first);
     const ElementUpdate<T> update(a.rule, chunk, *step, 1, a.scale());
-    for (int i = threadIdx.x; i < chunk.count; i += kBlock) {
-      const T raw = a.grads[chunk.offset + i];
-      const double g = update.Prepare(raw);
-      sum +=
-          g * g + (a.loss_scale != nullptr ? raw * 0 : 0);  // Clamping must not hide an overflow.
+#pragma unroll
+    for (int i = 0; i < kPerThread; ++i) {
+      if (first + i >= chunk.count) continue;
+      // Clamping must not hide an overflow.
+      const double g = update.Prepare(raw.at[i]) + (a.loss_scale != nullptr ? raw.at[i] * 0 : 0);
+      sum += g * g;
     }
   }
   sum = BlockAll(sum, Plus(), 0.0);
@@ -55,19 +62,20 @@ __device__ T UpdateChunkPart(const Arguments<T>& a, const StepRecord& step) {
   using Part = Pack<T, kPerThread>;
   constexpr int kStates = UpdateRule::StateCount(kKind);
   const UpdateChunk chunk = a.chunks[blockIdx.x];
+  const int first = threadIdx.x * kPerThread;
+  const bool inside = first < chunk.count;
+  const int64_t at = chunk.offset + first;
+  const Part g = inside ? Part::Load(a.grads + at) : Part{};
+  Part w = inside ? Part::Load(a.values + at) : Part{};
+  Part h = inside && kStates > 0 ? Part::Load(a.first + at) : Part{};
+  Part u = inside && kStates > 1 ? Part::Load(a.second + at) : Part{};
   double clip = 1;
   if (a.rule.clip_norm > 0 || a.loss_scale != nullptr) {
     const double squares = a.SumOfSquares();
     if (a.loss_scale != nullptr && !isfinite(squares)) return 0;
     if (a.rule.clip_norm > 0) clip = ClipFactor(a.rule.clip_norm, squares);
   }
-  const int first = threadIdx.x * kPerThread;
-  if (first >= chunk.count) return 0;
-  const int64_t at = chunk.offset + first;
-  const Part g = Part::Load(a.grads + at);
-  Part w = Part::Load(a.values + at);
-  Part h = kStates > 0 ? Part::Load(a.first + at) : Part{};
-  Part u = kStates > 1 ? Part::Load(a.second + at) : Part{};
+  if (!inside) return 0;
   const ElementUpdate<T> update(a.rule, chunk, step, clip, a.scale());
   T check = 0;
 #pragma unroll
@@ -128,7 +136,8 @@ void Update(const UpdateOp& op) {
         task.norm_parts.data<double>(),
         NonFiniteCheck(task)};
     if (task.rule.clip_norm > 0 || !task.loss_scale.empty()) {
-      Launch(SumSquaresKernel<T>, device, {UpdateTask::kNormParts}, arguments, op.step);
+      Launch(SumSquaresKernel<T>, device, {UpdateTask::kNormParts, kChunksTogether * kBlock},
+             arguments, op.step);
     }
     DispatchRule(task.rule.kind, [&]<UpdateRule::Kind kKind>() {
       Launch(ApplyRuleKernel<kKind, T>, device, {task.num_chunks() + 1}, arguments, op.step);
