@@ -76,6 +76,8 @@ std::string ToText(const NeuralNet& net) {
                                  Plural(net.batches().rows, "row"),
                                  FormatCount(net.batches().batch_size), FormatTable(table));
   if (!net.batches().split.whole()) text += fmt::format("  {}\n", DescribeShards(net.batches()));
+  if (const std::vector<int64_t>& buckets = net.plan().options.buckets; !buckets.empty())
+    text += fmt::format("  length buckets: {} steps\n", fmt::join(buckets, ", "));
   if (const auto& persistent = net.plan().persistent) {
     const persistent::Team& team = persistent->program.team;
     return text + fmt::format("  {}: the whole step in one kernel, on {}{}\n\n", kPersistentPass,
@@ -124,6 +126,7 @@ Json ToJson(const PlannedJob& planned) {
     if (net == nullptr) continue;
     Json& entry = json["nets"][std::string(NameOf(phase))];
     entry = {{"rows", net->batches().rows}, {"fusions", FusionsOf(net->plan())}};
+    if (!net->plan().options.buckets.empty()) entry["length_buckets"] = net->plan().options.buckets;
     for (const LayerRow& row : RowsOf(net->plan())) {
       Json outputs = Json::array();
       for (const Shape& shape : row.shapes) outputs.push_back(shape.dims());

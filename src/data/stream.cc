@@ -2,11 +2,13 @@
 
 namespace lamina {
 
-Stream::Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Device& device)
+Stream::Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Device& device,
+               std::unique_ptr<LengthOrder> by_length)
     : feed_(&feed),
       rows_(std::move(rows)),
       batches_(batches),
       device_(&device),
+      by_length_(std::move(by_length)),
       on_host_(AllocateRows(feed.spec(), RowsHeld(batches))),
       on_device_{Mapped(on_host_.features, device), Mapped(on_host_.labels, device)} {
   // A CPU has no cores to spare for reading ahead.
@@ -49,7 +51,8 @@ void Stream::Fill(int64_t step, const RowOrder& order) const {
 
 void Stream::ReadShard(const StepRecord& shard, const RowOrder& order, const Dataset& to) const {
   const auto row = [&](int64_t i) {
-    return rows_.empty() ? order.RowOf(shard, i) : rows_[order.RowOf(shard, i)];
+    const int64_t own = by_length_ ? by_length_->RowOf(shard, i) : order.RowOf(shard, i);
+    return rows_.empty() ? own : rows_[own];
   };
   feed_->ReadRows(row, to);
 }

@@ -8,6 +8,7 @@
 
 #include "data/batches.h"
 #include "data/feed.h"
+#include "data/length_buckets.h"
 #include "runtime/row_order.h"
 
 namespace lamina {
@@ -18,7 +19,9 @@ namespace lamina {
 class Stream {
  public:
   // `rows` lists the feed's rows that this net uses. If it is empty, the net uses all of them.
-  Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Device& device);
+  // `by_length`, if it is set, orders those rows in place of the input layer's RowOrder.
+  Stream(const Feed& feed, std::vector<int64_t> rows, Batches batches, Device& device,
+         std::unique_ptr<LengthOrder> by_length = nullptr);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
 
@@ -33,6 +36,7 @@ class Stream {
   // Reads that step's batch into `batch`, in place of a staging buffer.
   void Read(int64_t step, const RowOrder& order, const Dataset& batch);
   const DataSpec& spec() const { return feed_->spec(); }
+  const LengthOrder* by_length() const { return by_length_.get(); }
 
  private:
   void Fill(int64_t step, const RowOrder& order) const;
@@ -43,6 +47,7 @@ class Stream {
   std::vector<int64_t> rows_;
   Batches batches_;
   Device* device_;
+  std::unique_ptr<LengthOrder> by_length_;
   Dataset on_host_;
   Dataset on_device_;
 

@@ -2,10 +2,11 @@
 
 namespace lamina {
 
-DataParallelStep::DataParallelStep(const NeuralNet& net, const ParamStore& params, Ranks& ranks)
+DataParallelStep::DataParallelStep(const NeuralNet& net, const ParamStore& params, Ranks& ranks,
+                                   Blob accumulated)
     : net_(&net),
       loss_weights_(net, ranks),
-      all_reduce_(net, params, ranks),
+      all_reduce_(net, params, ranks, std::move(accumulated)),
       early_(all_reduce_.EarlyMicroBatch(loss_weights_.Ops()), net.device(),
              net.plan().options.Enabled(kCapturePass)) {}
 

@@ -13,7 +13,8 @@ class DataParallelStep {
  public:
   using Describe = std::function<StepRecord(int64_t step, int64_t micro_batch)>;
 
-  DataParallelStep(const NeuralNet& net, const ParamStore& params, Ranks& ranks);
+  // `accumulated` is GradientAllReduce's `earlier`.
+  DataParallelStep(const NeuralNet& net, const ParamStore& params, Ranks& ranks, Blob accumulated);
   DataParallelStep(const DataParallelStep&) = delete;
   DataParallelStep& operator=(const DataParallelStep&) = delete;
 

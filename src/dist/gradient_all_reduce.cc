@@ -48,11 +48,6 @@ std::vector<int64_t> BucketBytes(const Plan& plan, const ParamStore& params) {
   return bytes;
 }
 
-GradientAllReduce::GradientAllReduce(const NeuralNet& net, const ParamStore& params, Ranks& ranks)
-    : net_(&net), params_(&params), ranks_(&ranks) {
-  if (net.batches().split.micro_batches > 1) earlier_ = Blob(params.grads_spec(), net.device());
-}
-
 std::vector<Op> GradientAllReduce::EarlyMicroBatch(std::vector<Op> ops) const {
   if (earlier_.empty()) return ops;
   ops.push_back({"accumulate", [this](const StepRecord*) {

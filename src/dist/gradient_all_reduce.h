@@ -21,7 +21,10 @@ std::vector<int64_t> BucketBytes(const Plan& plan, const ParamStore& params);
 
 class GradientAllReduce {
  public:
-  GradientAllReduce(const NeuralNet& net, const ParamStore& params, Ranks& ranks);
+  // `earlier` is zeros, as many as the gradients, or empty if there is one micro-batch. The nets of
+  // several length buckets may share it.
+  GradientAllReduce(const NeuralNet& net, const ParamStore& params, Ranks& ranks, Blob earlier)
+      : net_(&net), params_(&params), ranks_(&ranks), earlier_(std::move(earlier)) {}
 
   // Both take an op for each of the net's calls. The last micro-batch leaves the sum in the
   // gradients.

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/fail.h"
-#include "formula/constants.h"
 #include "job/text_inputs.h"
 
 namespace lamina {
@@ -40,15 +39,22 @@ bool LooksAhead(const LayerProto& conf) {
   return IsAttention(conf) && !conf.attention_conf().causal();
 }
 
+// It errs towards false, for a variable such as "sum1".
+bool IsElementWise(const FormulaProto& formula) {
+  const auto is_used = [&](const char* name) {
+    return formula.expression().find(name) != std::string::npos;
+  };
+  const auto has_steps = [](const LearnProto& param) { return param.shape_size() > 1; };
+  return std::ranges::none_of(std::array{"sum", "mean", "amax"}, is_used) &&
+         std::ranges::none_of(formula.learn(), has_steps);
+}
+
 bool WorksOnEachStep(const LayerProto& conf) {
   constexpr std::array kAlways{kEmbedding, kPositions,  kAdd,          kMultiply,
                                kDropout,   kReLU,       kGELU,         kGELUTanh,
                                kSiLU,      kTanh,       kSigmoid,      kMish,
                                kELU,       kSELU,       kHardSwish,    kScale,
                                kSplit,     kActivation, kStopGradient, kStochasticDepth};
-  const auto is_reduction = [](std::string_view name) {
-    return name == "sum" || name == "mean" || name == "amax";
-  };
   switch (conf.type()) {
     case kInnerProduct:
       return IsLastAxisOfSequence(conf.innerproduct_conf().axis());
@@ -64,10 +70,7 @@ bool WorksOnEachStep(const LayerProto& conf) {
     case kConcate:
       return IsLastAxisOfSequence(conf.concate_conf().concate_dim());
     case kFormula:
-      return std::ranges::none_of(formula::NamesIn(conf.formula_conf().expression()),
-                                  is_reduction) &&
-             std::ranges::all_of(conf.formula_conf().learn(),
-                                 [](const LearnProto& param) { return param.shape_size() < 2; });
+      return IsElementWise(conf.formula_conf());
     default:
       return std::ranges::count(kAlways, conf.type()) > 0;
   }

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "net/net_buckets.h"
+
 namespace lamina {
 
 Evaluator::Evaluator(const NeuralNet& net, int64_t most_batches, Ranks& ranks)
-    : net_(&net),
-      ranks_(&ranks),
-      batches_(net.batches().per_epoch()),
-      replayer_(net.ops(), net.device(), net.plan().options.Enabled(kCapturePass)) {
+    : net_(&net), ranks_(&ranks), batches_(net.batches().per_epoch()) {
   if (most_batches > 0)
     batches_ = net.batches().wraps ? most_batches : std::min(batches_, most_batches);
 }
@@ -28,9 +27,15 @@ Steps Evaluator::Begin(int64_t round) {
   const int64_t begin = first_batch_ + own.first;
   const int64_t end = begin + own.count;
   return {net_, begin, end, [=, this] {
-            replayer_.Run(begin, end,
-                          [&](int64_t batch) { return StepRecord{net_->batches().At(batch)}; });
+            ForEachBucketRun(*net_, begin, end, std::bind_front(&Evaluator::Replay, this));
           }};
+}
+
+void Evaluator::Replay(const NeuralNet& net, int64_t begin, int64_t end) {
+  const bool captures = net.plan().options.Enabled(kCapturePass);
+  Replayer& replayer =
+      replayers_.try_emplace(&net, net.ops(), net.device(), captures).first->second;
+  replayer.Run(begin, end, [&](int64_t batch) { return StepRecord{net.batches().At(batch)}; });
 }
 
 Scores Evaluator::End() const {

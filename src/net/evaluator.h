@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 
 #include "net/neural_net.h"
 #include "net/replayer.h"
@@ -24,12 +25,13 @@ class Evaluator {
 
  private:
   bool IsShared() const;  // Among the ranks.
+  void Replay(const NeuralNet& net, int64_t begin, int64_t end);
 
   const NeuralNet* net_;
   Ranks* ranks_;
   int64_t batches_;
   int64_t first_batch_ = 0;
-  Replayer replayer_;
+  std::map<const NeuralNet*, Replayer> replayers_;  // For each length bucket that has run.
 };
 
 }  // namespace lamina

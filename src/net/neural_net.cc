@@ -10,6 +10,7 @@
 #include "job/table_inputs.h"
 #include "layers/input/store_input.h"
 #include "net/adapter.h"
+#include "net/net_buckets.h"
 #include "ops/elementwise.h"
 #include "runtime/gpu_device.h"
 
@@ -82,6 +83,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
     : plan_{std::move(spec), std::move(inputs), std::move(options)}, params_(&params) {
   plan_.options.setting.phase = plan_.spec.phase;
   FindBatches();
+  if (!plan_.options.buckets.empty()) CutRowsTo(plan_.options.buckets.back(), plan_.spec);
   SetUpLayers(plan_, params);
   SplitBatch(plan_, batches_);
   CheckBatchAxis();
@@ -96,6 +98,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   Branch(plan_);
   PlaceTensors(plan_);
   ChooseExecutor(plan_, batches_);
+  PlanBuckets(params);
 }
 
 void NeuralNet::FindBatches() {
@@ -162,7 +165,11 @@ void NeuralNet::CheckBatchAxis() const {
 void NeuralNet::Bind(std::vector<BoundInput> inputs, const Blob& arena) {
   inputs_ = std::move(inputs);
   arena_ = arena;
-  metrics_ = Blob(MetricsSpec(plan_.num_metrics), device());
+  if (!plan_.options.is_copy) metrics_ = Blob(MetricsSpec(plan_.num_metrics), device());
+  for (NeuralNet& copy : shorter_) {
+    copy.metrics_ = metrics_;
+    copy.Bind(inputs_, arena);
+  }
   if (plan_.persistent) persistent_.emplace(plan_, batches_.batch_size, *params_, inputs_);
   for (const Call& call : plan_.calls) bindings_.push_back(BindCall(call));
   for (size_t i = 0; i < bindings_.size(); ++i) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +39,10 @@ class NeuralNet {
   void Bind(std::vector<BoundInput> inputs, const Blob& arena);
   const std::vector<BoundInput>& inputs() const { return inputs_; }
 
+  // The net that runs that step's batch: this one, or its copy for a shorter length bucket. They
+  // share their inputs, arena and metrics.
+  const NeuralNet& For(int64_t step) const;
+
   // One op, and its blobs, for each of the plan's calls.
   const std::vector<Op>& ops() const { return ops_; }
   const std::vector<Bindings>& bindings() const { return bindings_; }
@@ -53,6 +58,7 @@ class NeuralNet {
  private:
   void FindBatches();
   void CheckBatchAxis() const;
+  void PlanBuckets(ParamStore& params);  // In net_buckets.cc, as For is.
   std::optional<Blob> BlobOf(int id) const;
   Bindings BindCall(const Call& call) const;
 
@@ -65,6 +71,7 @@ class NeuralNet {
   std::vector<Bindings> bindings_;
   std::vector<Op> ops_;
   std::optional<PersistentNet> persistent_;
+  std::list<NeuralNet> shorter_;  // In rising order.
 };
 
 }  // namespace lamina

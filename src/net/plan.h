@@ -43,6 +43,10 @@ struct PlanOptions {
   std::set<int> streamed{};   // The inputs whose data comes a batch at a time.
   bool once_through = false;  // The net scores each row once, so its batches do not wrap.
   int members = 1;            // The nets, with this one, that will run side by side on the device.
+  // The steps of the length buckets of the net's one input, in rising order. The net is planned for
+  // the last, and has a copy of itself for each of the others.
+  std::vector<int64_t> buckets{};
+  bool is_copy = false;  // It is one of those copies, and so owns no param.
 
   bool Enabled(const std::string& pass) const { return !disabled.contains(pass); }
 };

@@ -44,6 +44,28 @@ int64_t ArenaAt(const std::vector<const NeuralNet*>& nets, int64_t most_rows) {
   return bytes + staging;
 }
 
+// Null unless the net has length buckets. An evaluation's rows are sorted if nothing shows their
+// order.
+std::unique_ptr<LengthOrder> LengthOrderFor(const NeuralNet& net, const Feed& feed,
+                                            const std::vector<int64_t>& rows) {
+  using enum LengthOrder::Kind;
+  const Plan& plan = net.plan();
+  if (plan.options.buckets.empty()) return nullptr;
+  std::vector<int32_t> lengths(net.batches().rows);
+  for (size_t i = 0; i < lengths.size(); ++i)
+    lengths[i] = feed.lengths()[rows.empty() ? i : rows[i]];
+  const bool shuffles =
+      plan.spec.phase == Phase::kTrain && plan.spec.Inputs()[0]->conf.store_conf().shuffle();
+  const bool sorts =
+      plan.options.once_through && std::ranges::none_of(plan.nodes, &Node::writes_rows);
+  return std::make_unique<LengthOrder>(
+      std::move(lengths), net.batches(),
+      shuffles ? kShuffled
+      : sorts  ? kSorted
+               : kAsGiven,
+      Random(plan.options.setting.seed).Fork(StableHash("length order")));
+}
+
 std::string ExactBytes(int64_t bytes) {
   return fmt::format("{} bytes ({})", bytes, FormatBytes(bytes));
 }
@@ -96,11 +118,15 @@ PlanOptions WithStreams(PlanOptions options, const std::vector<Feed*>& feeds) {
   for (int i = 0; i < std::ssize(feeds); ++i) {
     if (feeds[i]->streams()) options.streamed.insert(i);
   }
+  if (feeds.size() == 1)
+    options.buckets = BucketsFor(feeds[0]->lengths(), feeds[0]->spec().features.shape.row_size());
   return options;
 }
 
 BoundInput StreamFor(const NeuralNet& net, const Feed& feed, std::vector<int64_t> rows) {
-  const auto stream = std::make_shared<Stream>(feed, std::move(rows), net.batches(), net.device());
+  std::unique_ptr<LengthOrder> by_length = LengthOrderFor(net, feed, rows);
+  const auto stream = std::make_shared<Stream>(feed, std::move(rows), net.batches(), net.device(),
+                                               std::move(by_length));
   return {stream->on_device(), stream};
 }
 
@@ -136,7 +162,8 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
             node.spec->place);
       }
       if (ids.input < 0) continue;
-      const Feed::Range allowed{limit, node.declared.PaddingOf(source), node.spec->name(), ids.cells};
+      const Feed::Range allowed{limit, node.declared.PaddingOf(source), node.spec->name(),
+                                ids.cells};
       ids.labels ? feeds[ids.input]->RequireClasses(allowed)
                  : feeds[ids.input]->RequireIds(allowed);
     }

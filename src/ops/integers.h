@@ -27,6 +27,7 @@ struct FromIntegersOp {
 };
 
 // As GatherRowsOp, with no scaling, into a batch of integers. It converts as ToIntegersOp does.
+// A batch whose rows or labels are narrower than the data's gets the start of each.
 struct GatherIntegersOp {
   static constexpr const char* kName = "gather_integers";
 

@@ -6,6 +6,7 @@
 
 #include "base/machine.h"
 #include "job/table_inputs.h"
+#include "net/net_buckets.h"
 #include "net/replayer.h"
 #include "report/loss_kind.h"
 
@@ -25,28 +26,21 @@ void Normalize(std::span<float> scores) {
   for (float& score : scores) score /= sum;
 }
 
+size_t ScoringCallOf(const NeuralNet& net) {
+  return std::ranges::find_if(net.plan().calls, ComparesWithLabels) - net.plan().calls.begin();
+}
+
 class ErrorAnalyser {
  public:
-  ErrorAnalyser(const NeuralNet& net, size_t scoring_call, const JobProto& model)
-      : net_(net),
-        scoring_call_(scoring_call),
-        node_(*net.plan().calls[scoring_call].node),
-        input_(InputOf(model)) {}
+  ErrorAnalyser(const NeuralNet& net, const JobProto& model)
+      : net_(net), node_(*net.plan().calls[ScoringCallOf(net)].node), input_(InputOf(model)) {}
 
   ErrorAnalysis Run(int64_t most_batches) {
     const int64_t memory = UsableMemory();
-    std::vector<Op> ops;
-    for (size_t i = 0; i < scoring_call_; ++i) {
-      if (net_.plan().calls[i].node->spec->role != Role::kOutput) ops.push_back(net_.ops()[i]);
-    }
-    Replayer replayer(ops, net_.device(), false);
     const int64_t batches =
         std::min(net_.batches().per_epoch(), most_batches > 0 ? most_batches : INT64_MAX);
     int64_t batch = 0;
-    for (; batch < batches && !HasEnough(memory); ++batch) {
-      RunBatch(replayer, batch);
-      Collect(batch);
-    }
+    for (; batch < batches && !HasEnough(memory); ++batch) Collect(batch, Score(batch));
     ErrorAnalysis result{.complete = batch == batches, .layer = node_.spec->name()};
     const Link scored = node_.spec->sources[0];
     for (const LayerSpec& layer : net_.plan().spec.layers) {
@@ -85,12 +79,25 @@ class ErrorAnalyser {
                  [&](int64_t index) { return StepRecord{net_.batches().At(index)}; });
   }
 
+  // Runs the net up to the layer that scores it, and returns that layer's blobs.
+  const Bindings& Score(int64_t batch) {
+    const NeuralNet& net = net_.For(batch);
+    const size_t scoring_call = ScoringCallOf(net);
+    if (!replayers_.contains(&net)) {
+      std::vector<Op> ops;
+      for (size_t i = 0; i < scoring_call; ++i) {
+        if (net.plan().calls[i].node->spec->role != Role::kOutput) ops.push_back(net.ops()[i]);
+      }
+      replayers_.try_emplace(&net, ops, net.device(), false);
+    }
+    RunBatch(replayers_.at(&net), batch);
+    return net.bindings()[scoring_call];
+  }
+
   // Where a row has several labels, each one's scores lie together.
-  void Collect(int64_t batch) {
+  void Collect(int64_t batch, const Bindings& blobs) {
     const Batches& all = net_.batches();
-    const int64_t first = batch * all.batch_size;
-    const int64_t rows = std::min(all.batch_size, all.rows - first);
-    const Bindings& blobs = net_.bindings()[scoring_call_];
+    const int64_t rows = std::min(all.batch_size, all.rows - batch * all.batch_size);
     std::vector<float> scores = blobs.sources[0]->Rows(0, rows).ToVector<float>();
     const std::vector<double> targets = blobs.sources[1]->Rows(0, rows).ToVector<double>();
     const size_t width = scores.size() / targets.size();
@@ -101,7 +108,7 @@ class ErrorAnalyser {
       if (Classifies()) Normalize(own);
       scores_.insert(scores_.end(), own.begin(), own.end());
       targets_.push_back(targets[i]);
-      rows_.push_back(first + static_cast<int64_t>(i) / each_row_);
+      rows_.push_back(EvaluatedRow(net_, batch, static_cast<int64_t>(i) / each_row_));
     }
   }
 
@@ -179,9 +186,9 @@ class ErrorAnalyser {
   }
 
   const NeuralNet& net_;
-  size_t scoring_call_;
   const Node& node_;
   const LayerProto& input_;
+  std::map<const NeuralNet*, Replayer> replayers_;  // For each length bucket.
   std::vector<float> scores_;
   std::vector<double> targets_;
   std::vector<int64_t> rows_;
@@ -217,10 +224,8 @@ bool AnalysesClasses(const Plan& plan) {
 
 std::optional<ErrorAnalysis> AnalyseErrors(const NeuralNet& net, int64_t most_batches,
                                            const JobProto& model) {
-  const std::vector<Call>& calls = net.plan().calls;
-  const auto scoring_call = std::ranges::find_if(calls, ComparesWithLabels);
-  if (scoring_call == calls.end()) return std::nullopt;
-  return ErrorAnalyser(net, scoring_call - calls.begin(), model).Run(most_batches);
+  if (ScoringCallOf(net) == net.plan().calls.size()) return std::nullopt;
+  return ErrorAnalyser(net, model).Run(most_batches);
 }
 
 }  // namespace lamina

@@ -77,7 +77,7 @@ std::optional<std::string> Probe(const NeuralNet& net, ParamStore& params, Ranks
   const Replayer replayer(plain.ops(), net.device(), false);
   for (int64_t step = begin; step < end; ++step) {
     for (int64_t micro_batch = 0; micro_batch < net.batches().MicroBatchesIn(step); ++micro_batch) {
-      if (auto cause = ProbeMicroBatch(plain, ranks,
+      if (auto cause = ProbeMicroBatch(plain.For(step), ranks,
                                        replayer.Upload(net.batches().ShardAt(step, micro_batch))))
         return cause;
     }

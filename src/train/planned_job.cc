@@ -115,8 +115,9 @@ void PlannedJob::PlanNet(NetSpec spec, const PlanRequest& request) {
     options.setting.ranks = ranks_;
   }
   // An update that is fused into a GEMM would leave no gradient to add up over ranks or
-  // micro-batches.
-  if (options.setting.split.whole()) options.update = updater_.built_in_update();
+  // micro-batches, and each length bucket might fuse another.
+  if (options.setting.split.whole() && options.buckets.empty())
+    options.update = updater_.built_in_update();
   part.net = std::make_unique<NeuralNet>(std::move(spec), std::move(inputs), options, params_);
   RequireLabelRanges(*part.net, part.feeds);
   WarnOfHostLayers(*part.net);
@@ -369,7 +370,11 @@ void PlannedJob::WarnOfCopies() const {
 }
 
 void PlannedJob::Allocate() {
-  if (streams()) Note("the data stays in its files, and is read a batch at a time");
+  const auto reads_files = [](const Feed& feed) {
+    return feed.streams() && feed.lengths().empty();
+  };
+  if (std::ranges::any_of(feeds_, reads_files))
+    Note("the data stays in its files, and is read a batch at a time");
   if (!data_is_resident_)
     Note("the data does not fit {}, and is read from the host", device_->name());
   params_.Allocate(*device_);

@@ -5,43 +5,58 @@
 
 #include "base/fail.h"
 #include "model/model_file.h"
+#include "net/net_buckets.h"
 
 namespace lamina {
 namespace {
 
-std::unique_ptr<DataParallelStep> DataParallelStepOf(const PlannedJob& planned) {
-  if (planned.train_net().batches().split.whole()) return nullptr;
-  return std::make_unique<DataParallelStep>(planned.train_net(), planned.params(), planned.ranks());
-}
-
-std::vector<Op> StepOps(const PlannedJob& planned, const DataParallelStep* data_parallel) {
-  std::vector<Op> ops =
-      data_parallel != nullptr ? data_parallel->LastMicroBatch() : planned.train_net().ops();
+std::vector<Op> StepOps(const NeuralNet& net, const PlannedJob& planned,
+                        const DataParallelStep* data_parallel) {
+  std::vector<Op> ops = data_parallel != nullptr ? data_parallel->LastMicroBatch() : net.ops();
   ops.push_back(planned.updater().op());
   return ops;
 }
 
 }  // namespace
 
+Worker::Executor::Executor(const NeuralNet& net, const PlannedJob& planned, const Blob& accumulated)
+    : data_parallel(net.batches().split.whole()
+                        ? nullptr
+                        : std::make_unique<DataParallelStep>(net, planned.params(), planned.ranks(),
+                                                             accumulated)),
+      replayer(StepOps(net, planned, data_parallel.get()), planned.device(),
+               net.plan().options.Enabled(kCapturePass)) {}
+
 Worker::Worker(const PlannedJob& planned)
     : planned_(&planned),
       first_step_(planned.job().proto().step()),
-      data_parallel_(DataParallelStepOf(planned)),
+      accumulated_(planned.train_net().batches().split.micro_batches > 1
+                       ? Blob(planned.params().grads_spec(), planned.device())
+                       : Blob()),
       reduced_metrics_(planned.ranks().several()
                            ? Blob(planned.train_net().metrics().spec(), planned.device())
-                           : planned.train_net().metrics()),
-      replayer_(StepOps(planned, data_parallel_.get()), planned.device(),
-                planned.train_net().plan().options.Enabled(kCapturePass)) {}
+                           : planned.train_net().metrics()) {
+  ExecutorOf(planned.train_net());
+}
+
+Worker::Executor& Worker::ExecutorOf(const NeuralNet& net) {
+  return executors_.try_emplace(&net, net, *planned_, accumulated_).first->second;
+}
+
+void Worker::Replay(const NeuralNet& net, int64_t begin, int64_t end) {
+  const auto describe = [&](int64_t step, int64_t micro_batch = 0) {
+    return Describe(step, micro_batch);
+  };
+  auto& [data_parallel, replayer] = ExecutorOf(net);
+  data_parallel ? data_parallel->Run(begin, end, replayer, describe)
+                : replayer.Run(begin, end, describe);
+}
 
 void Worker::Train(int64_t begin, int64_t end) { RunSteps(std::array{StepsOf(begin, end)}); }
 
 Steps Worker::StepsOf(int64_t begin, int64_t end) {
   const auto replay = [=, this] {
-    const auto describe = [&](int64_t step, int64_t micro_batch = 0) {
-      return Describe(step, micro_batch);
-    };
-    data_parallel_ ? data_parallel_->Run(begin, end, replayer_, describe)
-                   : replayer_.Run(begin, end, describe);
+    ForEachBucketRun(planned_->train_net(), begin, end, std::bind_front(&Worker::Replay, this));
   };
   return {&planned_->train_net(), begin, end, replay, first_step_, [this](int64_t step) {
             return RateAt(step);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 
 #include "dist/data_parallel_step.h"
@@ -26,7 +27,8 @@ class Worker {
   // The same steps, for a caller that runs those of several workers together.
   Steps StepsOf(int64_t begin, int64_t end);
   StepRecord Describe(int64_t step, int64_t micro_batch = 0) const;
-  const Replayer& replayer() const { return replayer_; }
+  // Of the longest length bucket, if there are several.
+  const Replayer& replayer() const { return executors_.at(&planned_->train_net()).replayer; }
 
   // With several ranks, all call this before State or Save, which then have the metrics of all.
   void AllReduceMetrics() const;
@@ -41,14 +43,24 @@ class Worker {
   int64_t first_step() const { return first_step_; }
 
  private:
+  // Runs the steps of one net.
+  struct Executor {
+    Executor(const NeuralNet& net, const PlannedJob& planned, const Blob& accumulated);
+
+    std::unique_ptr<DataParallelStep> data_parallel;  // Null if the net sees the whole batch.
+    Replayer replayer;
+  };
+
+  Executor& ExecutorOf(const NeuralNet& net);
+  void Replay(const NeuralNet& net, int64_t begin, int64_t end);
   double RateAt(int64_t step) const;
   std::vector<StateBuffer> StateBesideParams(const Blob& metrics) const;
 
   const PlannedJob* planned_;
   int64_t first_step_;
-  std::unique_ptr<DataParallelStep> data_parallel_;  // Null if the net sees the whole batch.
+  Blob accumulated_;  // The gradients of a step's earlier micro-batches.
   Blob reduced_metrics_;
-  Replayer replayer_;
+  std::map<const NeuralNet*, Executor> executors_;  // For each length bucket that has run.
 };
 
 }  // namespace lamina

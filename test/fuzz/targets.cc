@@ -7,6 +7,8 @@
 #include "data/cifar.h"
 #include "data/image/labels.h"
 #include "data/number_lines.h"
+#include "data/text/token_file.h"
+#include "data/tokenizer/tokenizer.h"
 #include "interop/singa/checkpoint.h"
 #include "interop/singa/kv_file.h"
 #include "job/net_spec.h"
@@ -153,6 +155,18 @@ void Text(const std::string& bytes) {
   }
 }
 
+void TokenizerFile(const std::string& json) {
+  const Tokenizer tokenizer = Tokenizer::FromJson(json);
+  tokenizer.Decode(tokenizer.Encode("The cat's  12 cafés <mask> <left>中文\t😀 [MASK]\r\n"));
+  tokenizer.Decode(std::array{0, 1, 130, tokenizer.size() - 1}, false);
+}
+
+void Tokens(const std::string& bytes) {
+  const TokenFile file(AsFile(bytes), 2);
+  std::vector<int32_t> ids(file.size());
+  file.Read(0, ids);
+}
+
 // It is parsed, differentiated, scheduled and run.
 void Expression(const std::string& bytes) {
   LayerProto conf = ParseLayer(
@@ -205,6 +219,8 @@ const std::map<std::string, std::function<void(const std::string&)>>& FuzzTarget
       {"singa_checkpoint", SingaCheckpoint},
       {"table", TableFile},
       {"text", Text},
+      {"token_file", Tokens},
+      {"tokenizer", TokenizerFile},
       {"xlsx", [](const std::string& bytes) { TableOfFormat(bytes, "PK", "input"); }},
       {"xlsx_parts", XlsxParts}};
   return kTargets;

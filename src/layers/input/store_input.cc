@@ -32,7 +32,10 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const bool needs_images =
       conf.has_augment_conf() || store.channel_mean_size() + store.channel_std_size() > 0;
   const bool images = needs_images || store.has_mean_file() || store.has_std_file();
-  Shape row = data.Row();
+  // In a length bucket, the rest of a row is padding.
+  const TextProto& text = conf.text_conf();
+  const bool cuts = text.has_column() && text.length() < data.row_size();
+  Shape row = cuts ? Shape{text.length()} : data.Row();
   if (needs_images) {
     row = SetUpImages(conf, row, net.phase());
   } else if (images) {
@@ -47,7 +50,7 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   if (store.has_std_file())
     deviations_ = net.AddState(name("std", store.std_file()), data.Row(), 1);
   if (net.num_sources() > 1) {
-    Shape label = net.source(1).shape.Row();
+    Shape label = cuts && !text.has_label_column() ? row : net.source(1).shape.Row();
     if (conf.has_augment_conf()) label = SetUpLabelImages(label);
     net.AddOutput(BlobSpec{label.Batched(batch), net.source(1).dtype});
   }

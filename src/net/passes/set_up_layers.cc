@@ -211,7 +211,8 @@ void FindParams(Plan& plan, ParamStore& store) {
     for (int i = 0; i < std::ssize(declared); ++i) requests.push_back({node.spec, i, &declared[i]});
     askers.resize(requests.size(), n);
   }
-  const std::vector<Param*> params = store.Resolve(requests, plan.options.learns);
+  const std::vector<Param*> params =
+      store.Resolve(requests, plan.options.learns && !plan.options.is_copy);
   for (size_t i = 0; i < requests.size(); ++i) {
     plan.nodes[askers[i]].params.push_back(params[i]);
     if (params[i]->place == requests[i].layer->place && !params[i]->state) {

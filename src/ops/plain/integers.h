@@ -44,14 +44,16 @@ void GatherIntegersFrom(const GatherIntegersOp& op) {
 
   const int64_t width = op.batch.features.shape().row_size();
   const int64_t words = op.batch.labels.bytes() / count / 4;  // In a label.
+  const int64_t data_width = op.data.features.shape().row_size();
+  const int64_t data_words = op.data.labels.bytes() / op.data.features.shape()[0] / 4;
   const From* data = op.data.features.data<From>();
   const auto* all_labels = static_cast<const uint32_t*>(op.data.labels.raw());
   auto* batch = op.batch.features.data<int32_t>();
   auto* labels = static_cast<uint32_t*>(op.batch.labels.raw());
   Loop::Run(op.rows.device(), count, width > words ? width : words,
             [=] LAMINA_HOST_DEVICE(int64_t row, int64_t i) {
-              if (i < width) batch[row * width + i] = ToInteger(data[rows[row] * width + i]);
-              if (i < words) labels[row * words + i] = all_labels[rows[row] * words + i];
+              if (i < width) batch[row * width + i] = ToInteger(data[rows[row] * data_width + i]);
+              if (i < words) labels[row * words + i] = all_labels[rows[row] * data_words + i];
             });
 }
 
