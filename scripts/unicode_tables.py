@@ -1,4 +1,4 @@
-"""Write src/data/tokenizer/unicode_tables.h, by asking the `tokenizers` library about each character.
+"""Write src/data/tokenizer/unicode_tables.h, by asking `tokenizers` about each character.
 
 That library takes its character classes from several versions of Unicode, from 8 to 17, and so
 differs from utf8proc and PCRE2 on recent characters. It needs Python 3.11, whose Unicode 14 is the
@@ -96,7 +96,7 @@ def main() -> None:
                new_in("N", isolated_by(pre_tokenizers.Digits(True)))),
         ranges("kOtherWordCharacters", "What \\w has beside Unicode 14's L, M, Nd, Nl and Pc.",
                new_in("L M Nd Nl Pc", kept_in_words())),
-        ranges("kNeverNormalized", "Too recent for NFC, NFD, NFKC and NFKD, which leave them alone.",
+        ranges("kNeverNormalized", "Too recent for NFC and its kin, which leave them alone.",
                unknown_to_normalization()),
         new_lower_case(),
     ]  # fmt: skip

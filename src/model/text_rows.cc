@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/log.h"
 #include "base/parallel.h"
 #include "data/sniff.h"
 #include "data/tokenizer/of_job.h"
@@ -25,8 +26,10 @@ class TextBatcher {
     TextLines file(path, encoding);
     int64_t count = 0;
     for (std::vector<std::string> lines; !(lines = file.Next(kTextBlockBytes)).empty();) {
-      count += std::ssize(lines);
-      for (std::string& line : lines) Add(std::move(line));
+      for (std::string& line : lines) {
+        WarnIfEmpty(line, file.path(), ++count);
+        Add(std::move(line));
+      }
       EndBlock();
     }
     if (count == 0) Fail("{}: it holds no text", file.path());
@@ -44,7 +47,8 @@ class TextBatcher {
         ids.push_back(IdsOf(table, table.Require(name, "--id")));
       std::vector<std::string> texts = TextsOf(table, column);
       for (int64_t row = 0; row < table.size(); ++row) {
-        if (table.faults().contains(row)) bad_rows_.push_back(std::ssize(texts_));
+        table.faults().contains(row) ? bad_rows_.push_back(std::ssize(texts_))
+                                     : WarnIfEmpty(texts[row], table.path(), table.LineOf(row));
         for (size_t i = 0; i < ids.size(); ++i) ids_[i].push_back(std::move(ids[i][row]));
         Add(std::move(texts[row]));
       }
@@ -60,6 +64,11 @@ class TextBatcher {
   }
 
  private:
+  void WarnIfEmpty(std::string_view text, const std::string& path, int64_t line) {
+    if (Trimmed(text).empty() && !std::exchange(has_warned_, true))
+      Warn("{}:{}: it has no text; it and any others like it still get a prediction", path, line);
+  }
+
   void Add(std::string text) {
     constexpr size_t kMostTexts = 8192;
     texts_.push_back(std::move(text));
@@ -76,6 +85,7 @@ class TextBatcher {
   std::vector<std::string> texts_;
   IdColumns ids_;
   std::vector<int64_t> bad_rows_;
+  bool has_warned_ = false;
 };
 
 }  // namespace

@@ -112,7 +112,7 @@ using CommandLine = FolderTest;
 TEST_F(CommandLine, EveryCommandHasHelpWithExamples) {
   for (const std::string command :
        {"train", "test", "predict", "check", "bench", "layers", "gradcheck", "new-layer", "fit",
-        "export", "generate", "convert", "report", "sweep", "inspect"}) {
+        "export", "generate", "tokenize", "convert", "report", "sweep", "inspect"}) {
     EXPECT_THAT(Shell("lamina --help").out, HasSubstr("  " + command + " "));
     const Outcome help = Shell("lamina " + command + " --help");
     EXPECT_EQ(help.status, 0);

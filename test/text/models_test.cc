@@ -36,6 +36,8 @@ TEST_P(TextModels, LearnAndNeedNoOtherFile) {
   WriteBytes("new.txt", "\uFEFFthe good cat\r\n\r\nthe bad dog");
   EXPECT_THAT(Lamina(fmt::format("predict {} new.txt", model.string())).out,
               testing::MatchesRegex("prediction,p_down,p_up\nup,[^\n]*\n[^\n]*\ndown,[^\n]*\n"));
+  EXPECT_THAT(Lamina(fmt::format("predict {} new.txt", model.string())).err,
+              HasSubstr("new.txt:2: it has no text"));
   const Ids good = SampleTokenizer("bert").Encode("the good cat");
   EXPECT_THAT(Shell(fmt::format("lamina tokenize {} new.txt", model.string())).out,
               testing::StartsWith(fmt::format("2 {} {} {} 3\n2 3\n2 ", good[1], good[2], good[3])));
@@ -73,7 +75,7 @@ TEST_P(TextModels, GiveAValueForEachStepOfTheLongestText) {
   const fs::path model =
       TrainHere(JobWith(LanguageModelJob(""), {"layer.data.store_conf.path=story.txt"})).model;
   WriteBytes("short.txt", " the cat\n");
-  WriteBytes("both.txt", " the cat\n the cat sat on the cat sat on the cat\n");
+  WriteBytes("both.txt", " the cat\n the cat and the cat and the cat and the\n");
   const Blob alone = Predicted(model, "short.txt");
   const Blob both = Predicted(model, "both.txt");
   ASSERT_EQ(alone.shape(), (Shape{1, 2, 350}));
@@ -121,7 +123,8 @@ TEST_P(TextModels, RegressIfTheLossTakesTargets) {
   const fs::path model =
       TrainHere(JobWith(ClassifierJob(), {"layer.loss.type=kMSELoss", "updater.type=kAdam",
                                           "layer.scores.innerproduct_conf.num_output=1",
-                                          "updater.learning_rate.base_lr=0.02", "train_steps=200"}))
+                                          "updater.learning_rate.base_lr=0.02",
+                                          "updater.learning_rate.type=kCosine", "train_steps=200"}))
           .model;
   EXPECT_TRUE(
       Near(Predicted(model, "reviews.csv").Rows(0, 2), Blob::From<float>({2, 1}, {4, 1}), 0.5));

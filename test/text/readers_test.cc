@@ -86,8 +86,8 @@ TEST_F(TokenRows, HaveClassesByNameOrNumberOrElseTargets) {
 }
 
 TEST_F(TokenRows, WithNoLabelColumnPredictTheNextTokenAndThenTheEnd) {
-  WriteBytes("a.jsonl", "{\"text\": \" the cat\"}\n{\"text\": \" the cat sat on\"}\n");
-  const Ids ids = gpt2_.Encode(" the cat sat on");
+  WriteBytes("a.jsonl", "{\"text\": \" the cat\"}\n{\"text\": \" the cat and the\"}\n");
+  const Ids ids = gpt2_.Encode(" the cat and the");
   ASSERT_EQ(ids.size(), 4U);
   const std::string settings = With("gpt2", R"(column: "text" length: 3)");
   Rows rows = Read("a.jsonl", settings + " end_id: 0");

@@ -15,6 +15,14 @@ namespace {
 
 using Step = Normalizer::Step;
 
+// Steps that each lengthen a text could together fill the memory.
+void RequireModestGrowth(std::string_view text, std::string_view result) {
+  constexpr size_t kMostGrowth = 64;
+  constexpr size_t kAlwaysAllowed = 4096;
+  if (result.size() > std::max(kMostGrowth * text.size(), kAlwaysAllowed))
+    Fail("the tokenizer's normalizer makes the text over {} times as long", kMostGrowth);
+}
+
 // `write(code, result)` appends what a character becomes.
 Step ForEachCharacter(auto write) {
   return [write](std::string_view text) {
@@ -82,14 +90,12 @@ Step InUnicodeForm(int options) {
 Step Replacing(const Json& settings) {
   return [pattern = PatternOf(settings),
           content = settings.at("content").get<std::string>()](std::string_view text) {
-    constexpr size_t kMostGrowth = 64;
     std::string result;
     size_t done = 0;
     pattern.ForEachMatch(text, [&](size_t begin, size_t end) {
       result.append(text.substr(done, begin - done)).append(content);
       done = end;
-      if (result.size() > kMostGrowth * text.size())
-        Fail("the tokenizer's Replace makes the text over {} times as long", kMostGrowth);
+      RequireModestGrowth(text, result);
     });
     return result.append(text.substr(done));
   };
@@ -145,7 +151,10 @@ void Normalizer::AddBertSteps(const Json& settings) {
 
 std::string Normalizer::operator()(std::string_view text) const {
   std::string result(text);
-  for (const Step& step : steps_) result = step(result);
+  for (const Step& step : steps_) {
+    result = step(result);
+    RequireModestGrowth(text, result);
+  }
   return result;
 }
 

@@ -17,7 +17,7 @@ using Json = nlohmann::json;
 const Json& Member(const Json& object, const char* key);
 
 template <class T>
-T ValueOr(const Json& object, const char* key, T otherwise) {
+T ValueOr(const Json& object, const char* key, const T& otherwise) {
   const Json& value = Member(object, key);
   return value.is_null() ? otherwise : value.get<T>();
 }
