@@ -23,18 +23,6 @@ struct CacheStepsOp {
   const Blob& key() const { return cache; }
 };
 
-// y[t] = x[t] + table[position + t], for one row. Steps past the table's end take its last row.
-struct AddPositionsOp {
-  static constexpr const char* kName = "add_positions";
-
-  const StepInfo* step;
-  const Blob& x;
-  const Blob& table;
-  const Blob& y;
-
-  const Blob& key() const { return y; }
-};
-
 // How the next token is drawn. The temperature applies first, then top_k, then top_p. Tokens that
 // tie with the last one that is kept are kept too.
 struct TokenSampling {

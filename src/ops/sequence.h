@@ -22,6 +22,18 @@ struct LengthsOp {
   const Blob& key() const { return lengths; }
 };
 
+// y[t] = x[t] + table[first + t] in each row. Steps past the table's end take its last row.
+struct AddPositionsOp {
+  static constexpr const char* kName = "add_positions";
+
+  const StepInfo* step;  // In decoding, its `step` is the first position. If it is null, that is 0.
+  const Blob& x;
+  const Blob& table;
+  const Blob& y;
+
+  const Blob& key() const { return y; }
+};
+
 enum class TimePooling { kMean, kMax, kFirst, kLast };
 
 // From x of [batch, steps, features] to y of [batch, features]. A row with no steps gives zeros.

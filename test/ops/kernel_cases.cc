@@ -208,12 +208,13 @@ void AddMatrixCases(Cases& cases) {
   cases[LookUpOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);
     t.Run(LookUpOp{t.Whole({s[0]}, s[1] + 1), s[1], t.Toss() ? t.Values({s[1], s[1]}) : Blob(),
-                   t.Values(s)});
+                   t.Values(s), t.Toss() ? std::optional(1) : std::nullopt});
   }};
   cases[SumByIdOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);
-    const int64_t vocabulary = t.Draw(1, 40);
-    t.Run(SumByIdOp{t.Whole({s[0]}, vocabulary), t.Values(s), t.Master({vocabulary, s[1]})});
+    const int64_t vocabulary = t.Toss() ? t.Draw(1, 40) : t.Draw(400, 900);
+    t.Run(SumByIdOp{t.Whole({s[0]}, t.Toss() ? vocabulary + 1 : 9), t.Values(s),
+                    t.Master({vocabulary, s[1]})});
   }};
 }
 

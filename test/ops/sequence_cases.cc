@@ -71,8 +71,9 @@ void AddSequenceCases(std::map<std::string, KernelCase>& cases) {
                        t.Whole({steps}, 99)});
   }};
   cases[AddPositionsOp::kName] = {[](KernelTrial& t) {
-    const Shape s = DrawSequences(t).Row().Batched(1);
-    t.Run(AddPositionsOp{t.Step(1), t.Values(s), t.Values({12, s[2]}), t.Values(s)});
+    const Shape s{t.Draw(1, 3), t.Draw(1, 9), t.Toss() ? 8 * t.Draw(1, 5) : t.Draw(1, 40)};
+    t.Run(AddPositionsOp{t.Toss() ? t.Step(1) : nullptr, t.Values(s), t.Values({12, s[2]}),
+                         t.Values(s)});
   }};
   cases[SampleTokenOp::kName] = {
       [](KernelTrial& t) {

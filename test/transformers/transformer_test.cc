@@ -158,6 +158,21 @@ TEST_P(Transformers, MistakesAreNamed) {
               Mentions("1 input", "optionally lengths", "names 3"));
 }
 
+// A GPU takes the columns that are not whole packs apart, in each of the head's three GEMMs.
+TEST_P(Transformers, ALargeHeadOfAnOddVocabularyTrainsAlike) {
+  constexpr int64_t kVocabulary = 4099;
+  Case each{.row = {512, 128}, .batch = 4, .classes = kVocabulary, .device = GetParam()};
+  each.Add("kLayerNorm");
+  each.AddInnerProduct(kVocabulary, "axis: -1 bias_term: false");
+  each.Add("kSoftmaxLoss");
+  each.change_data = [](Dataset& data) {
+    data.labels = Blob({data.features.shape()[0], 512}, DType::kInt32);
+    for (int64_t i = 0; int32_t & label : data.labels.span<int32_t>())
+      label = kVocabulary - 1 - i++ % 9;
+  };
+  ExpectAlikeInFp32(TrainCase(each, "kFP32", "", 2), TrainCase(each, "kFP32", kEveryFastPath, 2));
+}
+
 using TransformerRanks = RanksTest;
 LAMINA_ON_EACH_DEVICE(TransformerRanks);
 

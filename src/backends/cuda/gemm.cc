@@ -230,6 +230,43 @@ void GemmInCublas(const GemmOp& op) {
   FinishEpilogue(op, plan.adds_bias(), plan.rectifies(), GemmPlan::TakesAddend(op));
 }
 
+// cuBLASLt's fast kernels need each matrix's rows to be whole packs of 16 bytes, and are several
+// times faster. Where only the rows' length is at fault, as with a vocabulary of 50,257 in padded
+// lines, the last few columns become a GEMM of their own.
+void GemmInWholePacks(const GemmOp& op) {
+  constexpr double kWorthTwoLaunches = 1e9;  // Products.
+  GemmShape s = op.shape;
+  s.lda = s.a_ld();
+  s.ldb = s.b_ld();
+  s.ldc = s.c_ld();
+  const int64_t pack = 16 / SizeOf(op.a.dtype());
+  const bool is_product = op.bias.empty() && op.addend.empty() && op.device_scalars == nullptr &&
+                          op.activation.kind == Activation::Kind::kIdentity;
+  if (!is_product || s.batch > 1 || (s.lda | s.ldb | s.ldc) % pack != 0 ||
+      static_cast<double>(s.m * s.n) * static_cast<double>(s.k) < kWorthTwoLaunches)
+    return GemmInCublas(op);
+  // An extent, and the stride that it has in A, B and C.
+  struct Extent {
+    int64_t& size;
+    int64_t a, b, c;
+  };
+  for (const Extent& extent : {Extent{s.n, 0, s.transpose_b ? s.ldb : 1, 1},
+                               Extent{s.k, s.transpose_a ? s.lda : 1, s.transpose_b ? 1 : s.ldb, 0},
+                               Extent{s.m, s.transpose_a ? 1 : s.lda, 0, s.ldc}}) {
+    const int64_t rest = extent.size % pack;
+    const int64_t whole = extent.size - rest;
+    const bool along_rows = extent.a == 1 || extent.b == 1 || extent.c == 1;
+    if (rest == 0 || whole == 0 || !along_rows) continue;
+    extent.size = whole;
+    GemmInWholePacks({s, op.a, op.b, op.c, op.math, op.beta, op.alpha});
+    extent.size = rest;
+    return GemmInCublas({s, ElementsFrom(op.a, whole * extent.a),
+                         ElementsFrom(op.b, whole * extent.b), ElementsFrom(op.c, whole * extent.c),
+                         op.math, extent.c == 0 ? 1 : op.beta, op.alpha});
+  }
+  GemmInCublas(op);
+}
+
 bool SuitsCublas(const GemmOp& op) {
   return op.shape.k > 0 && op.a.device().Computes(op.a.dtype());
 }
@@ -237,7 +274,7 @@ bool SuitsCublas(const GemmOp& op) {
 }  // namespace
 
 LAMINA_REGISTER_KERNELS() {
-  AddKernel({"cuBLASLt", DeviceKind::kGpu, 1}, GemmInCublas, SuitsCublas);
+  AddKernel({"cuBLASLt", DeviceKind::kGpu, 1}, GemmInWholePacks, SuitsCublas);
 }
 
 }  // namespace lamina::cuda

@@ -3,6 +3,7 @@
 
 #include "layers/sequence/attention.h"
 #include "layers/sequence/positions.h"
+#include "ops/sequence.h"
 
 namespace lamina {
 

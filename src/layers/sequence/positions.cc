@@ -3,9 +3,9 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "lamina/job.pb.h"
-#include "lamina/ops.h"
 #include "layers/sequence/lengths.h"
 #include "ops/reduce.h"
+#include "ops/sequence.h"
 
 namespace lamina {
 
@@ -27,8 +27,8 @@ void PositionsLayer::Setup(const LayerProto& conf, SetupContext& net) {
 }
 
 void PositionsLayer::ComputeFeature(Phase, const Pass& pass) {
-  ops::Apply(ops::Binary::kAdd, pass.source(0), pass.param(0).Rows(offset_, steps_),
-             pass.output(0));
+  RunOp(
+      AddPositionsOp{nullptr, pass.source(0), pass.param(0).Rows(offset_, steps_), pass.output(0)});
 }
 
 void PositionsLayer::ComputeGradient(const Pass& pass) {

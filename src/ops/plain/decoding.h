@@ -40,22 +40,6 @@ void Plain(const CacheStepsOp& op) {
             });
 }
 
-template <class Loop, class T>
-void Plain(const AddPositionsOp& op) {
-  const StepInfo* step = op.step;
-  const int64_t last = op.table.shape()[0] - 1;
-  const int64_t width = op.table.shape()[1];
-  const T* x = op.x.data<T>();
-  const T* table = op.table.data<T>();
-  T* y = op.y.data<T>();
-  Loop::Run(op.y.device(), op.y.size() / width, width,
-            [=] LAMINA_HOST_DEVICE(int64_t t, int64_t i) {
-              const int64_t position = step->step + t < last ? step->step + t : last;
-              Loop::Store(y + t * width + i,
-                          Loop::Load(x + t * width + i) + Loop::Load(table + position * width + i));
-            });
-}
-
 // SampleTokenOp for a team of threads, which may be one. It sorts nothing: each limit is found by
 // bisection, since non-negative floats are in the order of their bits. A Team has
 //

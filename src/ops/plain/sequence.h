@@ -18,6 +18,24 @@ void FindLengths(const LengthsOp& op) {
   });
 }
 
+template <class Loop, class T>
+void Plain(const AddPositionsOp& op) {
+  const StepInfo* step = op.step;
+  const int64_t steps = op.y.shape()[1];
+  const int64_t last = op.table.shape()[0] - 1;
+  const int64_t width = op.table.shape()[1];
+  const T* x = op.x.data<T>();
+  const T* table = op.table.data<T>();
+  T* y = op.y.data<T>();
+  Loop::Run(op.y.device(), op.y.size() / width, width,
+            [=] LAMINA_HOST_DEVICE(int64_t line, int64_t i) {
+              const int64_t position = (step != nullptr ? step->step : 0) + line % steps;
+              Loop::Store(y + line * width + i,
+                          Loop::Load(x + line * width + i) +
+                              Loop::Load(table + (position < last ? position : last) * width + i));
+            });
+}
+
 // For any method but the mean: the step whose value is taken. `x` is at a row's first step.
 template <class Loop, class T>
 LAMINA_HOST_DEVICE int64_t PooledStep(TimePooling method, const T* x, int64_t length,

@@ -3,6 +3,7 @@
 // but each sum belongs to one warp, so there are no atomics and the result is repeatable.
 #pragma once
 
+#include <array>
 #include <numbers>
 
 #include "backends/cuda/attention/products.cuh"
@@ -255,24 +256,27 @@ ForwardKernel(DependentLaunch dependency,
   block.kept(0).Store(y, block.Queries(a.y));
 }
 
-// The dot product of a row of a tile and the same step in global memory, by a group of four lanes.
-template <class KeptTile, class T>
-__device__ float DotOfRow(const KeptTile& tile, const Steps<T>& steps, int row) {
-  const T* other = steps.first + int64_t{row} * steps.ld;
-  const int width = row < steps.count ? steps.width : 0;
+// The dot product of the same step of two heads, by a group of four lanes.
+template <int kWidth, class T>
+__device__ float DotOfStep(const Steps<T>& one, const Steps<const T>& other, int step) {
+  constexpr int kSize = Words<T>::kSize;
+  const T* x = one.first + step * one.ld;
+  const T* y = other.first + step * other.ld;
+  const int width = step < one.count ? one.width : 0;
   float sum = 0;
-  if (steps.width % KeptTile::kChunk == 0) {
+  if (one.width % kSize == 0) {
+    ForLoaded<kWidth / kSize / 4>(
+        Member() * kSize, width, 4 * kSize,
+        [&](int i) {
+          return std::array{Words<T>::Load(x + i), Words<T>::Load(y + i)};
+        },
+        [&](int, const auto& both) {
 #pragma unroll
-    for (int part = 0; part < KeptTile::kChunks; part += 4) {
-      const int chunk = part + Member();
-      if (chunk * KeptTile::kChunk >= width) continue;
-      const Pack<T> x = reinterpret_cast<const Pack<T>*>(tile.Chunk(row, chunk))->Whole();
-      const Pack<T> y = reinterpret_cast<const Pack<T>*>(other)[chunk].Whole();
-      for (int i = 0; i < KeptTile::kChunk; ++i) sum += Widen(x.at[i]) * Widen(y.at[i]);
-    }
+          for (int e = 0; e < kSize; ++e) sum += both[0][e] * both[1][e];
+        });
   } else {
 #pragma unroll 1
-    for (int i = Member(); i < width; i += 4) sum += Widen(*tile.At(row, i)) * Widen(other[i]);
+    for (int i = Member(); i < width; i += 4) sum += Widen(x[i]) * Widen(y[i]);
   }
   return WarpAll(sum, Plus(), 4);
 }
@@ -290,13 +294,15 @@ QueryGradientKernel(DependentLaunch dependency,
   const AttentionMask mask =
       kDrops ? a.dropout.MaskOf(block.row, block.head, a.heads()) : AttentionMask();
   float log_sum[2], delta[2];
-  for (int r = 0; r < 2; ++r)
-    log_sum[r] = block.IsQuery(2 * r) ? a.log_sums[block.IndexOf(2 * r)] * kLog2E : 0;
-  Own::Arrive();
   for (int r = 0; r < 2; ++r) {
-    delta[r] = DotOfRow(block.kept(1), block.Queries(a.y), RowOf(2 * r));
+    log_sum[r] = block.IsQuery(2 * r) ? a.log_sums[block.IndexOf(2 * r)] : 0;
+    delta[r] = DotOfStep<Products::kWidth>(block.Queries(a.y), block.Queries(a.dy), RowOf(2 * r));
+  }
+  for (int r = 0; r < 2; ++r) {
+    log_sum[r] *= kLog2E;
     if (Member() == 0 && block.IsQuery(2 * r)) a.deltas[block.IndexOf(2 * r)] = delta[r];
   }
+  Own::Arrive();
   const typename Own::Kept q(block.kept(0)), dy(block.kept(1));
 
   const float to_exponent = a.scale * kLog2E;
@@ -349,20 +355,24 @@ KeyGradientKernel(DependentLaunch dependency,
   };
   Cursor fetched{kv_head * a.group(), first_query};
   Cursor reached = fetched;
+  const auto queries = StepsOf(a.q, row, 0, 0, a.queries());
+  const auto output_grads = StepsOf(a.dy, row, 0, 0, a.queries());
+  const float* numbers = (threadIdx.x < kStreamed ? a.log_sums : a.deltas) +
+                         int64_t{row} * a.heads() * a.queries() + threadIdx.x % kStreamed;
   const auto fetch = [&](int index) {
     const auto [head, query] = advance(fetched);
-    block.streamed(index, 0).template Fetch<Own::kThreads>(
-        StepsOf(a.q, row, head, query, a.queries()));
-    block.streamed(index, 1).template Fetch<Own::kThreads>(
-        StepsOf(a.dy, row, head, query, a.queries()));
+    const auto from = [&](Steps<const typename Own::T> steps) {
+      steps.first += int64_t{query} * steps.ld + head * steps.width;
+      steps.count -= query;
+      return steps;
+    };
+    block.streamed(index, 0).template Fetch<Own::kThreads>(from(queries));
+    block.streamed(index, 1).template Fetch<Own::kThreads>(from(output_grads));
     static_assert(2 * kStreamed <= Own::kThreads);
     if (threadIdx.x >= 2 * kStreamed) return;
-    const int which = threadIdx.x / kStreamed;
-    const int own = threadIdx.x % kStreamed;
-    const float* from = which == 0 ? a.log_sums : a.deltas;
-    CopyOrZero<4>(block.numbers(index, which) + own,
-                  from + (int64_t{row} * a.heads() + head) * a.queries() + query + own,
-                  query + own < a.queries());
+    CopyOrZero<4>(block.numbers(index, 0) + threadIdx.x,
+                  numbers + int64_t{head} * a.queries() + query,
+                  query + static_cast<int>(threadIdx.x % kStreamed) < a.queries());
   };
   block.kept(0).template Fetch<Own::kThreads>(StepsOf(a.k, row, kv_head, first, real_keys));
   block.kept(1).template Fetch<Own::kThreads>(StepsOf(a.v, row, kv_head, first, real_keys));
@@ -447,7 +457,7 @@ void RunInWidth(const Op& op) {
 
 // Wider heads are left to the plain kernel.
 inline bool Fits(const AttentionTask& task) {
-  constexpr int64_t kMost = 1 << 30;
+  constexpr int64_t kMost = 1 << 23;  // So that offsets within a tile fit in an int.
   return task.shape.width <= 128 && std::max({task.shape.queries, task.shape.keys, task.q.ld(),
                                               task.k.ld(), task.v.ld()}) < kMost;
 }

@@ -86,13 +86,18 @@ struct Tile {
     constexpr int kRowsAtOnce = kThreads / kChunks;
     const int chunk = threadIdx.x % kChunks;
     const int own_row = threadIdx.x / kChunks;
-    const int count = chunk * kChunk < steps.width ? steps.count : 0;
-    const T* from = steps.first + int64_t{own_row} * steps.ld + chunk * kChunk;
+    const T* from = steps.first + (own_row * steps.ld + chunk * kChunk);
+    const auto copy = [&](const auto& is_inside) {
 #pragma unroll
-    for (int row = 0; row < kRows; row += kRowsAtOnce, from += int64_t{kRowsAtOnce} * steps.ld) {
-      if (kRowsAtOnce <= kRows || own_row < kRows)
-        CopyOrZero<16>(Chunk(row + own_row, chunk), from, row + own_row < count);
-    }
+      for (int row = 0; row < kRows; row += kRowsAtOnce) {
+        // Eight rows further on, the swizzle is the same.
+        T* to = Chunk(own_row + row % 8, chunk) + row / 8 * 8 * 128 / sizeof(T);
+        if (kRowsAtOnce <= kRows || own_row < kRows)
+          CopyOrZero<16>(to, from + row * steps.ld, is_inside(own_row + row));
+      }
+    };
+    if (steps.count >= kRows && steps.width == kWidth) return copy([](int) { return true; });
+    copy([&](int row) { return row < steps.count && chunk * kChunk < steps.width; });
   }
 
   // Writes the warp's rows to global memory, by way of the same rows of the tile.

@@ -1,5 +1,5 @@
 // Attention's products (see products.cuh) by Hopper's asynchronous wgmma. Four warps multiply 64
-// rows in their registers by a 64 x 64 panel in shared memory. It compiles only for sm_90a.
+// rows by a 64 x 64 panel in shared memory. It compiles only for sm_90a.
 #pragma once
 
 #include "backends/cuda/attention/products.cuh"
@@ -12,26 +12,28 @@ struct WgmmaProducts {
   static constexpr int kWidth = kHeadWidth;
   static constexpr int kRowsTogether = 64;
   static constexpr int kAlignment = 1024;  // The swizzle goes by the address.
+  // These stay in shared memory. Where registers hold them through a loop, ptxas 13.0 may reuse
+  // those registers within it.
   template <class KeptTile>
-  using Kept = Fragments<KeptTile>;
+  using Kept = KeptTile;
 
   static constexpr int Warps(Stage stage) { return stage == Stage::kForward ? 8 : 4; }
   static constexpr int Blocks(Stage stage) {
     if (stage == Stage::kForward) return kWidth == 64 ? 2 : 1;
-    return kWidth == 64 && stage == Stage::kQueryGradient ? 3 : 2;
+    return kWidth == 64 ? (stage == Stage::kQueryGradient ? 4 : 3) : 2;
   }
   static constexpr int Streamed(Stage) { return 64; }
 
   template <class Left, class Right>
   __device__ static void Scores(Sums<64>& sums, const Left& kept, const Right& tile) {
-    uint32_t a[Left::kCount][4];
-#pragma unroll
-    for (int k = 0; k < Left::kCount; ++k) kept.Get(k, a[k]);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    const uint64_t first = Describe(tile.memory);
+    const uint64_t a = Describe(kept.memory + __shfl_sync(kAllLanes, WarpRow(), 0) / 64 * 64 * 128);
+    const uint64_t b = Describe(tile.memory);
 #pragma unroll
-    for (int k = 0; k < Left::kCount; ++k)
-      Multiply<false>(sums, a[k], first + (k / 4 * Right::kPanelBytes + k % 4 * 32) / 16, k > 0);
+    for (int k = 0; k < kWidth / 16; ++k) {
+      MultiplyPanels(sums, a + (k / 4 * Left::kPanelBytes + k % 4 * 32) / 16,
+                     b + (k / 4 * Right::kPanelBytes + k % 4 * 32) / 16, k > 0);
+    }
   }
 
   template <class Right>
@@ -49,8 +51,8 @@ struct WgmmaProducts {
     for (int k = 0; k < 4; ++k) {
 #pragma unroll
       for (int panel = 0; panel < kWidth / 64; ++panel) {
-        Multiply<true>(sums + 8 * panel, a[k],
-                       first + (panel * Right::kPanelBytes + k * 16 * 128) / 16, true);
+        AddProduct(sums + 8 * panel, a[k],
+                   first + (panel * Right::kPanelBytes + k * 16 * 128) / 16);
       }
     }
   }
@@ -81,28 +83,36 @@ struct WgmmaProducts {
            uint64_t{1} << 62;
   }
 
-  // With kTransposed, the panel's rows are the depth of the product.
-  template <bool kTransposed>
-  __device__ static void Multiply(float (*c)[4], const uint32_t (&a)[4], uint64_t b, bool adds) {
 #define LAMINA_FRAGMENT(j) "+f"(c[j][0]), "+f"(c[j][1]), "+f"(c[j][2]), "+f"(c[j][3])
-#define LAMINA_WGMMA(types)                                                             \
+#define LAMINA_WGMMA_OF(types, operands, ...)                                           \
   asm volatile(                                                                         \
-      "{ .reg .pred adds; setp.ne.b32 adds, %37, 0; "                                   \
+      "{ .reg .pred adds; setp.ne.b32 adds, %32, 0; "                                   \
       "wgmma.mma_async.sync.aligned.m64n64k16.f32." types                               \
       " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "        \
       "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, "     \
-      "%31}, {%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"                             \
+      "%31}, " operands "; }"                                                           \
       : LAMINA_FRAGMENT(0), LAMINA_FRAGMENT(1), LAMINA_FRAGMENT(2), LAMINA_FRAGMENT(3), \
         LAMINA_FRAGMENT(4), LAMINA_FRAGMENT(5), LAMINA_FRAGMENT(6), LAMINA_FRAGMENT(7)  \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}), "n"(int{kTransposed}))
-    if constexpr (std::is_same_v<T, Float16>) {
-      LAMINA_WGMMA("f16.f16");
-    } else {
-      LAMINA_WGMMA("bf16.bf16");
-    }
-#undef LAMINA_WGMMA
-#undef LAMINA_FRAGMENT
+      : __VA_ARGS__)
+#define LAMINA_WGMMA(...)                      \
+  if constexpr (std::is_same_v<T, Float16>) {  \
+    LAMINA_WGMMA_OF("f16.f16", __VA_ARGS__);   \
+  } else {                                     \
+    LAMINA_WGMMA_OF("bf16.bf16", __VA_ARGS__); \
   }
+
+  // Over 16 columns of both.
+  __device__ static void MultiplyPanels(float (*c)[4], uint64_t a, uint64_t b, bool adds){
+      LAMINA_WGMMA("%33, %34, adds, 1, 1, 0, 0", "r"(int{adds}), "l"(a), "l"(b))}
+  // Over 16 rows of b.
+  __device__ static void AddProduct(float (*c)[4], const uint32_t (&a)[4], uint64_t b) {
+    LAMINA_WGMMA("{%33, %34, %35, %36}, %37, adds, 1, 1, 1", "r"(1), "r"(a[0]), "r"(a[1]),
+                 "r"(a[2]), "r"(a[3]), "l"(b))
+  }
+
+#undef LAMINA_WGMMA
+#undef LAMINA_WGMMA_OF
+#undef LAMINA_FRAGMENT
 };
 
 }  // namespace lamina::cuda::attention

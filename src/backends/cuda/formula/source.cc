@@ -242,6 +242,9 @@ class SourceWriter {
         if (!of_element) return Put("r{0} = draws{1}.Uniform(p{1});", to, o);
         return Put("r{} = draws{}.Uniform({} + v * {});", to, o, PackAt(o), StrideOf(o));
       case Kind::kFunction:
+        if (function == formula::Function::kSigmoid && StoresOnly16Bits())
+          return Put("r{} = __fdividef(1, 1 + __expf(-r{}));", to, from[0]);
+        [[fallthrough]];
       case Kind::kSpread:
         return Put("{}", CallStatement(to, function, from));
       case Kind::kCombine:
@@ -253,6 +256,14 @@ class SourceWriter {
         if (of_element) return Put("y{}.at[v] += real ? r{} : 0;", o, from[0]);
         return Put("s{} += real ? r{} : 0;", o, from[0]);
     }
+  }
+
+  // The hardware's fast exponential and division are then far more accurate than the results.
+  bool StoresOnly16Bits() const {
+    return std::ranges::all_of(program_.instructions, [&](const Instruction& each) {
+      return each.kind != Kind::kAccumulate &&
+             (each.kind != Kind::kStore || SizeOf(program_.operands[each.operand].dtype) == 2);
+    });
   }
 
   bool IsScalar(int o) const { return program_.operands[o].outer == formula::Axes::Numbers{}; }

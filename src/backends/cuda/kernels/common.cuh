@@ -88,6 +88,29 @@ struct alignas(kCount * sizeof(T)) Pack {
   T at[kCount];
 };
 
+// A Pack that stays as it was loaded until its elements are used. The compiler takes a Pack of
+// 16-bit elements apart at once, so that each load waits for the one before it.
+template <class T>
+struct alignas(16) Words {
+  static constexpr int kSize = Pack<T>::kSize;
+
+  __device__ static Words Load(const T* from) { return {*reinterpret_cast<const uint4*>(from)}; }
+  __device__ Wide<T> operator[](int e) const {
+    const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
+    if constexpr (sizeof(T) == 8) {
+      return __hiloint2double(words[2 * e + 1], words[2 * e]);
+    } else if constexpr (sizeof(T) == 4) {
+      return __uint_as_float(words[e]);
+    } else if constexpr (std::is_same_v<T, BFloat16>) {
+      return __uint_as_float(e % 2 == 0 ? words[e / 2] << 16 : words[e / 2] & 0xFFFF0000U);
+    } else {
+      return Widen(Float16{static_cast<uint16_t>(words[e / 2] >> e % 2 * 16)});
+    }
+  }
+
+  uint4 bits;
+};
+
 // The number of bytes by which an address lies past a 16-byte boundary.
 __host__ __device__ inline int Misalignment(const void* memory) {
   return static_cast<int>(reinterpret_cast<uintptr_t>(memory) % 16);

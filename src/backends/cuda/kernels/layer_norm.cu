@@ -1,5 +1,7 @@
 // A warp takes a row, or a block if the row is wide. A row of whole packs is read once, into
 // registers. The params' gradients are a sum down the columns, in kernels of their own.
+#include <array>
+
 #include "backends/cuda/kernels/columns.cuh"
 #include "ops/layer_norm.h"
 
@@ -65,17 +67,15 @@ struct RowPart {
   __device__ RowPart(const T* all, int64_t row, int64_t width)
       : first(all != nullptr ? all + row * width : nullptr) {
     if (kPacks > 0 && first != nullptr)
-      ForPacks(width, [&](int p, int64_t column) {
-        held[p] = reinterpret_cast<const Elements*>(first + column)->Whole();
-      });
+      ForPacks(width, [&](int p, int64_t column) { held[p] = Words<T>::Load(first + column); });
   }
   __device__ Wide<T> operator()(int p, int64_t column, int e) const {
-    if (kPacks > 0) return Widen(held[p].at[e]);
+    if (kPacks > 0) return held[p][e];
     return first != nullptr ? Widen(first[column]) : 0;
   }
 
   const T* first;
-  Elements held[kPacks > 0 ? kPacks : 1] = {};
+  Words<T> held[kPacks > 0 ? kPacks : 1] = {};
 };
 
 // The params of one pack's columns.
@@ -163,7 +163,7 @@ __global__ void __launch_bounds__(kMostRowThreads)
   });
 }
 
-// `parts` is [columns.parts, 2, width]. With one part, the sums go straight to the gradients.
+// The parts are [columns.parts, 2, width]. With one part, the sums go straight to the gradients.
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock)
     ParamPartsKernel(DependentLaunch dependency, Columns columns, Arguments<T> a,
@@ -176,15 +176,20 @@ __global__ void __launch_bounds__(kBlock)
   W of_bias[kSize] = {};
 #pragma unroll 4
   for (int64_t row = columns.first_line(); inside && row < a.rows; row += columns.line_step()) {
-    using Elements = Pack<T, kSize>;
-    const Elements x = reinterpret_cast<const Elements*>(a.x + row * a.width + c)->Whole();
-    const Elements dy = reinterpret_cast<const Elements*>(a.dy + row * a.width + c)->Whole();
+    const auto load = [&](const T* all) {
+      if constexpr (kSize > 1) {
+        return Words<T>::Load(all + row * a.width + c);
+      } else {
+        return std::array{Widen(all[row * a.width + c])};
+      }
+    };
+    const auto x = load(a.x), dy = load(a.dy);
     const W mean = a.statistics[2 * row];
     const W inverse = a.statistics[2 * row + 1];
 #pragma unroll
     for (int e = 0; e < kSize; ++e) {
-      of_weight[e] += Widen(dy.at[e]) * (Widen(x.at[e]) - mean) * inverse;
-      of_bias[e] += Widen(dy.at[e]);
+      of_weight[e] += dy[e] * (x[e] - mean) * inverse;
+      of_bias[e] += dy[e];
     }
   }
   StorePart(of_weight, inside, weight_parts + 2 * columns.part() * a.width + c);

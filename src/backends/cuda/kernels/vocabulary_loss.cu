@@ -26,44 +26,49 @@ struct Arguments {
       of_blocks;  // Each block's loss and accuracy. There are more blocks than a metric has slots.
 };
 
-struct Softmax {
-  float largest, sum;
-  int above;  // The scores that outrank the label's.
+struct OneScore {
+  static constexpr int kSize = 1;
+
+  __device__ float operator[](int) const { return value; }
+
+  float value;
 };
 
-// Calls `use(first class, scores, is whole)` for this thread's packs. What lies past the classes is
-// -infinity.
+struct Softmax {
+  float largest, sum;
+  int above;  // The scores that outrank the label's. A thread stops counting at top_k.
+};
+
+// Calls `use(first class, scores)` for this thread's whole packs, and then for its one score after
+// them, if any.
 template <class T, class Use>
 __device__ void ForScores(const T* line, int classes, const Use& use) {
-  constexpr int kSize = Pack<T>::kSize;
-  const auto* packs = reinterpret_cast<const Pack<T>*>(line);
-  ForLoaded<2>(
-      threadIdx.x, classes / kSize, kThreads, [&](int i) { return packs[i].Whole(); },
-      [&](int i, const Pack<T>& pack) { use(i * kSize, pack, std::true_type()); });
-  if (threadIdx.x != kThreads - 1 || classes % kSize == 0) return;
-  Pack<T> last = packs[classes / kSize];
-#pragma unroll
-  for (int e = 0; e < kSize; ++e) {
-    if (e >= classes % kSize) last.at[e] = Narrow<T>(-INFINITY);
-  }
-  use(classes / kSize * kSize, last, std::false_type());
+  constexpr int kSize = Words<T>::kSize;
+  ForLoaded<3>(
+      threadIdx.x, classes / kSize, kThreads,
+      [&](int i) { return Words<T>::Load(line + i * kSize); },
+      [&](int i, const Words<T>& scores) { use(i * kSize, scores); });
+  const int rest = classes / kSize * kSize + threadIdx.x;
+  if (rest < classes) use(rest, OneScore{Widen(line[rest])});
 }
 
 template <class T>
-__device__ Softmax SoftmaxOf(const T* line, int classes, int label, float own) {
+__device__ Softmax SoftmaxOf(const T* line, int classes, int label, float own, int top_k) {
   Softmax s{-FLT_MAX, 0, 0};
-  ForScores(line, classes, [&](int first, const Pack<T>& pack, auto) {
-    float largest = -INFINITY;
-    for (const T score : pack.at) largest = fmaxf(largest, Widen(score));
-    if (!(largest < own)) {
+  ForScores(line, classes, [&]<class Scores>(int first, const Scores& scores) {
+    float largest = s.largest;
 #pragma unroll
-      for (int e = 0; e < pack.kSize; ++e)
-        s.above += Outranks(Widen(pack.at[e]), first + e, own, label);
+    for (int e = 0; e < Scores::kSize; ++e) {
+      largest = fmaxf(largest, scores[e]);
     }
-    largest = fmaxf(largest, s.largest);
+    if (s.above < top_k && !(largest < own)) {
+#pragma unroll
+      for (int e = 0; e < Scores::kSize; ++e) s.above += Outranks(scores[e], first + e, own, label);
+    }
     s.sum *= ExpFor<T>(s.largest - largest);
     s.largest = largest;
-    for (const T score : pack.at) s.sum += ExpFor<T>(Widen(score) - largest);
+#pragma unroll
+    for (int e = 0; e < Scores::kSize; ++e) s.sum += ExpFor<T>(scores[e] - largest);
   });
   const float largest = BlockAll(s.largest, Larger(), -FLT_MAX);
   return {largest, BlockAll(s.sum * ExpFor<T>(s.largest - largest), Plus(), 0.0F),
@@ -90,7 +95,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksTogether)
     float log_sum = 0;
     if (line < real_lines && a.rule.Counts(label)) {
       const float own = Widen(x[label]);
-      const Softmax s = SoftmaxOf(x, classes, label, own);
+      const Softmax s = SoftmaxOf(x, classes, label, own, a.rule.top_k);
       log_sum = s.largest + logf(s.sum);
       weight = factor * static_cast<float>(a.rule.Weight(label));
       if (threadIdx.x == 0) {
@@ -100,14 +105,14 @@ __global__ void __launch_bounds__(kThreads, kBlocksTogether)
     }
     if (a.gradient == nullptr) continue;
     T* dx = a.gradient + line * a.ld;
-    ForScores(x, classes, [&](int first, Pack<T> pack, auto whole) {
+    ForScores(x, classes, [&]<class Scores>(int first, const Scores& scores) {
+      Pack<T, Scores::kSize> gradient{};
 #pragma unroll
-      for (int e = 0; e < pack.kSize; ++e) {
-        const float p = ExpFor<T>(Widen(pack.at[e]) - log_sum);
-        pack.at[e] = Narrow<T>(weight == 0 ? 0 : weight * (first + e == label ? p - 1 : p));
-        if (!whole && first + e < classes) dx[first + e] = pack.at[e];
+      for (int e = 0; e < Scores::kSize && weight != 0; ++e) {
+        const float p = ExpFor<T>(scores[e] - log_sum);
+        gradient.at[e] = Narrow<T>(weight * (e == label - first ? p - 1 : p));
       }
-      if (whole) pack.StoreWhole(dx + first);
+      gradient.StoreWhole(dx + first);
     });
   }
   if (threadIdx.x != 0) return;
