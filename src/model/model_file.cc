@@ -20,25 +20,30 @@ constexpr const char* kStepKey = "lamina.step";
 constexpr const char* kNeedsKey = "lamina.plugins";
 
 // Over what the file means and not over its bytes, so that another tool may save it again.
-std::string Checksum(const TensorFile& file) {
+std::string Checksum(const std::map<std::string, std::string>& metadata,
+                     const LazyTensors& tensors) {
   Digest digest;
   const auto add = [&](std::string_view bytes) {
     const uint64_t size = bytes.size();
     digest.Add({reinterpret_cast<const char*>(&size), sizeof size});
     digest.Add(bytes);
   };
-  for (const auto& [key, value] : file.metadata) {
+  for (const auto& [key, value] : metadata) {
     if (key == kChecksumKey || !key.starts_with("lamina.")) continue;
     add(key);
     add(value);
   }
-  for (const auto& [name, blob] : file.tensors) {
+  for (const auto& [name, spec] : tensors.specs) {
     add(name);
-    add(NameOf(blob.dtype()));
-    add(blob.shape().ToString());
-    add(RawBytes(blob));
+    add(NameOf(spec.dtype));
+    add(spec.shape.ToString());
+    add(RawBytes(tensors.read(name)));
   }
   return digest.Hex();
+}
+
+std::string Checksum(const TensorFile& file) {
+  return Checksum(file.metadata, AsLazy(file.tensors));
 }
 
 int64_t NumberAt(TensorFile& file, const char* key) {
@@ -72,15 +77,19 @@ void SetImageRules(JobProto& job, int rules) {
 }
 
 void WriteModel(const std::filesystem::path& path, const ModelFile& model) {
-  TensorFile file{model.tensors, model.notes};
+  StreamModel(path, model, AsLazy(model.tensors));
+}
+
+void StreamModel(const std::filesystem::path& path, const ModelFile& model, LazyTensors tensors) {
+  LazyTensorFile file{std::move(tensors), model.notes};
   file.metadata[kFormatKey] = std::to_string(kFormatVersion);
   file.metadata[kJobKey] = PrintText(model.job.proto(), ListLayout::kOnOneLine);
   file.metadata[kStepKey] = std::to_string(model.step);
   if (std::string needs = DescribePluginNeeds(model.job.proto()); !needs.empty()) {
     file.metadata[kNeedsKey] = std::move(needs);
   }
-  file.metadata[kChecksumKey] = Checksum(file);
-  WriteSafetensors(path, file);
+  file.metadata[kChecksumKey] = Checksum(file.metadata, file.tensors);
+  StreamSafetensors(path, file);
 }
 
 TensorFile ReadTensors(const std::filesystem::path& path) {
@@ -120,6 +129,7 @@ ModelFile ReadModel(const std::filesystem::path& path) {
     Fail("{}: its job has an import, and a model must hold all of its layers itself",
          path.string());
   }
+  job.proto().clear_huggingface();
   ForgetAbsentPasses(job.proto());
   CompleteImageRules(job.proto());
   const int64_t step = NumberAt(file, kStepKey);

@@ -28,6 +28,8 @@ struct ModelFile {
 };
 
 void WriteModel(const std::filesystem::path& path, const ModelFile& model);
+// The same with `tensors` in place of the model's. Each is read twice, first for the checksum.
+void StreamModel(const std::filesystem::path& path, const ModelFile& model, LazyTensors tensors);
 // Throws Error, naming the path, unless the file is a whole model.
 ModelFile ReadModel(const std::filesystem::path& path);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <string_view>
 #include <vector>
@@ -63,12 +64,15 @@ Json ReadHeader(const InputFile& file, int64_t& data_offset) {
   return header;
 }
 
-TensorFile Read(const InputFile& file) {
+LazyTensorFile Open(const std::filesystem::path& path) {
+  const auto shared = std::make_shared<const InputFile>(path);
+  const InputFile& file = *shared;
   int64_t data_offset = 0;
   const Json header = ReadHeader(file, data_offset);
   const int64_t data_bytes = file.size() - data_offset;
   int64_t claimed = 0;
-  TensorFile result;
+  LazyTensorFile result;
+  std::map<std::string, std::pair<BlobSpec, int64_t>> places;
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") {
       if (!entry.is_null()) entry.get_to(result.metadata);
@@ -95,41 +99,66 @@ TensorFile Read(const InputFile& file) {
       Fail("its header is damaged: tensor \"{}\" is {} {}, and has {} bytes", name,
            NameOf(spec.dtype), spec.shape.ToString(), end - begin);
     }
-    const Blob& blob = result.tensors[name] = Blob(spec);
-    file.ReadAt(data_offset + begin, blob.raw(), blob.bytes());
+    result.tensors.specs[name] = spec;
+    places[name] = {spec, data_offset + begin};
   }
   if (claimed != data_bytes) Fail("the file is damaged: it has bytes that belong to no tensor");
+  result.tensors.read = [path, shared, places = std::move(places)](const std::string& name) {
+    return At(path.string(), [&] {
+      const auto& [spec, offset] = places.at(name);
+      Blob blob(spec);
+      shared->ReadAt(offset, blob.raw(), blob.bytes());
+      return blob;
+    });
+  };
   return result;
 }
 
 }  // namespace
 
-TensorFile ReadSafetensors(const std::filesystem::path& path) {
+LazyTensors AsLazy(const NamedBlobs& tensors) {
+  LazyTensors lazy{{}, [&tensors](const std::string& name) { return tensors.at(name); }};
+  for (const auto& [name, blob] : tensors) lazy.specs[name] = blob.spec();
+  return lazy;
+}
+
+LazyTensorFile OpenSafetensors(const std::filesystem::path& path) {
   return At(path.string(), [&] {
     try {
-      return Read(InputFile(path));
+      return Open(path);
     } catch (const Json::exception& error) {
       Fail("its header is damaged ({})", error.what());
     }
   });
 }
 
+TensorFile ReadSafetensors(const std::filesystem::path& path) {
+  LazyTensorFile lazy = OpenSafetensors(path);
+  TensorFile file{{}, std::move(lazy.metadata), std::move(lazy.skipped)};
+  for (const auto& [name, spec] : lazy.tensors.specs) file.tensors[name] = lazy.tensors.read(name);
+  return file;
+}
+
 void WriteSafetensors(const std::filesystem::path& path, const TensorFile& file) {
+  StreamSafetensors(path, {AsLazy(file.tensors), file.metadata});
+}
+
+void StreamSafetensors(const std::filesystem::path& path, const LazyTensorFile& file) {
   // The widest types go first, so that every tensor is aligned for readers that map the file.
-  std::vector<const NamedBlobs::value_type*> order;
-  for (const auto& tensor : file.tensors) order.push_back(&tensor);
+  std::vector<const std::pair<const std::string, BlobSpec>*> order;
+  for (const auto& tensor : file.tensors.specs) order.push_back(&tensor);
   std::stable_sort(order.begin(), order.end(), [](const auto* a, const auto* b) {
-    return SizeOf(a->second.dtype()) > SizeOf(b->second.dtype());
+    return SizeOf(a->second.dtype) > SizeOf(b->second.dtype);
   });
   Json header = Json::object();
   if (!file.metadata.empty()) header["__metadata__"] = file.metadata;
   int64_t offset = 0;
   for (const auto* tensor : order) {
-    const Blob& blob = tensor->second;
-    header[tensor->first] = {{"dtype", kTypeNames.at(static_cast<size_t>(blob.dtype()))},
-                             {"shape", blob.shape().dims()},
-                             {"data_offsets", {offset, offset + blob.bytes()}}};
-    offset += blob.bytes();
+    const BlobSpec& spec = tensor->second;
+    header[tensor->first] = {{"dtype", kTypeNames.at(static_cast<size_t>(spec.dtype))},
+                             {"shape", spec.shape.dims()},
+                             {"data_offsets", {offset, offset + spec.bytes()}}};
+    offset += spec.bytes();
   }
   std::string text = header.dump();
   text.resize(RoundUp(std::ssize(text), kLengthBytes), ' ');
@@ -140,7 +169,7 @@ void WriteSafetensors(const std::filesystem::path& path, const TensorFile& file)
   AtomicFile out(path);
   out.Write({reinterpret_cast<const char*>(&length), sizeof length});
   out.Write(text);
-  for (const auto* tensor : order) out.Write(RawBytes(tensor->second));
+  for (const auto* tensor : order) out.Write(RawBytes(file.tensors.read(tensor->first)));
   out.Commit();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -15,7 +16,24 @@ struct TensorFile {
   std::map<std::string, std::string> skipped{};  // The type of each tensor whose type Lamina lacks.
 };
 
+// Tensors that are read or made one at a time, so that they need not all fit in memory.
+struct LazyTensors {
+  std::map<std::string, BlobSpec> specs;
+  std::function<Blob(const std::string& name)> read;
+};
+// `tensors` must outlast the result.
+LazyTensors AsLazy(const NamedBlobs& tensors);
+
+// A file of which only the header has been read.
+struct LazyTensorFile {
+  LazyTensors tensors;
+  std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string> skipped{};
+};
+
 // Every error names the path.
+LazyTensorFile OpenSafetensors(const std::filesystem::path& path);
+void StreamSafetensors(const std::filesystem::path& path, const LazyTensorFile& file);
 TensorFile ReadSafetensors(const std::filesystem::path& path);
 void WriteSafetensors(const std::filesystem::path& path, const TensorFile& file);
 
