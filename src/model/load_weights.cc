@@ -110,7 +110,7 @@ class Loader {
                                          : first.shape() == target.shape ? std::optional(first)
                                                                          : std::nullopt;
       if (values) {
-        Take(path, target, values->As(params_.dtype()));
+        Take(path, target, values->As(target.param->dtype));
         found.push_back(target.name);
         continue;
       }
@@ -139,10 +139,11 @@ class Loader {
 
   void Take(const std::string& path, const Target& target, const Blob& values) {
     if (FirstNonFinite(values))
-      Fail("{}: its tensor \"{}\" holds values that are not finite", path, target.name);
+      Fail("{}: its tensor \"{}\" holds values that are not finite in {}", path, target.name,
+           NameOf(values.dtype()));
     loaded_.insert(target.param);
     if (!loads_) return;
-    ParamStore::Slice(params_.values(), *target.param)
+    params_.Value(*target.param)
         .View(values.spec(), target.offset * SizeOf(values.dtype()))
         .CopyFrom(values);
   }
@@ -203,12 +204,19 @@ std::optional<std::string> ChangeOfLabels(const JobProto& then, const JobProto& 
       FirstOfType(now, kTextInput).text_conf().vocabulary()) {
     return "the text now has other characters, so their ids would change";
   }
-  const auto& old_names = FirstOfType(then, kImageFolderInput).store_conf().class_name();
-  const auto& names = FirstOfType(now, kImageFolderInput).store_conf().class_name();
-  if (std::ranges::equal(old_names, names)) return std::nullopt;
-  return fmt::format("its classes are {}, and they are now {}",
-                     SomeOf({old_names.begin(), old_names.end()}),
-                     SomeOf({names.begin(), names.end()}));
+  if (FirstOfType(then, kTextInput).text_conf().tokenizer_json() !=
+      FirstOfType(now, kTextInput).text_conf().tokenizer_json()) {
+    return "the tokenizer has changed, so the ids would too";
+  }
+  for (const LayerType type : {kImageFolderInput, kTextInput}) {
+    const auto& old_names = FirstOfType(then, type).store_conf().class_name();
+    const auto& names = FirstOfType(now, type).store_conf().class_name();
+    if (std::ranges::equal(old_names, names)) continue;
+    return fmt::format("its classes are {}, and they are now {}",
+                       SomeOf({old_names.begin(), old_names.end()}),
+                       SomeOf({names.begin(), names.end()}));
+  }
+  return std::nullopt;
 }
 
 }  // namespace lamina

@@ -7,6 +7,7 @@
 #include "model/fold_layers.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
+#include "model/merge_lora.h"
 #include "net/adapter.h"
 #include "net/resources.h"
 
@@ -18,6 +19,7 @@ ModelFile WithOverrides(ModelFile file, const std::vector<std::string>& override
   At(file.job.Where(""), [&] { RequirePlugins(file); });
   for (const std::string& assignment : overrides) file.job.Set(assignment);
   file.job = Validated(file.job);
+  At(file.job.Where(""), [&] { MergeLora(file); });
   return file;
 }
 
@@ -96,7 +98,9 @@ BoundInput LoadedNet::Place(const Dataset& data) const {
 }
 
 const NeuralNet& LoadedNet::Bind(std::vector<BoundInput> inputs) {
-  net_->Bind(std::move(inputs), Blob({net_->plan().arena_bytes}, DType::kUInt8, net_->device()));
+  if (nets_.size() == 1 || net_->plan().arena_bytes > arena_.bytes())
+    arena_ = Blob({net_->plan().arena_bytes}, DType::kUInt8, net_->device());
+  net_->Bind(std::move(inputs), arena_);
   return *net_;
 }
 

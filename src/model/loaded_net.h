@@ -46,6 +46,7 @@ class LoadedNet {
   ParamStore params_;
   std::deque<NeuralNet> nets_;
   NeuralNet* net_ = nullptr;  // The newest.
+  Blob arena_;                // The nets take turns, so they share the largest so far.
   bool data_fits_ = true;
 };
 

@@ -1,7 +1,9 @@
 #include "net/adapter.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "base/align.h"
 #include "ops/elementwise.h"
 #include "ops/integers.h"
 #include "ops/loss_scale.h"
@@ -14,7 +16,7 @@ using Blobs = std::vector<std::optional<Blob>>;
 class AdaptedCall {
  public:
   AdaptedCall(const Bindings& net, const Declaration& declared, bool gradient, Blob loss_scale,
-              LayerMethod method)
+              const Blob& param_staging, LayerMethod method)
       : net_device_(net.device),
         own_(net),
         loss_scale_(std::move(loss_scale)),
@@ -31,6 +33,7 @@ class AdaptedCall {
       Stage(own_.outputs, i, spec.dtype, gradient || view_of, !gradient && !view_of);
       if (gradient) StageGradient(own_.output_grads[i], spec.dtype, true, false);
     }
+    if (!param_staging.empty()) ConvertParamsInto(param_staging, declared);
     for (size_t i = 0; i < own_.params.size(); ++i) {
       Stage(own_.params, i, declared.ParamType(i), true, declared.params[i].state && !gradient);
       if (gradient)
@@ -70,6 +73,18 @@ class AdaptedCall {
     }
   };
 
+  void ConvertParamsInto(const Blob& staging, const Declaration& declared) {
+    int64_t offset = 0;
+    for (size_t i = 0; i < own_.params.size(); ++i) {
+      std::optional<Blob>& param = own_.params[i];
+      if (!param || param->dtype() == declared.ParamType(i)) continue;
+      const Blob stored =
+          std::exchange(*param, staging.View({param->shape(), declared.ParamType(i)}, offset));
+      in_.push_back({stored, *param});
+      offset += Aligned(param->bytes());
+    }
+  }
+
   void StageGradient(std::optional<Blob>& blob, DType dtype, bool read, bool written) {
     if (!blob) return;
     if (!loss_scale_.empty()) {
@@ -103,6 +118,22 @@ class AdaptedCall {
 
 }  // namespace
 
+int64_t ParamStagingBytes(const Plan& plan) {
+  int64_t most = 0;
+  for (const Call& call : plan.calls) {
+    int64_t bytes = 0;
+    for (const int id : call.operands.params) {
+      if (id == kNoTensor) continue;
+      const Tensor& tensor = plan.tensors[id];
+      const DType stored = tensor.param->dtype;
+      if (!IsFullPrecision(stored) && stored != tensor.spec.dtype)
+        bytes += Aligned(tensor.spec.bytes());
+    }
+    most = std::max(most, bytes);
+  }
+  return most;
+}
+
 int64_t StagingBytes(const Plan& plan) {
   int64_t bytes = 0;
   for (const Call& call : plan.calls) {
@@ -128,8 +159,8 @@ int64_t StagingBytes(const Plan& plan) {
 
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
                                              bool gradient, const Blob& loss_scale,
-                                             LayerMethod method) {
-  return AdaptedCall(blobs, declared, gradient, loss_scale, std::move(method));
+                                             const Blob& param_staging, LayerMethod method) {
+  return AdaptedCall(blobs, declared, gradient, loss_scale, param_staging, std::move(method));
 }
 
 }  // namespace lamina

@@ -17,7 +17,8 @@
 namespace lamina {
 namespace {
 
-Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss_scale) {
+Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss_scale,
+          const Blob& param_staging) {
   const Node& node = *call.node;
   if (call.kind == Call::Kind::kZero) {
     return {node.name + " zero", [&blobs](const StepRecord*) { blobs.outputs[0]->Zero(); }};
@@ -38,7 +39,8 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
     });
   };
   const auto run =
-      Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(), method);
+      Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(),
+            call.on_side_stream ? Blob() : param_staging, method);
   if (!call.on_side_stream)
     return {node.name + (gradient ? " backward" : " forward"), run, node.on_host};
   return {node.name + " backward, on the side stream", [&blobs, run](const StepRecord* step) {
@@ -98,6 +100,7 @@ NeuralNet::NeuralNet(NetSpec spec, std::vector<DataSpec> inputs, PlanOptions opt
   Branch(plan_);
   PlaceTensors(plan_);
   ChooseExecutor(plan_, batches_);
+  plan_.arena_bytes += ParamStagingBytes(plan_);
   PlanBuckets(params);
 }
 
@@ -172,8 +175,11 @@ void NeuralNet::Bind(std::vector<BoundInput> inputs, const Blob& arena) {
   }
   if (plan_.persistent) persistent_.emplace(plan_, batches_.batch_size, *params_, inputs_);
   for (const Call& call : plan_.calls) bindings_.push_back(BindCall(call));
+  const int64_t staged = ParamStagingBytes(plan_);
+  const Blob param_staging = arena_.View({{staged}, DType::kUInt8}, plan_.arena_bytes - staged);
   for (size_t i = 0; i < bindings_.size(); ++i) {
-    ops_.push_back(MakeOp(plan_.calls[i], bindings_[i], plan_.spec.phase, params_->loss_scale()));
+    ops_.push_back(MakeOp(plan_.calls[i], bindings_[i], plan_.spec.phase, params_->loss_scale(),
+                          param_staging));
     const Node& node = *plan_.calls[i].node;
     if (!node.declared.streamed) continue;
     ops_.back().stage = [stream = inputs_[plan_.tensors[node.sources[0]].input].stream,
@@ -192,6 +198,8 @@ std::optional<Blob> NeuralNet::BlobOf(int id) const {
     const Dataset& data = inputs_[tensor.input].data;
     return tensor.labels ? data.labels : data.features;
   }
+  if (tensor.home == Tensor::Home::kParam && tensor.param->dtype != params_->dtype())
+    return params_->Value(*tensor.param).Reshaped(tensor.spec.shape);  // The adapter converts it.
   const Blob& values =
       tensor.spec.dtype == params_->dtype() ? params_->values() : params_->half_copy();
   const Blob& flat = tensor.home == Tensor::Home::kParam ? values : params_->grads();

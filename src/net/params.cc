@@ -94,6 +94,12 @@ void DrawAll(const Param& param, Random random, std::span<float> values) {
   }
 }
 
+DType StorageOf(const ParamProto& conf, DType master) {
+  if (conf.storage() == LoRAProto::FP32) return master;
+  if (conf.lr_scale() > 0) Fail("only a frozen param can have a storage of 16 bits");
+  return conf.storage() == LoRAProto::BF16 ? DType::kBFloat16 : DType::kFloat16;
+}
+
 bool Borrows(const ParamStore::Request& request) {
   return ConfOf(request).has_share_from() || request.layer->conf.has_params_of();
 }
@@ -147,9 +153,12 @@ Param* ParamStore::Add(const Request& request, const std::string& name) {
   if (name == "__metadata__" || name.starts_with("lamina/")) {
     Fail("the param name \"{}\" is reserved in model files", name);
   }
-  params_.push_back({name, request.declared->shape, dtype_, WithDefaults(request),
-                     request.layer->place, request.declared->state,
-                     request.layer->role == Role::kInput});
+  const ParamProto conf = WithDefaults(request);
+  const DType storage = StorageOf(conf, dtype_);
+  if (storage != dtype_ && request.declared->state)
+    Fail("its {} is a state, which cannot be stored in 16 bits", request.declared->name);
+  params_.push_back({name, request.declared->shape, storage, conf, request.layer->place,
+                     request.declared->state, request.layer->role == Role::kInput});
   for (const SliceOfParamProto& slice : ConfOf(request).slice()) {
     if (slice.has_name()) by_name_.emplace(slice.name(), &params_.back());
   }
@@ -184,7 +193,7 @@ int64_t ParamStore::count() const {
 void ParamStore::LayOut() {
   using enum ParamGroup::Kind;
   groups_.clear();
-  values_size_ = 0;
+  values_size_ = master_size_ = 0;
   for (const ParamGroup::Kind kind :
        {kByUpdater, kByLayer, kInGemm, kLocalState, kState, kFrozen}) {
     for (const DType dtype :
@@ -198,6 +207,7 @@ void ParamStore::LayOut() {
         group.params.push_back(&param);
       }
       group.size = values_size_ - group.offset;
+      if (dtype == dtype_) master_size_ = values_size_;
       if (!group.params.empty()) groups_.push_back(std::move(group));
     }
   }
@@ -230,7 +240,7 @@ void ParamStore::Allocate(Device& device) {
 }
 
 void ParamStore::RefreshHalfCopy() const {
-  if (!half_copy_.empty()) RunOp(ConvertOp{values_, half_copy_});
+  if (!half_copy_.empty()) RunOp(ConvertOp{master_values(), half_copy_});
 }
 
 Blob ParamStore::Slice(const Blob& flat, const Param& param) {

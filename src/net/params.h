@@ -105,11 +105,13 @@ class ParamStore {
   void Allocate(Device& device);
   const Blob& values() const { return values_; }
   const Blob& grads() const { return grads_; }
+  // The start of the values: all but the frozen params that are stored in 16 bits.
+  Blob master_values() const { return values_.Rows(0, master_size_); }
   Blob Value(const Param& param) const { return ValueIn(values_, param); }
   Blob drifting() const;  // The part of the values that holds the kLocalState group.
-  // In a 16-bit job, this is the 16-bit copy of the weights; otherwise it is empty. The update
-  // keeps it current, and whatever else changes the values must call RefreshHalfCopy.
-  BlobSpec half_copy_spec() const { return {{computed_ == dtype_ ? 0 : values_size_}, computed_}; }
+  // In a 16-bit job, this is the 16-bit copy of the master values; otherwise it is empty. The
+  // update keeps it current, and whatever else changes the values must call RefreshHalfCopy.
+  BlobSpec half_copy_spec() const { return {{computed_ == dtype_ ? 0 : master_size_}, computed_}; }
   const Blob& half_copy() const { return half_copy_; }
   void RefreshHalfCopy() const;
   // In an fp16 job, a LossScale as bytes; else empty.
@@ -135,6 +137,7 @@ class ParamStore {
   std::map<std::string, Param*> by_name_;
   std::vector<ParamGroup> groups_;
   int64_t values_size_ = 0;
+  int64_t master_size_ = 0;
   Blob values_;
   Blob grads_;
   Blob half_copy_;

@@ -165,7 +165,7 @@ int64_t ParamUpdater::ScratchBytes(const ParamStore& params) const {
 void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   Device& device = params.values().device();
   task_.chunks = ChunksOf(params, weight_decay_);
-  task_.values = params.values();
+  task_.values = params.master_values();
   task_.grads = params.grads();
   task_.half_copy = params.half_copy();
   task_.loss_scale = params.loss_scale();

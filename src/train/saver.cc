@@ -3,7 +3,7 @@
 #include <chrono>
 #include <utility>
 
-#include "model/model_file.h"
+#include "model/merge_lora.h"
 #include "train/divergence.h"
 
 namespace lamina {
@@ -79,7 +79,7 @@ void Saver::WriteBest(const BestSoFar& best) {
   if (!planned_->job().proto().has_keep_checkpoints() || !best.step ||
       best.step == saved_best_step_)
     return;
-  WriteModel(workspace_->best(), {*model_job_, *best.step, best.params});
+  WriteModel(workspace_->best(), MergedIfAsked({*model_job_, *best.step, best.params}));
   saved_best_step_ = best.step;
 }
 

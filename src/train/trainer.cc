@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "model/inheritance.h"
 #include "model/load_weights.h"
+#include "model/merge_lora.h"
 #include "runtime/finite.h"
 #include "train/progress_listener.h"
 #include "train/trainer_setup.h"
@@ -176,7 +177,8 @@ Trainer::Blobs Trainer::state(const std::string& name) const {
 
 void Trainer::SaveModel(const std::filesystem::path& path) const {
   const TrainingLoop& loop = impl_->loop();
-  WriteModel(path, {loop.model_job(), loop.result().best_step.value_or(loop.step()), params()});
+  WriteModel(path, MergedIfAsked({loop.model_job(), loop.result().best_step.value_or(loop.step()),
+                                  params()}));
 }
 
 }  // namespace lamina

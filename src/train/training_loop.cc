@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "model/input_statistics.h"
 #include "model/load_weights.h"
+#include "model/merge_lora.h"
 #include "train/agreement.h"
 #include "train/divergence.h"
 
@@ -352,6 +353,7 @@ void TrainingLoop::Finish() {
   }
   for (auto& [phase, evaluation] : evaluations_) ScoreOnce(phase, model.step);
   has_model_ = true;
+  model = MergedIfAsked(std::move(model));
   for (const auto& listener : listeners_) listener->OnModel(model);
   if (tests && !tested) Report(Phase::kTest, scores_[Phase::kTest]);
 }

@@ -13,9 +13,8 @@ namespace {
 Exportable::Context ContextOf(const Node& node, const ParamStore& params) {
   Exportable::Context layer{node.spec->conf};
   for (size_t i = 0; i < node.params.size(); ++i) {
-    layer.params.push_back(ParamStore::Slice(params.values(), *node.params[i])
-                               .As(DType::kFloat32)
-                               .Reshaped(node.declared.params[i].shape));
+    layer.params.push_back(
+        params.Value(*node.params[i]).As(DType::kFloat32).Reshaped(node.declared.params[i].shape));
   }
   for (const BlobSpec& source : node.declared.sources) layer.source_shapes.push_back(source.shape);
   for (const Declaration::Output& output : node.declared.outputs)
@@ -131,6 +130,7 @@ std::string ExportModel(const ModelRunner& model) {
   }
   const TextProto& text = plan.spec.Inputs()[0]->conf.text_conf();
   if (text.has_vocabulary()) graph.Describe("vocabulary", text.vocabulary());
+  if (text.has_tokenizer_json()) graph.Describe("tokenizer", text.tokenizer_json());
   return graph.Serialize();
 }
 
