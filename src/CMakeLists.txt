@@ -91,7 +91,6 @@ endforeach()
 lamina_add_sources(lamina src/backends/cpu ${kernels} OPTIONS ${kernel_options})
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
-list(FILTER commands EXCLUDE REGEX /export.cc$)  # It needs ONNX, and is added below.
 if(LAMINA_SANITIZE)  # Nothing may run before a sanitizer has started.
   list(FILTER commands EXCLUDE REGEX before_libraries)
 endif()
@@ -105,12 +104,13 @@ target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_CLI11_INCLUDE})
 target_link_libraries(lamina_cli PRIVATE lamina lamina_internal)
 
 if(LAMINA_ONNX AND LAMINA_ONNX_PROTO AND LAMINA_ONNX_INCLUDE)
-  file(GLOB exporter CONFIGURE_DEPENDS cli/export.cc interop/onnx/*.cc)
+  file(GLOB exporter CONFIGURE_DEPENDS interop/onnx/*.cc)
   lamina_add_sources(lamina_cli src/interop/onnx ${exporter} OPTIONS ${cold_code} -DONNX_ML=1 -DONNX_NAMESPACE=onnx)
   target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_ONNX_INCLUDE})
   target_link_libraries(lamina_cli PRIVATE ${LAMINA_ONNX} ${LAMINA_ONNX_PROTO})
 else()
-  message(WARNING "ONNX was not found (libonnx-dev), so there will be no `lamina export`")
+  target_sources(lamina_cli PRIVATE interop/onnx/absent/export_model.cc)
+  message(WARNING "ONNX was not found (libonnx-dev), so `lamina export` will not write it")
 endif()
 
 # Writes the files' names, less their last extension, and their texts, as C++ pairs of strings.
@@ -143,6 +143,7 @@ function(lamina_add_module name)
 endfunction()
 
 add_subdirectory(formats)
+add_subdirectory(backends/curl)
 if(LAMINA_ONEDNN AND LAMINA_DNNL AND LAMINA_DNNL_INCLUDE)
   add_subdirectory(backends/onednn)
 endif()
