@@ -7,6 +7,7 @@
 #include "cli/flags.h"
 #include "cli/signals.h"
 #include "cli/table_flags.h"
+#include "fit/fine_tune.h"
 #include "report/html.h"
 #include "train/result_json.h"
 
@@ -62,17 +63,23 @@ class FitCommand : public Command {
     return "  lamina fit sales.csv --target churned\n"
            "  lamina fit payments.csv --target fraud --metric f1 --folds 5 --time-limit 60\n"
            "  lamina fit houses.csv --target price --target sold --quantiles 0.05,0.95\n"
+           "  lamina fit reviews.csv --target label --from sentence-transformers/all-MiniLM-L6-v2\n"
            "  lamina fit adult.data --target 15 --test adult.test\n"
            "  lamina fit rentals.csv --target count --task regress --split-by-time date --drop "
            "notes";
   }
 
   void Declare(Arguments& arguments) override {
-    arguments.Required("TABLE", path_, "CSV or other delimited text, Parquet, xlsx or JSON Lines");
+    arguments.Required("TABLE", path_,
+                       "CSV or other delimited text, Parquet, xlsx or JSON Lines; with --from, "
+                       "also a folder of images");
     arguments.Repeated("--target", "COLUMN", targets_,
                        "What to predict: a name, or a position from 1. There may be several");
     arguments.Optional("--task", "TASK", task_, "classify or regress; the default is inferred");
     arguments.Optional("--weight", "COLUMN", weight_, "How much each row counts");
+    arguments.Optional("--from", "MODEL", from_,
+                       "Fine-tune this Hugging Face model, a folder or a name on the hub, on the "
+                       "table's text or the images");
     goal_.Declare(arguments);
     arguments.Optional("--test", "TABLE", test_path_,
                        "The test rows; the default is to hold some out");
@@ -95,6 +102,8 @@ class FitCommand : public Command {
   int Run() override {
     flags_.Apply();
     WarnOfRepeatedKeys("--column", kinds_, KeyEnds::kAtLastEquals);
+    std::error_code missing;
+    if (!from_.empty() && fs::is_directory(path_, missing)) TakeAsImages();
     if (targets_.empty() || targets_[0].empty())
       Fail("fit needs --target COLUMN: the name or the position of the column to predict");
     const fs::path file = path_.ends_with(".gz") ? fs::path(path_).stem() : fs::path(path_);
@@ -106,11 +115,13 @@ class FitCommand : public Command {
                             .workspace = workspace_.empty() ? "runs/" + name : workspace_,
                             .table = Settings(seed),
                             .seed = seed,
+                            .from = from_,
                             .device = flags_.device,
                             .overrides = flags_.overrides};
     if (!folds_.empty()) request.folds = static_cast<int>(WholeNumber("--folds", folds_, 2, 1000));
     goal_.AddTo(request);
-    const fit::FitResult result = fit::Fit(request, StopOnSignals);
+    const fit::FitResult result =
+        from_.empty() ? fit::Fit(request, StopOnSignals) : fit::FineTune(request, StopOnSignals);
     const TrainResult& run = result.run;
     if (flags_.json) {
       Json json = ToJson(run);
@@ -125,6 +136,19 @@ class FitCommand : public Command {
   }
 
  private:
+  void TakeAsImages() {
+    const bool of_tables = !targets_.empty() || !task_.empty() || !by_time_.empty() ||
+                           !by_group_.empty() || !drop_.empty() || !kinds_.empty() ||
+                           table_.Settings().ByteSizeLong() > 0;
+    if (of_tables)
+      Fail(
+          "{} is a folder, whose subfolders are the classes, so --target and the other flags for "
+          "tables do not apply",
+          path_);
+    targets_ = {"label"};
+    path_ = fs::canonical(path_);  // So that it has a name, even as "photos/" or ".".
+  }
+
   TableProto Settings(uint64_t seed) const {
     TableProto conf = table_.Settings();
     conf.set_target(targets_[0]);
@@ -169,7 +193,7 @@ class FitCommand : public Command {
   RunFlags flags_;
   TableFlags table_;
   GoalFlags goal_;
-  std::string path_, weight_, folds_, task_, test_path_, test_share_, by_time_, by_group_,
+  std::string path_, from_, weight_, folds_, task_, test_path_, test_share_, by_time_, by_group_,
       workspace_;
   std::string seed_ = "0";
   std::vector<std::string> targets_, drop_, kinds_;

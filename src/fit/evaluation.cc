@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "base/log.h"
 #include "job/table_inputs.h"
+#include "model/held_out_scores.h"
 #include "model/test_job.h"
 #include "table/split.h"
 
@@ -67,6 +69,12 @@ Evaluation Evaluate(const Answers& answers, const TableData& data, std::optional
     target.coverage = CoverageOf(own, answers.weights);
   }
   return evaluation;
+}
+
+void RecordEvaluation(const Evaluation& evaluation, ModelFile& model) {
+  const std::string details =
+      DetailsJson(evaluation).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  RecordHeldOutScores({evaluation.scores, ToText(evaluation), details}, model);
 }
 
 TestRows TestRowsOf(const std::filesystem::path& path, const ModelRunner& model,

@@ -51,6 +51,9 @@ TestRows TestRowsOf(const std::filesystem::path& path, const ModelRunner& model,
 Evaluation Evaluate(const std::filesystem::path& path, const TestOptions& options,
                     const TableProto& extra);
 
+// For a model that has no test data of its own; see HeldOutScores.
+void RecordEvaluation(const Evaluation& evaluation, ModelFile& model);
+
 // Each line has a score's name, its value with any margin, and a remark.
 std::vector<std::vector<std::string>> ScoreLines(const TargetEvaluation& target);
 // Empty, unless the scores need a warning.

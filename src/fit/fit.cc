@@ -1,7 +1,6 @@
 #include "fit/fit.h"
 
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "base/fail.h"
 #include "base/log.h"
@@ -16,7 +15,6 @@
 #include "job/ensemble.h"
 #include "job/parse.h"
 #include "job/validate.h"
-#include "model/held_out_scores.h"
 #include "report/progress.h"
 #include "table/column_table.h"
 #include "table/findings.h"
@@ -210,14 +208,11 @@ class FitRun {
       const bool has_no_test_rows =
           result.run.scores.insert_or_assign(Phase::kTest, evaluation.scores).second;
       if (has_no_test_rows) {
-        RecordHeldOutScores({evaluation.scores, ToText(evaluation),
-                             DetailsJson(evaluation)
-                                 .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)},
-                            file);
+        RecordEvaluation(evaluation, file);
         WriteModel(workspace.model(), file);
       }
-      result.mistakes = report_.mistakes = WriteTestRows(workspace.test_predictions(), model,
-                                                         report_.answers, *test_.data, test_.conf);
+      result.mistakes = report_.mistakes = WriteTestRows(
+          workspace.test_predictions(), model.outputs(), report_.answers, *test_.data, test_.conf);
     }
     report_.name = request().name;
     report_.method = Method();

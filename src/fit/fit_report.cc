@@ -43,9 +43,12 @@ std::string ScoresAndImportance(const TargetEvaluation& target) {
   for (const auto& [column, loss] :
        std::span(target.columns).first(std::min(target.columns.size(), kMostListed)))
     bars.emplace_back(column, loss);
-  return html::Pair(
+  std::string table =
       html::Section("Scores", html::Table(Shortened(scores)),
-                    "A margin is that of a 95% confidence interval. " + RemarksOn(target)) +
+                    "A margin is that of a 95% confidence interval. " + RemarksOn(target));
+  if (bars.empty()) return table;
+  return html::Pair(
+      table +
       html::Section("Importance of the columns", html::Bars(bars),
                     fmt::format("How much worse the {} gets when a column's values are shuffled",
                                 TitleOf(target.metric))));
@@ -81,11 +84,13 @@ std::string ToHtml(const FitReport& report) {
                         "By their lines in the table. test_predictions.csv has all the test rows");
     }
   }
-  body += html::Section("Columns", html::Table(Shortened(report.columns)), "As they were read") +
-          html::Section("Curves", html::Charts({{"", &report.curves}}),
-                        "Of the final model's training: the mean over its nets") +
-          html::Section("The search", html::Table(report.trials)) +
-          html::Section("The job", html::Code(report.job));
+  const bool searched = !report.columns.empty();
+  if (searched)
+    body += html::Section("Columns", html::Table(Shortened(report.columns)), "As they were read");
+  body += html::Section("Curves", html::Charts({{"", &report.curves}}),
+                        searched ? "Of the final model's training: the mean over its nets" : "");
+  if (searched) body += html::Section("The search", html::Table(report.trials));
+  body += html::Section("The job", html::Code(report.job));
   return html::Page(report.name, fmt::format("{} · Lamina {}", report.method, LAMINA_VERSION),
                     body);
 }

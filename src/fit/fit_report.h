@@ -12,7 +12,7 @@ namespace lamina::fit {
 struct FitReport {
   std::string name{};
   std::string method{};  // How the model was scored, and what it has learned from.
-  TextTable columns{};
+  TextTable columns{};   // Empty for a fine-tuned model, which also has no trials.
   std::vector<std::string> warnings{};
   TextTable trials{};
   std::string job{};

@@ -23,6 +23,7 @@ struct FitRequest {
   std::string workspace;
   TableProto table;  // Its split has the fraction of test rows.
   uint64_t seed = 0;
+  std::string from{};  // A model to fine-tune, in place of the search.
 
   std::optional<Metric> metric{};  // For the targets that it suits.
   std::optional<RegressionLoss> loss{};

@@ -39,15 +39,15 @@ std::vector<std::string> MistakeOf(const TargetAnswers& own, size_t i) {
 }
 
 // Some of the answers, as the model's outputs.
-std::vector<Blob> OutputsOf(const ModelRunner& model, const Answers& answers,
+std::vector<Blob> OutputsOf(std::span<const ModelRunner::Output> described, const Answers& answers,
                             std::span<const size_t> which) {
-  std::vector<Blob> outputs = model.AllocateOutputs(std::ssize(which));
-  for (size_t o = 0; o < outputs.size(); ++o) {
-    const ModelRunner::Output& output = model.outputs()[o];
+  std::vector<Blob> outputs;
+  for (const ModelRunner::Output& output : described) {
+    const Blob& rows = outputs.emplace_back(output.row.Batched(std::ssize(which)));
     for (const TargetAnswers& own : answers.targets) {
       if (output.target == nullptr || output.target->name() != own.target.name()) continue;
       const std::vector<float>& values = output.is_quantiles() ? own.quantiles : own.values;
-      float* to = outputs[o].data<float>();
+      float* to = rows.data<float>();
       for (const size_t i : which)
         to = std::copy_n(&values[i * output.row.size()], output.row.size(), to);
     }
@@ -70,8 +70,9 @@ std::vector<size_t> ColumnsToShow(const TableData& data, const std::string& targ
 
 class TestRowWriter {
  public:
-  TestRowWriter(const ModelRunner& model, const Answers& answers, const TableData& data)
-      : model_(model), answers_(answers), data_(data) {
+  TestRowWriter(std::span<const ModelRunner::Output> outputs, const Answers& answers,
+                const TableData& data)
+      : outputs_(outputs), answers_(answers), data_(data) {
     for (const TargetAnswers& own : answers.targets) {
       for (const size_t i : worst_.emplace_back(WorstMistakes(own))) kept_cells_[i];
     }
@@ -82,20 +83,20 @@ class TestRowWriter {
     std::vector<size_t> order(answers_.rows.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](size_t i) { return answers_.rows[i]; });
-    const std::vector<std::string> taken = PredictionsCsv::NamesOf(model_.outputs());
+    const std::vector<std::string> taken = PredictionsCsv::NamesOf(outputs_);
     std::vector<std::string> names{"line"};
     for (const std::string& name : data_.column_names)
       names.push_back(name == "line" || std::ranges::count(taken, name) > 0 ? name + "_in_table"
                                                                             : name);
     AtomicFile file(to);
-    PredictionsCsv csv(model_.outputs(), names, [&](std::string_view text) { file.Write(text); });
+    PredictionsCsv csv(outputs_, names, [&](std::string_view text) { file.Write(text); });
     LogSink silence{[](bool, const std::string&) {}};  // It has all been said of this file.
     const LogRedirect redirect(&silence);
     Table table(data_.path, conf, kBlockBytes);
     std::span<const size_t> left = order;
     for (bool more = true; more && !left.empty(); more = table.ReadMore()) {
       const IdColumns cells = CellsOf(table, left);
-      csv.Add(OutputsOf(model_, answers_, left.first(cells[0].size())), cells);
+      csv.Add(OutputsOf(outputs_, answers_, left.first(cells[0].size())), cells);
       left = left.subspan(cells[0].size());
     }
     if (!left.empty()) Fail("{}: it has changed since it was read", data_.path);
@@ -137,7 +138,7 @@ class TestRowWriter {
     return columns;
   }
 
-  const ModelRunner& model_;
+  std::span<const ModelRunner::Output> outputs_;
   const Answers& answers_;
   const TableData& data_;
   std::vector<std::vector<size_t>> worst_;                 // For each target.
@@ -146,10 +147,11 @@ class TestRowWriter {
 
 }  // namespace
 
-std::vector<TextTable> WriteTestRows(const std::filesystem::path& to, const ModelRunner& model,
+std::vector<TextTable> WriteTestRows(const std::filesystem::path& to,
+                                     std::span<const ModelRunner::Output> outputs,
                                      const Answers& answers, const TableData& data,
                                      const TableProto& conf) {
-  TestRowWriter writer(model, answers, data);
+  TestRowWriter writer(outputs, answers, data);
   writer.Write(to, conf);
   std::vector<TextTable> mistakes;
   for (size_t t = 0; t < answers.targets.size(); ++t) mistakes.push_back(writer.Mistakes(t));

@@ -12,9 +12,10 @@ namespace lamina::fit {
 using TextTable = std::vector<std::vector<std::string>>;  // The first line is the header.
 
 // Writes each row's line, its cells, and what `predict` would write. Returns the worst mistakes for
-// each target, with all their cells. `model` has the outputs that gave the answers, and `conf` is
-// how the data was read.
-std::vector<TextTable> WriteTestRows(const std::filesystem::path& to, const ModelRunner& model,
+// each target, with all their cells. `outputs` are those of the model that gave the answers, and
+// `conf` is how the data was read.
+std::vector<TextTable> WriteTestRows(const std::filesystem::path& to,
+                                     std::span<const ModelRunner::Output> outputs,
                                      const Answers& answers, const TableData& data,
                                      const TableProto& conf);
 
