@@ -83,6 +83,9 @@ class Loader {
       At(job_.Where(fmt::format("checkpoint_path[{}]", source.index)), [&] { Read(source); });
     }
     if (!job_.proto().checkpoint_path().empty()) ReportFresh();
+    for (const Param& param : params_.params()) {
+      if (loads_ && !loaded_.contains(&param)) params_.Initialize(param);
+    }
   }
 
  private:
@@ -141,8 +144,10 @@ class Loader {
     if (FirstNonFinite(values))
       Fail("{}: its tensor \"{}\" holds values that are not finite in {}", path, target.name,
            NameOf(values.dtype()));
-    loaded_.insert(target.param);
+    const bool is_first = loaded_.insert(target.param).second;
     if (!loads_) return;
+    if (is_first && target.shape != target.param->shape)  // The files may lack its other slices.
+      params_.Initialize(*target.param);
     params_.Value(*target.param)
         .View(values.spec(), target.offset * SizeOf(values.dtype()))
         .CopyFrom(values);

@@ -9,7 +9,8 @@
 
 namespace lamina {
 
-// Overwrites params from the job's `checkpoint_path` files, by name, and logs what was loaded.
+// Gives every param its first values. They come from the job's `checkpoint_path` files, by name,
+// and it logs what was loaded. Only the others are drawn, which for a large model takes seconds.
 void LoadWeights(const Job& job, const ParamStore& params);
 // The same checks, with nothing loaded.
 void CheckWeights(const Job& job, const ParamStore& params);

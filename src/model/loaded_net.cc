@@ -84,7 +84,6 @@ void LoadedNet::Allocate(int64_t data_bytes) {
   WarnOfHostLayers(*net_);
   params_.Allocate(net_->device());
   if (!is_trained_) {
-    params_.Initialize();
     LoadWeights(job(), params_);
     return LoadInputStatistics(*net_, params_);
   }

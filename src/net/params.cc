@@ -257,12 +257,14 @@ NamedBlobs ParamStore::Named(const Blob& flat) const {
   return named;
 }
 
+void ParamStore::Initialize(const Param& param) const {
+  const Blob first(param.shape);
+  DrawAll(param, Random(seed_).Fork(StableHash("param " + param.name)), first.span<float>());
+  Value(param).CopyFrom(param.dtype == first.dtype() ? first : first.As(param.dtype));
+}
+
 void ParamStore::Initialize() const {
-  for (const Param& param : params_) {
-    const Blob first(param.shape);
-    DrawAll(param, Random(seed_).Fork(StableHash("param " + param.name)), first.span<float>());
-    Value(param).CopyFrom(param.dtype == first.dtype() ? first : first.As(param.dtype));
-  }
+  for (const Param& param : params_) Initialize(param);
   RefreshHalfCopy();
 }
 

@@ -123,6 +123,7 @@ class ParamStore {
 
   // Draws each param's first values, from the seed and its name.
   void Initialize() const;
+  void Initialize(const Param& param) const;  // The caller refreshes the 16-bit copy.
 
  private:
   Param* Add(const Request& request, const std::string& name);

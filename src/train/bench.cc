@@ -17,7 +17,6 @@ StepTimes TimeSteps(const std::vector<const PlannedJob*>& members, bool each_op)
     Fail("--layers times one rank; leave it out, or give --ranks 1");
   std::deque<Worker> workers;
   for (const PlannedJob* member : members) {
-    member->params().Initialize();
     LoadWeights(member->job(), member->params());
     workers.emplace_back(*member);
   }

@@ -81,7 +81,6 @@ bool TrainingLoop::SetFirstState() {
       return true;
     }
   }
-  planned_.params().Initialize();
   LoadWeights(planned_.job(), planned_.params());
   for (const Phase phase : kPhases) {
     if (const NeuralNet* net = planned_.net(phase)) LoadInputStatistics(*net, planned_.params());
