@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 
 python=python3
 if ! python3 -c 'import importlib.util as u, sys
-sys.exit(not all(map(u.find_spec, ["torch", "jax", "optax", "safetensors"])))' 2>/dev/null; then
+sys.exit(not all(map(u.find_spec, ["torch", "jax", "optax", "safetensors", "transformers"])))' 2>/dev/null; then
   make_venv "$CACHE/peers" bench/requirements.txt
   python=$CACHE/peers/bin/python
 fi

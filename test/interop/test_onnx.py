@@ -11,6 +11,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 CONF = Path(__file__).resolve().parents[2] / "conf"
 MODEL = "run/model.safetensors"
@@ -137,6 +138,75 @@ def test_formulas(lamina, layer):
         }}""")
     lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
     assert_same_on_arrays(lamina, lambda shape: RANDOM.normal(size=shape))
+
+
+def assert_same_on_padded_ids(lamina, layers):
+    ids = RANDOM.integers(0, 9, (8, 5))
+    ids[np.arange(5) >= np.array([5, 1, 3, 0, 4, 5, 2, 3])[:, None]] = -1
+    np.save("ids.npy", ids)
+    np.save("labels.npy", np.arange(8) % 3)
+    Path("job.conf").write_text(f"""
+        train_steps: 2  updater {{ type: kSGD learning_rate {{ base_lr: 0.01 }} }}
+        neuralnet {{
+          layer {{ name: "data" type: kArrayInput include: kTrain store_conf {{
+                   path: "ids.npy" label_path: "labels.npy" batchsize: 4 integers: true }} }}
+          layer {{ name: "lengths" type: kLengths }}
+          layer {{ name: "embed" type: kEmbedding srclayers: "data"
+                   embedding_conf {{ vocab_size: 9 feature_dim: 6 padding_id: -1 }} }}
+          {layers}
+          layer {{ name: "loss" type: kNLLLoss }}
+        }}""")
+    lamina("train", "job.conf", "--workspace", "run", "--device", "cpu")
+    assert_same(lamina, exported(lamina), {"data": ids}, "ids.npy")
+
+
+@pytest.mark.parametrize(
+    ("attention", "pooling"),
+    [
+        ('srclayers: ["qkv", "lengths"] attention_conf { heads: 4 }', "MEAN"),
+        ('srclayers: ["qkv", "lengths"] attention_conf { heads: 2 kv_heads: 1 scale: 2 }', "MAX"),
+        ('srclayers: ["qkv", "lengths"] attention_conf { heads: 2 causal: true }', "FIRST"),
+        ("attention_conf { heads: 4 kv_heads: 1 causal: true rotary_base: 10 }", "LAST"),
+        ("attention_conf { heads: 2 rotary_frequency: [1, 0.3] }", "MEAN"),
+        ('srclayers: ["few", "qkv", "lengths"] attention_conf { heads: 3 }', "LAST"),
+    ],
+    ids=["lengths", "grouped", "causal", "rotary", "frequencies", "cross"],
+)
+@pytest.mark.parametrize("pools_by_length", [True, False])
+def test_sequence_layers(lamina, attention, pooling, pools_by_length):
+    few = 'layer { name: "few" type: kInnerProduct innerproduct_conf { num_output: 12 axis: -1 } }'
+    pooled = 'srclayers: ["attention", "lengths"]' if pools_by_length else ""
+    assert_same_on_padded_ids(
+        lamina,
+        f"""layer {{ name: "positions" type: kPositions positions_conf {{ size: 9 offset: 2 }} }}
+            layer {{ name: "qkv" type: kInnerProduct innerproduct_conf {{ num_output: 24 axis: -1 }} }}
+            {few if "few" in attention else ""}
+            layer {{ name: "attention" type: kAttention {attention} }}
+            layer {{ name: "pool" type: kTimePooling {pooled} timepooling_conf {{ method: {pooling} }} }}""",
+    )
+
+
+@pytest.mark.parametrize("cell", ["GRU", "LSTM"])
+@pytest.mark.parametrize("sources", ['"embed"', '["embed", "lengths"]'], ids=["whole", "lengths"])
+@pytest.mark.parametrize("bidirectional", ["false", "true"])
+@pytest.mark.parametrize("last_step", ["false", "true"])
+def test_recurrent_layers(lamina, cell, sources, bidirectional, last_step):
+    assert_same_on_padded_ids(
+        lamina,
+        f"""layer {{ name: "cell" type: k{cell} srclayers: {sources} {cell.lower()}_conf {{
+                     dim_hidden: 4 bidirectional: {bidirectional} last_step: {last_step} }} }}
+            layer {{ name: "flat" type: kReshape reshape_conf {{ shape: -1 }} }}""",
+    )
+
+
+@pytest.mark.parametrize("name", ["bert", "bert_sentences", "distilbert", "roberta", "vit"])
+def test_an_imported_encoder(lamina, root, name):
+    folder = root / "test/huggingface/models" / name
+    rows = load_file(folder / "expected.safetensors")["inputs"]
+    lamina("import", folder, "-o", "run", *([] if name == "vit" else ["--length", rows.shape[1]]))
+    np.save("rows.npy", rows)
+    given = rows.astype(np.float32 if name == "vit" else np.int64)
+    assert_same(lamina, exported(lamina), {"data": given}, "rows.npy")
 
 
 def test_the_bilinear_example(lamina, build, root):
