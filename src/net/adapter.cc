@@ -159,7 +159,7 @@ int64_t StagingBytes(const Plan& plan) {
 
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
                                              bool gradient, const Blob& loss_scale,
-                                             const Blob& param_staging, LayerMethod method) {
+                                             LayerMethod method, const Blob& param_staging) {
   return AdaptedCall(blobs, declared, gradient, loss_scale, param_staging, std::move(method));
 }
 

@@ -18,7 +18,7 @@ using LayerMethod = std::function<void(const Pass&)>;
 // `param_staging` unless it is empty, so that calls which take turns can share that memory.
 std::function<void(const StepRecord*)> Adapt(const Bindings& blobs, const Declaration& declared,
                                              bool gradient, const Blob& loss_scale,
-                                             const Blob& param_staging, LayerMethod method);
+                                             LayerMethod method, const Blob& param_staging = {});
 
 // The size of a `param_staging` that serves all of a net's calls. It is the end of the arena.
 int64_t ParamStagingBytes(const Plan& plan);

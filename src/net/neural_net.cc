@@ -39,8 +39,8 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
     });
   };
   const auto run =
-      Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(),
-            call.on_side_stream ? Blob() : param_staging, method);
+      Adapt(blobs, node.declared, gradient, node.starts_gradient() ? loss_scale : Blob(), method,
+            call.on_side_stream ? Blob() : param_staging);
   if (!call.on_side_stream)
     return {node.name + (gradient ? " backward" : " forward"), run, node.on_host};
   return {node.name + " backward, on the side stream", [&blobs, run](const StepRecord* step) {
