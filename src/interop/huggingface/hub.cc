@@ -76,7 +76,7 @@ class Repository : public Source {
   }
 
   std::optional<fs::path> Fetch(const std::string& name) override {
-    const fs::path link = cache_ / "snapshots" / commit_ / name;
+    fs::path link = cache_ / "snapshots" / commit_ / name;
     const fs::path absence = cache_ / ".no_exist" / commit_ / name;
     std::error_code error;
     if (fs::exists(link, error)) return link;

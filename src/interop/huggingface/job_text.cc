@@ -66,8 +66,7 @@ std::pair<std::string, std::string> DataOf(const Pretrained& model, const JobCho
 std::string AdviceOnClasses(const Head& head) {
   constexpr size_t kMostListed = 30;
   if (head.kind != Head::Kind::kClassifier || head.loss != kSoftmaxLoss) return "";
-  std::string advice =
-      "# The num_output of the layer \"logits\" must be at least the number of classes.\n";
+  std::string advice = "# Set the num_output of the layer \"logits\" to the number of classes.\n";
   const std::vector<std::string>& names = head.class_names;
   if (names.size() > kMostListed || std::ranges::is_sorted(names)) return advice;
   std::vector<std::string> quoted;
