@@ -5,7 +5,8 @@
     scripts/python.sh bench/generation.py --device gpu --random-weights FOLDER
 
 Both run in fp32 on a CPU, and in bf16 on a GPU. A rate counts the prompt's time, but not that of
-loading the model; `transformers` has also run once before it is timed.
+loading the model. `transformers` runs once before it is timed, whereas each of Lamina's runs is a
+new process, and pays for its first kernels' loading.
 """
 
 import argparse
@@ -41,7 +42,7 @@ def compare(source: str, folder: str, args: argparse.Namespace) -> None:
     command += ["--length", str(args.length), "--temperature", "0", "--device", args.device]
     command += ["--set", f"precision={precision}"]
 
-    model.generate(**prompt, max_new_tokens=4, do_sample=False)
+    model.generate(**prompt, max_new_tokens=args.length, do_sample=False)
     own, peer = [], []
     for _ in range(args.rounds):
         result = json.loads(subprocess.check_output(command))

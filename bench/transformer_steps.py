@@ -5,7 +5,7 @@
     scripts/python.sh bench/transformer_steps.py --device cpu gpt-tiny --rounds 5
 
 The peers compile side by side, and are then timed one at a time. A ratio is the fastest peer's
-time over Lamina's. Memory is that of the tensors. The first step is timed from the start of
+time over Lamina's. Memory is that of the tensors, but for the data set. The first step is timed from the start of
 `lamina train`, with an empty cache of compiled formulas and then with a full one.
 """
 
@@ -99,11 +99,12 @@ def main() -> None:
         times = {who: [each[name][who]["step_us"] for each in rounds] for who in ["lamina", *peers]}
         ratios = [min(others) / own for own, *others in zip(*times.values(), strict=True)]
         last = rounds[-1][name]
+        own_bytes = last["lamina"]["bytes"] - last["lamina"]["data_bytes"]
         print_row(
             name,
             *(f"{statistics.median(each):.0f}" for each in times.values()),
             spread(ratios, 2),
-            f"{last['lamina']['bytes'] / 1e6:.0f} / {min(last[peer]['gpu_mb'] for peer in peers) or '-'}",
+            f"{own_bytes / 1e6:.0f} / {min(last[peer]['gpu_mb'] for peer in peers) or '-'}",
             ", then ".join(f"{seconds:.1f}" for seconds in first_step_seconds(args, name)),
         )
 

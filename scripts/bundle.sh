@@ -17,7 +17,7 @@ find "$build" -maxdepth 1 -type f -executable -exec cp {} "$top" \;
 cp -a "$build/lib/." "$top/lib"
 rm -f "$top/lib/lamina/parquet.so" # Apache Arrow is larger than all the rest.
 cp -r LICENSE README.md blocks conf bench docs examples "$top"
-cp -r --parents test/reference test/formats test/samples test/fuzz/corpus test/huggingface/models "$top"
+cp -r --parents test/reference test/formats test/samples test/fuzz/corpus test/huggingface/models test/text/samples "$top"
 cp --parents scripts/gpu-test.sh test/mpi/cut_link.sh "$top"
 [[ ${3:-} != --with-data ]] || cp -rL /usr/share/datasets/fashion-mnist "$top"
 if [[ ${3:-} == --with-data && -d ${LAMINA_TEST_DATA:-}/data/tinyshakespeare ]]; then

@@ -30,6 +30,7 @@ Json ToJson(const Timed& members, const StepTimes& times) {
             {"device", planned.device().name()}, {"hardware", planned.device().description()},
             {"ranks", planned.ranks().size()},   {"params", planned.params().count()},
             {"bytes", planned.memory().total()}, {"peak_rss_bytes", PeakResidentBytes()}};
+  json["data_bytes"] = planned.memory().data;
   if (members.size() > 1) json["members"] = members.size();
   if (planned.ranks().several())
     json["buckets"] = BucketBytes(planned.train_net().plan(), planned.params());

@@ -69,7 +69,8 @@ class GenerateCommand : public Command {
                        const char* range) {
     double value = -1;
     const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, value).ptr != end || !(value >= least && value <= most))
+    if (std::from_chars(text.data(), end, value).ptr != end || std::isnan(value) || value < least ||
+        value > most)
       Fail("{} is \"{}\", and must be a number that is {}", flag, text, range);
     return value;
   }

@@ -12,6 +12,7 @@
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
 #include "ops/gather.h"
+#include "ops/gelu_tanh.h"
 #include "ops/gemm.h"
 #include "ops/integers.h"
 #include "ops/kernel_trial.h"
@@ -75,6 +76,10 @@ void AddElementwiseCases(Cases& cases) {
   cases[ActivationOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);
     t.Run(ActivationOp{DrawActivation(t), t.Values(s), t.Values(s)});
+  }};
+  cases[GeluTanhOp::kName] = {[](Trial& t) {
+    const Shape s = DrawMatrix(t);
+    t.Run(GeluTanhOp{t.Values(s, -12, 12), t.Toss() ? t.Values(s) : Blob(), t.Values(s)});
   }};
   cases[ActivationGradientOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);

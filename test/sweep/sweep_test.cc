@@ -193,17 +193,22 @@ TEST_P(Sweeps, ResumingKeepsFinishedTrialsUnlessTheirJobOrDataHasChanged) {
 }
 
 TEST_P(Sweeps, ASignalOrAKillLosesNoFinishedTrial) {
-  const std::string flags = "--vary train_steps=5,20000,6 --set disp_freq=0 --set validate_freq=0";
+  const std::string flags =
+      "--vary train_steps=5,20000,6,60000 --set disp_freq=0 --set validate_freq=0";
   ASSERT_EQ(Lamina("sweep toy.conf --workspace whole " + flags).status, 0);
   for (const auto& [signal, status] : {std::pair("TERM", 143), {"KILL", 137}}) {
     fs::remove_all("s");
     const Outcome stopped = Shell(
         fmt::format("lamina sweep toy.conf --workspace s {} --device {} & "
-                    "until [ $(ls s/sweep-trials/*.json | wc -l) = 2 ]; do sleep 0.005; done; "
+                    "until [ $(ls s/sweep-trials/*.json | wc -l) -ge 2 ]; do sleep 0.005; done; "
                     "kill -{} $!; wait $!",
                     flags, GetParam(), signal));
     EXPECT_EQ(stopped.status, status) << stopped.err;
-    EXPECT_THAT(Sweep(flags + " --resume").err, HasSubstr("2 of 3 trials finished"));
+    // Which trials end first depends on how the threads take them.
+    const int finished = std::stoi(Shell("ls s/sweep-trials/*.json | wc -l").out);
+    EXPECT_GE(finished, 2);
+    EXPECT_THAT(Sweep(flags + " --resume").err,
+                HasSubstr(fmt::format("{} of 4 trials finished", finished)));
     EXPECT_EQ(Trials(), Trials("whole"));
     EXPECT_TRUE(Near(WeightsOf("s/model.safetensors"), WeightsOf("whole/model.safetensors"), 0));
   }

@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels.h"
 #include "base/parallel.h"
 #include "ops/activation.h"
+#include "ops/gelu_tanh.h"
 #include "ops/reduce.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -107,6 +108,25 @@ void ActivationGradient(const ActivationGradientOp& op) {
   });
 }
 
+void GeluTanh(const GeluTanhOp& op) {
+  DispatchFullPrecision(op.x.dtype(), [&]<class T>() {
+    ParallelSpans(op.x.size(), 1, [&](int64_t begin, int64_t end) {
+      using V = Vector<T>;
+      const T* in = op.x.data<T>();
+      const T* dy = DataOrNull<T>(op.dy);
+      T* out = op.result.data<T>();
+      const V linear = Splat<V>(GeluTanhOp::kLinear);
+      ForVectors<T>(begin, end, [&](int64_t i, int64_t n) {
+        const V x = Load(in + i, n);
+        const V s = Sigmoid(x * hn::MulAdd(x * x, Splat<V>(GeluTanhOp::kCubic), linear));
+        if (dy == nullptr) return Store(x * s, out + i, n);
+        const V slope = hn::MulAdd(x * x, Splat<V>(3 * GeluTanhOp::kCubic), linear);
+        Store(Load(dy + i, n) * hn::MulAdd(x * hn::NegMulAdd(s, s, s), slope, s), out + i, n);
+      });
+    });
+  });
+}
+
 void AddBiasAndActivate(const BiasActivationOp& op) {
   const int64_t width = op.bias.size();
   DispatchFullPrecision(op.y.dtype(), [&]<class T>() {
@@ -133,8 +153,10 @@ namespace lamina::cpu {
 HWY_EXPORT(Activate);
 HWY_EXPORT(ActivationGradient);
 HWY_EXPORT(AddBiasAndActivate);
+HWY_EXPORT(GeluTanh);
 
 LAMINA_REGISTER_KERNELS() {
+  AddKernel<GeluTanhOp>(kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(GeluTanh)(op); });
   AddKernel<ActivationOp>(kVectorKernel, [](const auto& op) {
     HWY_DYNAMIC_DISPATCH(Activate)(op);
   });

@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-constexpr int64_t kStreams = 4;  // Rows of the weight that are read side by side.
+constexpr int64_t kStreams = 8;  // Rows of the weight that are read side by side.
 
 // Stream s takes the columns of C from begin + s * each on, so that it reads straight through
 // memory.
@@ -33,13 +33,13 @@ void MultiplyColumns(const GemmShape& s, const float* a, const float* b, float* 
       for (auto& sum : sums) sum = hn::Zero(d);
       ForVectors<float>(0, s.k, [&](int64_t k, int64_t count) {
         const auto own = Load(x + k, count);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int64_t stream = 0; stream < kStreams; ++stream) {
           __builtin_prefetch(weights[stream] + k + kAhead);
           sums[stream] = hn::MulAdd(own, Load(weights[stream] + k, count), sums[stream]);
         }
       });
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int64_t stream = 0; stream < kStreams; ++stream) {
         if (first + stream * each >= end) break;
         float& result = c[row * s.c_ld() + first + stream * each];

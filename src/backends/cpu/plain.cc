@@ -51,10 +51,10 @@ LAMINA_REGISTER_KERNELS() {
   plain::AddKernelsOfEveryDevice<Loop>();
   plain::AddKernels<Loop, ActivationGradientOp, ActivationOp, AddOp, BatchNormGradientOp,
                     BatchNormOp, BiasActivationOp, BiasGradientOp, ConvolutionGradientOp,
-                    ConvolutionOp, CrossEntropyOp, DropoutOp, GatherRowsOp, LayerNormGradientOp,
-                    LayerNormOp, LayerNormParamGradientOp, SampleTokenOp, SoftmaxGradientOp,
-                    SoftmaxOp, SquaredErrorGradientOp, SquaredErrorOp, SumByIdOp, SumRowsOp,
-                    TraceGradientOp, TraceOp, TransposeOp, UpdateOp>();
+                    ConvolutionOp, CrossEntropyOp, DropoutOp, GatherRowsOp, GeluTanhOp,
+                    LayerNormGradientOp, LayerNormOp, LayerNormParamGradientOp, SampleTokenOp,
+                    SoftmaxGradientOp, SoftmaxOp, SquaredErrorGradientOp, SquaredErrorOp, SumByIdOp,
+                    SumRowsOp, TraceGradientOp, TraceOp, TransposeOp, UpdateOp>();
   plain::AddFormulaKernels<Loop>();
   AddKernel<ConvertOp>({"plain", DeviceKind::kCpu, 0},
                        [](const ConvertOp& op) { op.to.CopyFrom(op.from.As(op.to.dtype())); });

@@ -15,8 +15,8 @@ class FormulaBased : public Floating<Base>, public HasFormula, public Exportable
   void Setup(const LayerProto& conf, SetupContext& net) override {
     computation_.emplace(Define(conf, net), net);
   }
-  void ComputeFeature(Phase, const Pass& pass) final { computation_->Forward(pass); }
-  void ComputeGradient(const Pass& pass) final { computation_->Backward(pass); }
+  void ComputeFeature(Phase, const Pass& pass) override { computation_->Forward(pass); }
+  void ComputeGradient(const Pass& pass) override { computation_->Backward(pass); }
   Values Export(GraphBuilder& graph, const Context& layer) const final {
     return computation_->Export(graph, layer);
   }

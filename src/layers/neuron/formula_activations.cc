@@ -2,6 +2,7 @@
 #include "lamina/job.pb.h"
 #include "layers/formula/formula_layer.h"
 #include "layers/neuron/dropout.h"
+#include "ops/gelu_tanh.h"
 
 namespace lamina {
 namespace {
@@ -42,11 +43,29 @@ class HardSwishLayer : public FormulaBased<NeuronLayer> {
   }
 };
 
+// A transformer spends much of its time here, so on its own it runs a kernel in place of the
+// formula.
 class GeluTanhLayer : public FormulaBased<NeuronLayer> {
   Formula Define(const LayerProto&, SetupContext&) const override {
-    // (1 + tanh(u)) / 2 is sigmoid(2 u), which costs less.
-    return {"x * sigmoid(x * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * (x * x)))"};
+    return {"x * sigmoid(x * (linear + cubic * (x * x)))",
+            {"x"},
+            {{"linear", GeluTanhOp::kLinear}, {"cubic", GeluTanhOp::kCubic}}};
   }
+  void Setup(const LayerProto& conf, SetupContext& net) override {
+    FormulaBased::Setup(conf, net);
+    // The formula also takes sources of other types.
+    has_kernel_ = net.source(0).dtype == net.dtype();
+  }
+  void ComputeFeature(Phase phase, const Pass& pass) override {
+    has_kernel_ ? RunOp(GeluTanhOp{pass.source(0), NoBlob(), pass.output(0)})
+                : FormulaBased::ComputeFeature(phase, pass);
+  }
+  void ComputeGradient(const Pass& pass) override {
+    has_kernel_ ? RunOp(GeluTanhOp{pass.source(0), pass.output_grad(0), pass.source_grad(0)})
+                : FormulaBased::ComputeGradient(pass);
+  }
+
+  bool has_kernel_ = false;
 };
 
 class PreluLayer : public FormulaBased<NeuronLayer> {

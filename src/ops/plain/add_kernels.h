@@ -14,6 +14,7 @@
 #include "ops/plain/elementwise.h"
 #include "ops/plain/embedding.h"
 #include "ops/plain/gather.h"
+#include "ops/plain/gelu_tanh.h"
 #include "ops/plain/gemm.h"
 #include "ops/plain/integers.h"
 #include "ops/plain/layer_norm.h"

@@ -2,6 +2,7 @@
 #include "backends/cuda/kernels/columns.cuh"
 #include "backends/cuda/kernels/map.cuh"
 #include "ops/activation.h"
+#include "ops/plain/gelu_tanh.h"
 #include "ops/reduce.h"
 
 namespace lamina::cuda {
@@ -85,6 +86,24 @@ void TallGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob
   });
 }
 
+template <class T>
+struct GeluTanh {
+  using W = Wide<T>;
+
+  __device__ static W Gate(W x) { return Quotient<W>(1, 1 + ExpFor<T>(-plain::GeluTanhLogit(x))); }
+  __device__ W operator()(int64_t, W x) const { return x * Gate(x); }
+  __device__ W operator()(int64_t, W x, W dy) const {
+    return dy * plain::GeluTanhDerivative(x, Gate(x));
+  }
+};
+
+void ApplyGeluTanh(const GeluTanhOp& op) {
+  DispatchFloating(op.x.dtype(), [&]<class T>() {
+    op.dy.empty() ? Map<T>(GeluTanh<T>(), op.result, op.x)
+                  : Map<T>(GeluTanh<T>(), op.result, op.x, op.dy);
+  });
+}
+
 void Activate(const ActivationOp& op) {
   DispatchFloating(op.y.dtype(), [&]<class T>() {
     WithFunction<T>(op.f, [&](auto function) { Map<T>(function, op.y, op.x); });
@@ -129,6 +148,7 @@ void ActivationAndBiasGradient(const BiasGradientOp& op) {
 
 LAMINA_REGISTER_KERNELS() {
   AddKernel(kCudaKernel, Activate);
+  AddKernel(kCudaKernel, ApplyGeluTanh);
   AddKernel(kCudaKernel, ActivationGradient);
   AddKernel(kCudaKernel, AddBiasAndActivate);
   AddKernel(kCudaKernel, ActivationAndBiasGradient);
