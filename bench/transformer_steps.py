@@ -5,8 +5,9 @@
     scripts/python.sh bench/transformer_steps.py --device cpu gpt-tiny --rounds 5
 
 The peers compile side by side, and are then timed one at a time. A ratio is the fastest peer's
-time over Lamina's. Memory is that of the tensors, but for the data set. The first step is timed from the start of
-`lamina train`, with an empty cache of compiled formulas and then with a full one.
+time over Lamina's. Memory is that of the tensors, but for the data set. The first step is
+timed from the start of `lamina train`, with an empty cache of compiled formulas and then with a
+full one.
 """
 
 import argparse
@@ -17,7 +18,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np

@@ -27,7 +27,8 @@ def new_model() -> Transformer:
                 module.weight, std=0.02 / math.sqrt(2 * SHAPE.blocks if before_sum else 1)
             )
             nn.init.zeros_(module.bias)
-    return model.cuda()
+    model.cuda()
+    return model
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,7 +28,12 @@ class IdCheck {
     std::vector<int64_t> cells;  // The numbers of a row that it reads.
   };
 
+  bool HasBadId(const Reader& reader, std::span<const double> numbers, const Shape& shape,
+                int64_t row);
+  void WarnOfEarlyPadding(const Reader& reader, int64_t row);
+
   std::vector<Reader> readers_;
+  std::atomic<bool> warned_of_padding_ = false;
   std::atomic<bool> warned_ = false;
 };
 

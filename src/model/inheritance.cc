@@ -1,13 +1,17 @@
 #include "model/inheritance.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
+#include "base/fail.h"
 #include "base/log.h"
 #include "data/image/image.h"
+#include "data/tokenizer/tokenizer.h"
 #include "job/net_spec.h"
 #include "job/table_inputs.h"
 #include "job/text_inputs.h"
+#include "job/validate.h"
 #include "lamina/error.h"
 #include "model/model_file.h"
 #include "table/cells.h"
@@ -59,6 +63,62 @@ void TakeVocabulary(Job& job) {
   }
 }
 
+bool IsEmbedding(const LayerProto& layer) { return layer.type() == kEmbedding; }
+
+// A tokenizer may gain tokens, but the rows of an embedding that is loaded must keep their meaning.
+void RequireSameTokens(const Job& job, const Job& earlier, const std::string& path) {
+  const LayerProto* ours = FindLayer(job, HasTokenizer);
+  const LayerProto* theirs = FindLayer(earlier, HasTokenizer);
+  const LayerProto* our_table = FindLayer(job, IsEmbedding);
+  const LayerProto* their_table = FindLayer(earlier, IsEmbedding);
+  if (ours == nullptr || theirs == nullptr || our_table == nullptr || their_table == nullptr ||
+      our_table->embedding_conf().vocab_size() != their_table->embedding_conf().vocab_size())
+    return;
+  TextProto conf = ours->text_conf();
+  if (conf.has_tokenizer()) conf.set_tokenizer(job.Locate(conf.tokenizer()).string());
+  const std::string place = conf.has_tokenizer_json() ? job.Where("") : conf.tokenizer();
+  const std::string json = TokenizerJsonOf(conf);
+  if (json == theirs->text_conf().tokenizer_json()) return;
+  const Tokenizer now = At(place, [&] { return Tokenizer::FromJson(json); });
+  const Tokenizer then =
+      At(path, [&] { return Tokenizer::FromJson(theirs->text_conf().tokenizer_json()); });
+  for (int32_t id = 0; id < std::min(now.size(), then.size()); ++id) {
+    if (now.Decode({&id, 1}) == then.Decode({&id, 1})) continue;
+    Fail(
+        "{} is not the tokenizer of {}: they give the id {} to different tokens. A file in the "
+        "working directory is found before one beside the job",
+        place, path, id);
+  }
+}
+
+// The scale of each of LoRA's changes, by its layer.
+std::map<std::string, double> LoraScales(const Job& job) {
+  std::map<std::string, double> scales;
+  for (const LayerProto& layer : job.proto().neuralnet().layer()) {
+    if (layer.name().ends_with(".lora_scale")) scales[layer.name()] = layer.scale_conf().factor();
+  }
+  return scales;
+}
+
+void RequireSameLora(const Job& job, const Job& earlier, const std::string& path) {
+  const std::map<std::string, double> theirs = LoraScales(earlier);
+  if (theirs.empty() || std::ranges::includes(LoraScales(Validated(job)), theirs)) return;
+  Fail(
+      "{} holds changes that LoRA learned, which this job would drop or rescale. Give it the same "
+      "`lora`, or start from a model that was saved with lora {{ merge: true }}",
+      path);
+}
+
+void RequireSameMeaning(const Job& job) {
+  for (const std::string& given : job.proto().checkpoint_path()) {
+    const std::string path = job.Locate(given).string();
+    const std::optional<Job> earlier = JobOfModel(path);
+    if (!earlier) continue;
+    RequireSameTokens(job, *earlier, path);
+    RequireSameLora(job, *earlier, path);
+  }
+}
+
 bool LacksFindings(const Job& job) {
   return FindLayer(job, TrainsOnTable) != nullptr && TableOf(job.proto()) == nullptr;
 }
@@ -90,6 +150,7 @@ void InheritImageRules(Job& job) {
 }
 
 void InheritFromWeights(Job& job) {
+  RequireSameMeaning(job);
   TakeVocabulary(job);
   InheritImageRules(job);
   if (job.proto().reset_mismatched() || !LacksFindings(job)) return;

@@ -92,7 +92,9 @@ LayerProto TextInputOf(const Job& job) {
     if (HasTokenizer(input->conf) || !input->conf.text_conf().vocabulary().empty())
       return input->conf;
   }
-  Fail("it is not a text model: it was not trained on a kTextInput");
+  Fail(
+      "it is not a text model: it was not trained on a kTextInput of characters, or one with a "
+      "tokenizer");
 }
 
 }  // namespace

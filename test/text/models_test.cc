@@ -121,10 +121,11 @@ TEST_P(TextModels, RegressIfTheLossTakesTargets) {
   for (int i = 0; i < 60; ++i) table += Review(i) + (i % 2 == 0 ? ",4\n" : ",1\n");
   WriteBytes("reviews.csv", table);
   const fs::path model =
-      TrainHere(JobWith(ClassifierJob(), {"layer.loss.type=kMSELoss", "updater.type=kAdam",
-                                          "layer.scores.innerproduct_conf.num_output=1",
-                                          "updater.learning_rate.base_lr=0.005",
-                                          "updater.learning_rate.type=kCosine", "train_steps=1500"}))
+      TrainHere(
+          JobWith(ClassifierJob(), {"layer.loss.type=kMSELoss", "updater.type=kAdam",
+                                    "layer.scores.innerproduct_conf.num_output=1",
+                                    "updater.learning_rate.base_lr=0.005",
+                                    "updater.learning_rate.type=kCosine", "train_steps=1500"}))
           .model;
   EXPECT_TRUE(
       Near(Predicted(model, "reviews.csv").Rows(0, 2), Blob::From<float>({2, 1}, {4, 1}), 0.1));

@@ -247,12 +247,19 @@ bool IsFp32(const Op& op) {
 
 LAMINA_REGISTER_KERNELS() {
   AddKernel<AttentionOp>(
-      kVectorKernel, [](const AttentionOp& op) { HWY_DYNAMIC_DISPATCH(Attend)
-                                                 (op.task); }, IsFp32);
+      kVectorKernel,
+      [](const AttentionOp& op) {
+        HWY_DYNAMIC_DISPATCH(Attend)
+        (op.task);
+      },
+      IsFp32);
   AddKernel<AttentionGradientOp>(
       kVectorKernel,
-      [](const AttentionGradientOp& op) { HWY_DYNAMIC_DISPATCH(AttendBackward)
-                                          (op.task); }, IsFp32);
+      [](const AttentionGradientOp& op) {
+        HWY_DYNAMIC_DISPATCH(AttendBackward)
+        (op.task);
+      },
+      IsFp32);
 }
 
 }  // namespace lamina::cpu

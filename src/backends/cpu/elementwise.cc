@@ -119,8 +119,11 @@ LAMINA_REGISTER_KERNELS() {
   AddKernel<AddOp>(kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(Add)(op); });
   AddKernel<SumRowsOp>(kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(SumRows)(op); });
   AddKernel<DropoutOp>(
-      kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(Drop)
-                                          (op); },
+      kVectorKernel,
+      [](const auto& op) {
+        HWY_DYNAMIC_DISPATCH(Drop)
+        (op);
+      },
       [](const auto& op) { return op.addend.empty(); });
   AddKernel<GatherRowsOp>(kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(Gather)(op); });
 }

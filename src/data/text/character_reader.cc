@@ -69,9 +69,10 @@ class CharacterReader : public WindowReader {
         const auto first = static_cast<uint8_t>(character[0]);
         if (first >= seen_ascii.size() || !std::exchange(seen_ascii[first], true)) {
           if (first == 0 || !IsUtf8(character))
-            Fail("line {} is not UTF-8 text; save the file as UTF-8{}", line,
-                 first == 0 ? ", or if it holds token ids, give text_conf a tokenizer or an id_type"
-                            : "");
+            Fail(
+                "line {} is not UTF-8 text; save the file as UTF-8, or if it holds token ids, give "
+                "text_conf a tokenizer or an id_type",
+                line);
           seen.try_emplace(CodePoint(character), Sighting{std::string(character), line});
         }
         line += first == '\n' ? 1 : 0;

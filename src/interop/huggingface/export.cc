@@ -85,6 +85,9 @@ Json ConfigOf(Settings& settings, const Pretrained& model, const Head& head) {
   config[config.contains("dtype") ? "dtype" : "torch_dtype"] = "float32";
   config.erase("problem_type");
   if (head.kind != Head::Kind::kClassifier) return config;
+  // Without it, `transformers` cannot find the last token of a decoder's rows in a batch.
+  if (config["pad_token_id"].is_null() && config.value("eos_token_id", Json()).is_number())
+    config["pad_token_id"] = config["eos_token_id"];
   config["problem_type"] = head.loss == kSoftmaxLoss   ? "single_label_classification"
                            : head.loss == kSigmoidLoss ? "multi_label_classification"
                                                        : "regression";
@@ -138,6 +141,11 @@ int64_t Export(ModelFile model, const fs::path& folder) {
   std::map<std::string, std::string> files = FilesOf(settings, pretrained, head);
   if (const TextProto& text = net.Inputs()[0]->conf.text_conf(); text.has_tokenizer_json())
     files[kTokenizerFile] = text.tokenizer_json();
+  // Readers would take either for a part of this model.
+  for (const char* other : {"modules.json", "model.safetensors.index.json"}) {
+    if (std::error_code missing; fs::exists(folder / other, missing) && !files.contains(other))
+      Fail("{} belongs to another model; choose another folder", (folder / other).string());
+  }
   WriteInto(folder, [&] {
     StreamSafetensors(folder / kModelFile, tensors);
     for (const auto& file : files) {

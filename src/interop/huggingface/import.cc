@@ -43,6 +43,19 @@ void PlanToPredict(const Job& job) {
   const NeuralNet planned(std::move(prediction.net), std::move(inputs), options, params);
 }
 
+// The user may have edited an earlier job, so one that differs is kept under another name.
+void WriteBesideEarlier(const fs::path& path, const std::string& text) {
+  std::error_code missing;
+  if (fs::exists(path, missing) && InputFile(path).Text(0, std::ssize(text) + 1) != text) {
+    fs::path kept;
+    for (int number = 1; kept.empty() || fs::exists(kept, missing); ++number)
+      kept = fmt::format("{}.{}", path.string(), number);
+    fs::rename(path, kept);
+    Note("moved the earlier job to {}", kept.string());
+  }
+  WriteFile(path, text);
+}
+
 class Importer {
  public:
   Importer(const std::string& source, const ImportOptions& options)
@@ -67,7 +80,7 @@ class Importer {
       StreamModel(imported.model, file, params);
       if (tokenizer_) WriteFile(folder / kTokenizerFile, *tokenizer_);
       WriteFile(folder / kSettingsFile, settings_.ToText());
-      WriteFile(imported.job, FineTuningJobText(model_, fine_tuning));
+      WriteBesideEarlier(imported.job, FineTuningJobText(model_, fine_tuning));
     });
     return imported;
   }
