@@ -131,7 +131,8 @@ class SetupContext {
   // Buffers. Scratch lasts for one call; a saved one from ComputeFeature to ComputeGradient.
   int AddScratch(const BlobSpec& spec);
   int AddSaved(const BlobSpec& spec);
-  // A mean to report. Those named "loss" add up to what training minimises.
+  // A mean to report. Those named "loss" add up to what training minimises. Of several with
+  // another name, the mean of those that have counted anything is reported.
   int AddMetric(const std::string& name);
   void GradientReads(Reads reads);  // The default is kSourcesAndOutputs.
 

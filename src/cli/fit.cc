@@ -5,6 +5,7 @@
 #include "base/unicode.h"
 #include "cli/fit_flags.h"
 #include "cli/flags.h"
+#include "cli/import.h"
 #include "cli/signals.h"
 #include "cli/table_flags.h"
 #include "fit/fine_tune.h"
@@ -64,6 +65,7 @@ class FitCommand : public Command {
            "  lamina fit payments.csv --target fraud --metric f1 --folds 5 --time-limit 60\n"
            "  lamina fit houses.csv --target price --target sold --quantiles 0.05,0.95\n"
            "  lamina fit reviews.csv --target label --from sentence-transformers/all-MiniLM-L6-v2\n"
+           "  lamina fit photos/\n"
            "  lamina fit adult.data --target 15 --test adult.test\n"
            "  lamina fit rentals.csv --target count --task regress --split-by-time date --drop "
            "notes";
@@ -71,15 +73,16 @@ class FitCommand : public Command {
 
   void Declare(Arguments& arguments) override {
     arguments.Required("TABLE", path_,
-                       "CSV or other delimited text, Parquet, xlsx or JSON Lines; with --from, "
-                       "also a folder of images");
+                       "CSV or other delimited text, Parquet, xlsx or JSON Lines; or a folder of "
+                       "images, with a subfolder for each class");
     arguments.Repeated("--target", "COLUMN", targets_,
                        "What to predict: a name, or a position from 1. There may be several");
     arguments.Optional("--task", "TASK", task_, "classify or regress; the default is inferred");
     arguments.Optional("--weight", "COLUMN", weight_, "How much each row counts");
     arguments.Optional("--from", "MODEL", from_,
-                       "Fine-tune this Hugging Face model, a folder or a name on the hub, on the "
-                       "table's text or the images");
+                       fmt::format("Fine-tune this model, as `import` takes it, on the table's "
+                                   "text or the images. For images the default is {}",
+                                   fit::kUsualImageModel));
     goal_.Declare(arguments);
     arguments.Optional("--test", "TABLE", test_path_,
                        "The test rows; the default is to hold some out");
@@ -103,7 +106,7 @@ class FitCommand : public Command {
     flags_.Apply();
     WarnOfRepeatedKeys("--column", kinds_, KeyEnds::kAtLastEquals);
     std::error_code missing;
-    if (!from_.empty() && fs::is_directory(path_, missing)) TakeAsImages();
+    if (fs::is_directory(path_, missing) && (!from_.empty() || targets_.empty())) TakeAsImages();
     if (targets_.empty() || targets_[0].empty())
       Fail("fit needs --target COLUMN: the name or the position of the column to predict");
     const fs::path file = path_.ends_with(".gz") ? fs::path(path_).stem() : fs::path(path_);
@@ -120,8 +123,9 @@ class FitCommand : public Command {
                             .overrides = flags_.overrides};
     if (!folds_.empty()) request.folds = static_cast<int>(WholeNumber("--folds", folds_, 2, 1000));
     goal_.AddTo(request);
-    const fit::FitResult result =
-        from_.empty() ? fit::Fit(request, StopOnSignals) : fit::FineTune(request, StopOnSignals);
+    const fit::FitResult result = from_.empty()
+                                      ? fit::Fit(request, StopOnSignals)
+                                      : fit::FineTune(request, ImportModel, StopOnSignals);
     const TrainResult& run = result.run;
     if (flags_.json) {
       Json json = ToJson(run);
@@ -146,6 +150,7 @@ class FitCommand : public Command {
           "tables do not apply",
           path_);
     targets_ = {"label"};
+    if (from_.empty()) from_ = fit::kUsualImageModel;
     path_ = fs::canonical(path_);  // So that it has a name, even as "photos/" or ".".
   }
 
@@ -203,7 +208,8 @@ class FitCommand : public Command {
 }  // namespace
 
 LAMINA_REGISTER(registry) {
-  registry.Add<FitCommand>("fit", {.summary = "Choose, train and score a model for a table"});
+  registry.Add<FitCommand>(
+      "fit", {.summary = "Choose, train and score a model for a table or a folder of images"});
 }
 
 }  // namespace lamina::cli

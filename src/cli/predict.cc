@@ -13,6 +13,7 @@
 #include "data/array_file.h"
 #include "model/input_files.h"
 #include "model/named_files.h"
+#include "model/predict_masks.h"
 #include "report/predictions_csv.h"
 
 namespace lamina::cli {
@@ -75,6 +76,7 @@ class PredictCommand : public Command {
            "  lamina predict runs/sales/model.safetensors new.csv --id customer -o churn.csv\n"
            "  lamina predict runs/spam/model.safetensors messages.txt -o spam.csv\n"
            "  lamina predict runs/finetune/model.safetensors photos/ --id file\n"
+           "  lamina predict runs/unet/model.safetensors photos/ --masks masks/\n"
            "  lamina predict runs/pairs/model.safetensors left=a.npy right=b.npy -o '{output}.npy'";
   }
 
@@ -87,6 +89,8 @@ class PredictCommand : public Command {
     arguments.Optional("-o,--output", "OUT", output_,
                        "A .npy file, or else CSV; the default is standard output. With {output} in "
                        "it, a file for each of the model's outputs");
+    arguments.Optional("--masks", "DIR", masks_,
+                       "For a model with classes at each pixel: write a PNG mask for each image");
     outputs_.Declare(arguments);
     arguments.Repeated("--id", "COLUMN", ids_,
                        "Start each row of CSV with this column; for images, file");
@@ -97,12 +101,20 @@ class PredictCommand : public Command {
   int Run() override {
     flags_.Apply();
     if (output_ == "-") output_.clear();
-    if (flags_.json && output_.empty())
+    if (!masks_.empty() && (!output_.empty() || !ids_.empty()))
+      Fail("--masks writes a file for each image, so it takes neither -o nor --id");
+    if (flags_.json && output_.empty() && masks_.empty())
       Fail("--json needs -o, since both would go to standard output");
     const std::string device = flags_.OpenedDevice();
     const bool file_each = output_.find(kOutputPlaceholder) != std::string::npos;
     outputs_.all = outputs_.all || (file_each && outputs_.layer.empty());
     ModelRunner model(model_, {device, outputs_.layer, flags_.overrides}, outputs_.heads());
+    if (!masks_.empty()) {
+      const int64_t count = PredictMasks(model, inputs_, masks_);
+      Note("wrote {} to {}", Plural(count, "mask"), masks_);
+      if (flags_.json) PrintJson({{"rows", count}, {"output", masks_}, {"device", device}});
+      return 0;
+    }
     // An array holds one output, and CSV all that a table's job describes.
     const bool described = model.outputs()[0].meaning.has_layer() && !output_.ends_with(".npy");
     const size_t given = outputs_.all || described ? model.outputs().size() : 1;
@@ -154,7 +166,7 @@ class PredictCommand : public Command {
   TableFlags table_;
   RunFlags flags_;
   OutputFlags outputs_;
-  std::string model_, output_;
+  std::string model_, output_, masks_;
   std::vector<std::string> inputs_, ids_;
 };
 

@@ -9,7 +9,7 @@
 #include "fit/examples.h"
 #include "fit/fine_tuning_job.h"
 #include "fit/fit_report.h"
-#include "interop/huggingface/import.h"
+#include "fit/linear_probe.h"
 #include "job/parse.h"
 #include "model/input_files.h"
 #include "report/progress.h"
@@ -41,8 +41,9 @@ void RefuseOtherFlags(const FitRequest& request) {
 
 class FineTuningRun {
  public:
-  explicit FineTuningRun(const FitRequest& request)
+  FineTuningRun(const FitRequest& request, ImportFunction* import)
       : request_(request),
+        import_(import),
         folder_(fs::absolute(request.workspace)),
         of_images_(fs::is_directory(request.path)) {}
 
@@ -108,24 +109,33 @@ class FineTuningRun {
 
   // Writes the imported model and the rows of each net into the workspace.
   Job Prepare() {
-    using Data = huggingface::ImportOptions::Data;
+    using Data = ImportOptions::Data;
     const Workspace lock(folder_);
     std::error_code error;
     fs::create_directories(folder_ / "data", error);
     if (error) Fail("cannot make the folder {}: {}", (folder_ / "data").string(), error.message());
     if (of_images_) ReadImages();
-    const huggingface::Imported imported =
-        huggingface::Import(request_.from, folder_ / "pretrained",
-                            {.classes = OutputsFor(found_.target()),
-                             .data = of_images_ ? Data::kImages : Data::kTexts});
-    const FineTuningData data{DataFile("train.csv"), DataFile("validation.csv"), examples_.column,
-                              std::ssize(train_rows_)};
+    const Imported imported = import_(request_.from, folder_ / "pretrained",
+                                      {.classes = OutputsFor(found_.target()),
+                                       .data = of_images_ ? Data::kImages : Data::kTexts});
+    FineTuningData data{DataFile("train.csv"), DataFile("validation.csv"), examples_.column,
+                        std::ssize(train_rows_)};
     WriteExamples(examples_, found_, train_rows_, data.train);
     WriteExamples(examples_, found_, validation_rows_, data.validation);
     WriteExamples(test_, found_, test_rows_, DataFile("test.csv"));
     Note("fine-tuning a {} of {} on {}, with {} for validation and {} for testing",
          imported.architecture, Plural(imported.params, "param"), Plural(data.train_rows, "row"),
          FormatCount(std::ssize(validation_rows_)), FormatCount(std::ssize(test_rows_)));
+    if (of_images_) {
+      const ProbeLabels labels{TruthsOf(examples_, found_, train_rows_),
+                               TruthsOf(examples_, found_, validation_rows_)};
+      if (const auto head = TrainHead(JobFor(imported, data), data, labels, request_.device))
+        WriteSafetensors(data.head = folder_ / "pretrained" / "head.safetensors", {*head, {}});
+    }
+    return JobFor(imported, data);
+  }
+
+  Job JobFor(const Imported& imported, const FineTuningData& data) {
     report_.job = FineTuningJobText(imported.job, problem_, data);
     Job job = Job::FromText(report_.job, "fit");
     for (const std::string& assignment : request_.overrides) job.Set(assignment);
@@ -172,6 +182,7 @@ class FineTuningRun {
   LogRedirect redirect_{&keep_warnings_};
 
   const FitRequest& request_;
+  ImportFunction* import_;
   fs::path folder_;
   bool of_images_;
   Examples examples_, test_;  // They are the same, unless the test rows are another file's.
@@ -182,10 +193,10 @@ class FineTuningRun {
 
 }  // namespace
 
-FitResult FineTune(const FitRequest& request,
+FitResult FineTune(const FitRequest& request, ImportFunction* import,
                    const std::function<const std::atomic<bool>*()>& stop) {
   RefuseOtherFlags(request);
-  return FineTuningRun(request).Run(stop);
+  return FineTuningRun(request, import).Run(stop);
 }
 
 }  // namespace lamina::fit

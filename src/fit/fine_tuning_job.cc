@@ -30,6 +30,13 @@ void NameData(JobProto& job, const fs::path& folder, const Target& target,
   LayerProto validation = input;
   validation.set_include(0, kVal);
   validation.mutable_store_conf()->set_path(data.validation);
+  if (!input.has_text_conf()) {
+    // Images are not mirrored, since that could change their class.
+    AugmentProto& augment = *input.mutable_augment_conf();
+    augment.set_min_area(0.6);
+    augment.set_brightness(0.2);
+    augment.set_contrast(0.2);
+  }
   auto& layers = *job.mutable_neuralnet()->mutable_layer();
   layers.Add(std::move(validation));
   std::rotate(layers.pointer_begin() + 1, layers.pointer_end() - 1, layers.pointer_end());
@@ -88,9 +95,15 @@ std::string FineTuningJobText(const fs::path& imported_job, const Problem& probl
   job.mutable_cluster()->set_workspace(problem.request.workspace);
   job.set_seed(problem.request.seed);
   job.set_checkpoint_path(0, folder / job.checkpoint_path(0));
-  job.set_huggingface(folder / job.huggingface());
+  if (job.has_huggingface()) job.set_huggingface(folder / job.huggingface());
   NameData(job, folder, target, data);
   Schedule(job, problem, data.train_rows);
+  if (!data.head.empty()) {
+    job.add_checkpoint_path(data.head);
+    // The head on frozen features is validated too, and is kept if fine-tuning does no better.
+    job.set_validate_freq(
+        CeilDiv(data.train_rows, NamedLayer(job, "data").store_conf().batchsize(0)));
+  }
   if (!target.classifies()) SuitToNumbers(job, target);
   for (const double weight : target.class_weights)
     NamedLayer(job, "loss").mutable_softmaxloss_conf()->add_class_weight(weight);

@@ -12,6 +12,7 @@ struct FineTuningData {
   std::filesystem::path train, validation;  // As WriteExamples writes them.
   std::string column;
   int64_t train_rows = 0;
+  std::filesystem::path head{};  // If it is set, it has the first params of the last layer.
 };
 
 // Without the request's overrides.

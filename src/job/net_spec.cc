@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "job/schema.h"
 #include "job/settings.h"
+#include "job/test_views.h"
 #include "job/wiring.h"
 #include "lamina/data_reader.h"
 
@@ -117,7 +118,7 @@ std::optional<NetSpec> SelectTestNet(const Job& job) {
   if (job.proto().has_test_steps() && job.proto().test_steps() == 0) return std::nullopt;
   std::vector<LayerSpec> layers = Select(job, Phase::kTest, Phase::kTest);
   if (!HasInput(layers)) return std::nullopt;
-  return Wire(job, Phase::kTest, std::move(layers));
+  return WithTestViews(job, Wire(job, Phase::kTest, std::move(layers)));
 }
 
 NetSpec SelectFedTestNet(const Job& job) {
@@ -189,7 +190,7 @@ NetSpec SelectInferenceNet(const Job& job) {
     if (std::ranges::count(net.layers, name, &LayerSpec::name) == 0)
       AdoptLoss(SelectTrainNet(job), name, net);
   }
-  return net;
+  return WithTestViews(job, std::move(net));
 }
 
 NetSpec Ancestry(const NetSpec& net, std::vector<Link>& results) {

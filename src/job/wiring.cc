@@ -26,7 +26,7 @@ class Wirer {
     for (int i = 0; i < size(); ++i) Index(i);
     for (int i = 0; i < size(); ++i) Connect(i);
     for (LayerSpec& layer : layers_) {
-      if (layer.conf.type() == kAccuracy) InheritClassAxis(layer);
+      if (IsClassMetric(layer)) InheritFromLoss(layer);
       if (TakesLabels(layer)) TypeWrittenLabels(layer);
     }
     CheckNamedArrays();
@@ -96,18 +96,25 @@ class Wirer {
   }
 
   // The loss may be one that only the train net has.
-  void InheritClassAxis(LayerSpec& accuracy) const {
-    const std::string& labels = layers_[accuracy.sources[1].layer].name();
+  void InheritFromLoss(LayerSpec& metric) const {
+    const LayerSpec& labels = layers_[metric.sources[1].layer];
+    LayerProto& conf = metric.conf;
     for (const LayerProto& loss : job_.proto().neuralnet().layer()) {
       const bool same_labels =
           loss.srclayers_size() < 2
-              ? layers_[accuracy.sources[1].layer].role == Role::kInput
-              : loss.srclayers(1) == labels || loss.srclayers(1) == labels + ":1";
-      if (same_labels && loss.softmaxloss_conf().has_axis() &&
-          !accuracy.conf.argsort_conf().has_axis()) {
-        accuracy.conf.mutable_argsort_conf()->set_axis(loss.softmaxloss_conf().axis());
-      }
+              ? labels.role == Role::kInput
+              : loss.srclayers(1) == labels.name() || loss.srclayers(1) == labels.name() + ":1";
+      if (!same_labels) continue;
+      const SoftmaxLossProto& own = loss.softmaxloss_conf();
+      if (conf.type() == kAccuracy && own.has_axis() && !conf.argsort_conf().has_axis())
+        conf.mutable_argsort_conf()->set_axis(own.axis());
+      if (conf.type() == kIoU && own.has_ignore_label() && !conf.iou_conf().has_ignore_label())
+        conf.mutable_iou_conf()->set_ignore_label(own.ignore_label());
     }
+  }
+
+  static bool IsClassMetric(const LayerSpec& layer) {
+    return layer.conf.type() == kAccuracy || layer.conf.type() == kIoU;
   }
 
   // A list of images and a table of texts have labels whose numbers could be classes or targets.
@@ -132,7 +139,7 @@ class Wirer {
       return layer.conf.srclayers_size() > 1 ||
              std::ranges::count(formula::NamesIn(own.expression()), "y") > 0;
     }
-    return layer.role == Role::kLoss || layer.conf.type() == kAccuracy;
+    return layer.role == Role::kLoss || IsClassMetric(layer);
   }
 
   // Readers of a slice that name no output take its parts in turn.

@@ -11,19 +11,21 @@ namespace lamina {
 class DeviceConstant {
  public:
   DeviceConstant() = default;
-  explicit DeviceConstant(std::vector<double> values) : values_(std::move(values)) {}
+  explicit DeviceConstant(Blob values) : values_(std::move(values)) {}
+  explicit DeviceConstant(const std::vector<double>& values)
+      : values_(Blob::From({std::ssize(values)}, values)) {}
 
   // Null if there are none.
   const double* On(Device& device) {
     return values_.empty() ? nullptr : BlobOn(device).data<double>();
   }
   const Blob& BlobOn(Device& device) {
-    if (copy_.empty()) copy_ = Blob::From({std::ssize(values_)}, values_).To(device);
+    if (copy_.empty()) copy_ = values_.To(device);
     return copy_;
   }
 
  private:
-  std::vector<double> values_;
+  Blob values_;
   Blob copy_;
 };
 

@@ -168,6 +168,17 @@ std::vector<Blob> PredictArrays(ModelRunner& model, const std::vector<std::strin
 
 }  // namespace
 
+std::vector<std::string> ImagesAt(const std::string& path, const LayerProto& input) {
+  const InputKind kind = SniffInput(path);
+  if (kind == InputKind::kImage) return {path};
+  std::vector<std::string> images;
+  for (ListedImage& image : kind == InputKind::kFolder
+                                ? ListFolder(path, input.image_conf().rules())
+                                : ReadImageList(path))
+    images.push_back(std::move(image.path));
+  return images;
+}
+
 void PredictFiles(ModelRunner& model, const PredictRequest& request, const PredictionSink& sink) {
   const std::vector<std::string> paths = InInputOrder(request.paths, model.input_names());
   if (model.table() != nullptr && std::ranges::none_of(paths, IsNumpyName)) {
@@ -197,15 +208,7 @@ void PredictFiles(ModelRunner& model, const PredictRequest& request, const Predi
   }
   std::vector<std::string> images;
   for (const std::string& path : paths) {
-    const InputKind kind = SniffInput(path);
-    if (kind == InputKind::kImage) {
-      images.push_back(path);
-      continue;
-    }
-    for (ListedImage& image : kind == InputKind::kFolder
-                                  ? ListFolder(path, input.image_conf().rules())
-                                  : ReadImageList(path))
-      images.push_back(std::move(image.path));
+    for (std::string& image : ImagesAt(path, input)) images.push_back(std::move(image));
   }
   for (const std::string& id : request.ids) {
     if (id != "file") Fail("--id is \"{}\", and the only id that images have is \"file\"", id);

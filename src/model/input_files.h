@@ -15,6 +15,9 @@ struct PredictRequest {
   TableProto table{};              // Adds to a table model's settings.
 };
 
+// The path itself if it is an image, or else the images of that folder or list.
+std::vector<std::string> ImagesAt(const std::string& path, const LayerProto& input);
+
 // Gives `sink` the predictions in order, a part at a time, so that the rows need not fit in memory.
 void PredictFiles(ModelRunner& model, const PredictRequest& request, const PredictionSink& sink);
 

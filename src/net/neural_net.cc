@@ -57,15 +57,29 @@ double TargetScale(const Plan& plan, const Node& node) {
              : 1;
 }
 
+// Where a layer has several metrics of one name, such as one for each class, it reports the mean of
+// those that have counted anything. Losses add up instead.
+std::map<std::string, double> MeansOfNode(const Node& node, const Blob& sums) {
+  std::map<std::string, Metric> by_name;
+  for (int i = 0; i < std::ssize(node.declared.metrics); ++i) {
+    const std::string& name = node.declared.metrics[i];
+    const Blob slots = sums.Rows(node.first_metric + i, 1);
+    const bool counted = std::ranges::any_of(slots.span<double>(), [](double x) { return x != 0; });
+    by_name[name].Add(MeanOf(name, slots), counted && name != "loss" ? 1 : 0);
+  }
+  std::map<std::string, double> means;
+  for (const auto& [name, all] : by_name) means[name] = all.sum / std::max(all.count, 1.0);
+  return means;
+}
+
 // Named as the comment on Scores says.
 std::map<std::string, double> Means(const Plan& plan, const Blob& sums) {
   std::map<std::string, std::vector<std::pair<std::string, double>>> by_name;
   for (const Node& node : plan.nodes) {
-    for (int i = 0; node.live() && i < std::ssize(node.declared.metrics); ++i) {
-      const std::string& name = node.declared.metrics[i];
+    if (!node.live()) continue;
+    for (const auto& [name, mean] : MeansOfNode(node, sums)) {
       by_name[name].emplace_back(node.spec->name(),
-                                 MeanOf(name, sums.Rows(node.first_metric + i, 1)) *
-                                     (name == "rmse" ? TargetScale(plan, node) : 1));
+                                 mean * (name == "rmse" ? TargetScale(plan, node) : 1));
     }
   }
   std::map<std::string, double> values;

@@ -137,8 +137,10 @@ int64_t DataBytes(const Feed& feed, const NeuralNet& net) {
 
 void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
   const Plan& plan = net.plan();
+  std::set<int> one_hot;  // The tensors that an input layer makes from class labels.
   for (const Node& node : plan.nodes) {
     for (const Declaration::ClassLabels& labels : node.declared.class_labels) {
+      if (node.spec->role == Role::kInput) one_hot.insert(node.outputs[1]);
       const Tensor& tensor = plan.tensors[plan.Root(node.sources[labels.source])];
       if (!tensor.labels) {
         Fail("{}: its labels must come from an input layer, where they are checked",
@@ -149,7 +151,7 @@ void RequireLabelRanges(const NeuralNet& net, const std::vector<Feed*>& feeds) {
     }
     for (const auto& [source, expected] : node.declared.ranges) {
       const Tensor& data = plan.tensors[plan.Root(node.sources[source])];
-      if (data.input >= 0)
+      if (data.input >= 0 && !one_hot.contains(plan.Root(node.sources[source])))
         feeds[data.input]->ExpectRange({expected, node.spec->name(), data.cells}, data.labels);
     }
     for (const auto& [source, limit] : node.declared.integer_limits) {

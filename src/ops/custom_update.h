@@ -47,4 +47,16 @@ struct EndUpdateOp {
   const Blob& key() const { return task.values; }
 };
 
+// Makes the record of a step for a param group, which has a rule and a learning rate of its own.
+struct GroupStepOp {
+  static constexpr const char* kName = "group_step";
+
+  const UpdateTask& task;  // The group's.
+  double rate_scale;
+  const StepRecord* step;
+  const Blob& record;  // A StepRecord, as bytes.
+
+  const Blob& key() const { return task.values; }
+};
+
 }  // namespace lamina

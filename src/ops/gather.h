@@ -47,6 +47,9 @@ struct ImageGatherTask {
   const void* deviations = nullptr;
   // If it is not 0, a label is this many planes of an image's size, and is cropped as its image is.
   int64_t label_planes = 0;
+  int32_t pad_label = 0;   // What such labels have in the padding, if they are integers.
+  bool alternate = false;  // An image is mirrored in every other epoch.
+  bool reflect = false;    // The padding is the image's reflection.
 };
 
 struct GatherImagesOp {

@@ -25,6 +25,7 @@ struct UpdateRule {
   // Completes the record of a step that is update number `count` of this run, from 1.
   LAMINA_HOST_DEVICE StepRecord Describe(StepRecord step, int64_t count, double rate) const {
     const auto t = static_cast<double>(count);
+    step.update = count;
     step.learning_rate = rate;
     step.first_correction = 1 / (1 - std::pow(first_decay, t));
     step.second_correction = 1 / std::sqrt(1 - std::pow(second_decay, t));

@@ -1,33 +1,53 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "lamina/device_updater.h"
-#include "net/params.h"
 #include "ops/custom_update.h"
+#include "optim/update_groups.h"
 
 namespace lamina {
 
-// Runs a user's DeviceUpdater in place of the built-in kernel. It only enqueues work.
+// The update of a job that has param groups, or a DeviceUpdater. It clips all gradients, and then
+// runs each group's updater. It only enqueues work.
 class DeviceUpdate {
  public:
-  // Allocates nothing. Throws Error if the settings are wrong, or what the updater asks for is.
-  DeviceUpdate(std::unique_ptr<DeviceUpdater> updater, const UpdaterProto& conf);
+  explicit DeviceUpdate(std::vector<UpdateGroup> groups) : groups_(std::move(groups)) {}
 
-  const std::vector<std::string>& state_names() const { return needs_.states; }
-  // How many buffers of the gradients' size it needs, beside the optimizer state.
-  int64_t ScratchBuffers(bool has_loss_scale) const;
+  // The groups share the buffers of optimizer state. Where their names differ, they are numbered.
+  std::vector<std::string> StateNames() const;
 
-  void Allocate(const ParamStore& params, const UpdateTask& task, double weight_decay);
+  void AssignParams(const ParamStore& params);
+  // The memory that it needs beside the optimizer state.
+  int64_t ScratchBytes(const ParamStore& params) const;
+
+  void Allocate(const UpdateTask& task);
   void Run(const UpdateTask& task, const StepRecord* step) const;
 
  private:
-  std::unique_ptr<DeviceUpdater> updater_;
-  DeviceUpdater::Needs needs_;
+  // What one call of a DeviceUpdater gets: a param, or several neighbours as one.
+  struct Call {
+    const UpdateGroup* group;
+    UpdateChunk chunk;
+    DeviceParamUpdate operands;
+    Shape shape;
+  };
+  // The one kernel of a group that has a built-in rule.
+  struct Kernel {
+    const UpdateGroup* group;
+    UpdateTask task;
+    Blob record;
+  };
+
+  void AddKernel(const UpdateGroup& group, const UpdateTask& whole);
+
+  std::vector<UpdateGroup> groups_;
+  std::vector<Call> calls_;
+  std::vector<Kernel> kernels_;
+  int64_t largest_call_ = 0;  // These three size the scratch, which all calls share.
+  int scratch_ = 0;
+  int scalars_ = 0;
   CustomUpdateBuffers buffers_;
-  std::vector<DeviceParamUpdate> calls_;
 };
 
 }  // namespace lamina

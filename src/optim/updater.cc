@@ -7,80 +7,10 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "job/settings.h"
+#include "job/schema.h"
+#include "optim/rules.h"
 
 namespace lamina {
-namespace {
-
-// The rule, and which block of settings it reads.
-std::pair<UpdateRule, std::string> RuleOf(const UpdaterProto& conf) {
-  using R = UpdateRule;
-  const AdamProto& adam = conf.type() == kAdamMax ? conf.adammax_conf() : conf.adam_conf();
-  switch (conf.type()) {
-    case kSGD:
-      return {{conf.momentum() == 0 ? R::kSgd : R::kMomentum, conf.momentum()}, ""};
-    case kNesterov:
-      return {{R::kNesterov, conf.momentum()}, ""};
-    case kAdaGrad:
-      return {{R::kAdaGrad}, ""};
-    case kRMSProp:
-      return {{R::kRmsProp, conf.rmsprop_conf().rho()}, "rmsprop_conf"};
-    case kAdaDelta:
-      return {{R::kAdaDelta, conf.adadelta_conf().rho()}, "adadelta_conf"};
-    case kAdam:
-      return {{R::kAdam, adam.beta1(), adam.beta2()}, "adam_conf"};
-    case kAdamW:
-      return {{R::kAdamW, adam.beta1(), adam.beta2()}, "adam_conf"};
-    case kAdamMax:
-      return {{R::kAdaMax, adam.beta1(), adam.beta2()}, "adammax_conf"};
-    case kUserUpdater:
-      break;
-  }
-  Fail("the job needs an updater with a type, such as updater {{ type: kAdam }}");
-}
-
-// The names of the buffers that the rule keeps, in the order in which the kernels take them.
-std::vector<std::string> StateNamesOf(UpdateRule::Kind kind) {
-  using R = UpdateRule;
-  switch (kind) {
-    case R::kMomentum:
-    case R::kNesterov:
-      return {"momentum"};
-    case R::kAdaGrad:
-      return {"sum_of_squares"};
-    case R::kRmsProp:
-      return {"mean_square"};
-    case R::kAdaDelta:
-      return {"mean_square", "mean_square_update"};
-    case R::kAdam:
-    case R::kAdamW:
-      return {"first_moment", "second_moment"};
-    case R::kAdaMax:
-      return {"first_moment", "infinity_norm"};
-    case R::kSgd:
-      break;
-  }
-  return {};
-}
-
-Blob ChunksOf(const ParamStore& params, double weight_decay) {
-  std::vector<UpdateChunk> chunks;
-  for (const ParamGroup& group : params.groups()) {
-    if (group.kind != ParamGroup::Kind::kByUpdater) continue;
-    for (const Param* param : group.params) {
-      UpdateChunk chunk = WholeChunk(*param, weight_decay);
-      for (int64_t left = chunk.count; left > 0; left -= chunk.count, chunk.offset += chunk.count) {
-        chunk.count = std::min<int64_t>(left, UpdateChunk::kLength);
-        chunks.push_back(chunk);
-      }
-    }
-  }
-  Blob blob({std::ssize(chunks), sizeof(UpdateChunk)}, DType::kUInt8, params.values().device());
-  blob.device().Copy(blob.raw(), chunks.data(), blob.bytes());
-  return blob;
-}
-
-}  // namespace
 
 ParamUpdater::ParamUpdater(const Job& job, const Setting& setting)
     : weight_decay_(job.proto().updater().weight_decay()) {
@@ -88,25 +18,25 @@ ParamUpdater::ParamUpdater(const Job& job, const Setting& setting)
   if (!whole.has_updater() && whole.train_steps() == 0 && whole.epochs() == 0) return;
   const UpdaterProto& conf = whole.updater();
   place_ = fmt::format("{}: updater ({})", job.Where("updater"), TypeOf(conf));
-  if (conf.has_user_type()) {
-    At(place_, [&] { ChooseUsers(conf, setting); });
+  if (conf.param_size() > 0)
+    Fail("{}: param belongs in a group; the updater itself takes what its groups leave", place_);
+  if (conf.has_user_type())
+    users_ = At(place_, [&] { return CreateUpdater(conf, place_, setting); });
+  built_in_ = users_ == nullptr && conf.type() != kMuon && conf.group().empty();
+  if (built_in_) {
+    task_.rule = At(job.Where("updater"), [&] { return ReadRule(conf, place_); });
+    for (std::string& name : StateNamesOf(task_.rule.kind)) AddState(std::move(name));
+  } else if (users_ != nullptr && conf.group().empty() &&
+             dynamic_cast<DeviceUpdater*>(users_.get()) == nullptr) {
+    At(place_, [&] { SetUpOnHost(conf, setting); });
   } else {
-    ChooseBuiltIn(job);
+    device_update_ = std::make_unique<DeviceUpdate>(ReadGroups(job, setting, std::move(users_)));
+    for (std::string& name : device_update_->StateNames()) AddState(std::move(name));
   }
   ReadClipping(conf);
-}
-
-void ParamUpdater::ChooseBuiltIn(const Job& job) {
-  const UpdaterProto& conf = job.proto().updater();
-  const auto [rule, block] = At(job.Where("updater"), [&] { return RuleOf(conf); });
-  WarnOfUnreadBlocks(conf, {.settings = {block}}, place_);
-  const bool adaptive = conf.type() != kSGD && conf.type() != kNesterov;
-  if (adaptive ? conf.momentum() != 0 : conf.has_delta()) {
-    Warn("{}: {} has no effect on this type", place_, adaptive ? "momentum" : "delta");
-  }
-  task_.rule = rule;
-  task_.rule.epsilon = conf.delta();
-  for (std::string& name : StateNamesOf(rule.kind)) AddState(std::move(name));
+  if (!whole.has_ema()) return;
+  average_.emplace(whole.ema());
+  states_.push_back({"average", "lamina/average/", StateBuffer::Layout::kOptimizer});
 }
 
 void ParamUpdater::AddState(std::string name) {
@@ -114,19 +44,7 @@ void ParamUpdater::AddState(std::string name) {
                      StateBuffer::Layout::kOptimizer});
 }
 
-void ParamUpdater::ChooseUsers(const UpdaterProto& conf, const Setting& setting) {
-  built_in_ = false;
-  users_ = Registry::Global().Create<Updater>(conf.user_type());
-  if (!users_->Supports(MasterType(setting.dtype))) {
-    Fail("it cannot compute in {}; change the job's precision", NameOf(MasterType(setting.dtype)));
-  }
-  WarnOfUnreadBlocks(conf, Registry::Global().Find<Updater>(conf.user_type())->about, place_);
-  if (dynamic_cast<DeviceUpdater*>(users_.get()) != nullptr) {
-    std::unique_ptr<DeviceUpdater> updater(static_cast<DeviceUpdater*>(users_.release()));
-    device_update_ = std::make_unique<DeviceUpdate>(std::move(updater), conf);
-    for (const std::string& name : device_update_->state_names()) AddState(name);
-    return;
-  }
+void ParamUpdater::SetUpOnHost(const UpdaterProto& conf, const Setting& setting) {
   const int count = users_->Setup(conf);
   if (count < 0) Fail("its Setup asks for {} buffers of optimizer state", count);
   for (int i = 0; i < count; ++i) AddState(fmt::format("history{}", i));
@@ -152,24 +70,28 @@ void ParamUpdater::ReadClipping(const UpdaterProto& conf) {
 }
 
 std::optional<BuiltInUpdate> ParamUpdater::built_in_update() const {
-  if (!built_in_) return std::nullopt;
+  if (!built_in_ || average_) return std::nullopt;
   return BuiltInUpdate{&task_, weight_decay_};
 }
 
+void ParamUpdater::AssignParams(const ParamStore& params) {
+  if (device_update_) device_update_->AssignParams(params);
+}
+
 int64_t ParamUpdater::ScratchBytes(const ParamStore& params) const {
-  if (!device_update_) return 0;
-  const bool has_loss_scale = params.half_copy_spec().dtype == DType::kFloat16;
-  return device_update_->ScratchBuffers(has_loss_scale) * params.grads_spec().bytes();
+  return (device_update_ ? device_update_->ScratchBytes(params) : 0) +
+         (average_ ? params.grads_spec().bytes() : 0);
 }
 
 void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   Device& device = params.values().device();
-  task_.chunks = ChunksOf(params, weight_decay_);
+  task_.chunks = ChunksOf(UpdatedParams(params), weight_decay_, true, device);
   task_.values = params.master_values();
   task_.grads = params.grads();
   task_.half_copy = params.half_copy();
   task_.loss_scale = params.loss_scale();
-  for (StateBuffer& state : states_) {
+  if (average_) states_.back().blob = average_->Allocate(params);
+  for (StateBuffer& state : std::span(states_).first(states_.size() - (average_ ? 1 : 0))) {
     state.blob = Blob(params.optimizer_state_spec(), on_host() ? Cpu() : device);
     task_.states.push_back(state.blob);
   }
@@ -182,7 +104,7 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
   };
   using enum ParamGroup::Kind;
   has_work_ = !any(kByLayer) || any(kByUpdater) || any(kInGemm);
-  if (device_update_) device_update_->Allocate(params, task_, weight_decay_);
+  if (device_update_) device_update_->Allocate(task_);
   if (on_host())
     user_update_ = std::make_unique<UserUpdate>(std::move(users_), place_, params, task_.states,
                                                 weight_decay_);
@@ -191,8 +113,12 @@ void ParamUpdater::Allocate(const ParamStore& params, const Blob& metrics) {
 Op ParamUpdater::op() const {
   const auto run = [this](const StepRecord* step) {
     if (!has_work_) return;
-    if (device_update_) return At(place_, [&] { device_update_->Run(task_, step); });
-    built_in_ ? RunOp(UpdateOp{task_, step}) : user_update_->Run(task_, step);
+    if (device_update_) {
+      device_update_->Run(task_, step);
+    } else {
+      built_in_ ? RunOp(UpdateOp{task_, step}) : user_update_->Run(task_, step);
+    }
+    if (average_) average_->Update(step);
   };
   return {"update", run, on_host()};
 }

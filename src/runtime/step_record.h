@@ -20,6 +20,8 @@ struct StepRecord : StepInfo {
   int64_t rows_in_micro_batch = 0;     // Summed over all ranks.
   double fraction_of_micro_batch = 1;  // `rows` / rows_in_micro_batch
   double fraction_of_step = 1;
+
+  int64_t update = 1;  // Which of the optimizer's updates this step makes, counted from 1.
 };
 
 LAMINA_HOST_DEVICE inline const StepRecord& RecordOf(const StepInfo& step) {

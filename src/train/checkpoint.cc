@@ -58,6 +58,7 @@ JobProto Essentials(const JobProto& job) {
     text.clear_tokenizer();
   }
   *essentials.mutable_updater() = job.updater();
+  if (job.has_ema()) *essentials.mutable_ema() = job.ema();
   essentials.set_seed(job.seed());
   essentials.set_split_seed(SplitSeed(job) == job.seed() ? 0 : job.split_seed());
   essentials.set_precision(job.precision());
@@ -79,14 +80,26 @@ bool RedrawsValidation(const JobProto& then, const JobProto& now) {
           then.validation_fold() != now.validation_fold());
 }
 
+// What decides the meaning of each param's optimizer state.
+std::string RulesOf(const UpdaterProto& updater) {
+  std::string text = TypeOf(updater);
+  for (const UpdaterProto& group : updater.group()) {
+    if (group.has_type() || group.has_user_type())
+      text += fmt::format(" with {} for {}", TypeOf(group), fmt::join(group.param(), ", "));
+  }
+  return text;
+}
+
 // Returns whether the job's settings have changed.
 bool CompareJobs(const JobProto& then, const PlannedJob& planned, const Checkpoint& checkpoint) {
   const NamedBlobs& tensors = checkpoint.snapshot.tensors;
   const Job now = planned.ModelJob();
-  if (then.has_updater() && TypeOf(then.updater()) != TypeOf(now.proto().updater())) {
-    Fail("it was trained by {}, and the job's updater is {}", TypeOf(then.updater()),
-         TypeOf(now.proto().updater()));
+  if (then.has_updater() && RulesOf(then.updater()) != RulesOf(now.proto().updater())) {
+    Fail("it was trained by {}, and the job's updater is {}", RulesOf(then.updater()),
+         RulesOf(now.proto().updater()));
   }
+  if (now.proto().has_ema() && !then.has_ema())
+    Fail("it has no average of its params, which the job's ema needs");
   const std::string& metric = now.proto().early_stopping().metric();
   if (checkpoint.best.step &&
       (now.proto().has_early_stopping() || now.proto().has_keep_checkpoints()) &&

@@ -20,7 +20,8 @@ inline bool IsWholeSetScore(std::string_view score) {
   return std::ranges::count(kWholeSetScores, score) > 0;
 }
 inline bool HigherIsBetter(const std::string& score) {
-  return score.ends_with("accuracy") || IsWholeSetScore(score);
+  return score.ends_with("accuracy") || score.ends_with("iou") || score.ends_with("dice") ||
+         IsWholeSetScore(score);
 }
 
 // The best validation so far, and the params that had it.

@@ -72,6 +72,7 @@ PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
   learning_rate_.emplace(job_, total_steps_);
   if (net(Phase::kTest) == nullptr || conf.neuralnet().output_size() > 0) PlanPrediction();
   params_.LayOut();
+  updater_.AssignParams(params_);
   CheckNetsSuitJob(*this);
   CheckMemory();
 }

@@ -99,6 +99,10 @@ Blob RandomLabels(const LayerSpec& reader, const Shape& scores,
     return RandomBlob<float>(scores.Row().Batched(count), 1, random);
   }
   const SoftmaxLossProto& conf = reader.conf.softmaxloss_conf();
+  // An image of scores has a label for each pixel, unless the job or its file says otherwise.
+  if (!known && scores.rank() == 4 && (!conf.has_axis() || conf.axis() == 1))
+    return RandomBlob<int32_t>({count, scores[2], scores[3]}, static_cast<double>(scores[1]),
+                               random);
   int64_t each = known ? known->shape.size() : 1;
   if (conf.has_axis() && std::abs(conf.axis()) < scores.rank())
     each = scores.row_size() / scores[conf.axis()];

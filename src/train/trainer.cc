@@ -176,9 +176,9 @@ Trainer::Blobs Trainer::state(const std::string& name) const {
 }
 
 void Trainer::SaveModel(const std::filesystem::path& path) const {
-  const TrainingLoop& loop = impl_->loop();
+  TrainingLoop& loop = impl_->loop();
   WriteModel(path, MergedIfAsked({loop.model_job(), loop.result().best_step.value_or(loop.step()),
-                                  params()}));
+                                  loop.ModelParams()}));
 }
 
 }  // namespace lamina

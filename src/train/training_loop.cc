@@ -118,12 +118,14 @@ Scores TrainingLoop::Evaluate(Phase phase) {
   const auto found = evaluations_.find(phase);
   if (found != evaluations_.end()) {
     Evaluation& own = found->second;
-    Scores scores = std::exchange(own.begun, false)
-                        ? own.evaluator.End()
-                        : own.evaluator.Run(own.cadence.TimesBefore(step_));
-    const std::string& metric = conf_.early_stopping().metric();
-    if (phase == Phase::kVal && IsWholeSetScore(metric) && !scores.values.contains(metric))
-      AddWholeSetScores(scores);
+    Scores scores;
+    WithModelParams([&] {
+      scores = std::exchange(own.begun, false) ? own.evaluator.End()
+                                               : own.evaluator.Run(own.cadence.TimesBefore(step_));
+      const std::string& metric = conf_.early_stopping().metric();
+      if (phase == Phase::kVal && IsWholeSetScore(metric) && !scores.values.contains(metric))
+        AddWholeSetScores(scores);
+    });
     return scores;
   }
   if (planned_.net(phase) != nullptr) {
@@ -132,6 +134,35 @@ Scores TrainingLoop::Evaluate(Phase phase) {
   }
   Fail("{}: the job has no {} net; {}", planned_.job().Where("neuralnet"), NameOf(phase),
        HowToAddNet(phase));
+}
+
+const ParamAverage* TrainingLoop::AverageToUse() const {
+  const std::optional<ParamAverage>& average = planned_.updater().average();
+  return average && !holds_model_params_ && step_ > worker_.first_step() ? &*average : nullptr;
+}
+
+void TrainingLoop::WithModelParams(const std::function<void()>& work) {
+  const ParamAverage* average = AverageToUse();
+  if (average == nullptr) return work();
+  const auto restore = [&] {
+    holds_model_params_ = false;
+    average->Restore();
+  };
+  average->PutInPlace();
+  holds_model_params_ = true;
+  try {
+    work();
+  } catch (...) {
+    restore();
+    throw;
+  }
+  restore();
+}
+
+NamedBlobs TrainingLoop::ModelParams() {
+  Blob values;
+  WithModelParams([&] { values = planned_.params().values().To(Cpu()); });
+  return planned_.params().Named(values);
 }
 
 // Every rank runs the whole validation set again, and so all have the same scores.
@@ -219,7 +250,7 @@ void TrainingLoop::CountSteps(int64_t count, double seconds,
 }
 
 std::optional<Steps> TrainingLoop::BeginIfDue(Phase phase) {
-  if (!evaluations_.contains(phase)) return std::nullopt;
+  if (!evaluations_.contains(phase) || conf_.has_ema()) return std::nullopt;
   Evaluation& own = evaluations_.at(phase);
   // At the end every net is scored, but with early stopping on other params.
   own.begun = DueBeforeTheEnd(phase) || (finished() && !conf_.has_early_stopping());
@@ -301,7 +332,8 @@ void TrainingLoop::Record(Phase phase) {
   const bool keeps_best = conf_.has_early_stopping() || conf_.has_keep_checkpoints();
   if (phase == Phase::kVal && keeps_best &&
       scores.values.contains(conf_.early_stopping().metric())) {
-    best_.Consider(conf_.early_stopping(), step_, scores, planned_.params());
+    WithModelParams(
+        [&] { best_.Consider(conf_.early_stopping(), step_, scores, planned_.params()); });
   }
 }
 
@@ -343,6 +375,11 @@ void TrainingLoop::Finish() {
   ModelFile model{model_job_, step_, last_good_.snapshot.tensors};
   std::erase_if(model.tensors,
                 [](const auto& tensor) { return tensor.first.starts_with("lamina/"); });
+  if (const ParamAverage* average = AverageToUse()) {
+    average->PutInPlace();
+    holds_model_params_ = true;
+    model.tensors = ModelParams();
+  }
   if (conf_.has_early_stopping() && best_.step) {
     model.step = *(best_step_ = best_.step);
     model.tensors = best_.params;

@@ -30,7 +30,9 @@ class TrainingLoop {
   int64_t Step(int64_t count);
   // Takes the remaining steps. Unless it was stopped, it then makes the model and scores it.
   void Run();
-  // Scores the current params, and records nothing. Throws Error if the job has no such net.
+  // On the CPU: the current params, or with `ema` their average.
+  NamedBlobs ModelParams();
+  // Scores those params, and records nothing. Throws Error if the job has no such net.
   Scores Evaluate(Phase phase);
   // Must be called when anything but the loop has changed the params.
   void NoteChangedParams();
@@ -75,6 +77,9 @@ class TrainingLoop {
 
   void AddEvaluation(Phase phase, int64_t most_batches, Cadence cadence);
   bool SetFirstState();
+  // Null unless the model's params are an average, which is not in place.
+  const ParamAverage* AverageToUse() const;
+  void WithModelParams(const std::function<void()>& work);
   void Advance(int64_t most_steps);
   std::optional<int64_t> TrainSteps(const Steps& steps);
   void DoWhatIsDue();
@@ -105,6 +110,7 @@ class TrainingLoop {
   int64_t reported_step_ = 0;
   bool first_step_is_due_ = false;  // What the job schedules before any update is still to do.
   bool has_model_ = false;
+  bool holds_model_params_ = false;  // The average stands in place of the params.
   std::map<Phase, Scores> scores_;
   BestSoFar best_;
   std::optional<int64_t> best_step_;  // Set once the best params have been restored.

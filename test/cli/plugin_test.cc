@@ -1,3 +1,4 @@
+#include "backends/cpu/bf16_gemm.h"
 #include "cli/plugin_support.h"
 #include "data/array_file.h"
 #include "model/model_file.h"
@@ -57,8 +58,11 @@ TEST_P(Plugins, AnFp32LayerTrainsInABf16Job) {
   EXPECT_GT(JsonOf(train + "--workspace own")["accuracy"], 0.97);
   fs::rename("libswish_cpu.so", "libswish.so");
   EXPECT_GT(JsonOf(train + "--workspace adapted")["accuracy"], 0.97);
-  EXPECT_THAT(Lamina("check job.conf --set precision=kBF16").err,
-              HasSubstr(GetParam() == "gpu" ? "runs on the host" : "runs in fp32"));
+  const Outcome checked = Lamina("check job.conf --set precision=kBF16");
+  EXPECT_THAT(checked.out + checked.err,
+              HasSubstr(GetParam() == "gpu"                           ? "runs on the host"
+                        : cpu::BestBf16Unit() == cpu::Bf16Unit::kNone ? "runs in fp32"
+                                                                      : "GEMM: bf16"));
 }
 
 TEST_P(Plugins, TheCustomLossAndUpdaterResistOutliersAndResumeExactly) {

@@ -208,7 +208,7 @@ TEST_F(DataFiles, AListHoldsSeveralLabels) {
               Mentions("list.txt:2", "1 label"));
 }
 
-TEST_F(DataFiles, AListOfImagesAndMasksIsRefused) {
+TEST_F(DataFiles, AListWhoseLabelsAreOtherFilesThanMasksIsRefused) {
   WriteBytes("0.npy", "");
   for (const char* mask : {" masks/0.png", ",0.npy", " masks/0.png 1"}) {
     WriteList({mask});

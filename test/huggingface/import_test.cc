@@ -171,7 +171,7 @@ TEST_F(Importing, TheCommandRefusesMistakes) {
        std::map<std::string, std::string>{{"copy", "needs -o DIR"},
                                           {"copy -o copy", "would be overwritten"},
                                           {"copy -o out --length 13", "at most 12 tokens"},
-                                          {"net.onnx -o out", "no ONNX files"},
+                                          {"net.onnx -o out", "net.onnx: cannot open the file"},
                                           {"copy/config.json -o out", "give the folder"},
                                           {"./nowhere -o out", "no such folder"}}) {
     const Outcome outcome = Shell("lamina import " + arguments);

@@ -35,7 +35,7 @@ inline NamedBlobs ExpectedOf(const std::string& name) {
 }
 
 // Into the folder "imported". `source` is the model's own folder, unless it is given.
-inline huggingface::Imported ImportTiny(const std::string& name, const fs::path& source = {}) {
+inline Imported ImportTiny(const std::string& name, const fs::path& source = {}) {
   return huggingface::Import(source.empty() ? TinyModel(name) : source, "imported",
                              {.length = name == "vit" ? std::nullopt : std::optional(kTinyLength)});
 }

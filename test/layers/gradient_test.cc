@@ -196,6 +196,32 @@ std::vector<GradientCase> TransformerCasesFor(uint64_t seed) {
   return cases;
 }
 
+std::vector<GradientCase> VisionCasesFor(uint64_t seed) {
+  const auto n = static_cast<int64_t>(seed);
+  const BlobSpec image{{2, 4, 4 + n, 6 - n}};
+  const BlobSpec line{{3, 2, 9 + n}};
+  return {
+      {"type: kTransposedConvolution convolution_conf { num_filters: 6 groups: 2 stride: 2 pad: 1 "
+       "output_pad: 1 }",
+       {image}},
+      {"type: kTransposedConvolution convolution_conf { num_filters: 3 dimensions: 1 dilation: 2 }",
+       {line}},
+      {"type: kConvolution convolution_conf { num_filters: 3 dimensions: 1 stride: 2 pad: 1 }",
+       {line}},
+      {"type: kPooling pooling_conf { dimensions: 1 }", {line}},
+      {"type: kResize resize_conf { scale: 2 }", {image}},
+      {"type: kResize resize_conf { method: BILINEAR size: [7, 3] }", {image}},
+      {"type: kResize resize_conf { method: BICUBIC size: 13 }", {line}},
+      {"type: kAdaptivePooling adaptivepooling_conf { size: 3 }", {image}},
+      {"type: kAdaptivePooling adaptivepooling_conf { size: [2, 3] pool: MAX }", {image}},
+      {"type: kPad pad_conf { pad: 2 mode: REFLECT }", {image}},
+      {"type: kPad pad_conf { before: [1, 0, -1] after: [2, 1, 1] value: 3 }", {image}},
+      {"type: kSelect select_conf { axis: 1 index: [3, 0, 3] }", {image}},
+      {"type: kMatMul matmul_conf { transpose_a: true }", {image, image}},
+      {"type: kMatMul matmul_conf { transpose_b: true }", {line, line}},
+      {"type: kIoU", {image, {{2, 4 + n, 6 - n}, DType::kInt32}}}};
+}
+
 TEST(GradientCases, CoverEveryBuiltInType) {
   // These have no gradient to check, and the tests of SINGA's jobs run them.
   std::set<std::string> covered{"kRBM",       "kRandomLoss",   "kRecall",       "kRemember",
@@ -205,6 +231,7 @@ TEST(GradientCases, CoverEveryBuiltInType) {
   for (const GradientCase& each : FormulaCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
   for (const GradientCase& each : TransformerCasesFor(0))
     covered.insert(TypeOf(ParseLayer(each.text)));
+  for (const GradientCase& each : VisionCasesFor(0)) covered.insert(TypeOf(ParseLayer(each.text)));
   for (const LayerTypeInfo& type : LayerTypes()) {
     const bool built_in = LayerType_descriptor()->FindValueByName(type.name) != nullptr;
     EXPECT_TRUE(!built_in || type.kind == "input" || covered.contains(type.name)) << type.name;
@@ -248,6 +275,15 @@ TEST_P(Gradients, SoDoThoseThatAreFormulas) {
 TEST_P(Gradients, SoDoThoseOfTransformers) {
   for (uint64_t seed = 0; seed < 3; ++seed) {
     for (const GradientCase& each : TransformerCasesFor(seed)) {
+      const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
+      EXPECT_TRUE(report) << each.text << ": " << report.message;
+    }
+  }
+}
+
+TEST_P(Gradients, SoDoThoseThatResizePadAndSelect) {
+  for (uint64_t seed = 0; seed < 3; ++seed) {
+    for (const GradientCase& each : VisionCasesFor(seed)) {
       const GradientReport report = CheckGradients(each.text, each.sources, device(), seed);
       EXPECT_TRUE(report) << each.text << ": " << report.message;
     }

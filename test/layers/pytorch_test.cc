@@ -41,7 +41,10 @@ void ExpectPyTorchsNumbers(const std::string& text, const NamedBlobs& stored,
   } else {
     EXPECT_TRUE((output_matches ? output_matches : matches)(OutputOf(layer), stored.at("output")));
     if (declared.outputs[0].view_of) {  // The planner passes a view's gradient on unchanged.
-      EXPECT_TRUE(matches(stored.at("output_grad"), of("source", 0, "_grad")));
+      const Blob dx = Reordered(of("source", 0, "_grad"), declared.source_layout, true);
+      EXPECT_TRUE(matches(
+          Reordered(stored.at("output_grad"), declared.output_layout, true).Reshaped(dx.shape()),
+          dx));
       return;
     }
     Put(stored.at("output_grad"), declared.output_layout, *blobs.output_grads[0]);
@@ -134,6 +137,17 @@ TEST_P(LayersAgainstPyTorch, SoDoThoseOfPaddedSequences) {
                           Within(16 * 0x1p-11));
     if (!InCudnn(text).empty())
       ExpectPyTorchsNumbers(InCudnn(text), stored, {.device = &device()}, Within(1e-5));
+  }
+}
+
+TEST_P(LayersAgainstPyTorch, SoDoThoseThatResizePadAndSelect) {
+  const TensorFile file = ReadReference("vision_layers");
+  ASSERT_GE(file.metadata.size(), 74);
+  for (const auto& [name, text] : file.metadata) {
+    for (const bool libraries : {false, true}) {
+      ExpectPyTorchsNumbers(text, Under(file, name + "/"),
+                            {.device = &device(), .libraries = libraries}, Within(1e-5));
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 // ones.
 #include "base/align.h"
 #include "ops/activation.h"
+#include "ops/average.h"
 #include "ops/batch_norm.h"
 #include "ops/cell.h"
 #include "ops/convolution.h"
@@ -601,6 +602,27 @@ std::map<std::string, KernelCase> KernelCases() {
   AddBatchCases(cases);
   cases[BeginUpdateOp::kName] = {RunAroundCustomUpdate<BeginUpdateOp>, false};
   cases[EndUpdateOp::kName] = {RunAroundCustomUpdate<EndUpdateOp>, false};
+  cases[GroupStepOp::kName] = {
+      [](Trial& t) {
+        UpdateTask task;
+        task.rule = {UpdateRule::kAdam, 0.9, 0.99};
+        task.values = t.Master({1});
+        const Blob record({sizeof(StepRecord)}, DType::kUInt8, t.device());
+        t.Run(GroupStepOp{task, 3, t.Step(1), record});
+        StepRecord made;
+        t.device().Copy(&made, record.raw(), sizeof made);
+        t.Doubles({3}, 0, 1).CopyFrom(Blob::From<double>(
+            {3}, {made.learning_rate, made.first_correction, made.second_correction}));
+      },
+      false};
+  cases[AverageOp::kName] = {[](Trial& t) {
+                               StepRecord step;
+                               step.update = t.Draw(1, 40);
+                               t.Run(AverageOp{0.7, t.Toss(), t.OnDevice(std::vector{step}),
+                                               t.Master({300}), t.Master({300})});
+                             },
+                             false};
+  AddVisionCases(cases);
   AddLossCases(cases);
   AddFormulaCases(cases);
   AddSequenceCases(cases);

@@ -65,9 +65,11 @@ class KernelTrial {
     step.fraction_of_micro_batch = step.fraction_of_step = 0.5;
     return OnDevice(std::vector{step});
   }
-  Metric* NewMetric() {
-    return static_cast<Metric*>(
-        metrics_.emplace_back(Shape{kMetricSlots, 2}, DType::kFloat64, *device_).raw());
+  // Several lie one after another.
+  Metric* NewMetric(int64_t count = 1) {
+    const Blob all({count, kMetricSlots, 2}, DType::kFloat64, *device_);
+    for (int64_t i = 0; i < count; ++i) metrics_.push_back(all.Rows(i, 1));
+    return static_cast<Metric*>(all.raw());
   }
 
   template <class Op>
@@ -118,6 +120,7 @@ struct KernelCase {
 // One for each op, by its name.
 std::map<std::string, KernelCase> KernelCases();
 void AddSequenceCases(std::map<std::string, KernelCase>& cases);
+void AddVisionCases(std::map<std::string, KernelCase>& cases);
 void AddFormulaCases(std::map<std::string, KernelCase>& cases);
 
 }  // namespace lamina::test

@@ -16,10 +16,12 @@ import torch
 from cases import LayerCase, normal
 from formula_layers import formula_layer_cases
 from net_layers import net_layer_cases
+from param_groups import param_group_runs
 from safetensors.torch import save_file
 from sequence_layers import sequence_layer_cases
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
+from vision_layers import vision_layer_cases
 
 HERE = Path(__file__).parent
 STEPS, ROWS, BATCH, FEATURES = 20, 50, 8, 12
@@ -355,6 +357,9 @@ def main() -> None:
     save_layers("formula_layers", formula_layer_cases())
     torch.manual_seed(0)
     save_layers("sequence_layers", sequence_layer_cases())
+    torch.manual_seed(0)
+    save_layers("vision_layers", vision_layer_cases())
+    save("param_groups", *param_group_runs(x, y))
 
 
 if __name__ == "__main__":

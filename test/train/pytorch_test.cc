@@ -9,10 +9,13 @@ using TrainingAgainstPyTorch = DeviceTest;
 LAMINA_ON_EACH_DEVICE(TrainingAgainstPyTorch);
 
 TEST_P(TrainingAgainstPyTorch, TwentyStepsEndInTheSameWeights) {
-  const TensorFile file = ReadReference("training");
+  TensorFile file = ReadReference("training");
+  TensorFile groups = ReadReference("param_groups");
+  file.tensors.merge(groups.tensors);
+  file.metadata.merge(groups.metadata);
   WriteNpy("x.npy", file.tensors.at("data/x"));
   WriteNpy("y.npy", file.tensors.at("data/y"));
-  ASSERT_GE(file.metadata.size(), 9);
+  ASSERT_GE(file.metadata.size(), 14);
   for (const auto& [name, text] : file.metadata) {
     const NamedBlobs start = Under(file, name + "/start/");
     const NamedBlobs end = Under(file, name + "/end/");

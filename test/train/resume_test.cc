@@ -106,6 +106,18 @@ class ExactResume : public DeviceTest {
 };
 LAMINA_ON_EACH_DEVICE(ExactResume);
 
+TEST_P(ExactResume, WithMuonAnAverageAndMixedImages) {
+  Job job = ToyJob({"layer.data.store_conf.shape=[1,2,3]", "ema.decay=0.9", "validation_split=0.2",
+                    "validate_freq=5", "early_stopping.patience=99"},
+                   kConvolutional);
+  ASSERT_FALSE(
+      ParseText("type: kMuon param: '*.weight'", *job.proto().mutable_updater()->add_group()));
+  ASSERT_FALSE(ParseText(
+      "mixup: 0.5 cutmix: 1 rotate: 20 min_area: 0.7 contrast: 0.2 mirror: true alternate: true",
+      *job.proto().mutable_neuralnet()->mutable_layer(0)->mutable_augment_conf()));
+  ExpectToHold(job);
+}
+
 TEST_P(ExactResume, HoldsForStreamedAndAugmentedImages) {
   ExpectToHold(
       ToyJob({}, kConvolutional),

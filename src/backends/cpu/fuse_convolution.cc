@@ -95,7 +95,9 @@ class DirectConvFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
     const auto* head = chain.At<ConvolutionLayer>(0);
-    if (head == nullptr || chain.dtype != DType::kFloat32 || !cpu::HasMicrokernel()) return {};
+    if (head == nullptr || head->dimensions() != 2 || chain.dtype != DType::kFloat32 ||
+        !cpu::HasMicrokernel())
+      return {};
     const Window& w = head->window();
     cpu::DirectConvolution task{
         .window = w, .filters = head->filters(), .workers = WorkersFor(w.images)};
@@ -115,7 +117,9 @@ class DirectConvFusion : public Fusion {
       return task.rectifies = true;
     }
     const auto* next = chain.At<PoolingLayer>(position);
-    if (next == nullptr || task.pooling || (task.rectifies && next->task().average)) return false;
+    if (next == nullptr || next->dimensions() != 2 || task.pooling ||
+        (task.rectifies && next->task().average))
+      return false;
     task.pooling = next->task();
     return true;
   }

@@ -8,6 +8,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "base/thread_pool.h"
+#include "layers/neuron/transposed_convolution.h"
 #include "runtime/module.h"
 
 namespace lamina::onednn {
@@ -59,58 +60,56 @@ struct Operation {
   dnnl::primitive primitive{};
 };
 
-class OnednnConvLayer : public ConvolutionLayer {
+// The three operations of one convolution, from x to y. They use the layer's first four buffers.
+class Convolution {
  public:
-  bool Supports(DType dtype) const override { return dtype == DType::kFloat32; }
-
-  void ComputeFeature(Phase, const Pass& pass) override {
+  void Forward(const Pass& pass, const Blob& x, const Blob& bias, const Blob& y) {
     const OurThreads threads(threads_);
-    std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Source(pass)},
+    std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Source(pass, x)},
                                               {DNNL_ARG_WEIGHTS, Packed(pass, forward_)},
-                                              {DNNL_ARG_DST, Wrap(y_, pass.output(0))}};
-    if (has_bias_) arguments[DNNL_ARG_BIAS] = Wrap(bias_, pass.param(1));
+                                              {DNNL_ARG_DST, Wrap(y_, y)}};
+    if (!bias.empty()) arguments[DNNL_ARG_BIAS] = Wrap(bias_, bias);
     Run(forward_, pass, arguments);
   }
 
-  void ComputeGradient(const Pass& pass) override {
+  // A gradient that is empty is not computed. That of the bias comes only with that of the weight.
+  void Backward(const Pass& pass, const Blob& x, const Blob& y_grad, const Blob& x_grad,
+                const Blob& weight_grad, const Blob& bias_grad) {
     const OurThreads threads(threads_);
-    const memory dy =
-        AsOperand(Wrap(y_, pass.output_grad(0)), dy_operand_, pass.buffer(kRoundedGradient));
-    if (pass.wants_param_grad(0)) {
+    const memory dy = AsOperand(Wrap(y_, y_grad), dy_operand_, pass.buffer(kRoundedGradient));
+    if (!weight_grad.empty()) {
       const memory packed = Wrap(to_weight_.weights, pass.buffer(kPacked));
-      std::unordered_map<int, memory> arguments{
-          {DNNL_ARG_SRC, Source(pass)}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, packed}};
-      if (has_bias_) arguments[DNNL_ARG_DIFF_BIAS] = Wrap(bias_, pass.param_grad(1));
+      std::unordered_map<int, memory> arguments{{DNNL_ARG_SRC, Source(pass, x)},
+                                                {DNNL_ARG_DIFF_DST, dy},
+                                                {DNNL_ARG_DIFF_WEIGHTS, packed}};
+      if (!bias_grad.empty()) arguments[DNNL_ARG_DIFF_BIAS] = Wrap(bias_, bias_grad);
       Run(to_weight_, pass, arguments);
-      Reorder(packed, Wrap(weight_, pass.param_grad(0)));
-    } else {
-      ComputeBiasGradient(pass);
+      Reorder(packed, Wrap(weight_, weight_grad));
     }
-    if (!pass.wants_source_grad(0)) return;
+    if (x_grad.empty()) return;
     Run(to_source_, pass,
         {{DNNL_ARG_DIFF_DST, dy},
          {DNNL_ARG_WEIGHTS, Packed(pass, to_source_)},
-         {DNNL_ARG_DIFF_SRC, Wrap(x_, pass.source_grad(0))}});
+         {DNNL_ARG_DIFF_SRC, Wrap(x_, x_grad)}});
   }
 
- private:
-  enum Buffer { kPacked, kScratchpad, kRoundedSource, kRoundedGradient };
-
-  void Prepare(const LayerProto&, SetupContext& net) override {
+  void Setup(const ConvolutionGeometry& geometry, bool has_bias, bool runs_backward,
+             SetupContext& net) {
     const OurThreads threads(threads_);
-    const auto& [images, channels, y, x] = window_;
-    memory::dims filters{filters_ / groups_, group_channels(), y.kernel, x.kernel};
-    if (groups_ > 1) filters.insert(filters.begin(), groups_);
+    const auto& [images, channels, y, x] = geometry.window;
+    memory::dims filters{geometry.group_filters(), geometry.group_channels(), y.kernel, x.kernel};
+    if (geometry.groups > 1) filters.insert(filters.begin(), geometry.groups);
     x_ = Floats({images, channels, y.in, x.in}, Tag::nhwc);
-    y_ = Floats({images, filters_, y.out, x.out}, Tag::nhwc);
-    weight_ = Floats(filters, groups_ > 1 ? Tag::goihw : Tag::oihw);
-    if (has_bias_) bias_ = Floats({filters_}, Tag::x);
+    y_ = Floats({images, geometry.filters, y.out, x.out}, Tag::nhwc);
+    weight_ = Floats(filters, geometry.groups > 1 ? Tag::goihw : Tag::oihw);
+    if (has_bias) bias_ = Floats({geometry.filters}, Tag::x);
     // oneDNN 2.6 gets a dilated filter's gradient wrong on AMX. Groups have too few channels to
     // gain.
-    const bool rounds = net.allows_bf16() && groups_ == 1 && y.dilation == 1 && x.dilation == 1;
+    const bool rounds =
+        net.allows_bf16() && geometry.groups == 1 && y.dilation == 1 && x.dilation == 1;
     const auto type = rounds ? memory::data_type::bf16 : memory::data_type::f32;
     x_operand_ = {{images, channels, y.in, x.in}, type, Tag::nhwc};
-    dy_operand_ = {{images, filters_, y.out, x.out}, type, Tag::nhwc};
+    dy_operand_ = {{images, geometry.filters, y.out, x.out}, type, Tag::nhwc};
     const memory::desc any(filters, type, Tag::any);
     const memory::dims strides{y.stride, x.stride};
     const memory::dims gaps{y.dilation - 1, x.dilation - 1};
@@ -122,7 +121,7 @@ class OnednnConvLayer : public ConvolutionLayer {
                                              any, bias_, y_, strides, gaps, pads, pads);
     forward_ = {forward, forward.weights_desc()};
     std::vector<const Operation*> used{&forward_};
-    if (net.phase() == Phase::kTrain) {
+    if (runs_backward) {
       const auto to_source = Planner<dnnl::convolution_backward_data>(forward)(
           kDirect, x_, any, dy_operand_, strides, gaps, pads, pads);
       const auto to_weight = Planner<dnnl::convolution_backward_weights>(forward)(
@@ -145,6 +144,9 @@ class OnednnConvLayer : public ConvolutionLayer {
     if (rounds) net.AddNote("multiplies in bf16");
   }
 
+ private:
+  enum Buffer { kPacked, kScratchpad, kRoundedSource, kRoundedGradient };
+
   static memory Wrap(const memory::desc& layout, const Blob& blob) {
     return {layout, Engine(), blob.raw()};
   }
@@ -156,8 +158,8 @@ class OnednnConvLayer : public ConvolutionLayer {
     return rounded;
   }
 
-  memory Source(const Pass& pass) {
-    return AsOperand(Wrap(x_, pass.source(0)), x_operand_, pass.buffer(kRoundedSource));
+  memory Source(const Pass& pass, const Blob& x) {
+    return AsOperand(Wrap(x_, x), x_operand_, pass.buffer(kRoundedSource));
   }
 
   memory Packed(const Pass& pass, const Operation& operation) {
@@ -187,8 +189,60 @@ class OnednnConvLayer : public ConvolutionLayer {
   Operation forward_, to_source_, to_weight_;
 };
 
+class OnednnConvLayer : public ConvolutionLayer {
+ public:
+  bool Supports(DType dtype) const override { return dtype == DType::kFloat32; }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    convolution_.Forward(pass, pass.source(0), has_bias_ ? pass.param(1) : NoBlob(),
+                         pass.output(0));
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    const bool learns = pass.wants_param_grad(0);
+    convolution_.Backward(pass, pass.source(0), pass.output_grad(0),
+                          pass.wants_source_grad(0) ? pass.source_grad(0) : NoBlob(),
+                          learns ? pass.param_grad(0) : NoBlob(),
+                          learns && has_bias_ ? pass.param_grad(1) : NoBlob());
+    if (!learns) ComputeBiasGradient(pass);
+  }
+
+ private:
+  void Prepare(const LayerProto&, SetupContext& net) override {
+    convolution_.Setup(geometry(), has_bias_, net.phase() == Phase::kTrain, net);
+  }
+
+  Convolution convolution_;
+};
+
+class OnednnTransposedConvLayer : public TransposedConvolutionLayer {
+ public:
+  bool Supports(DType dtype) const override { return dtype == DType::kFloat32; }
+
+  void ComputeFeature(Phase, const Pass& pass) override {
+    convolution_.Backward(pass, NoBlob(), pass.source(0), pass.output(0), NoBlob(), NoBlob());
+    AddBias(pass);
+  }
+
+  void ComputeGradient(const Pass& pass) override {
+    const Blob& dy = pass.output_grad(0);
+    if (pass.wants_param_grad(0))
+      convolution_.Backward(pass, dy, pass.source(0), NoBlob(), pass.param_grad(0), NoBlob());
+    ComputeBiasGradient(pass);
+    if (pass.wants_source_grad(0)) convolution_.Forward(pass, dy, NoBlob(), pass.source_grad(0));
+  }
+
+ private:
+  void Prepare(SetupContext& net) override { convolution_.Setup(geometry_, false, true, net); }
+
+  Convolution convolution_;
+};
+
 }  // namespace
 
-LAMINA_REGISTER(registry) { registry.Add<OnednnConvLayer>(LibraryVariant("kConvolution")); }
+LAMINA_REGISTER(registry) {
+  registry.Add<OnednnConvLayer>(LibraryVariant("kConvolution"));
+  registry.Add<OnednnTransposedConvLayer>(LibraryVariant("kTransposedConvolution"));
+}
 
 }  // namespace lamina::onednn

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <tuple>
 
 #include "base/fail.h"
 #include "base/file.h"
@@ -159,25 +158,29 @@ Image ReadImage(const std::filesystem::path& path, const ImageFit& fit, int64_t 
                         : RemoveAlpha(image.pixels, image, fit.background);
     }
     if (image.traits.deep) image.traits.largest = std::ranges::max(image.deep_pixels);
-    return Upright(std::move(image));
+    image = Upright(std::move(image));
+    image.traits.aspect = image.across.size / image.down.size;
+    return image;
   });
+}
+
+std::pair<int64_t, int64_t> ScaledSize(const ImageFit& fit, double height, double width) {
+  if (fit.stretch) return {fit.shape[-2], fit.shape[-1]};
+  const int64_t least_height = fit.shorter_side > 0 ? fit.shorter_side : fit.shape[-2];
+  const int64_t least_width = fit.shorter_side > 0 ? fit.shorter_side : fit.shape[-1];
+  const auto covering = [](int64_t side, double other, double own) {
+    return static_cast<int64_t>(static_cast<double>(side) * other / own);
+  };
+  return {std::max(least_height, covering(least_width, height, width)),
+          std::max(least_width, covering(least_height, width, height))};
 }
 
 ImageTraits ReadImage(const std::filesystem::path& path, const ImageFit& fit, DType dtype,
                       void* planes) {
-  int64_t height = fit.shape[-2];
-  int64_t width = fit.shape[-1];
   // libjpeg shrinks quickly and coarsely, so it leaves the last factor of 2 or more to the filter.
-  const Image image = ReadImage(path, fit, 2 * std::max({height, width, fit.shorter_side}));
-  if (!fit.stretch) {
-    if (fit.shorter_side > 0) height = width = fit.shorter_side;
-    const auto covering = [](int64_t side, double other, double own) {
-      return static_cast<int64_t>(static_cast<double>(side) * other / own);
-    };
-    std::tie(height, width) =
-        std::pair(std::max(height, covering(width, image.down.size, image.across.size)),
-                  std::max(width, covering(height, image.across.size, image.down.size)));
-  }
+  const Image image =
+      ReadImage(path, fit, 2 * std::max({fit.shape[-2], fit.shape[-1], fit.shorter_side}));
+  const auto [height, width] = ScaledSize(fit, image.down.size, image.across.size);
   const std::vector<float> values = ScaleAndCut(image, height, width, fit.shape);
   Dispatch<uint8_t, float, double>(dtype, [&]<class T>() {
     std::ranges::transform(values, static_cast<T*>(planes), [](float value) {

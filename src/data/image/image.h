@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lamina/dtype.h"
@@ -22,6 +23,7 @@ struct ImageTraits {
   bool transparent = false;  // Some of the background shows.
   bool blank = false;        // All that it shows has the background's colour.
   bool has_more_frames = false;
+  double aspect = 1;  // Its width over its height, when it is upright.
 };
 
 // Rows of RGB or RGBA pixels, as the file stores them.
@@ -55,6 +57,8 @@ struct Image {
 // least `least_side`, unless that is 0.
 Image DecodeJpeg(std::string_view bytes, int64_t least_side);
 Image DecodePng(std::string_view bytes, int rules);
+// With the file's own channels, and with a palette's indices in place of its colours.
+Image DecodePngSamples(std::string_view bytes);
 
 // The same for the formats in src/formats.
 class ImageDecoder : public Component {
@@ -79,6 +83,9 @@ struct ImageFit {
   int rules = kLatestImageRules;
   int background = 255;
 };
+
+// The height and width to which an image of this size is scaled, before its middle is cut out.
+std::pair<int64_t, int64_t> ScaledSize(const ImageFit& fit, double height, double width);
 
 // Upright and in RGB, by the file's content and not its name. Of `fit`, only the rules and the
 // background apply. Errors name the path.

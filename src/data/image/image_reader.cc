@@ -1,6 +1,7 @@
 // kImageFolderInput: a folder with a subfolder for each class, or a file that lists images and
-// labels.
+// labels. The labels may be masks.
 #include <atomic>
+#include <cmath>
 #include <cstring>
 
 #include "base/fail.h"
@@ -10,6 +11,7 @@
 #include "data/image/faults.h"
 #include "data/image/labels.h"
 #include "data/image/listing.h"
+#include "data/image/masks.h"
 #include "data/image/remarks.h"
 
 namespace lamina {
@@ -25,11 +27,16 @@ class ImageReader : public RowReader {
   void ReadRow(int64_t row, void* features, void* labels) const override {
     ReadImage(images_[row].path, fit_, spec_.features.dtype, features);
     if (labels == nullptr) return;
+    if (!masks_.empty())
+      return void(ReadMask(masks_[row], fit_, mask_values_, static_cast<int32_t*>(labels)));
     const Blob own = labels_.values.Rows(row, 1);
     std::memcpy(labels, own.raw(), own.bytes());
   }
 
-  std::optional<Blob> OnlyLabelsNeedChecking() const override { return labels_.values; }
+  std::optional<Blob> OnlyLabelsNeedChecking() const override {
+    if (!masks_.empty() && labels_.values.empty()) return std::nullopt;
+    return labels_.values;
+  }
 
   void AddFindings(LayerProto& conf) const override {
     StoreProto& store = *conf.mutable_store_conf();
@@ -38,7 +45,9 @@ class ImageReader : public RowReader {
     if (store.shape().empty())
       store.mutable_shape()->Add(fit_.shape.dims().begin(), fit_.shape.dims().end());
     ImageProto& own = *conf.mutable_image_conf();
-    if (!own.has_numbered() && spec_.labels) own.set_numbered(labels_.numbered);
+    if (own.mask_value().empty())
+      own.mutable_mask_value()->Add(mask_values_.begin(), mask_values_.end());
+    if (!own.has_numbered() && spec_.labels && masks_.empty()) own.set_numbered(labels_.numbered);
     if (!own.has_targets() && spec_.labels && IsFloating(spec_.labels->dtype))
       own.set_targets(true);
     if (!own.has_background() && fit_.background != own.background())
@@ -53,8 +62,6 @@ class ImageReader : public RowReader {
     const StoreProto& store = conf.store_conf();
     if (!store.has_path())
       Fail("it needs store_conf {{ path: \"...\" }}, a folder or a list of images");
-    if (store.has_label_path())
-      Fail("its labels are the names of folders, or stand in its list; leave label_path out");
     std::error_code ignored;
     images_ = std::filesystem::is_directory(store.path(), ignored)
                   ? ListFolder(store.path(), conf.image_conf().rules())
@@ -64,12 +71,36 @@ class ImageReader : public RowReader {
                         ? FirstShape()
                         : Shape(std::vector<int64_t>(store.shape().begin(), store.shape().end())));
     list_ = store.path();
-    labels_ = ReadImageLabels(images_, conf, real);
+    masks_ = FindMasks(images_, conf);
+    const ImageProto& own = conf.image_conf();
+    if (masks_.empty()) {
+      labels_ = ReadImageLabels(images_, conf, real);
+    } else {
+      mask_values_.assign(own.mask_value().begin(), own.mask_value().end());
+      if (!own.has_resize() && !own.has_stretch()) fit_.stretch = true;  // No pixel is left out.
+      NoteOnce("{}: {} with masks", list_, Plural(std::ssize(images_), "image"));
+    }
     const DType dtype = DecodeAll(conf, DType::kUInt8) ? DType::kUInt8 : real;
     if (dtype == real) DecodeAll(conf, real);
     DataSpec spec{{fit_.shape.Batched(std::ssize(images_)), dtype}};
     if (!labels_.values.empty()) spec.labels = labels_.values.spec();
+    if (!masks_.empty()) spec.labels = SpecOfMasks();
     return spec;
+  }
+
+  BlobSpec SpecOfMasks() const {
+    return {{std::ssize(images_), fit_.shape[-2], fit_.shape[-1]}, DType::kInt32};
+  }
+
+  void DecodeMask(int64_t row, double image_aspect) const {
+    constexpr double kMostDifference = 0.03;
+    const Blob classes = labels_.values.empty() ? Blob(SpecOfMasks().shape.Row(), DType::kInt32)
+                                                : labels_.values.Rows(row, 1);
+    const double aspect = ReadMask(masks_[row], fit_, mask_values_, classes.data<int32_t>());
+    if (std::abs(std::log(aspect / image_aspect)) > kMostDifference) {
+      Fail("{}: it is {:.3} times as wide as high, and its image {} is {:.3} times", masks_[row],
+           aspect, images_[row].path, image_aspect);
+    }
   }
 
   Shape FirstShape() const {
@@ -94,6 +125,7 @@ class ImageReader : public RowReader {
     decoded_ = {};
     const bool keep = !(store.has_stream() ? store.stream() : TooLargeFor(Cpu(), all.bytes()));
     if (keep) decoded_ = Blob(all);
+    if (!masks_.empty()) labels_.values = keep ? Blob(SpecOfMasks()) : Blob();
     ImageFaults faults;
     std::vector<ImageTraits> traits(images_.size());
     std::atomic<bool> too_deep = false;
@@ -103,6 +135,7 @@ class ImageReader : public RowReader {
       faults.Try(i, image.line > 0 ? PlaceOf(image, list_) + ": " : "", [&] {
         traits[i] = keep ? ReadImage(image.path, fit_, dtype, decoded_.Rows(i, 1).raw())
                          : ReadImage(image.path, fit_, 1).traits;
+        if (!masks_.empty()) DecodeMask(i, traits[i].aspect);
       });
       if (traits[i].deep && dtype == DType::kUInt8) too_deep = true;
     });
@@ -120,9 +153,11 @@ class ImageReader : public RowReader {
       for (const Blob* rows : {&decoded_, &labels_.values}) {
         if (!rows->empty() && kept < i) rows->Rows(kept, 1).CopyFrom(rows->Rows(i, 1));
       }
+      if (!masks_.empty()) std::swap(masks_[kept], masks_[i]);
       std::swap(images_[kept++], images_[i]);
     }
     images_.resize(kept);
+    if (!masks_.empty()) masks_.resize(kept);
     for (Blob* rows : {&decoded_, &labels_.values}) {
       if (!rows->empty()) *rows = rows->Rows(0, kept);
     }
@@ -130,6 +165,8 @@ class ImageReader : public RowReader {
 
   std::vector<ListedImage> images_;
   ImageLabels labels_;
+  std::vector<std::string> masks_;  // One for each image, or none.
+  std::vector<int32_t> mask_values_;
   std::string list_;
   ImageFit fit_;
   Blob decoded_;  // Until Read, if all fit in memory.

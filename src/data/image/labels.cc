@@ -72,10 +72,8 @@ class LabelReader {
            image.line > 0 ? "" : "; move it into its class's folder");
     if (!IsUtf8(image.label)) Fail("{}: its label is not UTF-8 text", PlaceOf(image, list_));
     if (!own_.has_numbered() && !classes_.contains(image.label) && NamesFile(image)) {
-      Fail(
-          "{}: its label is the file {}, and a list cannot pair images with masks. Save the images "
-          "and the masks as two arrays, for a kArrayInput",
-          PlaceOf(image, list_), image.label);
+      Fail("{}: its label is the file {}. Files can be labels only as PNG masks, one on every line",
+           PlaceOf(image, list_), image.label);
     }
   }
 
@@ -105,7 +103,10 @@ class LabelReader {
     labels_.class_names.assign(seen.begin(), seen.end());
     for (const std::string& name : seen) classes_.emplace(name, classes_.size());
     if (images_[0].line == 0 && seen.contains("images") && seen.contains("masks"))
-      Warn("{}: its folders images and masks are taken for two classes, and not for pairs", list_);
+      Warn(
+          "{0}: its folders images and masks are taken for two classes. For pairs, give the path "
+          "{0}/images and the label_path {0}/masks",
+          list_);
     if (images_[0].line == 0 && seen.contains("train") && seen.size() <= 3)
       Warn("{0}: its folder train is taken for a class; did you mean the path {0}/train?", list_);
   }

@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <cstring>
+#include <optional>
 #include <string>
 
 #include "base/fail.h"
@@ -22,7 +23,8 @@ class PngDecoder {
   PngDecoder& operator=(const PngDecoder&) = delete;
   ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Image Decode(int rules) {
+  // Without rules, the samples stay as the file has them.
+  Image Decode(std::optional<int> rules) {
     if (info_ == nullptr) throw std::bad_alloc();
     if (setjmp(png_jmpbuf(png_)) != 0) Fail("the PNG is damaged or cut short: {}", message_);
     png_set_read_fn(png_, this, Supply);
@@ -49,19 +51,19 @@ class PngDecoder {
     unread.remove_prefix(count);
   }
 
-  void ReadPixels(int rules) {
+  void ReadPixels(std::optional<int> rules) {
     constexpr size_t kBestDeflateRatio = 1032;
     const size_t height = png_get_image_height(png_, info_);
     if (height * png_get_rowbytes(png_, info_) / kBestDeflateRatio > unread_.size()) {
       Fail("the PNG is damaged or cut short: its header says {}x{}, which its size cannot hold",
            png_get_image_width(png_, info_), height);
     }
-    png_set_expand(png_);
+    rules ? png_set_expand(png_) : png_set_packing(png_);
     if (rules == kReleasedImageRules) {
       png_set_scale_16(png_);
       png_set_strip_alpha(png_);
     }
-    png_set_gray_to_rgb(png_);
+    if (rules) png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
     Image::RequireSize(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
     png_read_update_info(png_, info_);
@@ -87,5 +89,7 @@ class PngDecoder {
 }  // namespace
 
 Image DecodePng(std::string_view bytes, int rules) { return PngDecoder(bytes).Decode(rules); }
+
+Image DecodePngSamples(std::string_view bytes) { return PngDecoder(bytes).Decode(std::nullopt); }
 
 }  // namespace lamina

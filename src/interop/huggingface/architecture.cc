@@ -103,6 +103,11 @@ std::string Architecture::ClassifierClass() const {
 // An encoder's body has the lengths already, and ends in its blocks. The others end in a norm.
 NetPart Architecture::Pooling(std::string_view method) const {
   NetPart net;
+  if (is_convolutional) {
+    net.AddLayer("average", "type: kPooling  pooling_conf { pool: AVG  global: true }");
+    net.AddLayer("pool", "type: kReshape  reshape_conf { shape: -1 }");
+    return net;
+  }
   std::string sources;
   if (kind == Kind::kDecoder) net.AddLayer("lengths", "type: kLengths  srclayers: \"data\"");
   if (kind != Kind::kImageEncoder)

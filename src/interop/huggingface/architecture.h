@@ -29,6 +29,7 @@ struct Architecture {
   bool tied = false;                      // That class's last layer is the embedding.
   // Parts of the names of tensors that no net here needs, such as the heads of pre-training.
   std::vector<std::string> spare{};
+  bool is_convolutional = false;  // Its body gives an image, and no tokens.
 
   std::string ClassifierClass() const;
   // The layers after the body. In the last two, the last layer is "logits".

@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "interop/huggingface/job_text.h"
-#include "interop/huggingface/output_folder.h"
 #include "interop/huggingface/weights.h"
 #include "job/validate.h"
 #include "model/merge_lora.h"
@@ -81,6 +80,12 @@ void RequireImportedNet(const Job& job, const Pretrained& model, const Head& hea
 
 Json ConfigOf(Settings& settings, const Pretrained& model, const Head& head) {
   Json config = settings.Parse("config.json");
+  if (model.architecture.is_convolutional) {
+    config["num_classes"] = head.outputs;
+    config["label_names"] = head.class_names;
+    config.erase("label_descriptions");
+    return config;
+  }
   config["architectures"] = {model.ClassOf(head)};
   config[config.contains("dtype") ? "dtype" : "torch_dtype"] = "float32";
   config.erase("problem_type");
@@ -147,13 +152,13 @@ int64_t Export(ModelFile model, const fs::path& folder) {
       Fail("{} belongs to another model; choose another folder", (folder / other).string());
   }
   WriteInto(folder, [&] {
-    StreamSafetensors(folder / kModelFile, tensors);
+    StreamSafetensors(folder / kImportedModel, tensors);
     for (const auto& file : files) {
       const fs::path path = folder / file.first;
       WriteInto(path.parent_path(), [&] { WriteFile(path, file.second); });
     }
   });
-  return InputFile(folder / kModelFile).size();
+  return InputFile(folder / kImportedModel).size();
 }
 
 }  // namespace lamina::huggingface

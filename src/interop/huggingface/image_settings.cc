@@ -3,7 +3,6 @@
 #include "interop/huggingface/pretrained.h"
 
 namespace lamina::huggingface {
-namespace {
 
 std::vector<double> ForEachChannel(Config& config, const std::string& key, int64_t channels) {
   const Json given = config.Has(key) ? config.Get(key) : Json(0.5);
@@ -16,8 +15,6 @@ std::vector<double> ForEachChannel(Config& config, const std::string& key, int64
     config.Refuse(key, fmt::format("must have a number for each of the {} channels", channels));
   return values;
 }
-
-}  // namespace
 
 ImageSettings ReadImageSettings(Settings& settings, const Shape& image) {
   constexpr const char* kFile = "preprocessor_config.json";

@@ -9,13 +9,10 @@
 #include "base/unicode.h"
 #include "data/tokenizer/tokenizer.h"
 #include "interop/huggingface/job_text.h"
-#include "interop/huggingface/output_folder.h"
 #include "interop/huggingface/tokenizer_json.h"
 #include "interop/huggingface/weights.h"
 #include "job/validate.h"
 #include "model/model_file.h"
-#include "model/prediction.h"
-#include "net/neural_net.h"
 
 namespace lamina::huggingface {
 
@@ -30,30 +27,6 @@ std::string NameOfSource(const std::string& source) {
                             ? fs::canonical(source, missing)
                             : fs::path(source.substr(0, source.find('@')));
   return path.has_filename() ? MendUtf8(path.filename().string()) : "imported";
-}
-
-// Throws Error unless the layers fit together.
-void PlanToPredict(const Job& job) {
-  Prediction prediction = PredictionOf(job, "");
-  PlanOptions options = OptionsFor(job, Cpu());
-  options.results = prediction.results;
-  options.setting.libraries = false;
-  ParamStore params(DType::kFloat32, 0);
-  std::vector<DataSpec> inputs = prediction.Batches(params.dtype());
-  const NeuralNet planned(std::move(prediction.net), std::move(inputs), options, params);
-}
-
-// The user may have edited an earlier job, so one that differs is kept under another name.
-void WriteBesideEarlier(const fs::path& path, const std::string& text) {
-  std::error_code missing;
-  if (fs::exists(path, missing) && InputFile(path).Text(0, std::ssize(text) + 1) != text) {
-    fs::path kept;
-    for (int number = 1; kept.empty() || fs::exists(kept, missing); ++number)
-      kept = fmt::format("{}.{}", path.string(), number);
-    fs::rename(path, kept);
-    Note("moved the earlier job to {}", kept.string());
-  }
-  WriteFile(path, text);
 }
 
 class Importer {
@@ -74,7 +47,7 @@ class Importer {
     StoredWeights stored(*source_, model_.architecture);
     TakeWeights(stored);
     const LazyTensors params = stored.params();
-    Imported imported{folder / kModelFile, folder / kJobFile, model_.ClassOf(model_.head)};
+    Imported imported{folder / kImportedModel, folder / kImportedJob, model_.ClassOf(model_.head)};
     for (const auto& [name, spec] : params.specs) imported.params += spec.shape.size();
     WriteInto(folder, [&] {
       StreamModel(imported.model, file, params);
@@ -95,6 +68,7 @@ class Importer {
     if (options_.data == (takes_images() ? Data::kTexts : Data::kImages))
       Fail("it takes {}",
            takes_images() ? "a folder of images, and no table" : "texts, and no images");
+    if (!options_.shapes.empty()) Fail("--shape is for ONNX files");
     if (options_.length && takes_images()) Fail("it takes images, and --length is for texts");
     if (options_.length > model_.architecture.longest) {
       Fail("--length is {}, and the model takes at most {}", *options_.length,
@@ -158,7 +132,8 @@ class Importer {
       if (stored.Has(weight)) stored.Take(weight);
     }
     const std::vector<std::string> spare = stored.CheckRest();
-    if (spare.empty()) return;
+    if (spare.empty() || model_.architecture.is_convolutional)
+      return;  // It has only counters to spare.
     Note("left out {} that the net does not use, such as {}", Plural(std::ssize(spare), "tensor"),
          spare[0]);
   }
@@ -176,7 +151,7 @@ class Importer {
 Imported Import(const std::string& source, const fs::path& folder, const ImportOptions& options) {
   if (std::error_code missing; fs::exists(folder / "config.json", missing)) {
     Fail("{} holds a Hugging Face model, whose {} would be overwritten; choose another folder",
-         folder.string(), kModelFile);
+         folder.string(), kImportedModel);
   }
   return At(source, [&] { return Importer(source, options).Write(folder); });
 }

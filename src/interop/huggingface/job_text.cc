@@ -27,7 +27,10 @@ NetPart InputLayer(const Pretrained& model, const JobChoices& choices, std::stri
                            fmt::join(model.images.mean, ", "), fmt::join(model.images.std, ", "));
     }
     net.AddLayer("data", "type: kImageFolderInput  include: kTrain",
-                 {"store_conf { " + store + " }", "image_conf { stretch: true  rules: 2 }"});
+                 {"store_conf { " + store + " }",
+                  model.images.resize > 0
+                      ? fmt::format("image_conf {{ resize: {}  rules: 2 }}", model.images.resize)
+                      : "image_conf { stretch: true  rules: 2 }"});
   } else if (choices.has_tokenizer) {
     const bool ends = choices.head.kind == Head::Kind::kNextToken && !model.end_ids.empty();
     net.AddLayer(
@@ -43,8 +46,10 @@ NetPart InputLayer(const Pretrained& model, const JobChoices& choices, std::stri
   return net;
 }
 
-std::string NetText(const NetPart& input, const NetPart& rest) {
-  return "neuralnet {\n  import: \"transformer\"\n" + input.layers + rest.layers + "}\n";
+std::string NetText(const NetPart& input, const Pretrained& model, const Head& head) {
+  return fmt::format("neuralnet {{\n  import: \"{}\"\n{}{}}}\n",
+                     model.architecture.is_convolutional ? "resnet" : "transformer", input.layers,
+                     model.Net(head).layers);
 }
 
 // The path that the job has at first, and what it should name.
@@ -84,7 +89,7 @@ Job PredictingJob(const Pretrained& model, const JobChoices& choices) {
   // The scores of every token of a row take much memory.
   const int batch = choices.head.kind == Head::Kind::kNextToken ? 1 : 8;
   const NetPart input = InputLayer(model, choices, fmt::format("batchsize: {}", batch), "");
-  Job job = Job::FromText(NetText(input, model.Net(choices.head)), "the imported net");
+  Job job = Job::FromText(NetText(input, model, choices.head), "the imported net");
   job.proto().set_name(choices.name);
   const std::vector<std::string>& names = choices.head.class_names;
   StoreProto& store = *job.proto().mutable_neuralnet()->mutable_layer(0)->mutable_store_conf();
@@ -94,6 +99,7 @@ Job PredictingJob(const Pretrained& model, const JobChoices& choices) {
 
 std::string FineTuningJobText(const Pretrained& model, const JobChoices& choices) {
   const bool classifies = choices.head.kind == Head::Kind::kClassifier;
+  const bool convolves = model.architecture.is_convolutional;
   const auto [path, data] = DataOf(model, choices);
   const NetPart input = InputLayer(
       model, choices, fmt::format("path: \"{}\"  batchsize: {}", path, classifies ? 16 : 8),
@@ -115,17 +121,20 @@ huggingface: "{settings}"
 epochs: 3
 {validation}updater {{
   type: kAdamW  weight_decay: 0.01  clip_norm: 1
-  learning_rate {{ base_lr: 5e-5  type: kCosine }}
+  learning_rate {{ base_lr: {rate}  type: kCosine }}
 }}
-# LoRA needs much less memory, and a base_lr about ten times as high:
-#   lora {{ rank: 8{learned} }}
-
+{lora}
 {net})",
       fmt::arg("path", path), fmt::arg("data", data),
       fmt::arg("classes", AdviceOnClasses(choices.head)), fmt::arg("name", Quoted(choices.name)),
-      fmt::arg("model", kModelFile), fmt::arg("settings", kSettingsFile),
+      fmt::arg("model", kImportedModel), fmt::arg("settings", kSettingsFile),
       fmt::arg("validation", classifies ? "validation_split: 0.1\n" : ""),
-      fmt::arg("learned", learned), fmt::arg("net", NetText(input, model.Net(choices.head))));
+      fmt::arg("rate", convolves ? "5e-4" : "5e-5"),
+      fmt::arg("lora", convolves ? ""
+                                 : fmt::format("# LoRA needs much less memory, and a base_lr about "
+                                               "ten times as high:\n#   lora {{ rank: 8{} }}\n",
+                                               learned)),
+      fmt::arg("net", NetText(input, model, choices.head)));
 }
 
 }  // namespace lamina::huggingface

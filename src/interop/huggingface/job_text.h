@@ -4,13 +4,11 @@
 #include <string>
 
 #include "interop/huggingface/pretrained.h"
-#include "lamina/job.h"
+#include "model/imported.h"
 
 namespace lamina::huggingface {
 
-// The files that `import` writes.
-inline constexpr const char* kModelFile = "model.safetensors";
-inline constexpr const char* kJobFile = "job.conf";
+// The files that `import` writes beside the model and its job.
 inline constexpr const char* kTokenizerFile = "tokenizer.json";
 inline constexpr const char* kSettingsFile = "huggingface.json";
 

@@ -73,6 +73,7 @@ std::vector<int64_t> ReadEndIds(Settings& settings, int64_t vocabulary) {
 Pretrained Describe(Settings& settings) {
   if (!settings.Has("config.json")) Fail("it has no config.json, so it is no Hugging Face model");
   Config config = settings.Open("config.json");
+  if (IsTimmModel(config)) return DescribeTimmModel(config);
   Pretrained model{ReadArchitecture(config)};
   const Architecture& architecture = model.architecture;
   model.head = ReadHead(config, architecture);
@@ -91,6 +92,7 @@ Pretrained Describe(Settings& settings) {
 }
 
 std::string Pretrained::ClassOf(const Head& with) const {
+  if (architecture.is_convolutional) return architecture.family;
   if (with.kind == Head::Kind::kEmbedding) return architecture.family + "Model";
   return with.kind == Head::Kind::kNextToken ? architecture.language_model
                                              : architecture.ClassifierClass();

@@ -22,6 +22,7 @@ struct Head {
 
 struct ImageSettings {
   std::vector<double> mean{}, std{};  // For each channel, of values from 0 to 255. Or empty.
+  int64_t resize = 0;                 // As in ImageProto. With 0, images are stretched.
 };
 
 struct Pretrained {
@@ -45,5 +46,9 @@ Pretrained Describe(Settings& settings);
 // Its parts. The first does nothing unless the model is one of sentence-transformers.
 void ReadSentenceModules(Settings& settings, Pretrained& model);
 ImageSettings ReadImageSettings(Settings& settings, const Shape& image);
+bool IsTimmModel(Config& config);
+Pretrained DescribeTimmModel(Config& config);
+// A setting that is one number, or one for each channel. The default is 0.5.
+std::vector<double> ForEachChannel(Config& config, const std::string& key, int64_t channels);
 
 }  // namespace lamina::huggingface

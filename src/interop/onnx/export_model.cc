@@ -64,8 +64,11 @@ std::vector<Value> ExportNode(Graph& graph, const Node& node, const ModelRunner&
   }
   if (node.declared.Has(Trait::kChangesBatch))
     Fail("it cuts or joins the batch, whose size ONNX leaves free");
-  if (!node.computes()) return ExportViews(graph, node, layer);
   const auto* exportable = dynamic_cast<const Exportable*>(node.layer.get());
+  // A view in another layout has its elements in another order.
+  const bool reorders = node.declared.source_layout != node.declared.output_layout;
+  if (!node.computes() && (!reorders || exportable == nullptr))
+    return ExportViews(graph, node, layer);
   if (exportable == nullptr) {
     Fail("{} cannot be exported; --layer exports the net up to another layer",
          layer.conf.has_user_type() ? "a plugin's layer that is no lamina::Exportable"

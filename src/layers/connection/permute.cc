@@ -28,15 +28,24 @@ class PermuteLayer : public Floating<ConnectionLayer>, public Exportable {
       Fail("order is [{}]; it must name each of the {} axes once, and start with 0, the batch",
            fmt::join(asked, ", "), x.rank());
     }
-    net.AddOutput(Shape(dims));
     net.GradientReads(Reads::kNothing);
+    // To move an image's channels last, or back, is only to name its layout differently.
+    if (x.rank() == 4 && order_ == std::vector{0, 2, 3, 1}) {
+      net.UseLayouts(Layout::kChannelsLast, Layout::kPlanar);
+    } else if (x.rank() == 4 && order_ == std::vector{0, 3, 1, 2}) {
+      net.UseLayouts(Layout::kPlanar, Layout::kChannelsLast);
+    } else {
+      return void(net.AddOutput(Shape(dims)));
+    }
+    net.AddView(0, Shape(dims));
+    is_view_ = true;
   }
 
   void ComputeFeature(Phase, const Pass& pass) override {
-    ops::Permute(pass.source(0), order_, pass.output(0));
+    if (!is_view_) ops::Permute(pass.source(0), order_, pass.output(0));
   }
   void ComputeGradient(const Pass& pass) override {
-    ops::Permute(pass.output_grad(0), inverse_, pass.source_grad(0));
+    if (!is_view_) ops::Permute(pass.output_grad(0), inverse_, pass.source_grad(0));
   }
 
   Values Export(GraphBuilder& graph, const Context& layer) const override {
@@ -45,6 +54,7 @@ class PermuteLayer : public Floating<ConnectionLayer>, public Exportable {
 
  private:
   std::vector<int> order_, inverse_;
+  bool is_view_ = false;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "layers/input/store_input.h"
 
+#include <numbers>
+
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -49,13 +51,34 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
   if (store.has_mean_file()) means_ = net.AddState(name("mean", store.mean_file()), data.Row(), 0);
   if (store.has_std_file())
     deviations_ = net.AddState(name("std", store.std_file()), data.Row(), 1);
+  net.AddScratch(images ? BlobSpec{{batch, sizeof(ImageGatherTask::Draw)}, DType::kUInt8}
+                        : BlobSpec{{batch}, DType::kInt64});
+  if (conf.has_augment_conf() && net.phase() == Phase::kTrain)
+    SetUpAugmentation(conf.augment_conf(), batch, net);
   if (net.num_sources() > 1) {
     Shape label = cuts && !text.has_label_column() ? row : net.source(1).shape.Row();
     if (conf.has_augment_conf()) label = SetUpLabelImages(label);
-    net.AddOutput(BlobSpec{label.Batched(batch), net.source(1).dtype});
+    const BlobSpec labels{label.Batched(batch), net.source(1).dtype};
+    net.AddOutput(mixer_ ? mixer_->SetUpLabels(conf.augment_conf(), labels, net) : labels);
   }
-  net.AddScratch(images ? BlobSpec{{batch, sizeof(ImageGatherTask::Draw)}, DType::kUInt8}
-                        : BlobSpec{{batch}, DType::kInt64});
+}
+
+void StoreInputLayer::SetUpAugmentation(const AugmentProto& conf, int64_t batch,
+                                        SetupContext& net) {
+  ImageGatherTask& task = *images_;
+  if (conf.alternate() && !conf.mirror()) Fail("alternate needs mirror: true");
+  if (conf.alternate() && net.streams())
+    Warn("alternate has no effect on data that streams, which is mirrored at random");
+  if (task.channels != 3 && conf.saturation() + conf.hue() > 0)
+    Fail("saturation and hue need 3 channels, and the images have {}", task.channels);
+  task.alternate = conf.alternate() && !net.streams();
+  task.reflect = conf.reflect();
+  task.pad_label = conf.pad_label();
+  ranges_ = {conf.min_area(),   conf.max_aspect(), conf.rotate() * std::numbers::pi / 180,
+             conf.brightness(), conf.contrast(),   conf.saturation(),
+             conf.hue()};
+  if (ranges_.any()) warps_ = net.AddScratch({{batch, sizeof(Warp)}, DType::kUInt8});
+  if (Mixer::IsWanted(conf)) mixer_.emplace(conf, task, batch, net);
 }
 
 Shape StoreInputLayer::SetUpImages(const LayerProto& conf, const Shape& image, Phase phase) {
@@ -98,7 +121,7 @@ Shape StoreInputLayer::SetUpImages(const LayerProto& conf, const Shape& image, P
     scaling.push_back(store.channel_mean().empty() ? mean_ : store.channel_mean(c));
     scaling.push_back(store.channel_std().empty() ? scale_ : 1 / store.channel_std(c));
   }
-  scaling_ = DeviceConstant(std::move(scaling));
+  scaling_ = DeviceConstant(scaling);
   return cut;
 }
 
@@ -109,7 +132,8 @@ Shape StoreInputLayer::SetUpLabelImages(const Shape& label) {
   const bool planes = label.rank() > 1 && label[-2] == task.height && label[-1] == task.width;
   if (!flat && !planes) {
     if (label.rank() > 1 && task.at_random &&
-        (task.pad > 0 || task.mirror || task.out_width < task.width)) {
+        (task.pad > 0 || task.mirror || task.out_width < task.width || ranges_.min_area < 1 ||
+         ranges_.radians > 0)) {
       Warn("augment_conf moves images of {}x{}, and not their labels, which are {}", task.height,
            task.width, label.ToString());
     }
@@ -126,14 +150,22 @@ Shape StoreInputLayer::SetUpLabelImages(const Shape& label) {
 void StoreInputLayer::ComputeFeature(Phase, const Pass& pass) {
   const bool labelled = pass.num_sources() > 1;
   const Dataset data{pass.source(0), labelled ? pass.source(1) : NoBlob()};
-  const Dataset batch{pass.output(0), labelled ? pass.output(1) : NoBlob()};
+  const Dataset batch{pass.output(0), !labelled ? NoBlob()
+                                      : mixer_  ? mixer_->GatheredLabels(pass)
+                                                : pass.output(1)};
   if (integers_) return RunOp(GatherIntegersOp{order_, pass.step(), data, pass.buffer(0), batch});
   if (!images_)
     return RunOp(GatherRowsOp{order_, pass.step(), mean_, scale_, data, pass.buffer(0), batch});
   images_->scaling = scaling_.On(pass.device());
   if (means_) images_->means = pass.param(*means_).raw();
   if (deviations_) images_->deviations = pass.param(*deviations_).raw();
-  RunOp(GatherImagesOp{*images_, pass.step(), data, pass.buffer(0), batch});
+  if (warps_) {
+    RunOp(WarpImagesOp{*images_, ranges_, pass.step(), data, pass.buffer(0), pass.buffer(*warps_),
+                       batch});
+  } else {
+    RunOp(GatherImagesOp{*images_, pass.step(), data, pass.buffer(0), batch});
+  }
+  if (mixer_) mixer_->Run(pass);
 }
 
 Exportable::Values StoreInputLayer::Export(GraphBuilder& graph, const Context& layer) const {

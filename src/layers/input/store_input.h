@@ -6,8 +6,8 @@
 
 #include "layers/built_in.h"
 #include "layers/device_constant.h"
+#include "layers/input/mixer.h"
 #include "layers/lowerable.h"
-#include "ops/gather.h"
 
 namespace lamina {
 
@@ -28,6 +28,7 @@ class StoreInputLayer : public Floating<InputLayer>, public Exportable, public L
  private:
   // Returns the shape of an image of the batch.
   Shape SetUpImages(const LayerProto& conf, const Shape& image, Phase phase);
+  void SetUpAugmentation(const AugmentProto& conf, int64_t batch, SetupContext& net);
   // Labels with a value for each pixel move with their image. Returns the shape of one in the
   // batch.
   Shape SetUpLabelImages(const Shape& label);
@@ -37,6 +38,9 @@ class StoreInputLayer : public Floating<InputLayer>, public Exportable, public L
   double mean_ = 0;
   double scale_ = 1;
   std::optional<ImageGatherTask> images_;
+  WarpRanges ranges_;
+  std::optional<int> warps_;  // A buffer, if the images are warped.
+  std::optional<Mixer> mixer_;
   DeviceConstant scaling_;
   std::optional<int> means_, deviations_;  // Params, from mean_file and std_file.
 };

@@ -77,7 +77,7 @@ void ClassScores::Setup(const SoftmaxLossProto& conf, SetupContext& net, const S
          Plural(rule_.classes, "class"));
   rule_.mean_weight = std::reduce(weights.begin(), weights.end()) / weights.size();
   if (rule_.mean_weight == 0) Fail("every class_weight is 0");
-  weights_ = DeviceConstant({weights.begin(), weights.end()});
+  weights_ = DeviceConstant(labels_.weights);
 }
 
 CrossEntropyOp ClassScores::TaskOf(const Pass& pass) {

@@ -16,28 +16,22 @@ enum ConvolutionBuffer { kPackedWeight, kPatches, kPackedGradient };
 }  // namespace
 
 void ConvolutionLayer::Setup(const LayerProto& conf, SetupContext& net) {
-  window_ = ImageSource(net);
-  if (!conf.convolution_conf().has_num_filters())
-    Fail("it needs convolution_conf {{ num_filters: N }}");
   const ConvolutionProto& own = conf.convolution_conf();
-  ReadWindow(own, window_);
-  window_.y.dilation = own.has_dilation() ? own.dilation() : own.dilation_y();
-  window_.x.dilation = own.has_dilation() ? own.dilation() : own.dilation_x();
+  window_ = ReadConvolution(own, net).window;
+  if (own.output_pad() + own.output_pad_x() + own.output_pad_y() > 0)
+    Fail("output_pad is for kTransposedConvolution");
   FitWindow(window_, false);
   filters_ = own.num_filters();
   groups_ = own.groups();
   has_bias_ = own.bias_term();
-  if (window_.channels % groups_ != 0 || filters_ % groups_ != 0) {
-    Fail("groups is {}, and must divide both the {} channels and the {} filters", groups_,
-         window_.channels, filters_);
-  }
+  dimensions_ = own.dimensions();
   if (weight_shape().row_size() > INT32_MAX) Fail("a filter may have at most 2^31 - 1 weights");
 
   const auto init =
       DefaultInit::Uniform(1 / std::sqrt(static_cast<double>(weight_shape().row_size())));
-  net.AddParam("weight", weight_shape(), init);
+  net.AddParam("weight", InDimensions(dimensions_, weight_shape()), init);
   if (has_bias_) net.AddParam("bias", {filters_}, init);
-  net.AddOutput(geometry().output_shape());
+  net.AddOutput(InDimensions(dimensions_, geometry().output_shape()));
   net.GradientReads(Reads::kSources);
   Prepare(conf, net);
 }
@@ -76,19 +70,15 @@ void ConvolutionLayer::ComputeBiasGradient(const Pass& pass) const {
 }
 
 Exportable::Values ConvolutionLayer::Export(GraphBuilder& graph, const Context& layer) const {
-  const auto& [images, channels, y, x] = window_;
-  return {graph.Op("Conv", layer.WithParams(graph, ExportWithChannels(graph, layer)),
-                   {{"kernel_shape", Ints{y.kernel, x.kernel}},
-                    {"strides", Ints{y.stride, x.stride}},
-                    {"pads", Ints{y.pad, x.pad, y.pad, x.pad}},
-                    {"dilations", Ints{y.dilation, x.dilation}},
-                    {"group", groups_}})};
+  return {graph.Op("Conv", layer.WithParams(graph, ExportWithChannels(graph, layer, dimensions_)),
+                   ExportGeometry(geometry(), dimensions_))};
 }
 
 LAMINA_REGISTER(registry) {
   const auto add = AddForEveryDevice<ConvolutionLayer>;
   add(registry, "kConvolution",
-      {.summary = "Slides learned filters over images", .settings = {"convolution_conf"}});
+      {.summary = "Slides learned filters over images, or along one axis",
+       .settings = {"convolution_conf"}});
   add(registry, "kCudnnConv",
       {.summary = "The same as kConvolution; on a GPU, by cuDNN",
        .settings = {"convolution_conf"}});

@@ -23,6 +23,7 @@ class ConvolutionLayer : public Floating<NeuronLayer>, public Exportable {
   const Window& window() const { return window_; }
   int64_t filters() const { return filters_; }
   int64_t groups() const { return groups_; }
+  int dimensions() const { return dimensions_; }
 
  protected:
   // The last part of Setup. A variant that does not support these shapes falls back on this
@@ -41,6 +42,7 @@ class ConvolutionLayer : public Floating<NeuronLayer>, public Exportable {
   bool has_bias_ = true;
 
  private:
+  int dimensions_ = 2;
   GemmMath math_;
 };
 

@@ -33,7 +33,7 @@ class ImagePreprocessLayer : public FullPrecision<NeuronLayer>, public Exportabl
              own.mirror()};
     std::vector<double> scaling;
     for (int64_t c = 0; c < task_.channels; ++c) scaling.insert(scaling.end(), {0, own.scale()});
-    scaling_ = DeviceConstant(std::move(scaling));
+    scaling_ = DeviceConstant(scaling);
     net.AddOutput(y);
     net.AddSaved({{x[0], sizeof(ImageGatherTask::Draw)}, DType::kUInt8});
     net.GradientReads(Reads::kNothing);

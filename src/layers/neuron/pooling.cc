@@ -8,7 +8,8 @@ namespace lamina {
 
 void PoolingLayer::Setup(const LayerProto& conf, SetupContext& net) {
   const PoolingProto& own = conf.pooling_conf();
-  Window window = ImageSource(net);
+  dimensions_ = own.dimensions();
+  Window window = ImageSource(net, dimensions_);
   ReadWindow(own, window);
   for (Slide* slide : {&window.y, &window.x}) {
     if (own.global()) *slide = {.in = slide->in, .kernel = slide->in};
@@ -18,7 +19,8 @@ void PoolingLayer::Setup(const LayerProto& conf, SetupContext& net) {
   FitWindow(window, own.ceil_mode());
   task_ = {window, own.pool() == PoolingProto::AVG,
            own.has_count_padding() ? own.count_padding() : conf.type() != kCudnnPool};
-  const Shape y{window.images, window.channels, window.y.out, window.x.out};
+  const Shape y =
+      InDimensions(dimensions_, {window.images, window.channels, window.y.out, window.x.out});
   net.AddOutput(y);
   Prepare(net, y);
 }
@@ -41,7 +43,7 @@ void PoolingLayer::ComputeGradient(const Pass& pass) {
 // extra padding.
 Exportable::Values PoolingLayer::Export(GraphBuilder& graph, const Context& layer) const {
   const bool average = task_.average;
-  const Value images = ExportWithChannels(graph, layer);
+  const Value images = ExportWithChannels(graph, layer, dimensions_);
   if (layer.conf.pooling_conf().global())
     return {graph.Op(average ? "GlobalAveragePool" : "GlobalMaxPool", {images})};
   const Slide& y = task_.window.y;
@@ -50,9 +52,10 @@ Exportable::Values PoolingLayer::Export(GraphBuilder& graph, const Context& laye
     return std::max<int64_t>(slide.Pixel(slide.out - 1, slide.kernel) - slide.in, 0);
   };
   Value pooled = graph.Op(average ? "AveragePool" : "MaxPool", {images},
-                          {{"kernel_shape", Ints{y.kernel, x.kernel}},
-                           {"strides", Ints{y.stride, x.stride}},
-                           {"pads", Ints{y.pad, x.pad, end_pad(y), end_pad(x)}}});
+                          {{"kernel_shape", ForAxes(dimensions_, y.kernel, x.kernel)},
+                           {"strides", ForAxes(dimensions_, y.stride, x.stride)},
+                           {"pads", dimensions_ == 2 ? Ints{y.pad, x.pad, end_pad(y), end_pad(x)}
+                                                     : Ints{x.pad, end_pad(x)}}});
   if (!average || !task_.count_padding || y.pad + x.pad == 0) return {pooled};
   std::vector<float> fractions;
   for (int64_t row = 0; row < y.out; ++row) {

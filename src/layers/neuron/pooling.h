@@ -15,12 +15,14 @@ class PoolingLayer : public Floating<NeuronLayer>, public Exportable {
   Values Export(GraphBuilder& graph, const Context& layer) const override;
 
   const PoolingTask& task() const { return task_; }
+  int dimensions() const { return dimensions_; }
 
  protected:
   // As in ConvolutionLayer.
   virtual void Prepare(SetupContext& net, const Shape& output);
 
   PoolingTask task_;
+  int dimensions_ = 2;
 };
 
 }  // namespace lamina

@@ -61,6 +61,32 @@ class Builder {
     return inputs;
   }
 
+  // After Run: the input layers that mix rows with integer labels, and the number of classes among
+  // which each label chooses. That is 0 if the labels are numbers.
+  std::map<int, int64_t> ClassesOfMixedLabels() const {
+    std::map<int, int64_t> mixers;
+    for (int i = 0; i < std::ssize(made_) && plan_.spec.phase == Phase::kTrain; ++i) {
+      const Node& input = *made_[i];
+      if (input.spec->role != Role::kInput || !Mixer::IsWanted(input.spec->conf.augment_conf()))
+        continue;
+      if (inputs_ > 1)
+        Fail("{}: mixup and cutmix need a net with one input, and no named arrays",
+             input.spec->place);
+      if (input.outputs.size() < 2 || IsFloating(plan_.tensors[input.outputs[1]].spec.dtype))
+        continue;
+      mixers[i] = 0;
+      for (const Node* node : made_) {
+        for (const Declaration::ClassLabels& labels : node->declared.class_labels) {
+          if (plan_.Root(node->sources[labels.source]) == input.outputs[1] &&
+              node->declared.sources[0].shape.size() >
+                  node->declared.sources[labels.source].shape.size())
+            mixers[i] = labels.classes;
+        }
+      }
+    }
+    return mixers;
+  }
+
  private:
   void Add(const LayerSpec& spec, bool exact) {
     Node node;
@@ -256,12 +282,16 @@ void SetUpLayers(Plan& plan, ParamStore& params) {
   first.Run();
   // A layer asks for integers only when those before it are set up. They are then set up again:
   // input layers give integers, and in a 16-bit job the layers in between keep full precision.
+  // In the same way, labels that are mixed become as wide as the loss's scores.
   const std::vector<bool> carriers = first.CarriersOfIds();
   const std::set<int> inputs = first.InputsReadAsIntegers();
-  if (!inputs.empty() ||
+  const std::map<int, int64_t> mixers = first.ClassesOfMixedLabels();
+  if (!inputs.empty() || !mixers.empty() ||
       (!IsFullPrecision(plan.options.setting.dtype) && std::ranges::count(carriers, true) > 0)) {
     plan = {std::move(plan.spec), std::move(plan.inputs), std::move(plan.options)};
     for (const int i : inputs) plan.spec.layers[i].conf.mutable_store_conf()->set_integers(true);
+    for (const auto& [i, classes] : mixers)
+      plan.spec.layers[i].conf.mutable_augment_conf()->set_classes(static_cast<int32_t>(classes));
     Builder(plan, with_results(carriers)).Run();
   }
   FindParams(plan, params);

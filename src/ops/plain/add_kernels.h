@@ -3,6 +3,7 @@
 
 #include "ops/plain/activation.h"
 #include "ops/plain/attention.h"
+#include "ops/plain/average.h"
 #include "ops/plain/batch_norm.h"
 #include "ops/plain/cell.h"
 #include "ops/plain/convolution.h"
@@ -20,8 +21,11 @@
 #include "ops/plain/layer_norm.h"
 #include "ops/plain/loss_scale.h"
 #include "ops/plain/lrn.h"
+#include "ops/plain/mix.h"
+#include "ops/plain/overlap.h"
 #include "ops/plain/pooling.h"
 #include "ops/plain/reduce.h"
+#include "ops/plain/resample.h"
 #include "ops/plain/sampling.h"
 #include "ops/plain/sequence.h"
 #include "ops/plain/sigmoid_loss.h"
@@ -30,6 +34,7 @@
 #include "ops/plain/top_k.h"
 #include "ops/plain/trace.h"
 #include "ops/plain/update.h"
+#include "ops/plain/warp.h"
 
 namespace lamina::plain {
 
@@ -62,11 +67,12 @@ void AddKernelsOfEveryDevice() {
              PoolingGradientOp, PoolingOp, ReduceOp, ToIntegersOp, UnaryOp, WeighOp>();
   AddKernels<Loop, AddPositionsOp, AttentionGradientOp, AttentionOp, CacheStepsOp, RealStepsOp,
              RotaryOp, TimePoolingGradientOp, TimePoolingOp>();
+  AddKernels<Loop, MixRowsOp, OverlapOp, ResampleOp, WarpImagesOp>();
   AddKernel({"plain", Loop::kDevice, 0}, FindLengths<Loop>);
   AddFullPrecisionKernels<Loop, ContrastOp, CutImagesGradientOp, CutImagesOp, FromMomentsOp,
                           RandomLossGradientOp, RandomLossOp, SampleOp, SigmoidLossGradientOp,
                           SigmoidLossOp, SquaredDistanceOp, ToMomentsOp, TopKOp>();
-  AddFullPrecisionKernels<Loop, BeginUpdateOp, EndUpdateOp>();
+  AddFullPrecisionKernels<Loop, AverageOp, BeginUpdateOp, EndUpdateOp, GroupStepOp>();
   AddKernel({"plain", Loop::kDevice, 0}, GatherIntegers<Loop>);
 }
 

@@ -144,4 +144,15 @@ void Plain(const EndUpdateOp& op) {
   });
 }
 
+template <class Loop, class T>
+void Plain(const GroupStepOp& op) {
+  const UpdateRule rule = op.task.rule;
+  const double rate_scale = op.rate_scale;
+  const StepRecord* step = op.step;
+  auto* record = static_cast<StepRecord*>(op.record.raw());
+  Loop::Run(op.key().device(), 1, 1, [=] LAMINA_HOST_DEVICE(int64_t, int64_t) {
+    *record = rule.Describe(*step, step->update, step->learning_rate * rate_scale);
+  });
+}
+
 }  // namespace lamina::plain

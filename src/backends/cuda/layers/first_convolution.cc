@@ -54,7 +54,9 @@ class FirstConvFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
     const auto* head = chain.At<ConvolutionLayer>(0);
-    if (head == nullptr || head->groups() > 1 || chain.source_is_trainable) return {};
+    if (head == nullptr || head->dimensions() != 2 || head->groups() > 1 ||
+        chain.source_is_trainable)
+      return {};
     FirstConvolution task{head->window(), head->filters()};
     if (!task.Fits(*chain.device)) return {};
     int count = 1;
@@ -71,7 +73,8 @@ class FirstConvFusion : public Fusion {
       return next->activation().kind == Activation::Kind::kRelu;
     }
     const auto* next = chain.At<PoolingLayer>(position);
-    if (next == nullptr || next->task().average || task.pool_height * task.pool_width > 1)
+    if (next == nullptr || next->dimensions() != 2 || next->task().average ||
+        task.pool_height * task.pool_width > 1)
       return false;
     const auto tiles = [](const Slide& s) {
       return s.stride == s.kernel && s.pad == 0 && s.out == s.in / s.kernel;
