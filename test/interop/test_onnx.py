@@ -43,14 +43,18 @@ def assert_same_on_arrays(lamina, draw):
 def test_every_ready_job(lamina, job):
     settings = {"train_steps": 3, "test_steps": 1, "layer__data__store_conf__batchsize": 4}
     settings |= {"checkpoint_path": "", "precision": "kFP32"}
-    Path("input.txt").write_text("To be, or not to be, that is the question. " * 40)
+    Path("input.txt").write_text("To be, or not to be, that is the question. " * 80)
     for folder in (f"images/{part}/{label}" for part in ("train", "test") for label in range(10)):
         os.makedirs(folder)
         Image.fromarray(RANDOM.integers(0, 256, (9, 9, 3), np.uint8)).save(f"{folder}/a.png")
+    for part in ("train", "test"):
+        for kind, values in (("images", 256), ("masks", 2)):
+            os.makedirs(f"data/{part}/{kind}")
+            pixels = RANDOM.integers(0, values, (9, 9), np.uint8)
+            Image.fromarray(pixels).save(f"data/{part}/{kind}/a.png")
     lamina("train", job, "--workspace", "run", "--device", "cpu", **settings)
-    assert_same_on_arrays(
-        lamina, lambda shape: RANDOM.integers(0, 15 if "gru" in job.stem else 256, shape)
-    )
+    limit = 15 if "char" in job.stem else 256
+    assert_same_on_arrays(lamina, lambda shape: RANDOM.integers(0, limit, shape))
 
 
 @pytest.mark.parametrize("loss", ["kSoftmaxLoss", "kSigmoidLoss", "kMSELoss"])

@@ -28,7 +28,8 @@ def suits(case, operators):
     return (
         all(node.op_type in operators for node in case.model.graph.node)
         and all(isinstance(x, np.ndarray | np.generic) and x.dtype in TYPES for x in arrays)
-        and all(x.size > 0 and np.isfinite(x).all() for x in arrays)
+        and all(x.size > 0 for x in arrays)
+        and (case.name == "test_isnan" or all(np.isfinite(x).all() for x in arrays))
     )
 
 
@@ -103,5 +104,6 @@ def test_each_case_is_right_or_is_refused(root, build):
     Path("refused.txt").write_text("".join(f"{name}: {why}\n" for name, why in refused.items()))
     print(f"{len(cases)} cases: {passed['all']} runs are right, and {len(refused)} are refused")
     assert not wrong, "\n".join(wrong)
-    assert operators - set(passed) == set()
+    # ONNX has no case of PyTorch's kind of GRU, so test_onnx_import.py covers that.
+    assert operators - set(passed) == {"GRU"}
     assert len(refused) < passed["all"] / 3
