@@ -41,7 +41,8 @@ class Bpe : public Model {
     };
     for (int32_t rank = 0; const Json& merge : settings.at("merges")) {
       const auto [left, right] = PartsOf(merge);
-      merges_[Key(id(left), id(right))] = {rank++, id(left + right)};
+      const int32_t left_id = id(left), right_id = id(right);
+      merges_[Key(left_id, right_id)] = {rank++, id(left + right)};
     }
   }
 
