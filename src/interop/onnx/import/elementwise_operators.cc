@@ -10,8 +10,6 @@ namespace {
 using X = std::span<const double>;
 
 double Truth(bool holds) { return holds ? 1 : 0; }
-double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
-double SoftPlus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 double Clamped(double x, double low, double high) { return std::min(std::max(x, low), high); }
 
 // An operator that is one function of its inputs, and then of some attributes.

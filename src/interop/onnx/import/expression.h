@@ -2,11 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "interop/onnx/import/value.h"
 
 namespace lamina::importing {
+
+inline double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
+inline double SoftPlus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 inline constexpr Function kSum{"$0 + $1", [](std::span<const double> x) { return x[0] + x[1]; }};
 inline constexpr Function kProduct{"$0 * $1",

@@ -101,7 +101,7 @@ class FormulaWriter {
     Dims axes;
     for (const int from_end : term.reduced) {
       const int axis = rank_ + from_end;
-      if (axis != unit_) axes.push_back(unit_ && *unit_ < axis ? axis : axis + 1);
+      if (axis != unit_) axes.push_back(LayerAxis(axis, unit_));
     }
     return fmt::format("{}", fmt::join(axes, ", "));
   }

@@ -56,23 +56,19 @@ struct KnownActivation {
 
 // `slope` is what the function gives for -1, negated.
 std::vector<KnownActivation> ActivationsWith(double slope) {
-  const auto sigmoid = [](double x) { return 1 / (1 + std::exp(-x)); };
-  const auto softplus = [](double x) {
-    return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
-  };
   const auto alpha = static_cast<float>(-slope / std::expm1(-1.0));
   return {{kReLU, [](double x) { return std::max(x, 0.0); }},
           {kReLU, [=](double x) { return x > 0 ? x : std::clamp(slope, 0.0, 0.5) * x; },
            fmt::format("relu_conf {{ negative_slope: {} }}", NumberText(slope))},
-          {kSigmoid, sigmoid},
+          {kSigmoid, Logistic},
           {kTanh, [](double x) { return std::tanh(x); }},
           {kGELU, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }},
           {kGELUTanh,
-           [=](double x) {
-             return x * sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+           [](double x) {
+             return x * Logistic(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x));
            }},
-          {kSiLU, [=](double x) { return x * sigmoid(x); }},
-          {kMish, [=](double x) { return x * std::tanh(softplus(x)); }},
+          {kSiLU, [](double x) { return x * Logistic(x); }},
+          {kMish, [](double x) { return x * std::tanh(SoftPlus(x)); }},
           {kHardSwish, [](double x) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }},
           {kELU, [=](double x) { return x > 0 ? x : alpha * std::expm1(x); },
            fmt::format("elu_conf {{ alpha: {} }}", NumberText(alpha))}};

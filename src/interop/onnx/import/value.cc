@@ -194,9 +194,9 @@ Value Select(NetBuilder& net, const Value& x, int axis, const Dims& positions) {
       step > 0 && positions == Sequence(count, positions[0], step)
           ? fmt::format("begin: {} end: {} step: {}", positions[0], positions.back() + 1, step)
           : fmt::format("index: {}", positions);
-  const int layer = net.Add(
-      kSelect, {LayerOf(net, x, RowOf(x->shape, unit))}, RowOf(shape, unit),
-      fmt::format("select_conf {{ axis: {} {} }}", unit && *unit < axis ? axis : axis + 1, taken));
+  const int layer =
+      net.Add(kSelect, {LayerOf(net, x, RowOf(x->shape, unit))}, RowOf(shape, unit),
+              fmt::format("select_conf {{ axis: {} {} }}", LayerAxis(axis, unit), taken));
   Value result = OutputOf(layer, shape, x->batch);
   result->integer = x->integer;
   return result;
@@ -234,9 +234,9 @@ Value Concatenate(NetBuilder& net, Values parts, int axis) {
   const std::optional<int> unit = UnitAxis(shape, batch);
   std::vector<int> sources;
   for (const Value& part : parts) sources.push_back(LayerOf(net, part, RowOf(part->shape, unit)));
-  const int layer = net.Add(
-      kConcate, sources, RowOf(shape, unit),
-      fmt::format("concate_conf {{ concate_dim: {} }}", unit && *unit < axis ? axis : axis + 1));
+  const int layer =
+      net.Add(kConcate, sources, RowOf(shape, unit),
+              fmt::format("concate_conf {{ concate_dim: {} }}", LayerAxis(axis, unit)));
   Value result = OutputOf(layer, shape, batch);
   result->integer = first->integer;
   return result;

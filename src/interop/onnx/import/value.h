@@ -82,6 +82,10 @@ void RequireNoBatch(const Term& x, int begin, int end);
 std::optional<int> UnitAxis(const Shape& shape, std::optional<BatchAxis> batch);
 Shape RowOf(const Shape& shape, std::optional<int> unit_axis);
 inline Shape RowOf(const Term& x) { return RowOf(x.shape, UnitAxis(x.shape, x.batch)); }
+// The number by which a layer's settings name that axis of a tensor. Their axis 0 is the batch.
+inline int LayerAxis(int axis, std::optional<int> unit_axis) {
+  return unit_axis && *unit_axis < axis ? axis : axis + 1;
+}
 // Of [1, channels, ...], with from `least` to `most` more axes. Throws Error for any other shape.
 Shape ImageRow(const Term& x, int least, int most);
 
