@@ -34,6 +34,8 @@ class Workload:
     waits: int = 4  # For the whole GPU, between parts that depend on each other.
     moved_mb: float = 0  # Where that does not stay in a GPU's cache.
     bf16: bool = False
+    recurrent: bool = False
+    in_jax: bool = True
 
     def floor_us(self, args: argparse.Namespace) -> float:
         if args.device == "cpu":
@@ -59,7 +61,10 @@ WORKLOADS = {
     "many-small": Workload("784-256-128-10x32@128", 4.13, waits=0, moved_mb=181),
     "lenet": Workload("lenet", 0.844, waits=12),
     "resnet18": Workload("resnet18", 1705, bf16=True),
-    "char-gru": Workload("char-gru", 19.8, waits=100),
+    "mobilenet": Workload("mobilenet", 141, moved_mb=2100, bf16=True, in_jax=False),
+    "vgg": Workload("vgg", 117, in_jax=False),
+    "char-gru": Workload("char-gru", 19.8, waits=100, recurrent=True),
+    "lstm-wide": Workload("lstm-wide", 162, waits=256, recurrent=True, in_jax=False),
 }
 # The jobs in conf, with whole_job.py's name and epochs for each.
 WHOLE_JOBS = {"mlp": ("mlp-small", 10), "lenet": ("lenet", 5), "resnet18": ("resnet18", 20)}
@@ -166,14 +171,16 @@ def compare_steps(name: str, args: argparse.Namespace) -> None:
     if args.cpu_bf16:
         commands["Lamina"].append("--set=precision=kBF16")
         peer.append("--cpu-bf16")
-    # PyTorch does not compile nn.GRU, so its best is the mode before that.
+    # PyTorch does not compile nn.GRU or nn.LSTM, so its best is the mode before that.
     uncompiled = "graph" if args.device == "gpu" else "eager"
     many = name.startswith("many-")  # Only JAX has a way to train many nets at once.
     if many:
         peer[1] = str(HERE / "peers/many_nets_peer.py")
         commands["jax"] = [*peer, WORKLOADS[name].peer]
     for mode in [] if many else args.peers:
-        run_as = uncompiled if (name, mode) == ("char-gru", "compiled") else mode
+        if mode == "jax" and not WORKLOADS[name].in_jax:
+            continue
+        run_as = uncompiled if mode == "compiled" and WORKLOADS[name].recurrent else mode
         commands[mode] = [*peer, *WORKLOADS[name].peer.split(), "--peers", run_as]
     runs = take_turns(commands, args)
     times = {engine: [run.step_us for run in each] for engine, each in runs.items()}

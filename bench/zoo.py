@@ -6,8 +6,8 @@
 
 Lamina's job is what `lamina import` makes of the peer's own net, exported to ONNX. Both train by
 SGD with momentum on 224 x 224 images: on a GPU in bf16 and batches of 128, and on a CPU in fp32 and
-batches of 8. The U-Net's batch is a quarter of that. The peers compile side by side, and are then
-timed one at a time. A ratio is the fastest peer's time over Lamina's.
+batches of 8. The U-Net trains by Adam on 256 x 256 images, 16 or 2 at a time. The peers compile side
+by side, and are then timed one at a time. A ratio is the fastest peer's time over Lamina's.
 """
 
 import argparse
@@ -28,7 +28,8 @@ sys.path.append(str(HERE / "peers"))
 from zoo_peer import NETS, workload
 
 PEERS = {"cpu": ["eager", "compiled"], "gpu": ["compiled"]}
-UPDATER = "updater { type: kSGD  momentum: 0.9  learning_rate { base_lr: 0.001 } }"
+UPDATERS = {"momentum": "type: kSGD  momentum: 0.9", "adam": "type: kAdam"}
+RATE = "learning_rate { base_lr: 0.001 }"
 
 
 def write_job(args: argparse.Namespace, name: str, folder: Path) -> Path:
@@ -42,7 +43,7 @@ def write_job(args: argparse.Namespace, name: str, folder: Path) -> Path:
     path = folder / name / "job.conf"
     text = path.read_text()
     for pattern, replacement in {
-        r"updater \{.*?\n\}": UPDATER,
+        r"updater \{.*?\n\}": f"updater {{ {UPDATERS[work.updater]}  {RATE} }}",
         r"batchsize: \S+": f"batchsize: {work.batch} std_value: 255",
         r"validation_split: \S+": "precision: kBF16" if args.device == "gpu" else "",
     }.items():

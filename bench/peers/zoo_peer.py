@@ -28,7 +28,7 @@ def double_convolution(channels: int, width: int) -> nn.Module:
 
 
 class UNet(nn.Module):
-    def __init__(self, widths: tuple[int, ...] = (32, 64, 128, 256, 512)) -> None:
+    def __init__(self, widths: tuple[int, ...] = (32, 64, 128, 256)) -> None:
         super().__init__()
         self.down = nn.ModuleList(double_convolution(*pair) for pair in pairwise((3, *widths)))
         rising = list(pairwise(reversed(widths)))
@@ -59,10 +59,10 @@ NETS: dict[str, Callable[[], nn.Module]] = {
 
 def workload(name: str, device: str) -> Workload:
     masks = name == "unet"
-    batch = (128 if device == "cuda" else 8) // (4 if masks else 1)
-    shape = (3, 224, 224)
+    batch = (16 if masks else 128) if device == "cuda" else (2 if masks else 8)
+    shape = (3, 256, 256) if masks else (3, 224, 224)
     return Workload(
-        NETS[name], shape, batch, "momentum", "bf16",
+        NETS[name], shape, batch, "adam" if masks else "momentum", "bf16",
         rows=4 * batch, outputs=10 if masks else 1000, masks=masks,
     )  # fmt: skip
 
