@@ -86,6 +86,8 @@ class SetupContext {
   const std::string& layer_name() const;
   bool allows_microkernel() const;  // See ops::MathOptions.
   bool allows_bf16() const;  // Whether a CPU's fp32 products may round their operands to bf16.
+  // Whether the layer may choose its kernels by timing them, which can change a result's last bits.
+  bool allows_autotuning() const;
 
   // A batch is split into micro-batches that run in turn, and each of those among the ranks.
   int ranks() const;
@@ -134,7 +136,8 @@ class SetupContext {
   // A mean to report. Those named "loss" add up to what training minimises. Of several with
   // another name, the mean of those that have counted anything is reported.
   int AddMetric(const std::string& name);
-  void GradientReads(Reads reads);  // The default is kSourcesAndOutputs.
+  void GradientReads(Reads reads);         // The default is kSourcesAndOutputs.
+  void GradientIgnoresSource(int source);  // One that it does not read, though it reads others.
 
   void Declare(Trait trait);
   void Declare(int param, ParamTrait trait);

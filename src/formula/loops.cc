@@ -25,6 +25,10 @@ Loops::Loops(const Domain& domain, const std::vector<Extents>& tensors, int64_t 
   if (!domain.reduces()) {
     if (loops_.size() == 1) loops_.push_back({kAxes - 1, 1, true});
     loops_.back().inner = true;
+    // On a GPU, a short line leaves its threads too little to load at once.
+    int64_t length = loops_.back().extent;
+    for (size_t i = loops_.size() - 2; i > 0 && length < kSegment; length *= loops_[i--].extent)
+      loops_[i].inner = machine.threads == 0 && largest_total == 0;
   }
   if (may_merge(loops_[0], loops_[1])) {
     loops_[0] = loops_[1];

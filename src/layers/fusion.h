@@ -25,6 +25,7 @@ class Folding : public Component {
 
 // The rules that only a GPU has.
 inline constexpr const char* kMlpFusion = "fuse_mlp";
+inline constexpr const char* kNormAndPoolFusion = "fuse_norm_and_pool";
 inline constexpr const char* kRecurrenceFusion = "fuse_recurrence";
 inline constexpr const char* kResidualFusion = "fuse_residual";
 
@@ -63,6 +64,27 @@ class AccumulatingLayer {
  protected:
   ~AccumulatingLayer() = default;
   static const Blob& EarlierGradient(const Pass& pass) { return pass.output_grad(1); }
+};
+
+// A layer that copies its params into saved buffers, in another order, before it computes.
+class ParamPacker {
+ public:
+  // If it returns true, PackParams has run before each ComputeFeature.
+  virtual bool PackAhead() = 0;
+  virtual void PackParams(const Pass& pass) const = 0;
+
+ protected:
+  ~ParamPacker() = default;
+};
+
+// A layer with state, which can write its output again from its sources and saved buffers, in one
+// pass over them and with no other effect.
+class OutputRecomputer {
+ public:
+  virtual void RecomputeOutput(const Pass& pass) const = 0;
+
+ protected:
+  ~OutputRecomputer() = default;
 };
 
 // A layer of one source and one output, which can add a residual connection as it writes its

@@ -2,6 +2,8 @@
 // param stored as [r, c]:
 //   kUniform U    kUniformSqrtFanIn U sqrt(3 / c)    kUniformSqrtFanInOut U sqrt(6 / (r + c))
 //   kGaussian N   kGaussianSqrtFanIn N / sqrt(c)     kConstant value
+// and two that start as kUniform within 1 / sqrt(c), of which some or all is then replaced.
+#include <algorithm>
 #include <cmath>
 
 #include "base/fail.h"
@@ -72,6 +74,52 @@ class SingaInitializer : public Initializer {
   double spread_ = 0;
 };
 
+// The layers' own default for a weight.
+class UsualWeight : public Initializer {
+ public:
+  void Setup(const InitProto& conf, const Shape& shape) override {
+    if (shape.rank() < 2)
+      Fail("{} needs a matrix or filters, and the param is {}", InitMethod_Name(conf.type()),
+           shape.ToString());
+    if (conf.has_low() || conf.has_high() || conf.has_mean() || conf.has_std())
+      Warn("in an init of type {}, only value has an effect", InitMethod_Name(conf.type()));
+    InitProto uniform;
+    uniform.set_value(conf.value() / std::sqrt(static_cast<double>(shape.row_size())));
+    uniform_.Setup(uniform, shape);
+  }
+  void Fill(Random random, std::span<float> values) const override {
+    uniform_.Fill(random, values);
+  }
+
+ private:
+  SingaInitializer<kUniform> uniform_;
+};
+
+// Output i copies input i, through a filter's middle tap. Outputs beyond the inputs stay random.
+class IdentityWeight : public UsualWeight {
+ public:
+  void Setup(const InitProto& conf, const Shape& shape) override {
+    UsualWeight::Setup(conf, shape);
+    shape_ = shape;
+    value_ = static_cast<float>(conf.value());
+  }
+
+  void Fill(Random random, std::span<float> values) const override {
+    UsualWeight::Fill(random, values);
+    const int64_t copied = std::min(shape_[0], shape_[1]);
+    std::ranges::fill(values.first(copied * shape_.row_size()), 0.0F);
+    int64_t middle = 0;
+    for (int axis = 2; axis < shape_.rank(); ++axis)
+      middle = middle * shape_[axis] + shape_[axis] / 2;
+    for (int64_t i = 0; i < copied; ++i)
+      values[i * shape_.row_size() + i * shape_.Count(2, shape_.rank()) + middle] = value_;
+  }
+
+ private:
+  Shape shape_;
+  float value_ = 1;
+};
+
 template <InitMethod... kMethods>
 void AddAll(Registry& registry) {
   (registry.Add<SingaInitializer<kMethods>>(InitMethod_Name(kMethods)), ...);
@@ -82,6 +130,9 @@ void AddAll(Registry& registry) {
 LAMINA_REGISTER(registry) {
   AddAll<kConstant, kGaussian, kUniform, kGaussianSqrtFanIn, kUniformSqrtFanIn,
          kUniformSqrtFanInOut>(registry);
+  registry.Add<IdentityWeight>(InitMethod_Name(kIdentityInit));
+  // Training replaces it with what it finds in the data; see train/whitening.h.
+  registry.Add<UsualWeight>(InitMethod_Name(kWhiteningInit));
 }
 
 }  // namespace lamina

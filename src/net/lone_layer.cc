@@ -78,7 +78,9 @@ void LoneLayer::Enqueue(bool gradient) const {
 
 void LoneLayer::Backward(float poison) const {
   Bindings kept = blobs_;
-  if (!declared_.reads_sources()) std::fill(kept.sources.begin(), kept.sources.end(), std::nullopt);
+  for (size_t i = 0; i < kept.sources.size(); ++i) {
+    if (!declared_.reads_source(i)) kept.sources[i].reset();
+  }
   if (!declared_.reads_outputs()) std::fill(kept.outputs.begin(), kept.outputs.end(), std::nullopt);
   for (size_t i = 0; i < kept.buffers.size(); ++i) {
     if (!declared_.buffers[i].saved) Poison(kept.buffers[i], poison);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "data/stream.h"
 #include "job/table_inputs.h"
+#include "layers/fusion.h"
 #include "layers/input/store_input.h"
 #include "net/adapter.h"
 #include "net/net_buckets.h"
@@ -33,8 +34,12 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
             [&blobs](const StepRecord*) { GpuDevice::Of(*blobs.device).Join(); }};
   }
   const bool gradient = call.kind == Call::Kind::kGradient;
-  const auto method = [&node, gradient, phase](const Pass& pass) {
+  const auto method = [&node, gradient, phase, part = call.part](const Pass& pass) {
     At(node.spec->place, [&] {
+      if (part == Call::Part::kPackParams)
+        return dynamic_cast<const ParamPacker&>(*node.layer).PackParams(pass);
+      if (part == Call::Part::kRecomputeOutput)
+        return dynamic_cast<const OutputRecomputer&>(*node.layer).RecomputeOutput(pass);
       gradient ? node.layer->ComputeGradient(pass) : node.layer->ComputeFeature(phase, pass);
     });
   };
@@ -43,7 +48,8 @@ Op MakeOp(const Call& call, const Bindings& blobs, Phase phase, const Blob& loss
             call.on_side_stream ? Blob() : param_staging);
   if (!call.on_side_stream)
     return {node.name + (gradient ? " backward" : " forward"), run, node.on_host};
-  return {node.name + " backward, on the side stream", [&blobs, run](const StepRecord* step) {
+  return {node.name + (gradient ? " backward" : " packing") + ", on the side stream",
+          [&blobs, run](const StepRecord* step) {
             GpuDevice::Of(*blobs.device).OnSideStream([&] { run(step); });
           }};
 }

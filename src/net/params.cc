@@ -260,6 +260,7 @@ NamedBlobs ParamStore::Named(const Blob& flat) const {
 void ParamStore::Initialize(const Param& param) const {
   const Blob first(param.shape);
   DrawAll(param, Random(seed_).Fork(StableHash("param " + param.name)), first.span<float>());
+  std::ranges::copy(param.from_data, first.data<float>());
   Value(param).CopyFrom(param.dtype == first.dtype() ? first : first.As(param.dtype));
 }
 

@@ -31,7 +31,8 @@ struct Param {
   int users = 0;           // The layers of the train net that have it.
   int sharers = 0;         // What the updater divides its gradient by.
   Update update = Update::kNone;
-  int64_t offset = 0;  // In the flat buffers, in elements of the master dtype.
+  int64_t offset = 0;              // In the flat buffers, in elements of the master dtype.
+  std::vector<float> from_data{};  // Its first values, if its init finds them in the training data.
 
   bool may_change() const { return conf.lr_scale() > 0; }
   bool has_optimizer_state() const {

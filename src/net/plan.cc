@@ -35,9 +35,9 @@ DType TypeFor(const Job& job, const Device& device) {
 std::vector<std::string> PassNames() {
   // A job that names a GPU's fusion must also run where the GPU module is not loaded.
   std::vector<std::string> known{
-      kFusePass,         kFuseFormulaPass, kFuseUpdatePass, kFuseSumPass,     kBranchPass,
-      kReuseMemoryPass,  kCapturePass,     kLibrariesPass,  kMicrokernelPass, kMlpFusion,
-      kRecurrenceFusion, kResidualFusion,  kPersistentPass};
+      kFusePass,         kFuseFormulaPass, kFuseUpdatePass, kFuseSumPass,      kBranchPass,
+      kReuseMemoryPass,  kCapturePass,     kLibrariesPass,  kMicrokernelPass,  kMlpFusion,
+      kRecurrenceFusion, kResidualFusion,  kPersistentPass, kNormAndPoolFusion};
   for (const DeviceKind device : {DeviceKind::kCpu, DeviceKind::kGpu}) {
     for (const std::string& name : Registry::Global().Names<Fusion>(device)) {
       if (std::ranges::count(known, name) == 0) known.push_back(name);
@@ -65,6 +65,7 @@ PlanOptions OptionsFor(const Job& job, Device& device) {
   if (conf.precision() == kFP64) options.disabled.insert(kFusePass);
   options.setting.libraries = options.Enabled(kLibrariesPass);
   options.setting.microkernel = options.Enabled(kMicrokernelPass);
+  options.setting.autotune = conf.autotune();
   return options;
 }
 

@@ -109,11 +109,14 @@ struct Call {
     kJoin,  // Waits for the side stream, and keeps its last call's operands in place until then.
   };
 
+  enum class Part { kAll, kPackParams, kRecomputeOutput };  // See layers/fusion.h.
+
   Kind kind;
   const Node* node;  // On whose behalf.
   Operands<int> operands{};
   std::vector<bool> wants_source_grads{}, wants_param_grads{};
   bool adds = false;            // To its source's gradient; see AccumulatingLayer.
+  Part part = Part::kAll;       // Of a kFeature call.
   bool on_side_stream = false;  // It may run beside the calls that follow it.
 
   bool wants_a_source() const { return std::ranges::count(wants_source_grads, true) > 0; }
@@ -179,7 +182,8 @@ void FuseUpdates(Plan& plan);
 void FuseSums(Plan& plan);
 // Repeats the forward calls of the layers that ask for it, where the backward pass needs them.
 void Recompute(Plan& plan);
-// On a GPU, moves the gradients of params to a side stream, since only the update waits for them.
+// On a GPU, moves the gradients of params to a side stream, since only the update waits for them,
+// and the packing of params, which waits for nothing.
 void Branch(Plan& plan);
 // Gives each tensor of the arena its offset, reusing the memory of those that are no longer needed.
 void PlaceTensors(Plan& plan);

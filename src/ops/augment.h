@@ -21,11 +21,11 @@ struct WarpRanges {
 struct Warp {
   // The output's pixel (y, x) comes from the original's (map[0] . p, map[1] . p), with
   // p = (y, x, 1).
-  float map[2][3];
+  double map[2][3];
   // A pixel's channels are multiplied by this matrix, and then have `grey` added. An image that has
   // not three channels uses only the first number.
-  float colors[3][3];
-  float grey;
+  double colors[3][3];
+  double grey;
 };
 
 // Does what GatherImagesOp does, and also scales, turns and recolours each image. Pixels are

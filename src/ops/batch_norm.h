@@ -9,6 +9,17 @@
 
 namespace lamina {
 
+// The activations that a batch norm can apply. With a residual, only the first two.
+struct NormActivation {
+  enum class Kind { kNone, kRelu, kLeakyRelu, kRelu6, kSilu, kGelu, kHardSwish };
+
+  LAMINA_HOST_DEVICE bool is_relu() const { return kind == Kind::kRelu; }
+  bool is_relu_or_none() const { return kind == Kind::kNone || is_relu(); }
+
+  Kind kind = Kind::kNone;
+  double negative_slope = 0;
+};
+
 // y = f((x - mean) / deviation * weight + bias + residual), on [rows, pixels, channels].
 struct BatchNormTask {
   static constexpr int64_t kParts = 512;  // The largest number of partial sums.
@@ -19,13 +30,14 @@ struct BatchNormTask {
   // Use the statistics of the batch's rows, without the padding, and update the running statistics
   // from them.
   bool from_batch = false;
-  bool relu = false;
+  NormActivation f{};
   bool has_residual = false;
   // A library has already normalised the whole batch. Its result is kept unless some rows are
   // padding.
   bool amends = false;
   // Each direction has two halves: it sums over the rows, and then writes y or dx. Synchronised
-  // batch norm runs an all-reduce between the two.
+  // batch norm runs an all-reduce between the two. Without `sums`, the forward pass reads
+  // `statistics`.
   bool sums = true;
   bool writes = true;
 
@@ -59,7 +71,7 @@ struct BatchNormOp {
   const Blob& key() const { return task.x; }
 };
 
-// It reads y only if there is both a residual and a ReLU.
+// It never reads the residual, and reads y only if there is both a residual and a ReLU.
 struct BatchNormGradientOp {
   static constexpr const char* kName = "batch_norm_gradient";
 

@@ -19,8 +19,17 @@ struct ConvolutionGeometry {
   }
   Shape output_shape() const { return {window.images, filters, window.y.out, window.x.out}; }
 
-  // The buffer that im2col fills: [images at once, output pixels, the size of a filter].
+  // Whether the device has a kernel for it that needs none of the ops' buffers: a GPU's depthwise
+  // one.
+  bool IsDirect(const Device& device) const;
+  bool HasFewChannels() const { return groups == 1 && window.channels < 8; }
+  // Whether a weight's own order is already that of PackFilters.
+  bool IsPacked() const { return group_channels() == 1 || window.taps() == 1; }
+
+  // The buffer that im2col fills: [images at once, output pixels, the size of a filter]. A GPU pads
+  // the last axis with zeros, since its fast GEMMs need rows of whole 16-byte packs.
   Shape PatchesShape(const Device& device) const;
+  Shape PackedShape(const Device& device) const { return {filters, PatchesShape(device)[2]}; }
   // Whether the gradient finds the forward pass's patches in that buffer, which must then be kept.
   bool KeepsPatches(const Device& device) const;
 };
@@ -28,9 +37,24 @@ struct ConvolutionGeometry {
 // Finds the output's height and width. Throws Error if no window fits.
 void FitWindow(Window& window, bool ceil_mode);
 
-// Between a weight's own order and [filters, height, width, channels / groups].
+// Between a weight's own order and [filters, height, width, channels / groups]. If `packed` is
+// larger than the weight, each of its filters ends in zeros.
 void PackFilters(const ConvolutionGeometry& geometry, const Blob& weight, const Blob& packed);
 void UnpackFilters(const ConvolutionGeometry& geometry, const Blob& packed, const Blob& weight);
+
+// Those two, for filters that are padded with zeros.
+struct PaddedFiltersOp {
+  static constexpr const char* kName = "padded_filters";
+
+  ConvolutionGeometry geometry;
+  bool packs;          // Otherwise it writes the weight.
+  const Blob& weight;  // If it is written, it may have the master dtype.
+  const Blob& packed;
+  // Each run of this many groups becomes one, in which a filter is 0 on the other groups' channels.
+  int64_t merged = 1;
+
+  const Blob& key() const { return packed; }
+};
 
 struct ConvolutionOp {
   static constexpr const char* kName = "convolution";
@@ -40,7 +64,7 @@ struct ConvolutionOp {
   const Blob& x;
   const Blob& weight;
   const Blob& bias;           // It may be empty.
-  const Blob& packed_weight;  // A buffer like the weight, which the gradient reads.
+  const Blob& packed_weight;  // A buffer of PackedShape, which the gradient reads.
   const Blob& patches;
   const Blob& y;
 
@@ -57,11 +81,12 @@ struct ConvolutionGradientOp {
   const Blob& weight;
   const Blob& packed_weight;
   const Blob& patches;
-  const Blob& packed_gradient;  // Scratch like the weight, of the master dtype.
+  const Blob& packed_gradient;  // Scratch of PackedShape, of the master dtype.
   const Blob& dy;
   const Blob& dx;
   const Blob& weight_grad;
   const Blob& bias_grad;
+  bool adds = false;  // To what dx holds.
 
   const Blob& key() const { return dy; }
 };
@@ -79,7 +104,7 @@ struct Im2colOp {
   Window window;
   ChannelRange range;
   const Blob& x;
-  const Blob& patches;  // [images * output pixels, taps, range.count]
+  const Blob& patches;  // A row has range.count channels of each tap, and then zeros.
 
   const Blob& key() const { return x; }
 };
@@ -92,6 +117,7 @@ struct Col2imOp {
   ChannelRange range;
   const Blob& patches;
   const Blob& dx;
+  bool adds = false;
 
   const Blob& key() const { return dx; }
 };

@@ -16,13 +16,19 @@ struct PoolingTask {
   }
 };
 
+// An argmax is like y, and says where each maximum came from. In int32 it holds the pixel of the
+// image, and in bytes the tap of the window.
+inline bool HoldsPixels(const Blob& argmax) {
+  return !argmax.empty() && argmax.dtype() == DType::kInt32;
+}
+
 struct PoolingOp {
   static constexpr const char* kName = "pooling";
 
   const PoolingTask& task;
   const Blob& x;
   const Blob& y;
-  const Blob& argmax;  // Like y, in int32: the pixel that each maximum came from. It may be empty.
+  const Blob& argmax;  // It may be empty.
 
   const Blob& key() const { return y; }
 };
@@ -34,6 +40,7 @@ struct PoolingGradientOp {
   const Blob& dy;
   const Blob& argmax;
   const Blob& dx;
+  const Blob& earlier = NoBlob();  // If it is there, it is added to dx. It may be dx itself.
 
   const Blob& key() const { return dx; }
 };

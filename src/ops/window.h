@@ -64,6 +64,15 @@ struct Window {
     return ((image * y.out + row) * x.out + column) * channels;
   }
 
+  // Whether 31 bits can count the elements on either side, padding included, with that many
+  // channels.
+  bool FitsIn32Bits(int64_t most_channels) const {
+    const auto padded = [](const Slide& s) {
+      return static_cast<double>(s.in + 2 * s.pad + s.stride);
+    };
+    return static_cast<double>(images * most_channels) * padded(y) * padded(x) < INT32_MAX;
+  }
+
   auto operator<=>(const Window&) const = default;
 };
 

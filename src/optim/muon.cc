@@ -35,7 +35,7 @@ DeviceUpdater::Needs Muon::Configure(const UpdaterProto& conf) {
 Blob Muon::Orthogonalize(const DeviceParamUpdate& param) const {
   // x becomes a x + b (x x') x + c (x x')^2 x, whose slope at 0 is as steep as may be.
   constexpr double kA = 3.4445, kB = -4.775, kC = 2.0315;
-  constexpr ops::MathOptions kMath{.tf32 = true};
+  const ops::MathOptions math{.tf32 = allows_tf32_};
   const Shape matrix{param.grad.shape()[0], param.grad.shape().row_size()};
   const bool tall = matrix[0] > matrix[1];
   const int64_t side = std::min(matrix[0], matrix[1]);
@@ -45,12 +45,12 @@ Blob Muon::Orthogonalize(const DeviceParamUpdate& param) const {
   const Blob polynomial = param.scratch[2].View(gram.spec(), 0);
   ScaleToNorm(x, 1, next, param.scalars[0]);
   for (int step = 0; step < steps_; ++step, std::swap(x, next)) {
-    ops::MatMul(x, x, gram, tall ? ops::Transpose::kA : ops::Transpose::kB, {kMath});
+    ops::MatMul(x, x, gram, tall ? ops::Transpose::kA : ops::Transpose::kB, {math});
     ops::Apply(ops::Unary::kCopy, gram, polynomial);
-    ops::MatMul(gram, gram, polynomial, ops::Transpose::kNone, {kMath, kC, kB});
+    ops::MatMul(gram, gram, polynomial, ops::Transpose::kNone, {math, kC, kB});
     ops::Apply(ops::Unary::kCopy, x, next);
     ops::MatMul(tall ? x : polynomial, tall ? polynomial : x, next, ops::Transpose::kNone,
-                {kMath, 1, kA});
+                {math, 1, kA});
   }
   return x.Reshaped(param.grad.shape());
 }

@@ -9,6 +9,8 @@ namespace lamina {
 // others.
 class Muon : public DeviceUpdater {
  public:
+  explicit Muon(bool allows_tf32) : allows_tf32_(allows_tf32) {}
+
   Needs Configure(const UpdaterProto& conf) override;
   void Enqueue(const DeviceParamUpdate& param) const override;
 
@@ -16,6 +18,7 @@ class Muon : public DeviceUpdater {
   // Returns the blob that holds the result: the gradient's, or one of the scratch.
   Blob Orthogonalize(const DeviceParamUpdate& param) const;
 
+  bool allows_tf32_;
   double momentum_ = 0;
   int steps_ = 0;
   bool nesterov_ = false;

@@ -30,7 +30,7 @@ void ChooseUpdater(const UpdaterProto& conf, const Setting& setting,
     if (updater == nullptr) updater = CreateUpdater(conf, group.place, setting);
   } else if (conf.type() == kMuon) {
     WarnOfUnreadBlocks(conf, {.settings = {"muon_conf"}}, group.place);
-    updater = std::make_unique<Muon>();
+    updater = std::make_unique<Muon>(setting.allows_tf32);
     group.needs_matrices = true;
   } else {
     group.rule = ReadRule(conf, group.place);

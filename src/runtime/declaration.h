@@ -27,6 +27,7 @@ struct Setting {
   uint64_t seed = 0;
   bool libraries = true;    // Whether a plain type may be computed by cuDNN or oneDNN.
   bool microkernel = true;  // As in ops::MathOptions.
+  bool autotune = false;
   BatchSplit split{};
   Ranks* ranks = nullptr;  // Set if the batch is split among several ranks.
 };
@@ -81,7 +82,8 @@ struct Declaration {
   std::string note{};  // For `check`, beside the variant.
   std::set<SetupContext::Trait> traits{};
   std::optional<int> slice_axis{};
-  std::set<int> passed_gradients{};  // Sources.
+  std::set<int> passed_gradients{};     // Sources.
+  std::set<int> ignored_in_gradient{};  // Sources.
   std::optional<int> constant_source{};
   double loss_fraction = 1;
 
@@ -95,7 +97,10 @@ struct Declaration {
     return params[index].full_precision ? MasterType(setting.dtype) : setting.dtype;
   }
 
-  bool reads_sources() const { return reads == Reads::kSources || reads_both(); }
+  bool reads_source(size_t source) const {
+    return (reads == Reads::kSources || reads_both()) &&
+           !ignored_in_gradient.contains(static_cast<int>(source));
+  }
   bool reads_outputs() const { return reads == Reads::kOutputs || reads_both(); }
   bool reads_both() const { return reads == Reads::kSourcesAndOutputs; }
 };

@@ -42,6 +42,7 @@ const std::string& SetupContext::layer_name() const { return declaration_->layer
 bool SetupContext::allows_bf16() const {
   return declaration_->setting.allows_bf16 && phase() == Phase::kTrain;
 }
+bool SetupContext::allows_autotuning() const { return declaration_->setting.autotune; }
 bool SetupContext::allows_microkernel() const { return declaration_->setting.microkernel; }
 int SetupContext::ranks() const { return declaration_->setting.split.ranks; }
 int SetupContext::micro_batches() const { return declaration_->setting.split.micro_batches; }
@@ -111,6 +112,11 @@ void SetupContext::ExpectIntegers(int source, int64_t limit) {
 void SetupContext::DeclarePassedGradient(int source) {
   RequireIndex(source, num_sources(), "source");
   declaration_->passed_gradients.insert(source);
+}
+
+void SetupContext::GradientIgnoresSource(int source) {
+  RequireIndex(source, num_sources(), "source");
+  declaration_->ignored_in_gradient.insert(source);
 }
 
 void SetupContext::AllowPadding(int source, int32_t id) {

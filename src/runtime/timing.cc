@@ -37,4 +37,22 @@ double TimeAlone(Device& device, const std::function<void()>& enqueue, bool capt
   return times[times.size() / 2] / repeats;
 }
 
+double TimeBriefly(Device& device, const std::function<void()>& enqueue) {
+  constexpr double kWorthOfRepeats = 400, kMostRepeats = 16;
+  const auto microseconds = [&](const std::function<void()>& run) {
+    const Stopwatch watch;
+    run();
+    device.Synchronize();
+    return 1e6 * watch.seconds();
+  };
+  microseconds(enqueue);
+  const double once = microseconds(enqueue);
+  if (once > kWorthOfRepeats) return once;
+  const int repeats = static_cast<int>(std::clamp(2 * kWorthOfRepeats / once, 1.0, kMostRepeats));
+  const std::function<void()> launch = device.Record([&] {
+    for (int i = 0; i < repeats; ++i) enqueue();
+  });
+  return std::min({microseconds(launch), microseconds(launch), microseconds(launch)}) / repeats;
+}
+
 }  // namespace lamina

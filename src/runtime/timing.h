@@ -17,5 +17,7 @@ std::vector<double> TimeRounds(Device& device, double seconds_each,
 
 // The median microseconds of one piece of work, repeated back to back.
 double TimeAlone(Device& device, const std::function<void()>& enqueue, bool capture = true);
+// The same in about a millisecond, or in a few runs of the work if it is longer.
+double TimeBriefly(Device& device, const std::function<void()>& enqueue);
 
 }  // namespace lamina

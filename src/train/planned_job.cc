@@ -17,6 +17,7 @@
 #include "train/agreement.h"
 #include "train/choose_device.h"
 #include "train/job_checks.h"
+#include "train/whitening.h"
 
 namespace lamina {
 namespace {
@@ -335,6 +336,7 @@ void PlannedJob::ReadData() {
   CheckData();
   RequireSameData(*this);
   if (job_.proto().validation_split() > 0) SplitData();
+  FindWhiteningFilters(train_net(), parts_.at(Phase::kTrain).data);
   Derive([&] { return fmt::format("copies {}", fingerprints_); },
          [&] {
            WarnOfCopies();

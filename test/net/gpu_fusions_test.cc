@@ -132,6 +132,77 @@ Case RandomResidualNet(uint64_t seed) {
   return net;
 }
 
+// An inverted residual block, with squeeze and excitation. It is small, because a single value that
+// rounding moves across an activation's kink changes the gradient by more than is allowed.
+Case RandomMobileNet(uint64_t seed, const std::string& activation) {
+  Draws draw(seed);
+  Case net{{3, draw.Between(9, 14), draw.Between(9, 20)}, draw.Between(4, 8), 4};
+  const int64_t width = 4 * draw.Between(2, 10), pad = draw.Between(1, 3);
+  const auto convolve = [&](const std::string& settings) {
+    net.Add(fmt::format("kConvolution convolution_conf {{ num_filters: {} {} }}", width, settings));
+  };
+  convolve("bias_term: false");
+  net.Add("kBatchNorm");
+  net.Add(activation);
+  convolve(fmt::format("groups: {} kernel: {} pad: {} stride: {} bias_term: false", width,
+                       2 * pad + 1, pad, draw.Between(1, 2)));
+  net.Add("kBatchNorm");
+  net.Add(activation);
+  const int features = net.count;
+  net.Add("kPooling pooling_conf { pool: AVG global: true }");
+  convolve("kernel: 1");
+  net.Add(
+      fmt::format("kFormula srclayers: ['l{}', 'l{}'] formula_conf {{ input: ['x', 'gate'] "
+                  "expression: 'x * sigmoid(gate)' }}",
+                  features, net.count));
+  net.AddInnerProduct(4);
+  net.Add("kSoftmaxLoss");
+  net.updater = "type: kSGD learning_rate { base_lr: 0.001 }";
+  return net;
+}
+
+// Some of the norm's weights are negative, and reverse the order of their channels' values.
+Case RandomNormAndPool(uint64_t seed) {
+  Draws draw(seed);
+  Case net{{3, draw.Between(8, 14), draw.Between(8, 20)}, draw.Between(4, 8), 4};
+  net.Add(fmt::format("kConvolution convolution_conf {{ num_filters: {} bias_term: false }}",
+                      draw.OneIn(3) ? draw.Between(2, 40) : 8 * draw.Between(1, 5)));
+  net.Add(
+      fmt::format("kBatchNorm param {{ init {{ type: kUniform }} }} frozen: {}", draw.OneIn(6)));
+  if (!draw.OneIn(3)) net.Add("kReLU");
+  net.Add(fmt::format(
+      "kPooling pooling_conf {{ {} }}",
+      draw.Of({"kernel: 2", "kernel: 3 stride: 2 pad: 1", "kernel: 3 stride: 3 ceil_mode: false",
+               "kernel_y: 1 kernel_x: 4 stride: 1"})));
+  net.AddInnerProduct(4);
+  net.Add("kSoftmaxLoss");
+  net.updater = "type: kSGD learning_rate { base_lr: 0.001 }";
+  return net;
+}
+
+// Its later convolutions are too large for im2col. They have groups that are merged, and weights
+// that are packed on the side stream.
+Case RandomGroupedNet(uint64_t seed) {
+  Draws draw(seed);
+  const int64_t groups = std::array{2, 3, 4, 16, 32}[seed % 5];
+  const int64_t width = groups * std::array{24, 5, 8, 4, 6}[draw.Between(0, 4)];
+  Case net{{3, 34, 34}, 40, 4};
+  const auto add = [&](const char* type, int64_t filters, const std::string& more) {
+    net.Add(fmt::format("{} convolution_conf {{ num_filters: {} {} }}", type, filters, more));
+    net.Add("kTanh");
+  };
+  add("kConvolution", width, "");
+  add("kConvolution", 2 * width,
+      fmt::format("groups: {} pad: 1 stride: {}", groups, draw.Between(1, 2)));
+  add("kTransposedConvolution", width,
+      fmt::format("groups: {} stride: 2", draw.OneIn(2) ? 1 : groups));
+  add("kConvolution", 8, "kernel: 5 stride: 2");
+  net.Add("kPooling pooling_conf { pool: AVG kernel: 4 stride: 4 }");
+  net.AddInnerProduct(4);
+  net.Add("kSoftmaxLoss");
+  return net;
+}
+
 // The scores read every step, or else the last one.
 Case Recurrent(bool gru, int64_t hidden, int64_t batch, int64_t steps, const std::string& more = "",
                bool initial = false) {
@@ -242,9 +313,56 @@ TEST_F(FusedOnGpu, RecurrentLayersOfEachKernel) {
   }
 }
 
+// Their weights fit shared memory only as fp16.
+TEST_F(FusedOnGpu, WideRecurrentLayersInTf32) {
+  const GpuSpec& card = SpecOf(gpu());
+  const bool fits = fuses() && card.multiprocessors >= 132 && card.shared_bytes >= 227 << 10;
+  for (const Case& each : {Recurrent(false, 1024, 32, 6), Recurrent(true, 1401, 5, 4, "", true)}) {
+    EXPECT_FALSE(ExpectSameAsPlain(each, "kTF32").contains("fuse_recurrence"));
+    const Trained fused = TrainCase(each, "kTF32", "");
+    EXPECT_TRUE(!fits || fused.paths.contains("fuse_recurrence"));
+    EXPECT_TRUE(UpdatesAlike(fused, TrainCase(each, "kFP32", kEveryFastPath), 0.01));
+  }
+}
+
+// The depthwise kernels, each activation that a batch norm takes in, and one that it does not.
+TEST_F(FusedOnGpu, MobileNetsOfRandomShapes) {
+  const std::vector<std::string> activations{
+      "kSiLU",
+      "kGELU",
+      "kHardSwish",
+      "kFormula formula_conf { expression: 'clamp(x, 0, 6)' }",
+      "kReLU relu_conf { negative_slope: 0.1 }",
+      "kMish"};
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    const std::string& activation = activations[seed % activations.size()];
+    const auto paths = ExpectSameAsPlain(RandomMobileNet(seed, activation), "kTF32");
+    EXPECT_EQ(paths.count("fuse_batch_norm"), activation == "kMish" ? 0 : 2) << activation;
+  }
+}
+
+TEST_F(FusedOnGpu, NormsWithPoolingOfRandomShapes) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    const auto paths = ExpectSameAsPlain(RandomNormAndPool(seed),
+                                         std::vector{"kTF32", "kBF16", "kFP16"}[seed % 3]);
+    EXPECT_TRUE(paths.contains("fuse_norm_and_pool")) << seed;
+  }
+}
+
+TEST_F(FusedOnGpu, GroupedAndTransposedConvolutions) {
+  for (uint64_t seed = 0; seed < 5; ++seed) {
+    Case net = RandomGroupedNet(seed);
+    ExpectSameAsPlain(net, seed % 2 == 0 ? "kBF16" : "kTF32");
+    if (seed > 0) continue;
+    const Trained tuned =
+        TrainCase(net, "kTF32", "", 5, [](JobProto& job) { job.set_autotune(true); });
+    EXPECT_TRUE(UpdatesAlike(tuned, TrainCase(net, "kFP32", kEveryFastPath), BoundFor("kTF32")));
+  }
+}
+
 TEST_F(FusedOnGpu, RecurrentLayersOutsideTheFamilyFallBack) {
   for (const Case& each :
-       {Recurrent(false, 1100, 4, 4), Recurrent(true, 512, 100, 4), Recurrent(true, 8, 4, 3)})
+       {Recurrent(false, 2100, 4, 4), Recurrent(true, 512, 100, 4), Recurrent(true, 8, 4, 3)})
     EXPECT_FALSE(ExpectSameAsPlain(each, "kTF32").contains("fuse_recurrence")) << each.Text();
 }
 
@@ -272,7 +390,8 @@ TEST_F(FusedOnGpu, OneStepOfEachKernel) {
   for (const Case& each :
        {Mlp({37, 200, 100, 3}, 20), Mlp({300, 301, 200, 7}, 40), Mlp({900, 1100, 3}, 70),
         Mlp({4, 8, 3}, 1100), RandomFirstConvolution(0), RandomFirstConvolution(1),
-        RandomResidualNet(0), Recurrent(true, 40, 11, 4, "", true), Recurrent(false, 21, 9, 4),
+        RandomResidualNet(0), RandomMobileNet(0, "kSiLU"), RandomNormAndPool(0),
+        Recurrent(true, 40, 11, 4, "", true), Recurrent(false, 21, 9, 4),
         Recurrent(false, 400, 9, 4)}) {
     EXPECT_TRUE(UpdatesAlike(TrainCase(each, "kTF32", "libraries", 1),
                              TrainCase(each, "kFP32", "fuse,libraries", 1), BoundFor("kTF32")))

@@ -5,7 +5,6 @@
 #include "ops/average.h"
 #include "ops/batch_norm.h"
 #include "ops/cell.h"
-#include "ops/convolution.h"
 #include "ops/copy.h"
 #include "ops/cross_entropy.h"
 #include "ops/custom_update.h"
@@ -20,7 +19,6 @@
 #include "ops/layer_norm.h"
 #include "ops/loss_scale.h"
 #include "ops/lrn.h"
-#include "ops/pooling.h"
 #include "ops/reduce.h"
 #include "ops/sampling.h"
 #include "ops/sigmoid_loss.h"
@@ -46,21 +44,6 @@ Activation DrawActivation(Trial& t) {
   const auto kind = static_cast<Activation::Kind>(t.Draw(0, 8));
   return {kind, kind == Activation::Kind::kLeakyRelu ? 0.25 : 1.5};
 }
-
-Window DrawWindow(Trial& t, int64_t channels, bool dilates) {
-  const auto slide = [&] {
-    Slide s{.in = t.Draw(5, 9), .kernel = t.Draw(1, 3), .stride = t.Draw(1, 2)};
-    s.pad = t.Draw(0, s.kernel - 1);
-    s.dilation = dilates ? t.Draw(1, 2) : 1;
-    return s;
-  };
-  Window window{t.Draw(1, 3), channels, slide(), slide()};
-  FitWindow(window, !dilates && t.Toss());
-  return window;
-}
-
-Shape InputOf(const Window& w) { return {w.images, w.channels, w.y.in, w.x.in}; }
-Shape OutputOf(const Window& w) { return {w.images, w.channels, w.y.out, w.x.out}; }
 
 // Three axes, along some of which each operand is broadcast.
 Strides DrawBroadcast(Trial& t, Shape& a, Shape& b, Shape& y) {
@@ -225,19 +208,20 @@ void AddMatrixCases(Cases& cases) {
 }
 
 BatchNormTask DrawBatchNorm(Trial& t) {
-  const Shape x{t.Draw(4, 12), t.Toss() ? 8 * t.Draw(1, 5) : t.Draw(1, 40), t.Draw(2, 30)};
+  const Shape x{t.Draw(4, 12), t.Toss() ? 8 * t.Draw(1, 40) : t.Draw(1, 40), t.Draw(2, 30)};
   const Shape each{x[1]};
   BatchNormTask task{.pixels = x[2],
                      .momentum = 0.1,
                      .epsilon = 1e-3,
                      .from_batch = t.Draw(0, 3) > 0,
-                     .relu = t.Toss(),
-                     .has_residual = t.Toss(),
+                     .f = {static_cast<NormActivation::Kind>(t.Draw(0, 6)), 0.25},
+                     .has_residual = t.Draw(0, 3) == 0,
                      .step = t.Step(x[0], 3),
                      .x = t.Values(x)};
   if (task.has_residual) task.residual = t.Values(x);
+  if (task.has_residual) task.f.kind = static_cast<NormActivation::Kind>(t.Draw(0, 1));
   task.y = t.Values(x);
-  task.weight = t.Master(each);
+  task.weight = t.Master(each, -4, 4);
   task.bias = t.Master(each);
   task.running_mean = t.Master(each);
   task.running_var = t.Master(each, 0.5, 2);
@@ -284,7 +268,15 @@ CellBlobs DrawCell(Trial& t, Cell cell, bool backward) {
 }
 
 void AddNormAndCellCases(Cases& cases) {
-  cases[BatchNormOp::kName] = {[](Trial& t) { t.Run(BatchNormOp{DrawBatchNorm(t)}); }};
+  cases[BatchNormOp::kName] = {[](Trial& t) {
+    BatchNormTask task = DrawBatchNorm(t);
+    if (t.Draw(0, 3) == 0) {
+      task.writes = false;
+      RunOp(BatchNormOp{task});
+      std::swap(task.sums, task.writes);
+    }
+    t.Run(BatchNormOp{task});
+  }};
   cases[BatchNormGradientOp::kName] = {[](Trial& t) {
     BatchNormTask task = DrawBatchNorm(t);
     RunOp(BatchNormOp{task});
@@ -320,69 +312,7 @@ void AddNormAndCellCases(Cases& cases) {
   }};
 }
 
-ConvolutionGeometry DrawConvolution(Trial& t) {
-  const int64_t groups = t.Draw(1, 2);
-  const int64_t channels = groups * t.Draw(1, 5);
-  return {DrawWindow(t, channels, true), groups * t.Draw(1, 9), groups};
-}
-
-void AddImageCases(Cases& cases) {
-  cases[ConvolutionOp::kName] = {[](Trial& t) {
-    const ConvolutionGeometry g = DrawConvolution(t);
-    t.Run(ConvolutionOp{g,
-                        {},
-                        t.Values(InputOf(g.window)),
-                        t.Values(g.weight_shape()),
-                        t.Toss() ? t.Values({g.filters}) : Blob(),
-                        t.Scratch(g.weight_shape()),
-                        t.Scratch(g.PatchesShape(t.device())),
-                        t.Values(g.output_shape())});
-  }};
-  cases[ConvolutionGradientOp::kName] = {[](Trial& t) {
-    const ConvolutionGeometry g = DrawConvolution(t);
-    const Blob x = t.Values(InputOf(g.window));
-    const Blob weight = t.Values(g.weight_shape());
-    const Blob packed = t.Scratch(g.weight_shape());
-    const Blob patches = t.Scratch(g.PatchesShape(t.device()));
-    RunOp(ConvolutionOp{g, {}, x, weight, NoBlob(), packed, patches, t.Scratch(g.output_shape())});
-    t.Run(ConvolutionGradientOp{g,
-                                {},
-                                x,
-                                weight,
-                                packed,
-                                patches,
-                                t.MasterScratch(g.weight_shape()),
-                                t.Values(g.output_shape()),
-                                t.Toss() ? t.Values(x.shape()) : Blob(),
-                                t.Toss() ? t.Master(g.weight_shape()) : Blob(),
-                                t.Master({g.filters})});
-  }};
-  cases[Im2colOp::kName] = {[](Trial& t) {
-    const Window w = DrawWindow(t, 5, true);
-    t.Run(Im2colOp{
-        w, {1, 3}, t.Values(InputOf(w)), t.Values({w.images * w.out_pixels(), w.taps(), 3})});
-  }};
-  cases[Col2imOp::kName] = {[](Trial& t) {
-    const Window w = DrawWindow(t, 5, true);
-    t.Run(Col2imOp{
-        w, {1, 3}, t.Values({w.images * w.out_pixels(), w.taps(), 3}), t.Values(InputOf(w))});
-  }};
-  const auto pooling = [](Trial& t) {
-    return PoolingTask{DrawWindow(t, t.Draw(1, 20), false), t.Toss(), t.Toss()};
-  };
-  cases[PoolingOp::kName] = {[=](Trial& t) {
-    const PoolingTask task = pooling(t);
-    const Shape y = OutputOf(task.window);
-    t.Run(PoolingOp{task, t.Values(InputOf(task.window)), t.Values(y),
-                    task.average ? Blob() : t.Whole(y, 9)});
-  }};
-  cases[PoolingGradientOp::kName] = {[=](Trial& t) {
-    const PoolingTask task = pooling(t);
-    const Shape y = OutputOf(task.window);
-    const Blob argmax = task.average ? Blob() : t.Whole(y, 9);
-    RunOp(PoolingOp{task, t.Values(InputOf(task.window)), t.Scratch(y), argmax});
-    t.Run(PoolingGradientOp{task, t.Values(y), argmax, t.Values(InputOf(task.window))});
-  }};
+void AddLrnCases(Cases& cases) {
   cases[LrnOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);
     t.Run(LrnOp{{s[1], t.Draw(1, 5), 0.5, t.Toss() ? 0.75 : 0.6, 2}, t.Values(s), t.Values(s)});
@@ -598,7 +528,8 @@ std::map<std::string, KernelCase> KernelCases() {
   AddElementwiseCases(cases);
   AddMatrixCases(cases);
   AddNormAndCellCases(cases);
-  AddImageCases(cases);
+  AddLrnCases(cases);
+  AddWindowCases(cases);
   AddBatchCases(cases);
   cases[BeginUpdateOp::kName] = {RunAroundCustomUpdate<BeginUpdateOp>, false};
   cases[EndUpdateOp::kName] = {RunAroundCustomUpdate<EndUpdateOp>, false};

@@ -115,11 +115,13 @@ class KernelTrial {
 struct KernelCase {
   std::function<void(KernelTrial&)> run;
   bool takes_16_bits = true;  // On a GPU.
+  uint64_t trials = 24;
 };
 
 // One for each op, by its name.
 std::map<std::string, KernelCase> KernelCases();
 void AddSequenceCases(std::map<std::string, KernelCase>& cases);
+void AddWindowCases(std::map<std::string, KernelCase>& cases);
 void AddVisionCases(std::map<std::string, KernelCase>& cases);
 void AddFormulaCases(std::map<std::string, KernelCase>& cases);
 

@@ -34,9 +34,8 @@ class Kernels : public DeviceTest {
   // Returns how many of the random cases the kernel supports.
   int CompareWithPlain(const Kernel& kernel, const Kernel& plain, const KernelCase& each,
                        DType dtype) const {
-    constexpr uint64_t kTrials = 24;
     int supported = 0;
-    for (uint64_t seed = 0; seed < kTrials; ++seed) {
+    for (uint64_t seed = 0; seed < each.trials; ++seed) {
       KernelTrial actual(kernel, device(), dtype, dtype, seed);
       each.run(actual);
       if (!actual.ran()) continue;

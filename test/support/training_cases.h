@@ -96,7 +96,8 @@ inline Trained TrainCase(const Case& each, const std::string& precision,
   for (const Node& node : planned.train_net().plan().nodes) trained.paths.insert(node.fusion);
   for (const Call& call : planned.train_net().plan().calls) {
     if (call.adds) trained.paths.insert(kFuseSumPass);
-    if (call.on_side_stream) trained.paths.insert(kBranchPass);
+    if (call.on_side_stream && call.kind == Call::Kind::kGradient)
+      trained.paths.insert(kBranchPass);
   }
   if (const auto& persistent = planned.train_net().plan().persistent) {
     trained.paths = {kPersistentPass};

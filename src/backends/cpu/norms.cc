@@ -35,14 +35,14 @@ class BatchNormIn {
         inverse_(task.inverse().data<T>()) {}
 
   void Forward() const {
-    task_.from_batch ? Measure() : Recall();
+    if (task_.sums) task_.from_batch ? Measure() : Recall();
     if (!task_.writes) return;
     const T* residual = task_.has_residual ? task_.residual.data<T>() : nullptr;
     T* y = task_.y.data<T>();
     ForLines(lines_, [&](int64_t i, int64_t c, int64_t n) {
       V z = Affine(i, c, n);
       if (residual != nullptr) z += Load(residual + i, n);
-      Store(task_.relu ? hn::IfThenZeroElse(z < Splat<V>(0), z) : z, y + i, n);
+      Store(task_.f.is_relu() ? hn::IfThenZeroElse(z < Splat<V>(0), z) : z, y + i, n);
     });
   }
 
@@ -56,13 +56,13 @@ class BatchNormIn {
  private:
   void SumGradients(T* dz) const {
     const T* dy = task_.dy.data<T>();
-    const T* y = task_.relu && task_.has_residual ? task_.y.data<T>() : nullptr;
+    const T* y = task_.f.is_relu() && task_.has_residual ? task_.y.data<T>() : nullptr;
     T* weight_grad = task_.weight_grad.data<T>();
     T* bias_grad = task_.bias_grad.data<T>();
     Sum(
         [&](int64_t i, int64_t c, int64_t n) {
           V gradient = Load(dy + i, n);
-          if (task_.relu)
+          if (task_.f.is_relu())
             gradient = hn::IfThenElseZero(
                 (y != nullptr ? Load(y + i, n) : Affine(i, c, n)) > Splat<V>(0), gradient);
           Store(gradient, dz + i, n);
@@ -282,12 +282,15 @@ HWY_EXPORT(LayerNorm);
 HWY_EXPORT(LayerNormParams);
 
 LAMINA_REGISTER_KERNELS() {
-  AddKernel<BatchNormOp>(kVectorKernel, [](const auto& op) {
-    HWY_DYNAMIC_DISPATCH(BatchNorm)(op.task, false);
-  });
-  AddKernel<BatchNormGradientOp>(kVectorKernel, [](const auto& op) {
-    HWY_DYNAMIC_DISPATCH(BatchNorm)(op.task, true);
-  });
+  constexpr auto kSupports = [](const auto& op) { return op.task.f.is_relu_or_none(); };
+  AddKernel<BatchNormOp>(
+      kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(BatchNorm)
+                                          (op.task, false); },
+      kSupports);
+  AddKernel<BatchNormGradientOp>(
+      kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(BatchNorm)
+                                          (op.task, true); },
+      kSupports);
   AddKernel<LayerNormOp>(kVectorKernel, [](const auto& op) {
     HWY_DYNAMIC_DISPATCH(LayerNorm)(op.task, false);
   });

@@ -36,7 +36,9 @@ HWY_EXPORT(Pool);
 HWY_EXPORT(PoolGradient);
 
 LAMINA_REGISTER_KERNELS() {
-  constexpr auto kSupports = [](const auto& op) { return op.key().dtype() == DType::kFloat32; };
+  static constexpr auto kSupports = [](const auto& op) {
+    return op.key().dtype() == DType::kFloat32 && (op.argmax.empty() || HoldsPixels(op.argmax));
+  };
   AddKernel<PoolingOp>(
       kVectorKernel,
       [](const PoolingOp& op) {
@@ -50,7 +52,7 @@ LAMINA_REGISTER_KERNELS() {
         HWY_DYNAMIC_DISPATCH(PoolGradient)
         (op.task, op.dy.data<float>(), DataOrNull<int32_t>(op.argmax), op.dx.data<float>());
       },
-      kSupports);
+      [](const PoolingGradientOp& op) { return kSupports(op) && op.earlier.empty(); });
 }
 
 }  // namespace lamina::cpu

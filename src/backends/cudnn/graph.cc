@@ -14,7 +14,7 @@ constexpr auto kGraphHandle = CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
 constexpr auto kPlanHandle = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
 #pragma GCC diagnostic pop
 
-std::vector<Descriptor> Ranked(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+std::vector<Descriptor> RankedConfigs(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
       .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
@@ -123,29 +123,40 @@ Descriptor Tensor(int64_t id, cudnnDataType_t type, const Dims& dims, bool on_ho
 }
 
 std::optional<Engine> Engine::Find(Device& device, Descriptor operation, const Options& options) {
+  const std::vector<Engine> first = Ranked(device, std::move(operation), options, 1);
+  return first.empty() ? std::nullopt : std::optional(first[0]);
+}
+
+std::vector<Engine> Engine::Ranked(Device& device, Descriptor operation, const Options& options,
+                                   size_t most) {
   cudnnHandle_t handle = CudnnOf(device);
-  if (!operation.TryFinalize()) return std::nullopt;
+  if (!operation.TryFinalize()) return {};
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation).Set(kGraphHandle, CUDNN_TYPE_HANDLE, handle);
-  if (!graph.TryFinalize()) return std::nullopt;
+  if (!graph.TryFinalize()) return {};
 
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    std::vector<Descriptor> configs = Ranked(graph, mode);
+  std::vector<Engine> engines;
+  for (const cudnnBackendHeurMode_t mode :
+       {options.thorough ? CUDNN_HEUR_MODE_B : CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    std::vector<Descriptor> configs = RankedConfigs(graph, mode);
     if (options.prefers_tensor_cores) std::ranges::stable_partition(configs, UsesTensorCores);
     // Engines that are compiled at run time go last, since each takes up to a second to compile.
     std::stable_partition(configs.begin(), configs.end(), std::not_fn(IsCompiledAtRunTime));
     for (const Descriptor& config : configs) {
       if (!options.is_exact && !IsExactEnough(config, options.tensor_cores)) continue;
+      if (IsCompiledAtRunTime(config) && !engines.empty()) break;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.Set(kPlanHandle, CUDNN_TYPE_HANDLE, handle)
           .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
       if (!plan.TryFinalize()) continue;
       int64_t bytes = 0;
       plan.Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
-      if (bytes <= options.most_bytes) return Engine(plan, bytes);
+      if (bytes <= options.most_bytes) engines.push_back(Engine(plan, bytes));
+      if (engines.size() == most) break;
     }
+    if (!engines.empty()) break;
   }
-  return std::nullopt;
+  return engines;
 }
 
 void Engine::Run(std::initializer_list<std::pair<int64_t, const void*>> tensors,

@@ -75,11 +75,16 @@ class Engine {
     bool is_exact = false;
     // Prefer them where they are allowed, whatever the heuristic says.
     bool prefers_tensor_cores = false;
+    // Asks cuDNN's slower heuristic, mode B. It chooses better for the gradients of groups.
+    bool thorough = false;
   };
 
   // Returns the deterministic engine that cuDNN's heuristic ranks first, if there is one. Nothing
   // is chosen by timing. `operation` must not be finalised yet.
   static std::optional<Engine> Find(Device& device, Descriptor operation, const Options& options);
+  // The first `most` in that order.
+  static std::vector<Engine> Ranked(Device& device, Descriptor operation, const Options& options,
+                                    size_t most);
 
   int64_t workspace_bytes() const { return workspace_bytes_; }
   void Run(std::initializer_list<std::pair<int64_t, const void*>> tensors,

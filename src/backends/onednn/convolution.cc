@@ -9,6 +9,7 @@
 
 #include "base/thread_pool.h"
 #include "layers/neuron/transposed_convolution.h"
+#include "layers/neuron/windows.h"
 #include "runtime/module.h"
 
 namespace lamina::onednn {
@@ -204,7 +205,7 @@ class OnednnConvLayer : public ConvolutionLayer {
                           pass.wants_source_grad(0) ? pass.source_grad(0) : NoBlob(),
                           learns ? pass.param_grad(0) : NoBlob(),
                           learns && has_bias_ ? pass.param_grad(1) : NoBlob());
-    if (!learns) ComputeBiasGradient(pass);
+    if (!learns) ComputeBiasGradient(has_bias_, pass);
   }
 
  private:
@@ -221,19 +222,21 @@ class OnednnTransposedConvLayer : public TransposedConvolutionLayer {
 
   void ComputeFeature(Phase, const Pass& pass) override {
     convolution_.Backward(pass, NoBlob(), pass.source(0), pass.output(0), NoBlob(), NoBlob());
-    AddBias(pass);
+    AddBias(has_bias_, pass);
   }
 
   void ComputeGradient(const Pass& pass) override {
     const Blob& dy = pass.output_grad(0);
     if (pass.wants_param_grad(0))
       convolution_.Backward(pass, dy, pass.source(0), NoBlob(), pass.param_grad(0), NoBlob());
-    ComputeBiasGradient(pass);
+    ComputeBiasGradient(has_bias_, pass);
     if (pass.wants_source_grad(0)) convolution_.Forward(pass, dy, NoBlob(), pass.source_grad(0));
   }
 
  private:
-  void Prepare(SetupContext& net) override { convolution_.Setup(geometry_, false, true, net); }
+  void Prepare(const LayerProto&, SetupContext& net) override {
+    convolution_.Setup(geometry_, false, true, net);
+  }
 
   Convolution convolution_;
 };

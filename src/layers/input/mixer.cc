@@ -20,10 +20,10 @@ Mixer::Mixer(const AugmentProto& conf, const ImageGatherTask& images, int64_t ba
             net.random().Fork(StableHash("mix"))},
       mixes_(net.AddScratch({{batch, sizeof(Mix)}, DType::kUInt8})) {}
 
-BlobSpec Mixer::SetUpLabels(const AugmentProto& conf, const BlobSpec& gathered, SetupContext& net) {
+BlobSpec Mixer::SetUpLabels(const AugmentProto& conf, const BlobSpec& gathered, bool are_planes,
+                            SetupContext& net) {
   const Shape& shape = gathered.shape;
-  rule_.labels_are_planes =
-      shape.row_size() % (rule_.height * rule_.width) == 0 && shape.rank() > 2;
+  rule_.labels_are_planes = are_planes;
   if (IsFloating(gathered.dtype)) return gathered;
   if (rule_.labels_are_planes) {
     if (rule_.mixup > 0) Fail("mixup cannot blend masks of classes; cutmix can mix them");

@@ -17,7 +17,8 @@ class Mixer {
   Mixer(const AugmentProto& conf, const ImageGatherTask& images, int64_t batch, SetupContext& net);
 
   // Returns what a batch's labels become when they are mixed.
-  BlobSpec SetUpLabels(const AugmentProto& conf, const BlobSpec& gathered, SetupContext& net);
+  BlobSpec SetUpLabels(const AugmentProto& conf, const BlobSpec& gathered, bool are_planes,
+                       SetupContext& net);
   // Where the layer is to gather its labels, if it has any.
   const Blob& GatheredLabels(const Pass& pass) const;
   void Run(const Pass& pass) const;

@@ -59,7 +59,9 @@ void StoreInputLayer::Setup(const LayerProto& conf, SetupContext& net) {
     Shape label = cuts && !text.has_label_column() ? row : net.source(1).shape.Row();
     if (conf.has_augment_conf()) label = SetUpLabelImages(label);
     const BlobSpec labels{label.Batched(batch), net.source(1).dtype};
-    net.AddOutput(mixer_ ? mixer_->SetUpLabels(conf.augment_conf(), labels, net) : labels);
+    net.AddOutput(
+        mixer_ ? mixer_->SetUpLabels(conf.augment_conf(), labels, images_->label_planes > 0, net)
+               : labels);
   }
 }
 

@@ -9,6 +9,27 @@
 namespace lamina {
 namespace {
 
+// The activation that the layer at that position of the chain is, if a batch norm knows it.
+NormActivation KnownActivation(const Chain& chain, size_t position) {
+  using Kind = NormActivation::Kind;
+  if (const auto* layer = chain.At<ActivationLayer>(position)) {
+    const auto [kind, parameter] = layer->activation();
+    if (kind == Activation::Kind::kRelu) return {Kind::kRelu};
+    if (kind == Activation::Kind::kLeakyRelu) return {Kind::kLeakyRelu, parameter};
+    return {kind == Activation::Kind::kGelu ? Kind::kGelu : Kind::kNone};
+  }
+  if (chain.Is(position, "kSiLU")) return {Kind::kSilu};
+  if (chain.Is(position, "kHardSwish")) return {Kind::kHardSwish};
+  if (!chain.Is(position, "kFormula")) return {};
+  const Formula& formula = *chain.At<HasFormula>(position)->formula();
+  std::string text = formula.expression;
+  std::erase(text, ' ');
+  return {text == "clamp(x,0,6)" && formula.inputs == std::vector<std::string>{"x"} &&
+                  formula.params.empty()
+              ? Kind::kRelu6
+              : Kind::kNone};
+}
+
 class BatchNormFusion : public Fusion {
  public:
   Replacement Match(const Chain& chain) const override {
@@ -16,21 +37,21 @@ class BatchNormFusion : public Fusion {
     const LayerProto& next = *chain.entries[1].conf;
     const bool residual = next.type() == kAdd && !next.has_user_type() &&
                           next.srclayers_size() == 2 && !next.add_conf().mean();
-    const auto* activation = chain.At<ActivationLayer>(residual ? 2 : 1);
-    const bool relu =
-        activation != nullptr && activation->activation().kind == Activation::Kind::kRelu;
-    if (!residual && !relu) return {};
+    NormActivation f = KnownActivation(chain, residual ? 2 : 1);
+    if (!f.is_relu() && (residual || chain.device->kind() == DeviceKind::kCpu)) f = {};
+    const int absorbed = (residual ? 1 : 0) + (f.kind == NormActivation::Kind::kNone ? 0 : 1);
+    if (absorbed == 0) return {};
     auto fused = std::make_unique<BatchNormLayer>();
-    fused->Absorb(residual, relu);
-    return {residual && relu ? 3 : 2, std::move(fused)};
+    fused->Absorb(residual, f);
+    return {1 + absorbed, std::move(fused)};
   }
 };
 
 }  // namespace
 
-void BatchNormLayer::Absorb(bool residual, bool relu) {
+void BatchNormLayer::Absorb(bool residual, const NormActivation& f) {
   settings_.has_residual = residual;
-  settings_.relu = relu;
+  settings_.f = f;
 }
 
 void BatchNormLayer::Setup(const LayerProto& conf, SetupContext& net) {
@@ -56,7 +77,7 @@ void BatchNormLayer::Setup(const LayerProto& conf, SetupContext& net) {
   AddFullPrecisionParam(net, "bias", {x[1]}, DefaultInit::Constant(0));
   const int mean = net.AddState("running_mean", {x[1]}, 0);
   const int variance = net.AddState("running_var", {x[1]}, 1);
-  net.AddOutput(x);
+  net.AddOutput(OutputShape(x));
   net.AddSaved(BatchNormStatistics(net.source(0)));
   net.AddScratch(net.phase() == Phase::kTrain ? BatchNormScratch(net.source(0))
                                               : BlobSpec{{0}, MasterType(net.dtype())});
@@ -67,8 +88,9 @@ void BatchNormLayer::Setup(const LayerProto& conf, SetupContext& net) {
   for (const int state : {mean, variance}) {
     if (synchronises || !settings_.from_batch) net.Declare(state, ParamTrait::kSameOnAllRanks);
   }
-  net.GradientReads(settings_.has_residual && settings_.relu ? Reads::kSourcesAndOutputs
-                                                             : Reads::kSources);
+  if (settings_.has_residual) net.GradientIgnoresSource(1);
+  net.GradientReads(settings_.has_residual && settings_.f.is_relu() ? Reads::kSourcesAndOutputs
+                                                                    : Reads::kSources);
 }
 
 BatchNormTask BatchNormLayer::TaskOf(const Pass& pass, bool gradient) const {
@@ -81,8 +103,8 @@ BatchNormTask BatchNormLayer::TaskOf(const Pass& pass, bool gradient) const {
   task.running_var = pass.param(3);
   task.statistics = pass.buffer(0);
   task.parts = pass.buffer(1);
-  if (task.has_residual) task.residual = pass.source(1);
-  if (!gradient || (task.has_residual && task.relu)) task.y = pass.output(0);
+  if (task.has_residual && !gradient) task.residual = pass.source(1);
+  if (!gradient || (task.has_residual && task.f.is_relu())) task.y = pass.output(0);
   if (!gradient) return task;
   task.dy = pass.output_grad(0);
   task.dx = pass.source_grad(0);
@@ -95,6 +117,12 @@ BatchNormTask BatchNormLayer::TaskOf(const Pass& pass, bool gradient) const {
 void BatchNormLayer::ComputeFeature(Phase, const Pass& pass) {
   if (sync_) return sync_->Forward(TaskOf(pass, false), pass);
   RunOp(BatchNormOp{TaskOf(pass, false)});
+}
+
+void BatchNormLayer::RecomputeOutput(const Pass& pass) const {
+  BatchNormTask task = TaskOf(pass, false);
+  task.sums = task.amends = false;
+  RunOp(BatchNormOp{task});
 }
 
 void BatchNormLayer::ComputeGradient(const Pass& pass) {

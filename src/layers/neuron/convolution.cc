@@ -6,7 +6,6 @@
 #include "base/fail.h"
 #include "lamina/job.pb.h"
 #include "layers/neuron/windows.h"
-#include "ops/reduce.h"
 
 namespace lamina {
 namespace {
@@ -37,12 +36,20 @@ void ConvolutionLayer::Setup(const LayerProto& conf, SetupContext& net) {
 }
 
 void ConvolutionLayer::Prepare(const LayerProto&, SetupContext& net) {
+  const bool direct = geometry().IsDirect(net.device());
+  may_add_ = net.device().kind() == DeviceKind::kGpu;
+  if (direct || !geometry().KeepsPatches(net.device())) net.Declare(Trait::kSeparableGradient);
+  if (direct) {
+    for (int buffer = 0; buffer <= kPackedGradient; ++buffer) net.AddScratch({{0}, net.dtype()});
+    return net.AddNote("depthwise");
+  }
+  const Shape packed = geometry().PackedShape(net.device());
   const BlobSpec patches{geometry().PatchesShape(net.device()), net.dtype()};
   math_ =
       GemmMathFor(net, {patches.shape.Count(0, 2), geometry().group_filters(), patches.shape[2]});
-  net.AddSaved({weight_shape(), net.dtype()});
+  net.AddSaved({packed, net.dtype()});
   geometry().KeepsPatches(net.device()) ? net.AddSaved(patches) : net.AddScratch(patches);
-  if (net.phase() == Phase::kTrain) net.AddScratch({weight_shape(), MasterType(net.dtype())});
+  if (net.phase() == Phase::kTrain) net.AddScratch({packed, MasterType(net.dtype())});
 }
 
 void ConvolutionLayer::ComputeFeature(Phase, const Pass& pass) {
@@ -57,16 +64,7 @@ void ConvolutionLayer::ComputeGradient(const Pass& pass) {
       pass.buffer(kPatches), pass.buffer(kPackedGradient), pass.output_grad(0),
       pass.wants_source_grad(0) ? pass.source_grad(0) : NoBlob(),
       pass.wants_param_grad(0) ? pass.param_grad(0) : NoBlob(),
-      has_bias_ && pass.wants_param_grad(1) ? pass.param_grad(1) : NoBlob()});
-}
-
-void ConvolutionLayer::AddBias(const Pass& pass) const {
-  if (has_bias_) RunOp(BiasActivationOp{{}, pass.param(1), pass.output(0)});
-}
-
-void ConvolutionLayer::ComputeBiasGradient(const Pass& pass) const {
-  if (has_bias_ && pass.wants_param_grad(1))
-    RunOp(SumRowsOp{pass.output_grad(0), pass.param_grad(1)});
+      has_bias_ && pass.wants_param_grad(1) ? pass.param_grad(1) : NoBlob(), adds_});
 }
 
 Exportable::Values ConvolutionLayer::Export(GraphBuilder& graph, const Context& layer) const {

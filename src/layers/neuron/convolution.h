@@ -3,21 +3,23 @@
 //   p]
 // with stride s, dilation d and zero padding p, where c runs over the channels of f's group.
 //
-// This plain variant is im2col and a GEMM.
+// This plain variant is im2col and a GEMM, or on a GPU the depthwise kernel.
 #pragma once
 
 #include "layers/built_in.h"
+#include "layers/fusion.h"
 #include "ops/convolution.h"
 #include "ops/gemm.h"
 
 namespace lamina {
 
-class ConvolutionLayer : public Floating<NeuronLayer>, public Exportable {
+class ConvolutionLayer : public Floating<NeuronLayer>, public Exportable, public AccumulatingLayer {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) final;
   void ComputeFeature(Phase phase, const Pass& pass) override;
   void ComputeGradient(const Pass& pass) override;
   Values Export(GraphBuilder& graph, const Context& layer) const override;
+  bool AddSourceGradient(bool in_place) override { return adds_ = may_add_ && in_place; }
 
   // It is valid after Setup.
   const Window& window() const { return window_; }
@@ -33,8 +35,6 @@ class ConvolutionLayer : public Floating<NeuronLayer>, public Exportable {
   ConvolutionGeometry geometry() const { return {window_, filters_, groups_}; }
   int64_t group_channels() const { return geometry().group_channels(); }
   Shape weight_shape() const { return geometry().weight_shape(); }
-  void AddBias(const Pass& pass) const;
-  void ComputeBiasGradient(const Pass& pass) const;
 
   Window window_;
   int64_t filters_ = 0;
@@ -44,6 +44,7 @@ class ConvolutionLayer : public Floating<NeuronLayer>, public Exportable {
  private:
   int dimensions_ = 2;
   GemmMath math_;
+  bool may_add_ = false, adds_ = false;
 };
 
 }  // namespace lamina

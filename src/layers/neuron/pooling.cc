@@ -27,7 +27,10 @@ void PoolingLayer::Setup(const LayerProto& conf, SetupContext& net) {
 
 void PoolingLayer::Prepare(SetupContext& net, const Shape& output) {
   const bool remembers = !task_.average && net.phase() == Phase::kTrain;
-  net.AddSaved({remembers ? output : Shape{0}, DType::kInt32});
+  const bool on_gpu = net.device().kind() == DeviceKind::kGpu;
+  may_add_ = on_gpu;
+  net.AddSaved({remembers ? output : Shape{0},
+                on_gpu && task_.window.taps() <= UINT8_MAX + 1 ? DType::kUInt8 : DType::kInt32});
   net.GradientReads(Reads::kNothing);
 }
 
@@ -36,7 +39,8 @@ void PoolingLayer::ComputeFeature(Phase, const Pass& pass) {
 }
 
 void PoolingLayer::ComputeGradient(const Pass& pass) {
-  RunOp(PoolingGradientOp{task_, pass.output_grad(0), pass.buffer(0), pass.source_grad(0)});
+  RunOp(PoolingGradientOp{task_, pass.output_grad(0), pass.buffer(0), pass.source_grad(0),
+                          adds_ ? EarlierGradient(pass) : NoBlob()});
 }
 
 // Runtimes disagree on ceil_mode, so a last window that reaches past the padding is exported with

@@ -239,8 +239,11 @@ void RecurrentLayer::ComputeInitialGradient(const Pass& pass, const CellBlobs& b
 void RecurrentLayer::ComputeParamGradients(const Pass& pass, const CellBlobs& blobs) const {
   if (has_bias_ && pass.wants_param_grad(kInputBias))
     RunOp(SumRowsOp{blobs.input_grads, pass.param_grad(kInputBias)});
-  if (has_bias_ && pass.wants_param_grad(kHiddenBias))
-    RunOp(SumRowsOp{blobs.hidden_grads, pass.param_grad(kHiddenBias)});
+  if (has_bias_ && pass.wants_param_grad(kHiddenBias)) {
+    cell_ == Cell::kLstm&& pass.wants_param_grad(kInputBias)
+        ? pass.param_grad(kHiddenBias).CopyFrom(pass.param_grad(kInputBias))
+        : RunOp(SumRowsOp{blobs.hidden_grads, pass.param_grad(kHiddenBias)});
+  }
   if (pass.wants_param_grad(kInputWeight)) {
     RunOp(GemmOp{{gate_width(), in_, rows_ * steps_, true},
                  blobs.input_grads,

@@ -5,7 +5,6 @@
 
 #include "base/fail.h"
 #include "layers/neuron/windows.h"
-#include "ops/reduce.h"
 #include "runtime/module.h"
 
 namespace lamina {
@@ -45,11 +44,11 @@ void TransposedConvolutionLayer::Setup(const LayerProto& conf, SetupContext& net
   if (has_bias_) net.AddParam("bias", {window.channels}, init);
   net.AddOutput(InDimensions(dimensions_, y));
   net.GradientReads(Reads::kSources);
-  Prepare(net);
+  Prepare(conf, net);
 }
 
-void TransposedConvolutionLayer::Prepare(SetupContext& net) {
-  const Shape weight = geometry_.weight_shape();
+void TransposedConvolutionLayer::Prepare(const LayerProto&, SetupContext& net) {
+  const Shape weight = geometry_.PackedShape(net.device());
   const Shape patches = geometry_.PatchesShape(net.device());
   math_ = GemmMathFor(net, {patches.Count(0, 2), patches[2], geometry_.group_filters()});
   net.AddScratch({weight, net.dtype()});
@@ -62,7 +61,7 @@ void TransposedConvolutionLayer::ComputeFeature(Phase, const Pass& pass) {
   RunOp(ConvolutionGradientOp{geometry_, math_, pass.output(0), pass.param(0), pass.buffer(kPacked),
                               pass.buffer(kUnfolded), NoBlob(), pass.source(0), pass.output(0),
                               NoBlob(), NoBlob()});
-  AddBias(pass);
+  AddBias(has_bias_, pass);
 }
 
 // The convolution runs even if the source wants no gradient, since it fills the patches.
@@ -75,16 +74,7 @@ void TransposedConvolutionLayer::ComputeGradient(const Pass& pass) {
                                 pass.buffer(kUnfolded), pass.buffer(kPackedGrad), pass.source(0),
                                 NoBlob(), pass.param_grad(0), NoBlob()});
   }
-  ComputeBiasGradient(pass);
-}
-
-void TransposedConvolutionLayer::AddBias(const Pass& pass) const {
-  if (has_bias_) RunOp(BiasActivationOp{{}, pass.param(1), pass.output(0)});
-}
-
-void TransposedConvolutionLayer::ComputeBiasGradient(const Pass& pass) const {
-  if (has_bias_ && pass.wants_param_grad(1))
-    RunOp(SumRowsOp{pass.output_grad(0), pass.param_grad(1)});
+  ComputeBiasGradient(has_bias_, pass);
 }
 
 Exportable::Values TransposedConvolutionLayer::Export(GraphBuilder& graph,
@@ -101,6 +91,7 @@ LAMINA_REGISTER(registry) {
       registry, "kTransposedConvolution",
       {.summary = "Enlarges images with learned filters (deconvolution)",
        .settings = {"convolution_conf"}});
+  AddLibraryChoice("kTransposedConvolution", DeviceKind::kGpu, {"cudnn", "kTransposedConvolution"});
   AddLibraryChoice("kTransposedConvolution", DeviceKind::kCpu,
                    {"onednn", "kTransposedConvolution"});
 }

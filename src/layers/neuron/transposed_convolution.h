@@ -17,17 +17,15 @@ class TransposedConvolutionLayer : public Floating<NeuronLayer>, public Exportab
   Values Export(GraphBuilder& graph, const Context& layer) const override;
 
  protected:
-  virtual void Prepare(SetupContext& net);  // The last part of Setup.
-  void AddBias(const Pass& pass) const;
-  void ComputeBiasGradient(const Pass& pass) const;
+  virtual void Prepare(const LayerProto& conf, SetupContext& net);  // The last part of Setup.
 
   ConvolutionGeometry geometry_;  // Of the convolution from this layer's output to its source.
+  bool has_bias_ = true;
 
  private:
   GemmMath math_;
   int64_t pad_y_ = 0, pad_x_ = 0;  // Of the output.
   int dimensions_ = 2;
-  bool has_bias_ = true;
 };
 
 }  // namespace lamina

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "layers/built_in.h"
+#include "ops/reduce.h"
 
 namespace lamina {
 
@@ -34,6 +35,15 @@ ConvolutionGeometry ReadConvolution(const ConvolutionProto& conf, SetupContext& 
          window.channels, conf.num_filters());
   }
   return {window, conf.num_filters(), conf.groups()};
+}
+
+void AddBias(bool has_bias, const Pass& pass) {
+  if (has_bias) RunOp(BiasActivationOp{{}, pass.param(1), pass.output(0)});
+}
+
+void ComputeBiasGradient(bool has_bias, const Pass& pass) {
+  if (has_bias && pass.wants_param_grad(1))
+    RunOp(SumRowsOp{pass.output_grad(0), pass.param_grad(1)});
 }
 
 Shape InDimensions(int dimensions, const Shape& shape) {

@@ -30,6 +30,10 @@ void ReadWindow(const Conf& conf, Window& window) {
 // still to be found.
 ConvolutionGeometry ReadConvolution(const ConvolutionProto& conf, SetupContext& net);
 
+// For a layer whose second param, if it has one, is a bias for each channel of its output.
+void AddBias(bool has_bias, const Pass& pass);
+void ComputeBiasGradient(bool has_bias, const Pass& pass);
+
 // A shape of [N, C, H, W], without H in one dimension.
 Shape InDimensions(int dimensions, const Shape& shape);
 

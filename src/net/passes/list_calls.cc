@@ -115,7 +115,9 @@ class Lister {
   void KeepWhatIsRead(const Operands<int>& forward, Call& call) {
     const Declaration& declared = call.node->declared;
     Operands<int>& kept = call.operands = forward;
-    if (!declared.reads_sources()) kept.sources.assign(kept.sources.size(), kNoTensor);
+    for (size_t i = 0; i < kept.sources.size(); ++i) {
+      if (!declared.reads_source(i)) kept.sources[i] = kNoTensor;
+    }
     if (!declared.reads_outputs()) kept.outputs.assign(kept.outputs.size(), kNoTensor);
     for (size_t i = 0; i < kept.buffers.size(); ++i) {
       if (!declared.buffers[i].saved) kept.buffers[i] = plan_.Add({declared.buffers[i].spec});

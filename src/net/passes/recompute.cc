@@ -2,20 +2,43 @@
 // a layer with `recompute` made, it reads a copy that is made again just before. The first copy
 // then has no late reader, so PlaceTensors reuses its memory.
 #include <map>
+#include <set>
 #include <utility>
 
+#include "layers/formula/definition.h"
+#include "layers/fusion.h"
 #include "net/plan.h"
 
 namespace lamina {
 namespace {
 
+bool RecomputesOutput(const Node& node) {
+  return dynamic_cast<const OutputRecomputer*>(node.layer.get()) != nullptr;
+}
+
 // Running such a layer twice must change nothing.
-bool IsRecomputed(const Call& call) {
-  const Node& node = *call.node;
-  return call.kind == Call::Kind::kFeature && node.spec->conf.recompute() &&
-         node.spec->role == Role::kOther && node.declared.metrics.empty() &&
-         !node.declared.Has(Trait::kKeepsRowState) &&
-         std::ranges::none_of(node.declared.params, &Declaration::Param::state);
+bool AsksToBeRecomputed(const Node& node) {
+  return node.spec->conf.recompute() && node.spec->role == Role::kOther &&
+         node.declared.metrics.empty() && !node.declared.Has(Trait::kKeepsRowState) &&
+         (RecomputesOutput(node) ||
+          std::ranges::none_of(node.declared.params, &Declaration::Param::state));
+}
+
+// A batch norm keeps its source anyway. If only formulas keep its output, as in squeeze and
+// excitation, a third of a net's memory may go to that, and it takes little time to make again.
+bool IsWorthRecomputing(const Plan& plan, const Node& node) {
+  if (!RecomputesOutput(node) || node.sources.size() > 1 ||
+      !plan.options.Enabled(kReuseMemoryPass) ||
+      plan.options.setting.device->kind() != DeviceKind::kGpu)
+    return false;
+  return std::ranges::all_of(plan.calls, [&](const Call& call) {
+    const auto* reader = dynamic_cast<const HasFormula*>(call.node->layer.get());
+    return call.kind != Call::Kind::kGradient || call.node->fusion == kFuseFormulaPass ||
+           (reader != nullptr && reader->runs_formula()) ||
+           std::ranges::none_of(call.operands.sources, [&](int source) {
+             return source != kNoTensor && plan.Root(source) == node.outputs[0];
+           });
+  });
 }
 
 class Recomputer {
@@ -23,11 +46,16 @@ class Recomputer {
   explicit Recomputer(Plan& plan) : plan_(plan) {}
 
   void Run() {
+    std::set<const Node*> chosen;
+    for (const Node& node : plan_.nodes) {
+      if (node.live() && (AsksToBeRecomputed(node) || IsWorthRecomputing(plan_, node)))
+        chosen.insert(&node);
+    }
     for (Call& call : std::exchange(plan_.calls, {})) {
       if (call.kind == Call::Kind::kGradient) {
         for (auto* read : {&call.operands.sources, &call.operands.outputs, &call.operands.buffers})
           UseCopies(*read);
-      } else if (IsRecomputed(call)) {
+      } else if (call.kind == Call::Kind::kFeature && chosen.contains(call.node)) {
         ForResults(call, [&](int tensor) { makers_[tensor] = plan_.calls.size(); });
       }
       plan_.calls.push_back(std::move(call));
@@ -37,10 +65,12 @@ class Recomputer {
  private:
   template <class Visit>
   void ForResults(Call& call, const Visit& visit) {
-    for (auto* made : {&call.operands.outputs, &call.operands.buffers}) {
-      for (int& tensor : *made) {
-        if (plan_.Root(tensor) == tensor) visit(tensor);
-      }
+    for (int& tensor : call.operands.outputs) {
+      if (plan_.Root(tensor) == tensor) visit(tensor);
+    }
+    for (size_t i = 0; i < call.operands.buffers.size(); ++i) {
+      if (!RecomputesOutput(*call.node) || !call.node->declared.buffers[i].saved)
+        visit(call.operands.buffers[i]);
     }
   }
 
@@ -54,6 +84,7 @@ class Recomputer {
   }
 
   void Repeat(Call call) {
+    if (RecomputesOutput(*call.node)) call.part = Call::Part::kRecomputeOutput;
     UseCopies(call.operands.sources);
     ForResults(call, [&](int& tensor) {
       const int first = tensor;

@@ -105,9 +105,9 @@ ConvolutionGeometry GeometryOf(const Shape& x, const Shape& weight,
 
 BufferParts ConvolutionParts(const ConvolutionGeometry& geometry, DType dtype,
                              const Device& device) {
-  return {{geometry.weight_shape(), dtype},
+  return {{geometry.PackedShape(device), dtype},
           {geometry.PatchesShape(device), dtype},
-          {geometry.weight_shape(), MasterType(dtype)}};
+          {geometry.PackedShape(device), MasterType(dtype)}};
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ void AddKernelsOfEveryDevice() {
              PoolingGradientOp, PoolingOp, ReduceOp, ToIntegersOp, UnaryOp, WeighOp>();
   AddKernels<Loop, AddPositionsOp, AttentionGradientOp, AttentionOp, CacheStepsOp, RealStepsOp,
              RotaryOp, TimePoolingGradientOp, TimePoolingOp>();
-  AddKernels<Loop, MixRowsOp, OverlapOp, ResampleOp, WarpImagesOp>();
+  AddKernels<Loop, MixRowsOp, OverlapOp, PaddedFiltersOp, ResampleOp, WarpImagesOp>();
   AddKernel({"plain", Loop::kDevice, 0}, FindLengths<Loop>);
   AddFullPrecisionKernels<Loop, ContrastOp, CutImagesGradientOp, CutImagesOp, FromMomentsOp,
                           RandomLossGradientOp, RandomLossOp, SampleOp, SigmoidLossGradientOp,

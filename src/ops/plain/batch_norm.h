@@ -1,10 +1,40 @@
 #pragma once
 
+#include <utility>
+
 #include "ops/batch_norm.h"
+#include "ops/plain/activation.h"
 #include "ops/plain/loop.h"
 #include "runtime/step_record.h"
 
 namespace lamina::plain {
+
+// The value and the derivative.
+template <class R>
+LAMINA_HOST_DEVICE std::pair<R, R> ActivatedWithSlope(const NormActivation& f, R z) {
+  using Kind = NormActivation::Kind;
+  const auto as = [z](const Activation& other) {
+    return std::pair(Activated(other, z), Derivative(other, z));
+  };
+  switch (f.kind) {
+    case Kind::kNone:
+      break;
+    case Kind::kRelu:
+      return as({Activation::Kind::kRelu});
+    case Kind::kLeakyRelu:
+      return as({Activation::Kind::kLeakyRelu, f.negative_slope});
+    case Kind::kGelu:
+      return as({Activation::Kind::kGelu});
+    case Kind::kRelu6:
+      return {z < 0 ? 0 : z > 6 ? 6 : z, z >= 0 && z <= 6 ? 1 : 0};
+    case Kind::kSilu:
+      return {z * Sigmoid(z), Sigmoid(z) * (1 + z * Sigmoid(-z))};
+    case Kind::kHardSwish:
+      if (z <= -3) return {0, 0};
+      if (z < 3) return {z * (z + 3) / 6, (2 * z + 3) / 6};
+  }
+  return {z, 1};
+}
 
 // A line is all the channels of one pixel of one batch row.
 template <class Loop, class T>
@@ -27,7 +57,7 @@ struct BatchNormChannels {
   LAMINA_HOST_DEVICE R Normal(int64_t line, int64_t c) const {
     return (Loop::Load(x + line * channels + c) - mean[c]) * inverse[c];
   }
-  LAMINA_HOST_DEVICE R BeforeRelu(int64_t line, int64_t c) const {
+  LAMINA_HOST_DEVICE R BeforeActivation(int64_t line, int64_t c) const {
     return Normal(line, c) * weight[c] + bias[c] +
            (residual != nullptr ? Loop::Load(residual + line * channels + c) : 0);
   }
@@ -49,28 +79,29 @@ void Plain(const BatchNormOp& op) {
   const double epsilon = task.epsilon;
   R* running_mean = task.running_mean.data<R>();
   R* running_var = task.running_var.data<R>();
-  Loop::Run(task.x.device(), in.channels, 1, [=] LAMINA_HOST_DEVICE(int64_t c, int64_t) {
-    double mean = running_mean[c];
-    double variance = running_var[c];
-    if (from_batch) {
-      const auto count = static_cast<double>(in.real_lines());
-      mean = variance = 0;
-      for (int64_t line = 0; line < in.real_lines(); ++line)
-        mean += Loop::Load(in.x + line * in.channels + c) / count;
-      for (int64_t line = 0; line < in.real_lines(); ++line)
-        variance += std::pow(Loop::Load(in.x + line * in.channels + c) - mean, 2) / count;
-      Track(momentum, count, mean, variance, running_mean[c], running_var[c]);
-    }
-    in.mean[c] = static_cast<R>(mean);
-    in.inverse[c] = static_cast<R>(1 / std::sqrt(variance + epsilon));
-  });
+  Loop::Run(task.x.device(), task.sums ? in.channels : 0, 1,
+            [=] LAMINA_HOST_DEVICE(int64_t c, int64_t) {
+              double mean = running_mean[c];
+              double variance = running_var[c];
+              if (from_batch) {
+                const auto count = static_cast<double>(in.real_lines());
+                mean = variance = 0;
+                for (int64_t line = 0; line < in.real_lines(); ++line)
+                  mean += Loop::Load(in.x + line * in.channels + c) / count;
+                for (int64_t line = 0; line < in.real_lines(); ++line)
+                  variance += std::pow(Loop::Load(in.x + line * in.channels + c) - mean, 2) / count;
+                Track(momentum, count, mean, variance, running_mean[c], running_var[c]);
+              }
+              in.mean[c] = static_cast<R>(mean);
+              in.inverse[c] = static_cast<R>(1 / std::sqrt(variance + epsilon));
+            });
   if (!task.writes) return;
-  const bool relu = task.relu;
+  const NormActivation f = task.f;
   T* y = task.y.data<T>();
   Loop::Run(task.x.device(), in.lines, in.channels,
             [=] LAMINA_HOST_DEVICE(int64_t line, int64_t c) {
-              const R z = in.BeforeRelu(line, c);
-              Loop::Store(y + line * in.channels + c, relu && z < 0 ? 0 : z);
+              const R z = in.BeforeActivation(line, c);
+              Loop::Store(y + line * in.channels + c, ActivatedWithSlope(f, z).first);
             });
 }
 
@@ -79,19 +110,23 @@ void Plain(const BatchNormGradientOp& op) {
   using R = Accumulator<T>;
   const BatchNormTask& task = op.task;
   const BatchNormChannels<Loop, T> in(task);
-  const bool relu = task.relu;
+  const NormActivation f = task.f;
   const bool sums = task.sums;
   const bool writes = task.writes;
   const bool from_batch = task.from_batch;
   const T* dy = task.dy.data<T>();
+  const T* y = task.has_residual && f.is_relu() ? task.y.data<T>() : nullptr;
   T* dx = task.dx.data<T>();
   T* residual_grad = DataOrNull<T>(task.residual_grad);
   R* weight_grad = task.weight_grad.data<R>();
   R* bias_grad = task.bias_grad.data<R>();
   Loop::Run(task.x.device(), in.channels, 1, [=] LAMINA_HOST_DEVICE(int64_t c, int64_t) {
     const auto dz = [&](int64_t line) -> R {
-      const bool passes = line < in.real_lines() && !(relu && in.BeforeRelu(line, c) <= 0);
-      return passes ? Loop::Load(dy + line * in.channels + c) : 0;
+      const R z =
+          y != nullptr ? Loop::Load(y + line * in.channels + c) : in.BeforeActivation(line, c);
+      const R slope = ActivatedWithSlope(f, z).second;
+      return line < in.real_lines() && slope != 0 ? slope * Loop::Load(dy + line * in.channels + c)
+                                                  : 0;
     };
     if (sums) {
       weight_grad[c] = bias_grad[c] = 0;

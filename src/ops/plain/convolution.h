@@ -6,13 +6,41 @@
 
 namespace lamina::plain {
 
+template <class Loop, class T, class Weight>
+void PadFilters(const PaddedFiltersOp& op) {
+  const auto channels = static_cast<int>(op.geometry.group_channels());
+  const auto merged = static_cast<int>(op.merged);
+  const int64_t taps = op.geometry.window.taps();
+  const int64_t in_group = op.geometry.group_filters();
+  const int64_t length = op.packed.size() / op.geometry.filters;
+  const bool packs = op.packs;
+  Weight* weight = op.weight.data<Weight>();
+  T* packed = op.packed.data<T>();
+  Loop::Run(op.packed.device(), op.geometry.filters, length,
+            [=] LAMINA_HOST_DEVICE(int64_t filter, int i) {
+              const int tap = i / channels / merged;
+              const bool real = tap < taps && i / channels % merged == filter / in_group % merged;
+              const int64_t own = (filter * channels + i % channels) * taps + tap;
+              if (packs)
+                Loop::Store(packed + filter * length + i, real ? Loop::Load(weight + own) : 0);
+              if (!packs && real)
+                Loop::Store(weight + own, Loop::Load(packed + filter * length + i));
+            });
+}
+
+template <class Loop, class T>
+void Plain(const PaddedFiltersOp& op) {
+  Dispatch<T, Accumulator<T>>(op.weight.dtype(),
+                              [&]<class Weight>() { PadFilters<Loop, T, Weight>(op); });
+}
+
 template <class Loop, class T>
 void Plain(const Im2colOp& op) {
   const Window w = op.window;
   const ChannelRange range = op.range;
   const T* x = op.x.data<T>();
   T* patches = op.patches.data<T>();
-  const int64_t depth = w.taps() * range.count;
+  const int64_t depth = op.patches.shape()[-1];
   const auto channels = static_cast<uint32_t>(range.count);  // 32-bit division is much faster.
   const auto across = static_cast<uint32_t>(w.x.kernel);
   Loop::Run(op.x.device(), w.images * w.out_pixels(), depth,
@@ -20,7 +48,7 @@ void Plain(const Im2colOp& op) {
               const Place at(patch, w.y.out, w.x.out);
               const int64_t row = w.y.Pixel(at.row, i / channels / across);
               const int64_t column = w.x.Pixel(at.column, i / channels % across);
-              const bool inside = w.y.Inside(row) && w.x.Inside(column);
+              const bool inside = i < w.taps() * channels && w.y.Inside(row) && w.x.Inside(column);
               patches[patch * depth + i] =
                   inside ? x[w.In(at.image, row, column) + range.first + i % channels] : T{};
             });
@@ -42,22 +70,24 @@ void Plain(const Col2imOp& op) {
   const ChannelRange range = op.range;
   const T* patches = op.patches.data<T>();
   T* dx = op.dx.data<T>();
-  Loop::Run(
-      op.dx.device(), w.images * w.in_pixels(), range.count,
-      [=] LAMINA_HOST_DEVICE(int64_t pixel, int64_t c) {
-        const Place at(pixel, w.y.in, w.x.in);
-        R sum = 0;
-        for (int64_t i = 0; i < w.y.kernel; ++i) {
-          const int64_t row = WindowOver(w.y, at.row, i);
-          for (int64_t j = 0; row >= 0 && j < w.x.kernel; ++j) {
-            const int64_t column = WindowOver(w.x, at.column, j);
-            if (column < 0) continue;
-            const int64_t patch = (at.image * w.y.out + row) * w.x.out + column;
-            sum += Loop::Load(patches + (patch * w.taps() + i * w.x.kernel + j) * range.count + c);
-          }
-        }
-        Loop::Store(dx + pixel * w.channels + range.first + c, sum);
-      });
+  const int64_t depth = op.patches.shape()[-1];
+  const bool adds = op.adds;
+  Loop::Run(op.dx.device(), w.images * w.in_pixels(), range.count,
+            [=] LAMINA_HOST_DEVICE(int64_t pixel, int64_t c) {
+              const Place at(pixel, w.y.in, w.x.in);
+              R sum = adds ? Loop::Load(dx + pixel * w.channels + range.first + c) : 0;
+              for (int64_t i = 0; i < w.y.kernel; ++i) {
+                const int64_t row = WindowOver(w.y, at.row, i);
+                for (int64_t j = 0; row >= 0 && j < w.x.kernel; ++j) {
+                  const int64_t column = WindowOver(w.x, at.column, j);
+                  if (column < 0) continue;
+                  const int64_t patch = (at.image * w.y.out + row) * w.x.out + column;
+                  sum +=
+                      Loop::Load(patches + patch * depth + (i * w.x.kernel + j) * range.count + c);
+                }
+              }
+              Loop::Store(dx + pixel * w.channels + range.first + c, sum);
+            });
 }
 
 // Calls `visit(input, weight)` with the indices of each product in the sum for one element of y.
@@ -103,7 +133,7 @@ void Plain(const ConvolutionGradientOp& op) {
   const T* dy = op.dy.data<T>();
   T* dx = DataOrNull<T>(op.dx);
   auto* weight_grad = DataOrNull<Accumulator<T>>(op.weight_grad);
-  op.dx.Zero();
+  if (!op.adds) op.dx.Zero();
   op.weight_grad.Zero();
   Loop::Run(op.dy.device(), 1, 1, [=] LAMINA_HOST_DEVICE(int64_t, int64_t) {
     for (int64_t i = 0; i < outputs; ++i) {

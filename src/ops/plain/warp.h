@@ -8,44 +8,43 @@
 namespace lamina::plain {
 
 // The weight of a channel in the grey level, by ITU-R BT.601.
-LAMINA_HOST_DEVICE inline float Luma(int64_t channel, int64_t channels) {
-  if (channels != 3) return 1.0F / static_cast<float>(channels);
-  return channel == 0 ? 0.299F : channel == 1 ? 0.587F : 0.114F;
+LAMINA_HOST_DEVICE inline double Luma(int64_t channel, int64_t channels) {
+  if (channels != 3) return 1.0 / static_cast<double>(channels);
+  return channel == 0 ? 0.299 : channel == 1 ? 0.587 : 0.114;
 }
 
 // In [-range, range).
-LAMINA_HOST_DEVICE inline float Within(const Random& random, int index, double range) {
-  return (2 * random.Uniform(index) - 1) * static_cast<float>(range);
+LAMINA_HOST_DEVICE inline double Within(const Random& random, int index, double range) {
+  return (2 * random.Uniform(index) - 1) * range;
 }
 
 LAMINA_HOST_DEVICE inline void DrawMap(const ImageGatherTask& task, const WarpRanges& ranges,
                                        const Draw& draw, const Random& random, Warp& warp) {
-  const auto out_height = static_cast<float>(task.out_height);
-  const auto out_width = static_cast<float>(task.out_width);
+  const auto out_height = static_cast<double>(task.out_height);
+  const auto out_width = static_cast<double>(task.out_width);
   // The part of the original that is taken.
-  float height = out_height, width = out_width;
-  auto top = static_cast<float>(draw.top), left = static_cast<float>(draw.left);
+  double height = out_height, width = out_width;
+  auto top = static_cast<double>(draw.top), left = static_cast<double>(draw.left);
   if (ranges.min_area < 1) {
-    const auto all_height = static_cast<float>(task.height + 2 * task.pad);
-    const auto all_width = static_cast<float>(task.width + 2 * task.pad);
-    const float area =
-        all_height * all_width * (1 - random.Uniform(0) * static_cast<float>(1 - ranges.min_area));
-    const float aspect =
+    const auto all_height = static_cast<double>(task.height + 2 * task.pad);
+    const auto all_width = static_cast<double>(task.width + 2 * task.pad);
+    const double area = all_height * all_width * (1 - random.Uniform(0) * (1 - ranges.min_area));
+    const double aspect =
         out_width / out_height * std::exp(Within(random, 1, std::log(ranges.max_aspect)));
     height = std::fmin(std::sqrt(area / aspect), all_height);
     width = std::fmin(area / height, all_width);
     height = area / width;
-    top = random.Uniform(2) * (all_height - height) - static_cast<float>(task.pad);
-    left = random.Uniform(3) * (all_width - width) - static_cast<float>(task.pad);
+    top = random.Uniform(2) * (all_height - height) - static_cast<double>(task.pad);
+    left = random.Uniform(3) * (all_width - width) - static_cast<double>(task.pad);
   }
-  const float angle = Within(random, 4, ranges.radians);
-  const float down = height / out_height;
-  const float across = (draw.mirrored ? -width : width) / out_width;
+  const double angle = Within(random, 4, ranges.radians);
+  const double down = height / out_height;
+  const double across = (draw.mirrored ? -width : width) / out_width;
   warp.map[0][0] = std::cos(angle) * down;
   warp.map[0][1] = std::sin(angle) * across;
   warp.map[1][0] = -std::sin(angle) * down;
   warp.map[1][1] = std::cos(angle) * across;
-  const float centre[2] = {top + (height - 1) / 2, left + (width - 1) / 2};
+  const double centre[2] = {top + (height - 1) / 2, left + (width - 1) / 2};
   for (int i = 0; i < 2; ++i) {
     warp.map[i][2] =
         centre[i] - (warp.map[i][0] * (out_height - 1) + warp.map[i][1] * (out_width - 1)) / 2;
@@ -53,22 +52,22 @@ LAMINA_HOST_DEVICE inline void DrawMap(const ImageGatherTask& task, const WarpRa
 }
 
 // `mean` is the image's mean grey level.
-LAMINA_HOST_DEVICE inline void DrawColors(const WarpRanges& ranges, int64_t channels, float mean,
+LAMINA_HOST_DEVICE inline void DrawColors(const WarpRanges& ranges, int64_t channels, double mean,
                                           const Random& random, Warp& warp) {
-  const float brightness = 1 + Within(random, 5, ranges.brightness);
-  const float contrast = 1 + Within(random, 6, ranges.contrast);
-  const float saturation = 1 + Within(random, 7, ranges.saturation);
-  const float turn = Within(random, 8, 2 * std::numbers::pi * ranges.hue);
+  const double brightness = 1 + Within(random, 5, ranges.brightness);
+  const double contrast = 1 + Within(random, 6, ranges.contrast);
+  const double saturation = 1 + Within(random, 7, ranges.saturation);
+  const double turn = Within(random, 8, 2 * std::numbers::pi * ranges.hue);
   warp.grey = brightness * (1 - contrast) * mean;
   warp.colors[0][0] = brightness * contrast;
   if (channels != 3) return;
   for (int j = 0; j < 3; ++j) {
     // Channel j alone is turned about the axis of the greys, and keeps its grey level.
-    float turned[3];
-    float level = 0;
+    double turned[3];
+    double level = 0;
     for (int i = 0; i < 3; ++i) {
-      const float cross = i == j ? 0 : (i + 2) % 3 == j ? 1 : -1;
-      turned[i] = (i == j ? std::cos(turn) : 0) + cross * std::sin(turn) / std::sqrt(3.0F);
+      const double cross = i == j ? 0 : (i + 2) % 3 == j ? 1 : -1;
+      turned[i] = (i == j ? std::cos(turn) : 0) + cross * std::sin(turn) / std::sqrt(3.0);
       level += Luma(i, 3) * turned[i];
     }
     for (int i = 0; i < 3; ++i)
@@ -78,14 +77,14 @@ LAMINA_HOST_DEVICE inline void DrawColors(const WarpRanges& ranges, int64_t chan
 
 // From a grid of at most 32 by 32 of its pixels.
 template <class From>
-LAMINA_HOST_DEVICE float MeanGrey(const ImageGatherTask& task, const From* image) {
+LAMINA_HOST_DEVICE double MeanGrey(const ImageGatherTask& task, const From* image) {
   const int64_t down = (task.height + 31) / 32, across = (task.width + 31) / 32;
-  float sum = 0, count = 0;
+  double sum = 0, count = 0;
   for (int64_t y = down / 2; y < task.height; y += down) {
     for (int64_t x = across / 2; x < task.width; x += across, ++count) {
       for (int64_t c = 0; c < task.channels; ++c) {
         sum += Luma(c, task.channels) *
-               static_cast<float>(image[(c * task.height + y) * task.width + x]);
+               static_cast<double>(image[(c * task.height + y) * task.width + x]);
       }
     }
   }
@@ -112,26 +111,27 @@ void DrawWarps(const WarpImagesOp& op) {
             });
 }
 
-LAMINA_HOST_DEVICE inline float Mapped(const Warp& warp, int axis, int64_t y, int64_t x) {
-  return warp.map[axis][0] * static_cast<float>(y) + warp.map[axis][1] * static_cast<float>(x) +
+LAMINA_HOST_DEVICE inline double Mapped(const Warp& warp, int axis, int64_t y, int64_t x) {
+  return warp.map[axis][0] * static_cast<double>(y) + warp.map[axis][1] * static_cast<double>(x) +
          warp.map[axis][2];
 }
 
 // The pixel of the original that is nearest to the source of (y, x), or -1 for the padding.
 LAMINA_HOST_DEVICE inline int64_t NearestPixel(const ImageGatherTask& task, const Warp& warp,
                                                int64_t y, int64_t x) {
-  return PixelAt(task, static_cast<int64_t>(std::floor(Mapped(warp, 0, y, x) + 0.5F)),
-                 static_cast<int64_t>(std::floor(Mapped(warp, 1, y, x) + 0.5F)));
+  return PixelAt(task, static_cast<int64_t>(std::floor(Mapped(warp, 0, y, x) + 0.5)),
+                 static_cast<int64_t>(std::floor(Mapped(warp, 1, y, x) + 0.5)));
 }
 
 // The value of a plane at a point. Beyond the edge it is that of the edge, or of the reflection.
 template <class R, class From>
-LAMINA_HOST_DEVICE R Interpolate(const ImageGatherTask& task, const From* plane, float y, float x) {
+LAMINA_HOST_DEVICE R Interpolate(const ImageGatherTask& task, const From* plane, double y,
+                                 double x) {
   const auto index = [&](int64_t i, int64_t size) {
     return task.reflect ? Reflected(i, size) : i < 0 ? 0 : i >= size ? size - 1 : i;
   };
   const auto top = static_cast<int64_t>(std::floor(y)), left = static_cast<int64_t>(std::floor(x));
-  const R down = y - static_cast<float>(top), across = x - static_cast<float>(left);
+  const auto down = static_cast<R>(y - std::floor(y)), across = static_cast<R>(x - std::floor(x));
   const auto line = [&](int64_t row) {
     const From* pixels = plane + index(row, task.height) * task.width;
     return (1 - across) * static_cast<R>(pixels[index(left, task.width)]) +
@@ -161,9 +161,10 @@ void WarpPixels(const WarpImagesOp& op) {
               R rgb[3] = {};
               for (int c = 0; task.channels == 3 && c < 3; ++c) rgb[c] = channel(c);
               for (int64_t c = 0; c < task.channels; ++c) {
-                R raw = warp.grey;
-                if (task.channels != 3) raw += warp.colors[0][0] * channel(c);
-                for (int j = 0; task.channels == 3 && j < 3; ++j) raw += warp.colors[c][j] * rgb[j];
+                auto raw = static_cast<R>(warp.grey);
+                if (task.channels != 3) raw += static_cast<R>(warp.colors[0][0]) * channel(c);
+                for (int j = 0; task.channels == 3 && j < 3; ++j)
+                  raw += static_cast<R>(warp.colors[c][j]) * rgb[j];
                 if constexpr (std::is_integral_v<From>) raw = raw < 0 ? 0 : raw > 255 ? 255 : raw;
                 const R scaled = Scaled<R>(task, c, nearest, nearest < 0 ? 0 : raw);
                 Loop::Store(

@@ -65,9 +65,20 @@ struct alignas(sizeof(T) * kSize < 16 ? sizeof(T) * kSize : 16) Pack {
 };
 
 // Combines the values of a line's threads, in a fixed order, and gives each the result. They are a
-// part of a warp, or the whole block.
-template <int kLanes, class R, class Combine>
+// part of a warp, or the whole block, or if they are spaced one of each warp.
+template <int kLanes, int kSpacing, class R, class Combine>
 __device__ inline R AcrossLanes(R value, Combine combine) {
+  if constexpr (kSpacing > 1) {
+    __shared__ R of_lanes[kLanes][kSpacing];
+    __syncthreads();
+    of_lanes[threadIdx.x / kSpacing][threadIdx.x % kSpacing] = value;
+    __syncthreads();
+    value = of_lanes[0][threadIdx.x % kSpacing];
+#pragma unroll
+    for (int lane = 1; lane < kLanes; ++lane)
+      value = combine(value, of_lanes[lane][threadIdx.x % kSpacing]);
+    return value;
+  }
   constexpr int kInWarp = kLanes < 32 ? kLanes : 32;
   const unsigned mask = 0xFFFFFFFFU >> (32 - kInWarp) << (threadIdx.x % 32 / kInWarp * kInWarp);
 #pragma unroll

@@ -97,17 +97,17 @@ class SourceWriter {
     Put("#include \"prelude.cuh\"\nusing R = {};", TypeName(program_.dtype));
     if (Has16Bits(program_)) text_ += kApproximateFunctions;
     Put("using Index = {};", std::max(nest_.length(), columns) < 1 << 30 ? "unsigned" : "int64_t");
-    Put("constexpr int kPack = {}, kLanes = {}, kChunks = {};", mapping_.pack, mapping_.lanes,
-        mapping_.chunks);
+    Put("constexpr int kPack = {}, kLanes = {}, kSpacing = {}, kChunks = {};", mapping_.pack,
+        mapping_.lanes, mapping_.spacing, mapping_.chunks);
     Put("struct Arguments {{ int64_t rows, split_rows; const StepInfo* step; void* operands[{}]; "
         "}};",
         formula::kMostOperands);
     Put("extern \"C\" __global__ void __launch_bounds__({}) {}(const Arguments arguments) {{",
         mapping_.threads(), kFormulaKernelName);
     Put("AwaitPreviousKernel();");
-    Put("const uint64_t task = uint64_t{{blockIdx.x}} * {} + threadIdx.x / kLanes;",
-        mapping_.threads() / mapping_.lanes);
-    Put("const Index lane = threadIdx.x % kLanes, column = task % {};", columns);
+    Put("const uint64_t task = uint64_t{{blockIdx.x}} * {} + threadIdx.x {};",
+        mapping_.threads() / mapping_.lanes, mapping_.spacing > 1 ? "% kSpacing" : "/ kLanes");
+    Put("const Index lane = threadIdx.x / kSpacing % kLanes, column = task % {};", columns);
     Put("const Index line = column / {0}, segment = column % {0};", nest_.segments());
     Put("const Index first = segment * {} + lane * kPack;", nest_.segment_length());
     Put("const int64_t split = task / {}, first_row = split * arguments.split_rows;", columns);
@@ -216,8 +216,8 @@ class SourceWriter {
     if (tiled) each(Kind::kAccumulate, store);
     Put("}}}}{}", tiled ? "}" : "");
     ForEach(Kind::kCombine, stage.begin, stage.end, [&](const Instruction& combine, bool) {
-      Put("r{0} = AcrossLanes<kLanes>(r{0}, [](R a, R b) -> R {{ return {1}; }});", combine.to,
-          InfoOf(combine.function).text);
+      Put("r{0} = AcrossLanes<kLanes, kSpacing>(r{0}, [](R a, R b) -> R {{ return {1}; }});",
+          combine.to, InfoOf(combine.function).text);
     });
   }
 
@@ -314,6 +314,10 @@ LineMapping::LineMapping(const formula::Program& program, bool aligned) {
   if (nest.inner_is_last) {
     const int64_t wanted = std::max(CeilDiv(packs, most_chunks), std::min<int64_t>(packs, 32));
     lanes = static_cast<int>(std::min<int64_t>(std::bit_ceil<uint64_t>(wanted), kMostLanes));
+  } else if (packs >= 4 * most_chunks) {
+    spacing = 32;
+    lanes = static_cast<int>(
+        std::min<int64_t>(std::bit_floor<uint64_t>(packs / most_chunks), kMostLanes / spacing));
   }
   chunks = static_cast<int>(std::min(CeilDiv(packs, lanes), most_chunks));
   tiles = CeilDiv(packs, int64_t{lanes} * chunks);

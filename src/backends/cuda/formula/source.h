@@ -14,10 +14,12 @@ struct LineMapping {
   // Packs longer than 1 need operands that are `aligned` to 16 bytes.
   LineMapping(const formula::Program& program, bool aligned);
 
-  int threads() const { return lanes > 32 ? lanes : 128; }  // Of a block.
+  // Of a block.
+  int threads() const { return spacing > 1 ? spacing * lanes : lanes > 32 ? lanes : 128; }
 
   int pack = 1;
   int lanes = 1;
+  int spacing = 1;  // Between a line's threads. Those in between take the neighbouring lines.
   int chunks = 1;
   int64_t tiles = 1;
 };

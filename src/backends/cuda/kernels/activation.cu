@@ -16,12 +16,18 @@ void WithFunction(const Activation& f, const Work& work) {
       f.kind, [&]<Kind kKind>() { work(Function<kKind, T>{static_cast<Wide<T>>(f.parameter)}); });
 }
 
-template <class T, class F>
+template <class T, int kSize, class F>
 __global__ void AddBiasKernel(DependentLaunch dependency, F function, const T* bias, int64_t width,
                               T* y, int64_t count) {
   dependency.Await();
-  const int64_t i = GridThread();
-  if (i < count) y[i] = Narrow<T>(function(i, Widen(y[i]) + Widen(bias[i % width])));
+  const int64_t i = GridThread() * kSize;
+  if (i >= count) return;
+  const auto before = Words<T, kSize>::Load(y + i);
+  const auto added = Words<T, kSize>::Load(bias + i % width);
+  Wide<T> after[kSize];
+#pragma unroll
+  for (int e = 0; e < kSize; ++e) after[e] = function(i, before[e] + added[e]);
+  StoreNarrowed(after, y + i);
 }
 
 // A block takes a few columns, and all of their rows.
@@ -81,8 +87,7 @@ void TallGradient(const Activation& f, const Blob& y, const Blob& dy, const Blob
       Launch(TallGradientKernel<T, F>, device, columns.grid(), function, columns, rows, y.data<T>(),
              dy.data<T>(), dz.data<T>(), parts);
     });
-    Launch(TotalKernel<Wide<T>>, device, PartsGrid(sums.size()), columns, parts,
-           sums.data<Wide<T>>());
+    AddUpParts(parts, columns.parts, sums);
   });
 }
 
@@ -119,8 +124,12 @@ void ActivationGradient(const ActivationGradientOp& op) {
 void AddBiasAndActivate(const BiasActivationOp& op) {
   DispatchFloating(op.y.dtype(), [&]<class T>() {
     WithFunction<T>(op.f, [&]<class F>(F function) {
-      Launch(AddBiasKernel<T, F>, op.y.device(), {CeilDiv(op.y.size(), kBlock)}, function,
-             op.bias.data<T>(), op.bias.size(), op.y.data<T>(), op.y.size());
+      constexpr int kSize = Pack<T>::kSize;
+      const bool packed = op.bias.size() % kSize == 0 && Misalignment(op.y.raw()) == 0 &&
+                          Misalignment(op.bias.raw()) == 0;
+      Launch(packed ? AddBiasKernel<T, kSize, F> : AddBiasKernel<T, 1, F>, op.y.device(),
+             {CeilDiv(op.y.size(), kBlock * (packed ? kSize : 1))}, function, op.bias.data<T>(),
+             op.bias.size(), op.y.data<T>(), op.y.size());
     });
   });
 }

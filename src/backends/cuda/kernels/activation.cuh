@@ -34,6 +34,30 @@ __device__ inline Wide<T> LogOnePlus(Wide<T> e) {
   return s * series;
 }
 
+// The standard normal distribution at a point. For 16-bit results, it is formula 26.2.17 of
+// Abramowitz and Stegun, whose error is below 1e-7 and which costs a third as much.
+template <class T>
+struct Normal {
+  using W = Wide<T>;
+
+  __device__ explicit Normal(W x)
+      : density(W{std::numbers::inv_sqrtpi / std::numbers::sqrt2} * ExpFor<T>(x * x * W{-0.5})) {
+    if constexpr (sizeof(T) == 2) {
+      const W t = __fdividef(1, fmaf(fabsf(x), 0.2316419F, 1));
+      W series = 1.330274429F;
+#pragma unroll
+      for (const W term : {-1.821255978F, 1.781477937F, -0.356563782F, 0.319381530F})
+        series = fmaf(series, t, term);
+      const W tail = density * t * series;
+      cdf = x < 0 ? tail : 1 - tail;
+    } else {
+      cdf = normcdf(x);
+    }
+  }
+
+  W density, cdf;
+};
+
 template <Activation::Kind kKind, class T>
 struct Function {
   using Kind = Activation::Kind;
@@ -51,12 +75,11 @@ struct Function {
       const W size = std::abs(x) > parameter ? parameter : std::abs(x);
       return (x > 0 ? size : 0) + LogOnePlus<T>(ExpFor<T>(-size));
     }
-    return kKind == Kind::kGelu ? x * normcdf(x) : x;
+    return kKind == Kind::kGelu ? x * Normal<T>(x).cdf : x;
   }
 
   // The gradient. `v` is the input or the output, as Activation::gradient_reads_input says.
   __device__ W operator()(int64_t, W v, W dy) const {
-    constexpr W kPeakDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
     constexpr W kPeakSlope = kScaledTanhSlope * kScaledTanhHeight;
     constexpr W kFlattening = kScaledTanhSlope / kScaledTanhHeight;
     if (kKind == Kind::kRelu) return v <= 0 ? 0 : dy;
@@ -66,7 +89,9 @@ struct Function {
     if (kKind == Kind::kScaledTanh) return dy * (kPeakSlope - kFlattening * v * v);
     if (kKind == Kind::kSoftRelu) return std::abs(v) > parameter ? 0 : dy * Sigmoid<T>(v);
     if (kKind == Kind::kSoftReluByOutput) return std::abs(v) < parameter ? -dy * std::expm1(-v) : 0;
-    return kKind == Kind::kGelu ? dy * (normcdf(v) + v * kPeakDensity * ExpFor<T>(-v * v / 2)) : dy;
+    if (kKind != Kind::kGelu) return dy;
+    const Normal<T> normal(v);
+    return dy * (normal.cdf + v * normal.density);
   }
 
   W parameter;

@@ -1,81 +1,12 @@
 // The forward and the backward pass each take three kernels: one for partial sums, one for their
 // totals, and one that writes the result.
-#include "backends/cuda/kernels/columns.cuh"
-#include "backends/cuda/kernels/kernels.h"
-#include "ops/batch_norm.h"
-#include "ops/plain/loop.h"
-#include "runtime/dispatch.h"
+#include "backends/cuda/kernels/batch_norm.cuh"
 
 namespace lamina::cuda {
 namespace {
 
-template <class T>
-struct Arguments {
-  using W = Wide<T>;
-
-  __device__ int64_t real_lines() const { return step->rows * pixels; }
-  __device__ bool idle() const { return amends && real_lines() == lines; }
-
-  Columns columns;
-  int64_t lines, pixels;
-  double momentum, epsilon;
-  bool from_batch, relu, amends;
-  const StepInfo* step;
-  const T *x, *residual, *dy;
-  T *y, *dx, *residual_grad;
-  const W *weight, *bias;
-  W *running_mean, *running_var, *mean, *inverse, *parts, *weight_grad, *bias_grad;
-};
-
-template <class T>
-Arguments<T> ArgumentsOf(const BatchNormTask& task, int pack) {
-  using W = Wide<T>;
-  const auto narrow = DataOrNull<T>;
-  const auto real = DataOrNull<W>;
-  const int64_t lines = task.x.size() / task.channels();
-  return {Columns(task.x.device(), lines, task.channels(), pack, BatchNormTask::kParts),
-          lines,
-          task.pixels,
-          task.momentum,
-          task.epsilon,
-          task.from_batch,
-          task.relu,
-          task.amends,
-          task.step,
-          narrow(task.x),
-          narrow(task.residual),
-          narrow(task.dy),
-          narrow(task.y),
-          narrow(task.dx),
-          narrow(task.residual_grad),
-          real(task.weight),
-          real(task.bias),
-          real(task.running_mean),
-          real(task.running_var),
-          real(task.mean()),
-          real(task.inverse()),
-          real(task.parts),
-          real(task.weight_grad),
-          real(task.bias_grad)};
-}
-
-// The values that a thread keeps for one of its channels.
-template <class W>
-struct Channel {
-  __device__ W Affine(W x) const { return fma(x - mean, scale, bias); }
-
-  W mean, scale, bias;
-};
-
 template <class T, int kSize>
-__device__ void LoadChannels(const Arguments<T>& a, int64_t c,
-                             Channel<Wide<T>> (&channels)[kSize]) {
-  for (int e = 0; e < kSize; ++e)
-    channels[e] = {a.mean[c + e], a.inverse[c + e] * a.weight[c + e], a.bias[c + e]};
-}
-
-template <class T, int kSize>
-__device__ void StoreParts(const Arguments<T>& a, const Wide<T> (&first)[kSize],
+__device__ void StoreParts(const NormArguments<T>& a, const Wide<T> (&first)[kSize],
                            const Wide<T> (&second)[kSize]) {
   const int64_t c = a.columns.first_channel(kSize);
   Wide<T>* to = a.parts + 2 * a.columns.part() * a.columns.channels + c;
@@ -88,7 +19,7 @@ __device__ void StoreParts(const Arguments<T>& a, const Wide<T> (&first)[kSize],
 // where the next kernel begins.
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    MomentsKernel(DependentLaunch dependency, Arguments<T> a) {
+    MomentsKernel(DependentLaunch dependency, NormArguments<T> a) {
   dependency.Await();
   if (a.idle()) return;
   const int64_t c = a.columns.first_channel(kSize);
@@ -109,7 +40,7 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
 }
 
 template <class T>
-__global__ void StatisticsKernel(DependentLaunch dependency, Arguments<T> a) {
+__global__ void StatisticsKernel(DependentLaunch dependency, NormArguments<T> a) {
   dependency.Await();
   const bool measured = a.from_batch && !a.idle();
   const auto count = static_cast<double>(a.real_lines());
@@ -132,20 +63,19 @@ __global__ void StatisticsKernel(DependentLaunch dependency, Arguments<T> a) {
 
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    NormalizeKernel(DependentLaunch dependency, Arguments<T> a) {
+    NormalizeKernel(DependentLaunch dependency, NormArguments<T> a) {
   dependency.Await();
   const int64_t c = a.columns.first_channel(kSize);
   if (a.idle() || c >= a.columns.channels) return;
   Channel<Wide<T>> channels[kSize];
   LoadChannels(a, c, channels);
   ForLines<kSize>(a.columns, a.lines, {a.x, a.residual}, [&](int64_t i, const auto& packs) {
-    Pack<T, kSize> y;
+    Wide<T> z[kSize];
 #pragma unroll
-    for (int e = 0; e < kSize; ++e) {
-      const Wide<T> z = channels[e].Affine(Widen(packs[0].at[e])) + Widen(packs[1].at[e]);
-      y.at[e] = Narrow<T>(a.relu && z < 0 ? 0 : z);
-    }
-    y.StoreWhole(a.y + i);
+    for (int e = 0; e < kSize; ++e)
+      z[e] = channels[e].Affine(Widen(packs[0].at[e])) + Widen(packs[1].at[e]);
+    a.f.Apply(z);
+    StoreNarrowed(z, a.y + i);
   });
 }
 
@@ -153,7 +83,7 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
 // place of dy and y.
 template <class T, int kSize, bool kResidual>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    GradientSumsKernel(DependentLaunch dependency, Arguments<T> a) {
+    GradientSumsKernel(DependentLaunch dependency, NormArguments<T> a) {
   dependency.Await();
   if (a.idle()) return;
   const int64_t c = a.columns.first_channel(kSize);
@@ -162,27 +92,36 @@ __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
   if (c < a.columns.channels) {
     Channel<Wide<T>> channels[kSize];
     LoadChannels(a, c, channels);
-    const T* y = kResidual && a.relu ? a.y : nullptr;
     const int64_t real_elements = a.real_lines() * a.columns.channels;
-    ForLines<kSize, true>(a.columns, a.lines, {a.x, a.dy, y}, [&](int64_t i, const auto& packs) {
-      const bool real = i < real_elements;
-      Pack<T, kSize> dz;
+    const auto add = [&](int64_t i, const auto& packs) {
+      Wide<T> x[kSize], z[kSize], dz[kSize];
 #pragma unroll
       for (int e = 0; e < kSize; ++e) {
-        const Wide<T> x = Widen(packs[0].at[e]);
-        const Wide<T> z = kResidual ? Widen(packs[2].at[e]) : channels[e].Affine(x);
-        dz.at[e] = real && (!a.relu || z > 0) ? packs[1].at[e] : T{};
-        gradients[e] += Widen(dz.at[e]);
-        products[e] += Widen(dz.at[e]) * (x - channels[e].mean);
+        x[e] = Widen(packs[0].at[e]);
+        z[e] = kResidual ? Widen(packs[kResidual ? 2 : 0].at[e]) : channels[e].Affine(x[e]);
+        dz[e] = Widen(packs[1].at[e]);
+        if (kResidual && (i >= real_elements || (a.f.is_relu() && !(z[e] > 0)))) dz[e] = 0;
       }
-      if constexpr (kResidual) dz.StoreWhole(a.residual_grad + i);
-    });
+      if constexpr (kResidual) StoreNarrowed(dz, a.residual_grad + i);
+      if constexpr (!kResidual) a.f.Backward(z, dz);
+#pragma unroll
+      for (int e = 0; e < kSize; ++e) {
+        gradients[e] += dz[e];
+        products[e] += dz[e] * (x[e] - channels[e].mean);
+      }
+    };
+    if constexpr (kResidual) {
+      const T* y = a.f.is_relu() ? a.y : nullptr;
+      ForLines<kSize, true>(a.columns, a.lines, {a.x, a.dy, y}, add);
+    } else {
+      ForLines<kSize, true>(a.columns, a.real_lines(), {a.x, a.dy}, add);
+    }
   }
   StoreParts(a, gradients, products);
 }
 
 template <class T>
-__global__ void ParamGradientsKernel(DependentLaunch dependency, Arguments<T> a) {
+__global__ void ParamGradientsKernel(DependentLaunch dependency, NormArguments<T> a) {
   dependency.Await();
   if (a.idle()) return;
   const auto sums = SumOfParts<2>(a.parts, a.columns.parts, a.columns.channels);
@@ -194,33 +133,17 @@ __global__ void ParamGradientsKernel(DependentLaunch dependency, Arguments<T> a)
 
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock, Columns::kBlocksTogether)
-    SourceGradientKernel(DependentLaunch dependency, Arguments<T> a) {
+    SourceGradientKernel(DependentLaunch dependency, NormArguments<T> a) {
   dependency.Await();
-  using W = Wide<T>;
   const int64_t c = a.columns.first_channel(kSize);
   if (a.idle() || c >= a.columns.channels) return;
-  Channel<W> channels[kSize];
-  LoadChannels(a, c, channels);
-  const W inverse_count = a.from_batch ? W{1} / a.real_lines() : 0;
-  W mean_dz[kSize];
-  W x_factor[kSize];
-  for (int e = 0; e < kSize; ++e) {
-    mean_dz[e] = inverse_count * a.bias_grad[c + e];
-    x_factor[e] = inverse_count * a.weight_grad[c + e] * a.inverse[c + e];
-  }
-  const bool masks = a.relu && a.residual_grad == nullptr;
+  const NormGradient<T, kSize> gradient(a, c);
   const T* gradients = a.residual_grad != nullptr ? a.residual_grad : a.dy;
-  const int64_t real_elements = a.real_lines() * a.columns.channels;
   ForLines<kSize>(a.columns, a.lines, {a.x, gradients}, [&](int64_t i, const auto& packs) {
-    Pack<T, kSize> dx;
+    Wide<T> dy[kSize];
 #pragma unroll
-    for (int e = 0; e < kSize; ++e) {
-      const W x = Widen(packs[0].at[e]);
-      const W dz = !masks || channels[e].Affine(x) > 0 ? Widen(packs[1].at[e]) : 0;
-      const W x_grad = channels[e].scale * (dz - mean_dz[e] - (x - channels[e].mean) * x_factor[e]);
-      dx.at[e] = Narrow<T>(i < real_elements ? x_grad : 0);
-    }
-    dx.StoreWhole(a.dx + i);
+    for (int e = 0; e < kSize; ++e) dy[e] = Widen(packs[1].at[e]);
+    gradient.Write(a, i, packs[0], dy);
   });
 }
 
@@ -229,9 +152,10 @@ void BatchNorm(const BatchNormOp& op) {
   Device& device = task.x.device();
   DispatchFloating(task.x.dtype(), [&]<class T>() {
     DispatchPack<T>(task.channels(), [&]<int kSize>() {
-      const Arguments<T> a = ArgumentsOf<T>(task, kSize);
-      if (task.from_batch) Launch(MomentsKernel<T, kSize>, device, a.columns.grid(), a);
-      Launch(StatisticsKernel<T>, device, PartsGrid(task.channels()), a);
+      const NormArguments<T> a = NormArgumentsOf<T>(task, kSize);
+      if (task.sums && task.from_batch)
+        Launch(MomentsKernel<T, kSize>, device, a.columns.grid(), a);
+      if (task.sums) Launch(StatisticsKernel<T>, device, PartsGrid(task.channels()), a);
       if (task.writes) Launch(NormalizeKernel<T, kSize>, device, a.columns.grid(), a);
     });
   });
@@ -242,7 +166,7 @@ void BatchNormGradient(const BatchNormGradientOp& op) {
   Device& device = task.x.device();
   DispatchFloating(task.x.dtype(), [&]<class T>() {
     DispatchPack<T>(task.channels(), [&]<int kSize>() {
-      const Arguments<T> a = ArgumentsOf<T>(task, kSize);
+      const NormArguments<T> a = NormArgumentsOf<T>(task, kSize);
       if (task.sums) {
         Launch(task.has_residual ? GradientSumsKernel<T, kSize, true>
                                  : GradientSumsKernel<T, kSize, false>,

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(1024)
   using W = Wide<T>;
   const int64_t real_lines = step->rows * a.rule.lines_in_row;
   dependency.Await();
-  const Metric totals = LabelTotals(a.rule, a.labels, real_lines);
+  const Metric totals = LabelTotals<8>(a.rule, a.labels, real_lines);
   const W factor = GradientFactor<W>(a.rule, totals);
   double loss = 0;
   int right = 0;
@@ -56,7 +56,8 @@ void ScoreClasses(const CrossEntropyOp& task) {
   // Each block has one slot of each metric, which limits the number of blocks. So many lines need
   // large blocks.
   const unsigned threads = whole_block || lines > kMetricSlots * 4 ? 1024 : 4 * kWarp;
-  const int64_t blocks = whole_block ? lines : CeilDiv(lines, threads / kWarp);
+  const bool alone = task.rule.classes <= kWarp && lines >= kMetricSlots * 256;
+  const int64_t blocks = whole_block ? lines : CeilDiv(lines, threads / (alone ? 1 : kWarp));
   DispatchFloating(task.scores->dtype(), [&]<class T>() {
     const auto data = [](const Blob* blob) { return blob != nullptr ? blob->data<T>() : nullptr; };
     const Arguments<T> arguments{task.rule,
@@ -69,7 +70,9 @@ void ScoreClasses(const CrossEntropyOp& task) {
                                  task.accuracy,
                                  data(task.probabilities),
                                  data(task.gradient)};
-    Launch(whole_block ? ClassScoresKernel<Team<true>, T> : ClassScoresKernel<Team<false>, T>,
+    Launch(whole_block ? ClassScoresKernel<Team<true>, T>
+           : alone     ? ClassScoresKernel<Alone, T>
+                       : ClassScoresKernel<Team<false>, T>,
            task.scores->device(), {std::min<int64_t>(blocks, kMetricSlots), threads}, arguments,
            task.step);
   });

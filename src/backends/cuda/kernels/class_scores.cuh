@@ -26,15 +26,36 @@ struct Team {
   }
 };
 
+// A team of one thread, for lines of a few classes.
+struct Alone {
+  __device__ static int size() { return 1; }
+  __device__ static int member() { return 0; }
+
+  template <class T, class Combine>
+  __device__ static T All(T value, Combine, T) {
+    return value;
+  }
+  template <class Work>
+  __device__ static void ForEach(int64_t classes, const Work& work) {
+#pragma unroll 4
+    for (int c = 0; c < static_cast<int>(classes); ++c) work(c);
+  }
+};
+
 // The total weight and the number of the labels that are not ignored. Every block computes them for
 // itself.
-__device__ inline Metric LabelTotals(const ClassLabels& rule, const int32_t* labels,
-                                     int64_t lines) {
+template <int kTogether = 1>
+__device__ Metric LabelTotals(const ClassLabels& rule, const int32_t* labels, int64_t lines) {
   if (rule.all_alike()) return {static_cast<double>(lines), static_cast<double>(lines)};
   Metric totals{};
-#pragma unroll 1
-  for (int64_t line = threadIdx.x; line < lines; line += blockDim.x) {
-    if (rule.Counts(labels[line])) totals.Add(rule.Weight(labels[line]), 1);
+  constexpr int64_t kMostAtOnce = 1 << 30;
+  for (int64_t first = 0; first < lines; first += kMostAtOnce) {
+    ForLoaded<kTogether>(
+        threadIdx.x, static_cast<int>(min(lines - first, kMostAtOnce)), blockDim.x,
+        [&](int line) { return labels[first + line]; },
+        [&](int, int32_t label) {
+          if (rule.Counts(label)) totals.Add(rule.Weight(label), 1);
+        });
   }
   return {BlockAll(totals.sum, Plus(), 0.0), BlockAll(totals.count, Plus(), 0.0)};
 }

@@ -11,6 +11,17 @@
 
 namespace lamina::cuda {
 
+// How many threads, up to `most`, lie side by side along a line of `packs`, so that few are idle.
+// If they take the line in several tiles, each starts a 32-byte sector.
+inline unsigned LanesFor(int64_t packs, int most, int packs_in_sector = 2) {
+  if (packs <= most) return static_cast<unsigned>(packs);
+  int best = most;
+  for (int lanes = most; lanes >= most / 2; lanes -= packs_in_sector) {
+    if (RoundUp(packs, lanes) * 20 < RoundUp(packs, best) * 19) best = lanes;
+  }
+  return best;
+}
+
 // The grid is `tiles` blocks across and `parts` blocks down. A block's rows of threads take the
 // lines round-robin.
 struct Columns {
@@ -19,8 +30,7 @@ struct Columns {
 
   Columns(Device& device, int64_t all_lines, int64_t all_channels, int pack, int64_t most_parts)
       : channels(all_channels),
-        across(static_cast<unsigned>(
-            std::min<int64_t>(std::bit_ceil<uint64_t>(channels / pack), kWarp))),
+        across(LanesFor(channels / pack, kWarp)),
         tiles(static_cast<int>(CeilDiv(channels / pack, across))),
         parts(static_cast<int>(std::clamp<int64_t>(
             CeilDiv(all_lines, 4 * kBlock / across), 1,
@@ -92,10 +102,9 @@ __device__ void ForLines(const Columns& columns, int64_t lines, const T* const (
   }
 }
 
-// Adds up the block's rows of threads, and writes the result to `to`, which is at this thread's
-// channels.
-template <class W, int kSize>
-__device__ void StorePart(const W (&sums)[kSize], bool inside, W* to) {
+// Adds up the block's rows of threads. One thread of each column calls `use(e, total)`.
+template <class W, int kSize, class Use>
+__device__ void SumOverRows(const W (&sums)[kSize], bool inside, const Use& use) {
   __shared__ W shared[kSize][kBlock];
   __syncthreads();
   for (int e = 0; e < kSize; ++e) shared[e][threadIdx.y * blockDim.x + threadIdx.x] = sums[e];
@@ -104,8 +113,14 @@ __device__ void StorePart(const W (&sums)[kSize], bool inside, W* to) {
     W sum = 0;
     for (unsigned row = 0; row < blockDim.y; ++row)
       sum += shared[e][row * blockDim.x + threadIdx.x];
-    to[e] = sum;
+    use(e, sum);
   }
+}
+
+// Writes those totals to `to`, which is at this thread's channels.
+template <class W, int kSize>
+__device__ void StorePart(const W (&sums)[kSize], bool inside, W* to) {
+  SumOverRows(sums, inside, [&](int e, W total) { to[e] = total; });
 }
 
 // In the kernel that adds up the partial sums, each column of a block's threads takes one channel.
@@ -146,10 +161,18 @@ __device__ Pack<W, kSums> SumOfParts(const W* parts, int count, int64_t channels
 }
 
 template <class W>
-__global__ void TotalKernel(DependentLaunch dependency, Columns columns, const W* parts, W* sums) {
+__global__ void TotalKernel(DependentLaunch dependency, const W* parts, int count, int64_t channels,
+                            W* sums) {
   dependency.Await();
-  const W sum = SumOfParts<1>(parts, columns.parts, columns.channels).at[0];
-  if (threadIdx.y == 0 && GridThread() < columns.channels) sums[GridThread()] = sum;
+  const W sum = SumOfParts<1>(parts, count, channels).at[0];
+  if (threadIdx.y == 0 && GridThread() < channels) sums[GridThread()] = sum;
+}
+
+// Adds up `count` partial sums, each of which is like `sums`.
+template <class W>
+void AddUpParts(const W* parts, int count, const Blob& sums) {
+  Launch(TotalKernel<W>, sums.device(), PartsGrid(sums.size()), parts, count, sums.size(),
+         sums.data<W>());
 }
 
 // Whether a sum of rows is worth two kernels. The first keeps its partial sums in the workspace.

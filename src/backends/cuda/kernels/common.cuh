@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <tuple>
 #include <type_traits>
 
 #include "backends/cuda/kernels/kernels.h"
@@ -88,15 +89,31 @@ struct alignas(kCount * sizeof(T)) Pack {
   T at[kCount];
 };
 
+// The type that moves this many bytes in one instruction.
+template <int kBytes>
+using WordOf = std::tuple_element_t<std::countr_zero(unsigned{kBytes}),
+                                    std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
+
+// Calls `work.operator()<Word>()` with the widest word whose size divides `bytes`, which is even.
+// To ask for several sizes and addresses at once, join them with `|`.
+template <class Work>
+void DispatchWord(uint64_t bytes, const Work& work) {
+  if (bytes % 16 == 0) return work.template operator()<uint4>();
+  if (bytes % 8 == 0) return work.template operator()<uint2>();
+  bytes % 4 == 0 ? work.template operator()<uint32_t>() : work.template operator()<uint16_t>();
+}
+
 // A Pack that stays as it was loaded until its elements are used. The compiler takes a Pack of
 // 16-bit elements apart at once, so that each load waits for the one before it.
-template <class T>
-struct alignas(16) Words {
-  static constexpr int kSize = Pack<T>::kSize;
+template <class T, int kCount = Pack<T>::kSize>
+struct Words {
+  static constexpr int kSize = kCount;
+  using Bits = WordOf<kCount * sizeof(T)>;
 
-  __device__ static Words Load(const T* from) { return {*reinterpret_cast<const uint4*>(from)}; }
+  __device__ static Words Load(const T* from) { return {*reinterpret_cast<const Bits*>(from)}; }
   __device__ Wide<T> operator[](int e) const {
-    const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
+    uint32_t words[4] = {};
+    memcpy(words, &bits, sizeof bits);
     if constexpr (sizeof(T) == 8) {
       return __hiloint2double(words[2 * e + 1], words[2 * e]);
     } else if constexpr (sizeof(T) == 4) {
@@ -108,8 +125,17 @@ struct alignas(16) Words {
     }
   }
 
-  uint4 bits;
+  Bits bits;
 };
+
+// Rounds the values, and stores them in one instruction.
+template <class T, int kSize>
+__device__ inline void StoreNarrowed(const Wide<T> (&values)[kSize], T* to) {
+  Pack<T, kSize> pack;
+#pragma unroll
+  for (int e = 0; e < kSize; ++e) pack.at[e] = Narrow<T>(values[e]);
+  pack.StoreWhole(to);
+}
 
 // The number of bytes by which an address lies past a 16-byte boundary.
 __host__ __device__ inline int Misalignment(const void* memory) {

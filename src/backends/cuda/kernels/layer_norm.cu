@@ -176,13 +176,7 @@ __global__ void __launch_bounds__(kBlock)
   W of_bias[kSize] = {};
 #pragma unroll 4
   for (int64_t row = columns.first_line(); inside && row < a.rows; row += columns.line_step()) {
-    const auto load = [&](const T* all) {
-      if constexpr (kSize > 1) {
-        return Words<T>::Load(all + row * a.width + c);
-      } else {
-        return std::array{Widen(all[row * a.width + c])};
-      }
-    };
+    const auto load = [&](const T* all) { return Words<T, kSize>::Load(all + row * a.width + c); };
     const auto x = load(a.x), dy = load(a.dy);
     const W mean = a.statistics[2 * row];
     const W inverse = a.statistics[2 * row + 1];

@@ -34,8 +34,10 @@ struct Sizes {
   bool tf32x3;
 };
 
-// A block's GEMM with W_hh, for a plain::CellStep or its gradient.
-template <class Form, int kFeatures>
+// A block's GEMM with W_hh, for a plain::CellStep or its gradient. It keeps the weights as `Held`,
+// which may be fp16 for those of fp32: it has as many digits as TF32, and a scale for each block
+// makes up for its range.
+template <class Form, int kFeatures, class Held>
 class Tile {
  public:
   using T = typename Form::Element;
@@ -49,7 +51,7 @@ class Tile {
         left_(blockIdx.x % sizes.team * kFeatures),
         depth_(kVectors * sizes.width),
         sums_(SharedFloats()),
-        weights_(reinterpret_cast<Four*>(sums_ + kWarps * kRows * kLd) + threadIdx.x % kWarp) {}
+        weights_(reinterpret_cast<HeldFour*>(sums_ + kWarps * kRows * kLd) + threadIdx.x % kWarp) {}
 
   // The element that this thread finishes.
   __device__ int row() const { return top_ + threadIdx.x / kFeatures; }
@@ -59,10 +61,28 @@ class Tile {
   // so no barrier is needed.
   __device__ void Keep(const T* weight) {
     const auto chunk = [](int i) { return Warp() + i / kStrips * kWarps; };
-    ForLoaded<12>(
-        0, static_cast<int>(CeilDiv(chunks() - Warp(), kWarps)) * kStrips, 1,
-        [&](int i) { return Weights(weight, i % kStrips * 8 + Sums::Group(), Depth(chunk(i))); },
-        [&](int i, const Four& four) { Kept(chunk(i), i % kStrips) = four; });
+    const auto for_fours = [&](const auto& use) {
+      ForLoaded<12>(
+          0, static_cast<int>(CeilDiv(chunks() - Warp(), kWarps)) * kStrips, 1,
+          [&](int i) { return Weights(weight, i % kStrips * 8 + Sums::Group(), Depth(chunk(i))); },
+          use);
+    };
+    if constexpr (std::is_same_v<Held, T>) {
+      for_fours([&](int i, const Four& four) { Kept(chunk(i), i % kStrips) = four; });
+    } else {
+      constexpr int kLargestExponent = 14;
+      float largest = 0x1p-100F;
+      for_fours([&](int, const Four& four) {
+        for (const float value : four.at) largest = fmaxf(largest, fabsf(value));
+      });
+      scale_ = ldexpf(1, ilogbf(BlockAll(largest, Larger(), 0.0F)) - kLargestExponent);
+      const float inverse = 1 / scale_;
+      for_fours([&](int i, const Four& four) {
+        HeldFour held;
+        for (int e = 0; e < 4; ++e) held.at[e] = Narrow<Held>(four.at[e] * inverse);
+        Kept(chunk(i), i % kStrips) = held;
+      });
+    }
   }
 
   template <bool kTf32x3>
@@ -79,17 +99,18 @@ class Tile {
       return fours;
     };
     Sums sums;
-    ForLoaded<4 * kVectors>(Warp(), chunks(), kWarps, load, [&](int chunk, const Fours& operands) {
-      Four weights[kStrips];
+    ForLoaded<std::max(4 * kVectors, 8)>(
+        Warp(), chunks(), kWarps, load, [&](int chunk, const Fours& operands) {
+          HeldFour weights[kStrips];
 #pragma unroll
-      for (int strip = 0; strip < kStrips; ++strip) weights[strip] = Kept(chunk, strip).Whole();
+          for (int strip = 0; strip < kStrips; ++strip) weights[strip] = Kept(chunk, strip).Whole();
 #pragma unroll
-      for (int k = 0; k < 4; k += 2) {
-        sums.template AddHeld<kTf32x3>(
-            [&](int i, int e) { return Widen(weights[2 * i + e % 2].at[k + e / 2]); },
-            [&](int j, int e) { return Widen(operands.of[j].at[k + e]); });
-      }
-    });
+          for (int k = 0; k < 4; k += 2) {
+            sums.template AddHeld<kTf32x3>(
+                [&](int i, int e) { return Widen(weights[2 * i + e % 2].at[k + e / 2]); },
+                [&](int j, int e) { return Widen(operands.of[j].at[k + e]); });
+          }
+        });
     sums.StoreTransposed(sums_ + Warp() * kRows * kLd, kLd);
   }
 
@@ -101,6 +122,9 @@ class Tile {
 #pragma unroll
       for (int i = 0; i < Form::kSums; ++i) sums[i] += own[warp * kRows * kLd + i * kFeatures];
     }
+    if constexpr (!std::is_same_v<Held, T>) {
+      for (float& sum : sums) sum *= scale_;
+    }
   }
 
  private:
@@ -109,6 +133,7 @@ class Tile {
   static constexpr int kLd = LdOfSums(kHeight);
   using Sums = WarpSums<kHeight / 16, kAcross>;
   using Four = Pack<T, 4>;
+  using HeldFour = Pack<Held, 4>;
   struct Fours {
     Four of[kAcross];
   };
@@ -116,7 +141,7 @@ class Tile {
   __device__ static int Warp() { return threadIdx.x / kWarp; }
   __device__ static int Depth(int chunk) { return chunk * kChunk + 4 * Sums::Member(); }
   __device__ int chunks() const { return (depth_ + kChunk - 1) / kChunk; }
-  __device__ Four& Kept(int chunk, int strip) const {
+  __device__ HeldFour& Kept(int chunk, int strip) const {
     return weights_[(chunk * kStrips + strip) * kWarp];
   }
 
@@ -147,7 +172,8 @@ class Tile {
   Sizes sizes_;
   int top_, left_, depth_;
   float* sums_;
-  Four* weights_;
+  HeldFour* weights_;
+  float scale_ = 1;
 };
 
 // A team's counter: the total number of time steps that its blocks have finished.
@@ -170,10 +196,10 @@ class Progress {
   ::cuda::atomic_ref<int32_t, ::cuda::thread_scope_device> counter_;
 };
 
-template <class Form, int kFeatures>
+template <class Form, int kFeatures, class Held = typename Form::Element>
 __global__ void __launch_bounds__(kBlock, 1)
     StepsKernel(Form step, Sizes sizes, const typename Form::Element* weight, int32_t* counters) {
-  Tile<Form, kFeatures> tile(sizes);
+  Tile<Form, kFeatures, Held> tile(sizes);
   tile.Keep(weight);
   Progress progress(counters[blockIdx.x / sizes.team * kCounterStride]);
   const bool inside = tile.row() < sizes.rows && tile.feature() < sizes.width;
@@ -182,7 +208,7 @@ __global__ void __launch_bounds__(kBlock, 1)
     const plain::CellFeature at{tile.row(), t, tile.feature()};
     const auto fetched = inside ? step.Fetch(at) : typename Form::Fetched{};
     progress.Await(done * sizes.team);
-    if (sizeof *weight == sizeof(float) && sizes.tf32x3) {
+    if (sizeof(Held) == sizeof(float) && sizes.tf32x3) {
       tile.template Multiply<true>(step, t);
     } else {
       tile.template Multiply<false>(step, t);
@@ -199,16 +225,18 @@ __global__ void __launch_bounds__(kBlock, 1)
 
 struct Tiling {
   int features;
+  int64_t weight_bytes;  // Of each weight in shared memory.
   int team;
   Grid grid;
 };
 
 // A wide tile reads less in each time step, and a narrow one needs shared memory for only half as
-// many weights.
+// many weights. Where TF32 is allowed, fp16 halves that again.
 std::optional<Tiling> TilingOf(const Recurrence& task, const GpuSpec& card) {
   const int gates = GatesOf(task.cell);
-  const int64_t element = SizeOf(task.dtype);
-  for (const int features : {kWide, kNarrow}) {
+  const int64_t whole = SizeOf(task.dtype);
+  for (const auto& [features, element] :
+       {std::pair(kWide, whole), {kNarrow, whole}, {kNarrow, task.tf32x3 ? whole : 2}}) {
     const int rows = kBlock / features;
     const int64_t team = CeilDiv(task.hidden, features);
     const int64_t blocks = team * CeilDiv(task.rows, rows);
@@ -216,6 +244,7 @@ std::optional<Tiling> TilingOf(const Recurrence& task, const GpuSpec& card) {
                                    SharedBytes(features, gates * task.hidden, rows, element));
     if (blocks > card.multiprocessors || bytes > card.dynamic_shared_bytes()) continue;
     return Tiling{features,
+                  element,
                   static_cast<int>(team),
                   {.blocks = blocks, .shared_bytes = static_cast<int>(bytes), .cooperative = true}};
   }
@@ -235,9 +264,12 @@ void LaunchSteps(const Recurrence& task, const CellBlobs& blobs, const Blob& wei
       task.hidden % 4 == 0 && aligned(weight) && aligned(blobs.y) && aligned(blobs.initial),
       task.tf32x3};
   counters.Zero();
-  Launch(tiling.features == kWide ? StepsKernel<Form, kWide> : StepsKernel<Form, kNarrow>,
-         weight.device(), tiling.grid, Form(blobs), sizes, weight.data<typename Form::Element>(),
-         counters.data<int32_t>());
+  auto kernel = tiling.features == kWide ? StepsKernel<Form, kWide> : StepsKernel<Form, kNarrow>;
+  if constexpr (std::is_same_v<typename Form::Element, float>) {
+    if (tiling.weight_bytes == sizeof(Float16)) kernel = StepsKernel<Form, kNarrow, Float16>;
+  }
+  Launch(kernel, weight.device(), tiling.grid, Form(blobs), sizes,
+         weight.data<typename Form::Element>(), counters.data<int32_t>());
 }
 
 template <template <class, class, Cell> class Form>
