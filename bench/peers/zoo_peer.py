@@ -10,6 +10,7 @@ import statistics
 import time
 from collections.abc import Callable
 from itertools import pairwise
+from math import prod
 
 import timm
 import torch
@@ -74,7 +75,8 @@ def main() -> None:
     parser.add_argument("device", choices=["cpu", "cuda"])
     args = parser.parse_args()
     torch.backends.cudnn.benchmark = True
-    run, _ = torch_step(workload(args.net, args.device), args.device, args.peer)
+    work = workload(args.net, args.device)
+    run, _ = torch_step(work, args.device, args.peer)
 
     def seconds() -> float:
         start = time.perf_counter()
@@ -88,7 +90,8 @@ def main() -> None:
     print("ready", flush=True)
     input()
     step = statistics.median(seconds() for _ in range(25 if args.device == "cuda" else 5))
-    peak = torch.cuda.max_memory_allocated() if args.device == "cuda" else 0
+    data_bytes = work.rows * (prod(work.shape) + 8 * (prod(work.shape[1:]) if work.masks else 1))
+    peak = torch.cuda.max_memory_allocated() - data_bytes if args.device == "cuda" else 0
     print(json.dumps({"step_us": step * 1e6, "gpu_mb": round(peak / 1e6)}))
 
 
