@@ -52,6 +52,13 @@ def test_every_ready_job(lamina, job):
             os.makedirs(f"data/{part}/{kind}")
             pixels = RANDOM.integers(0, values, (9, 9), np.uint8)
             Image.fromarray(pixels).save(f"data/{part}/{kind}/a.png")
+    os.makedirs("cifar-10-batches-bin")
+    for name in ("data_batch_1", "test_batch"):
+        records = RANDOM.integers(0, 256, (8, 1 + 3072), np.uint8)
+        records[:, 0] %= 10
+        records.tofile(f"cifar-10-batches-bin/{name}.bin")
+    if job.stem == "cifar10_fast":  # Its rates suit batches of 2,000.
+        settings["updater__learning_rate__warmup_steps"] = 1000
     lamina("train", job, "--workspace", "run", "--device", "cpu", **settings)
     limit = 15 if "char" in job.stem else 256
     assert_same_on_arrays(lamina, lambda shape: RANDOM.integers(0, limit, shape))

@@ -284,12 +284,18 @@ HWY_EXPORT(LayerNormParams);
 LAMINA_REGISTER_KERNELS() {
   constexpr auto kSupports = [](const auto& op) { return op.task.f.is_relu_or_none(); };
   AddKernel<BatchNormOp>(
-      kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(BatchNorm)
-                                          (op.task, false); },
+      kVectorKernel,
+      [](const auto& op) {
+        HWY_DYNAMIC_DISPATCH(BatchNorm)
+        (op.task, false);
+      },
       kSupports);
   AddKernel<BatchNormGradientOp>(
-      kVectorKernel, [](const auto& op) { HWY_DYNAMIC_DISPATCH(BatchNorm)
-                                          (op.task, true); },
+      kVectorKernel,
+      [](const auto& op) {
+        HWY_DYNAMIC_DISPATCH(BatchNorm)
+        (op.task, true);
+      },
       kSupports);
   AddKernel<LayerNormOp>(kVectorKernel, [](const auto& op) {
     HWY_DYNAMIC_DISPATCH(LayerNorm)(op.task, false);
