@@ -6,8 +6,8 @@
 
 Lamina's job is what `lamina import` makes of the peer's own net, exported to ONNX. Both train by
 SGD with momentum on 224 x 224 images: on a GPU in bf16 and batches of 128, and on a CPU in fp32 and
-batches of 8. The U-Net trains by Adam on 256 x 256 images, 16 or 2 at a time. The peers compile side
-by side, and are then timed one at a time. A ratio is the fastest peer's time over Lamina's.
+batches of 8. The U-Net trains by Adam on 256 x 256 images, 16 or 2 at a time. The peers compile
+side by side, and are then timed one at a time. A ratio is the fastest peer's time over Lamina's.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -53,16 +54,34 @@ def write_job(args: argparse.Namespace, name: str, folder: Path) -> Path:
     return path
 
 
-def time_peers(args: argparse.Namespace, name: str) -> list[dict[str, Any]]:
+def start_peers(args: argparse.Namespace, name: str) -> list[subprocess.Popen[str]]:
     script = [sys.executable, str(HERE / "peers/zoo_peer.py"), name]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    processes = [
+    return [
         subprocess.Popen([*script, peer, PEER_DEVICE[args.device]], **pipes) for peer in args.peers
     ]
-    for process in processes:
-        if process.stdout is None or process.stdout.readline() != "ready\n":
+
+
+def measure(args: argparse.Namespace, names: list[str], folder: Path) -> Iterator[float]:
+    """Prints a row for each net, and gives its ratio. No timing begins until all have compiled."""
+    started = {name: start_peers(args, name) for name in names}
+    jobs = {name: write_job(args, name, folder) for name in names}
+    for name, processes in started.items():
+        if any(each.stdout is None or each.stdout.readline() != "ready\n" for each in processes):
             sys.exit(f"a peer of {name} failed")
-    return [json.loads(process.communicate("\n")[0]) for process in processes]
+    for name, processes in started.items():
+        peers = [json.loads(process.communicate("\n")[0]) for process in processes]
+        bench = [args.lamina, "bench", str(jobs[name]), "--synthetic", "--device", args.device]
+        own = json.loads(subprocess.check_output([*bench, "--json"]))
+        ratio = min(peer["step_us"] for peer in peers) / own["step_us"]
+        megabytes = (own["bytes"] - own["data_bytes"]) / 1e6
+        print_row(
+            name,
+            *(f"{each['step_us'] / 1e3:.1f}" for each in [own, *peers]),
+            f"{ratio:.2f}",
+            f"{megabytes:.0f} / {min(peer['gpu_mb'] for peer in peers) or '-'}",
+        )
+        yield ratio
 
 
 def main() -> None:
@@ -74,6 +93,9 @@ def main() -> None:
     parser.add_argument(
         "--peers", type=lambda text: text.split(","), help="eager, compiled or both"
     )
+    parser.add_argument(
+        "--together", action="store_true", help="compile all nets at once, in 40 GB"
+    )
     parser.add_argument("--jobs", type=Path, help="only write Lamina's jobs, into this folder")
     parser.add_argument("--lamina", default=default_program(), help="the program")
     args = parser.parse_args()
@@ -83,20 +105,9 @@ def main() -> None:
         print(*(write_job(args, name, args.jobs) for name in args.nets), sep="\n")
         return
     print_head("Net", "Lamina, ms", *args.peers, "Ratio", "MB, Lamina / peer")
-    ratios = []
-    for name in args.nets:
-        peers = time_peers(args, name)
-        with tempfile.TemporaryDirectory() as folder:
-            bench = [args.lamina, "bench", str(write_job(args, name, Path(folder))), "--synthetic"]
-            own = json.loads(subprocess.check_output([*bench, "--device", args.device, "--json"]))
-        ratios.append(min(peer["step_us"] for peer in peers) / own["step_us"])
-        megabytes = (own["bytes"] - own["data_bytes"]) / 1e6
-        print_row(
-            name,
-            *(f"{each['step_us'] / 1e3:.1f}" for each in [own, *peers]),
-            f"{ratios[-1]:.2f}",
-            f"{megabytes:.0f} / {min(peer['gpu_mb'] for peer in peers) or '-'}",
-        )
+    groups = [args.nets] if args.together else [[name] for name in args.nets]
+    with tempfile.TemporaryDirectory() as folder:
+        ratios = [ratio for names in groups for ratio in measure(args, names, Path(folder))]
     print(f"\nThe geometric mean of the ratios is {statistics.geometric_mean(ratios):.2f}.")
 
 
