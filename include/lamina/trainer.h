@@ -79,6 +79,11 @@ class Trainer {
   std::vector<std::string> state_names() const;
   // A copy of one of them on the CPU, with a blob for each param that has optimizer state.
   Blobs state(const std::string& name) const;
+  // Takes over from another trainer that has made `updates` updates, on which Adam's correction
+  // depends. `buffers` holds what its state() gave, by name. If any is refused, none changes.
+  void SetState(const std::map<std::string, Blobs>& buffers, int64_t updates);
+  // From the next step on, the rate is `factor` times the one that the job schedules.
+  void ScaleLearningRate(double factor);
 
   // Writes the current params as a model file, which Predictor and the commands can read.
   void SaveModel(const std::filesystem::path& path) const;

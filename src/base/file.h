@@ -99,6 +99,11 @@ void WriteFile(const std::filesystem::path& path, std::string_view bytes);
 // The file's size and modification time, as text: a cheap way to tell that it has changed.
 std::string SizeAndTime(const std::filesystem::path& path);
 
+// A name such as "<table 1>" stands where a path would, for data that is in memory.
+inline bool IsInMemory(std::string_view path) {
+  return path.starts_with('<') && path.ends_with('>');
+}
+
 // `pattern` itself if it exists; else what its last part matches by * and ?, sorted.
 std::vector<std::filesystem::path> Glob(const std::filesystem::path& pattern);
 

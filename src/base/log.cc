@@ -11,6 +11,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/console.h"
 #include "base/log_redirect.h"
 
 namespace lamina {
@@ -25,6 +26,7 @@ struct LogState {
 };
 
 thread_local LogSink* redirected_to = nullptr;
+thread_local Console* own_console = nullptr;
 
 LogState& State() {
   static LogState state;
@@ -48,6 +50,10 @@ void StartLine(LogState& state) {
 
 }  // namespace
 
+Console::Console() : previous_(std::exchange(own_console, this)) {}
+Console::~Console() { own_console = previous_; }
+Console* Console::Current() { return own_console; }
+
 LogRedirect::LogRedirect(LogSink* sink) : previous_(std::exchange(redirected_to, sink)) {}
 LogRedirect::~LogRedirect() { redirected_to = previous_; }
 
@@ -59,6 +65,7 @@ WarningsOnly::WarningsOnly()
 
 bool IsNews(const std::string& line) {
   if (redirected_to != nullptr) return redirected_to->said.insert(line).second;
+  if (own_console != nullptr) return own_console->said.insert(line).second;
   const std::lock_guard lock(State().mutex);
   return State().said.insert(line).second;
 }
@@ -67,6 +74,10 @@ void LogLine(bool warning, const std::string& line) {
   if (LogSink* sink = redirected_to) {
     const LogRedirect while_writing(nullptr);  // In case the sink itself logs.
     if (!warning || sink->said.insert(line).second) sink->write(warning, line);
+    return;
+  }
+  if (own_console != nullptr) {
+    if (!warning || IsNews(line)) own_console->Write(warning, line);
     return;
   }
   LogState& state = State();
@@ -103,12 +114,14 @@ void SilenceLog(bool silent) {
 }
 
 void ShowStatus(const std::string& line) {
+  if (own_console != nullptr) return own_console->ShowStatus(line);
   LogState& state = State();
   const std::lock_guard lock(state.mutex);
   ReplaceStatus(state, line);
 }
 
 int TerminalWidth() {
+  if (own_console != nullptr) return own_console->Width();
   const char* term = std::getenv("TERM");
   if (isatty(STDERR_FILENO) == 0 || (term != nullptr && std::string_view(term) == "dumb")) return 0;
   winsize size{};

@@ -35,6 +35,13 @@ class WarningsOnly {
   LogRedirect redirect_{&sink_};
 };
 
+// While it lives, all that the calling thread logs is dropped.
+class Silence {
+ private:
+  LogSink sink_{[](bool, const std::string&) {}};
+  LogRedirect redirect_{&sink_};
+};
+
 // From now on, each line passes through `reword` on its way to standard error.
 void RewordLog(std::function<std::string(const std::string&)> reword);
 

@@ -12,29 +12,23 @@
 
 #include "lamina/registry.h"
 
-namespace CLI {
-class App;
-}
-
 namespace lamina::cli {
 
-// Declares a command's arguments. It hides CLI11, which is slow to compile. A name without dashes
-// is positional.
+// Declares a command's arguments, to the command line's parser or to Python's keywords. A name
+// without dashes is positional.
 class Arguments {
  public:
-  explicit Arguments(CLI::App& app) : app_(&app) {}
+  virtual ~Arguments() = default;
 
-  void Required(const std::string& name, std::string& value, const std::string& help);
-  void Required(const std::string& name, std::vector<std::string>& values, const std::string& help);
-  void Optional(const std::string& name, const std::string& placeholder, std::string& value,
-                const std::string& help);
+  virtual void Required(const std::string& name, std::string& value, const std::string& help) = 0;
+  virtual void Required(const std::string& name, std::vector<std::string>& values,
+                        const std::string& help) = 0;
+  virtual void Optional(const std::string& name, const std::string& placeholder, std::string& value,
+                        const std::string& help) = 0;
   // May be given several times.
-  void Repeated(const std::string& name, const std::string& placeholder,
-                std::vector<std::string>& values, const std::string& help);
-  void Flag(const std::string& name, bool& value, const std::string& help);
-
- private:
-  CLI::App* app_;
+  virtual void Repeated(const std::string& name, const std::string& placeholder,
+                        std::vector<std::string>& values, const std::string& help) = 0;
+  virtual void Flag(const std::string& name, bool& value, const std::string& help) = 0;
 };
 
 class Command : public Component {

@@ -21,36 +21,43 @@
 #include "runtime/launcher_link.h"
 
 namespace lamina::cli {
-
-void Arguments::Required(const std::string& name, std::string& value, const std::string& help) {
-  app_->add_option(name, value, help)->required()->type_name("");
-}
-void Arguments::Required(const std::string& name, std::vector<std::string>& values,
-                         const std::string& help) {
-  app_->add_option(name, values, help)->required()->type_name("");
-}
-void Arguments::Optional(const std::string& name, const std::string& placeholder,
-                         std::string& value, const std::string& help) {
-  app_->add_option(name, value, help)
-      ->type_name(placeholder)
-      ->multi_option_policy(name.starts_with('-') ? CLI::MultiOptionPolicy::TakeLast
-                                                  : CLI::MultiOptionPolicy::Throw)
-      ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; });
-}
-void Arguments::Repeated(const std::string& name, const std::string& placeholder,
-                         std::vector<std::string>& values, const std::string& help) {
-  app_->add_option(name, values, help)
-      ->type_name(placeholder)
-      ->allow_extra_args(!name.starts_with('-'));
-}
-void Arguments::Flag(const std::string& name, bool& value, const std::string& help) {
-  app_->add_flag(name, value, help);
-}
-
 namespace {
 
 constexpr int kRunFailed = 1;
 constexpr int kBadInput = 2;
+
+class ParsedArguments : public Arguments {
+ public:
+  explicit ParsedArguments(CLI::App& app) : app_(&app) {}
+
+  void Required(const std::string& name, std::string& value, const std::string& help) override {
+    app_->add_option(name, value, help)->required()->type_name("");
+  }
+  void Required(const std::string& name, std::vector<std::string>& values,
+                const std::string& help) override {
+    app_->add_option(name, values, help)->required()->type_name("");
+  }
+  void Optional(const std::string& name, const std::string& placeholder, std::string& value,
+                const std::string& help) override {
+    app_->add_option(name, value, help)
+        ->type_name(placeholder)
+        ->multi_option_policy(name.starts_with('-') ? CLI::MultiOptionPolicy::TakeLast
+                                                    : CLI::MultiOptionPolicy::Throw)
+        ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; });
+  }
+  void Repeated(const std::string& name, const std::string& placeholder,
+                std::vector<std::string>& values, const std::string& help) override {
+    app_->add_option(name, values, help)
+        ->type_name(placeholder)
+        ->allow_extra_args(!name.starts_with('-'));
+  }
+  void Flag(const std::string& name, bool& value, const std::string& help) override {
+    app_->add_flag(name, value, help);
+  }
+
+ private:
+  CLI::App* app_;
+};
 
 // Prints the examples as they are written. Current CLI11 would wrap them as a paragraph.
 class HelpFormatter : public CLI::Formatter {
@@ -125,7 +132,7 @@ int Run(const std::vector<std::string>& words) {
     Command& command = *(commands[name] = registry.Create<Command>(name));
     CLI::App& parser = *app.add_subcommand(name, registry.Find<Command>(name)->about.summary);
     parser.group("Commands")->allow_extras()->footer("Examples:\n" + command.Examples());
-    Arguments arguments(parser);
+    ParsedArguments arguments(parser);
     command.Declare(arguments);
   }
   const std::string first = words.empty() ? "" : words[0];

@@ -35,6 +35,14 @@ class CsvTokenizer {
 
   // The row that `text` starts with.
   Row Next(std::string_view text);
+  // A row that needs no cutting. `cell(i, room)` gives each cell, for which it may use `room`.
+  template <class Cell>
+  Cells Gather(size_t count, const Cell& cell) {
+    unescaped_.resize(count);
+    cells_.resize(count);
+    for (size_t i = 0; i < count; ++i) cells_[i] = cell(i, unescaped_[i]);
+    return cells_;
+  }
 
  private:
   enum Class : uint8_t { kPlain, kSpace, kSeparator, kLineEnd };

@@ -49,8 +49,7 @@ int LongestColumn(const Table& table, const std::set<int>& set_aside) {
 
 // LoadTable will say all that there is to say of the file.
 Table ReadSilently(const std::string& path, const TableProto& conf) {
-  LogSink silence{[](bool, const std::string&) {}};
-  const LogRedirect redirect(&silence);
+  const Silence silence;
   return {path, conf};
 }
 

@@ -35,7 +35,9 @@ class FitRun {
   explicit FitRun(const FitRequest& request) { ReadTable(request); }
 
   FitResult Run(const std::function<const std::atomic<bool>*()>& stop) {
-    std::optional<Workspace> workspace(std::in_place, DryRun());
+    std::optional<Workspace> workspace;
+    if (const std::filesystem::path folder = DryRun(); !request().in_memory)
+      workspace.emplace(folder);
     SearchResult search = Search(problem_, *data_, found_, since_start_);
     settings_ = std::move(search.chosen);
     report_.trials = std::move(search.trials);
@@ -44,13 +46,19 @@ class FitRun {
     for (const MemberSettings& member : settings_.members) Note("    {}", Describe(member.network));
     for (const TrainingRows& rows : RowsToScoreWithout()) ScoreWithout(rows);
 
+    const Job job = JobOfAllRows();
+    if (request().in_memory) return FinishInMemory(job);
     workspace.reset();  // The run locks it again.
-    FitResult result{TrainOnAllRows(stop())};
+    FitResult result{TrainInWorkspace(job, stop())};
     if (result.run.model.empty()) return result;
     workspace.emplace(result.run.workspace);
     try {
-      At("the model is written, but not all that describes it",
-         [&] { Document(*workspace, result); });
+      At("the model is written, but not all that describes it", [&] {
+        ModelFile file = ReadModel(workspace->model());
+        if (Document(file, workspace->test_predictions(), result))
+          WriteModel(workspace->model(), file);
+        WriteFile(workspace->report(), ToHtml(report_));
+      });
     } catch (const Error& error) {  // As when memory runs out.
       Warn("{}", error.what());
     }
@@ -121,10 +129,7 @@ class FitRun {
     return all;
   }
 
-  void ScoreWithout(const TrainingRows& rows) {
-    Note("training them on {}, to score them on others", Plural(rows.count, "row"));
-    Job job = OverriddenJob(JobText(problem_, settings_, rows), request().overrides);
-    if (rows.split.has_folds()) job.proto().set_validate_freq(0);
+  ModelFile TrainEnsembleInMemory(const Job& job) const {
     DataCache cache;
     std::map<int, ModelFile> members;
     for (int number = 0; std::optional<ModelFile> & member :
@@ -134,7 +139,14 @@ class FitRun {
     }
     if (members.empty())
       FailRun("every net diverged. Try a lower base_lr, warmup_steps or clip_norm");
-    ModelRunner model(JoinModels(members, job.proto().ensemble().average()), {request().device});
+    return JoinModels(members, job.proto().ensemble().average());
+  }
+
+  void ScoreWithout(const TrainingRows& rows) {
+    Note("training them on {}, to score them on others", Plural(rows.count, "row"));
+    Job job = OverriddenJob(JobText(problem_, settings_, rows), request().overrides);
+    if (rows.split.has_folds()) job.proto().set_validate_freq(0);
+    ModelRunner model(TrainEnsembleInMemory(job), {request().device});
     // An override may have changed the table or its split, so the model's own job says which rows
     // it left out.
     const LayerProto& input = model.job().proto().neuralnet().layer(0);
@@ -165,13 +177,25 @@ class FitRun {
     }
   }
 
-  TrainResult TrainOnAllRows(const std::atomic<bool>* stop) {
+  Job JobOfAllRows() {
     TableSplitProto split = request().table.split();
     split.clear_test();
     report_.job = JobText(problem_, settings_, {split, problem_.all_rows, request().test_path});
-    const Job job = OverriddenJob(report_.job, request().overrides);
+    Job job = OverriddenJob(report_.job, request().overrides);
     WarnOfOverridesOutsideTraining(job, request().overrides);
     if (!request().overrides.empty()) report_.job = PrintText(job.proto());
+    return job;
+  }
+
+  FitResult FinishInMemory(const Job& job) {
+    Note("training them on all {}", Plural(problem_.all_rows, "row"));
+    FitResult result{};
+    Document(result.model.emplace(TrainEnsembleInMemory(job)), "/dev/null", result);
+    result.report = ToHtml(report_);
+    return result;
+  }
+
+  TrainResult TrainInWorkspace(const Job& job, const std::atomic<bool>* stop) {
     const auto show = [&](Phase phase, int64_t step, const Scores& scores) {
       report_.curves.Add({std::string(NameOf(phase)), step, scores.values});
       if (TerminalWidth() > 0) ShowStatus(fmt::format("step {}  {}", step, FormatScores(scores)));
@@ -193,30 +217,27 @@ class FitRun {
   }
 
   // Scores the model on a file of test rows, or records the scores that it had without its own.
-  // Then writes those rows and the report.
-  void Document(const Workspace& workspace, FitResult& result) {
-    ModelFile file = ReadModel(workspace.model());
+  // Then writes those rows, and completes the report. Returns whether it has changed the model.
+  bool Document(ModelFile& file, const std::filesystem::path& rows_path, FitResult& result) {
+    const bool records = request().test_path.empty() && !report_.answers.rows.empty() &&
+                         !result.run.scores.contains(Phase::kTest);
     ModelRunner model(file, {request().device});
     if (!request().test_path.empty()) {
       const WarningsOnly quiet;
-      test_ = TestRowsOf(workspace.model(), model, {}, {});
+      test_ = TestRowsOf(model.job().Where(""), model, {}, {});
       Score(model);
     }
     if (!report_.answers.rows.empty()) {
       const Evaluation& evaluation =
           result.evaluation.emplace(report_.evaluation = EvaluateAnswers());
-      const bool has_no_test_rows =
-          result.run.scores.insert_or_assign(Phase::kTest, evaluation.scores).second;
-      if (has_no_test_rows) {
-        RecordEvaluation(evaluation, file);
-        WriteModel(workspace.model(), file);
-      }
-      result.mistakes = report_.mistakes = WriteTestRows(
-          workspace.test_predictions(), model.outputs(), report_.answers, *test_.data, test_.conf);
+      result.run.scores[Phase::kTest] = evaluation.scores;
+      if (records) RecordEvaluation(evaluation, file);
+      result.mistakes = report_.mistakes =
+          WriteTestRows(rows_path, model.outputs(), report_.answers, *test_.data, test_.conf);
     }
     report_.name = request().name;
     report_.method = Method();
-    WriteFile(workspace.report(), ToHtml(report_));
+    return records;
   }
 
   std::string Method() const {

@@ -15,6 +15,9 @@ struct FitResult {
   TrainResult run;
   std::optional<Evaluation> evaluation{};  // None if the run was stopped, or has no test rows.
   std::vector<TextTable> mistakes{};       // For each target, if the test rows were written.
+  // These two are for a request that is in memory.
+  std::optional<ModelFile> model{};
+  std::string report{};  // HTML.
 };
 
 // Reads a table, chooses an ensemble, scores it, writes its job, and trains that on every row.

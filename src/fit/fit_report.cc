@@ -87,8 +87,9 @@ std::string ToHtml(const FitReport& report) {
   const bool searched = !report.columns.empty();
   if (searched)
     body += html::Section("Columns", html::Table(Shortened(report.columns)), "As they were read");
-  body += html::Section("Curves", html::Charts({{"", &report.curves}}),
-                        searched ? "Of the final model's training: the mean over its nets" : "");
+  if (!report.curves.Points().empty())
+    body += html::Section("Curves", html::Charts({{"", &report.curves}}),
+                          searched ? "Of the final model's training: the mean over its nets" : "");
   if (searched) body += html::Section("The search", html::Table(report.trials));
   body += html::Section("The job", html::Code(report.job));
   return html::Page(report.name, fmt::format("{} · Lamina {}", report.method, LAMINA_VERSION),

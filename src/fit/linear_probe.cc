@@ -92,9 +92,7 @@ std::optional<NamedBlobs> TrainHead(const Job& job, const FineTuningData& data,
   Note("computing the features of the images");
   TrainerOptions options{.device = device, .log = [](LogLevel, const std::string&) {}};
   {
-    LogSink silent{
-        [](bool, const std::string&) {}};  // Training reads the images again, and reports.
-    const LogRedirect redirect(&silent);
+    const Silence silence;  // Training reads the images again, and reports.
     ModelRunner trunk(
         {expanded, 0, ReadModel(job.proto().checkpoint_path(0)).tensors},
         {device.empty() ? "auto" : device, net.layers[head->sources[0].layer].name()});

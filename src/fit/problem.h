@@ -35,6 +35,7 @@ struct FitRequest {
 
   std::string device{};
   std::vector<std::string> overrides{};  // Of the job that it writes.
+  bool in_memory = false;                // It writes no workspace, and the result holds the model.
 };
 
 // Of the rows that the search may use.

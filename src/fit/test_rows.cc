@@ -90,8 +90,7 @@ class TestRowWriter {
                                                                             : name);
     AtomicFile file(to);
     PredictionsCsv csv(outputs_, names, [&](std::string_view text) { file.Write(text); });
-    LogSink silence{[](bool, const std::string&) {}};  // It has all been said of this file.
-    const LogRedirect redirect(&silence);
+    const Silence silence;  // It has all been said of this file.
     Table table(data_.path, conf, kBlockBytes);
     std::span<const size_t> left = order;
     for (bool more = true; more && !left.empty(); more = table.ReadMore()) {

@@ -124,8 +124,7 @@ Validator::Validator(const Problem& problem, const TableData& data)
 
 void Validator::Run(std::span<Trial> trials) {
   // What there is to say of the table is said of the jobs that are trained in the end.
-  LogSink silence{[](bool, const std::string&) {}};
-  const LogRedirect redirect(&silence);
+  const Silence silence;
   std::vector<Job> jobs;
   for (const Trial& trial : trials) {
     for (const TrainingRows& fold : folds_) {

@@ -124,6 +124,7 @@ std::string Job::Where(std::string field) const {
 }
 
 fs::path Job::Locate(const std::string& path) const {
+  if (IsInMemory(path)) return path;
   std::error_code ignored;
   const bool beside_job = Glob(path).empty() && !Glob(folder_ / path).empty();
   const fs::path found = fs::absolute(beside_job ? folder_ / path : fs::path(path));

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/console.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "data/axis_order.h"
@@ -214,6 +215,7 @@ void ModelRunner::RunInto(const std::vector<Blob>& inputs, const std::vector<Blo
       if (outputs_[i].is_regression()) ToTargetUnits(outputs_[i], part.span<float>());
     }
     done += count;
+    PollConsole();
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "data/sniff.h"
@@ -121,8 +122,9 @@ void PredictTextFiles(ModelRunner& model, const std::vector<std::string>& paths,
       !id_columns.empty() || format.format().has_separator() || format.format().has_header();
   TextBatcher batcher(model, id_columns.size(), sink);
   for (const std::string& path : paths) {
-    asks_for_table || IsTableName(path) ? batcher.AddTable(path, format, id_columns)
-                                        : batcher.AddLines(path, format.format().encoding());
+    asks_for_table || IsTableName(path) || IsInMemory(path)
+        ? batcher.AddTable(path, format, id_columns)
+        : batcher.AddLines(path, format.format().encoding());
   }
   batcher.Flush();
 }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "base/align.h"
+#include "base/parallel.h"
 #include "runtime/convert.h"
 #include "runtime/dispatch.h"
 
@@ -10,16 +12,20 @@ namespace lamina {
 std::optional<int64_t> FirstNonFinite(const Blob& blob) {
   if (!IsFloating(blob.dtype())) return std::nullopt;
   if (blob.device().kind() != DeviceKind::kCpu) return FirstNonFinite(blob.To(Cpu()));
-  std::optional<int64_t> first;
+  constexpr int64_t kPart = 1 << 20;
+  std::vector<std::optional<int64_t>> firsts(CeilDiv(blob.size(), kPart));
   DispatchFloating(blob.dtype(), [&]<class T>() {
-    const T* values = blob.data<T>();
-    for (int64_t i = 0, size = blob.size(); i < size; ++i) {
-      if (std::isfinite(Convert<double>(values[i]))) continue;
-      first = i;
-      return;
-    }
+    const std::span<const T> all = blob.span<T>();
+    ParallelEach(std::ssize(firsts), kPart, [&](int64_t part) {
+      const auto begin = all.begin() + part * kPart;
+      const auto end = begin + std::min(kPart, all.end() - begin);
+      const auto found =
+          std::find_if(begin, end, [](T value) { return !std::isfinite(Convert<double>(value)); });
+      if (found != end) firsts[part] = found - all.begin();
+    });
   });
-  return first;
+  const auto first = std::ranges::find(firsts, true, &std::optional<int64_t>::has_value);
+  return first == firsts.end() ? std::nullopt : *first;
 }
 
 }  // namespace lamina

@@ -131,7 +131,8 @@ ColumnRequest ColumnChooser::Target(int index, std::optional<TableProto::Task> t
   const ColumnProfile& profile = profiles_[index];
   const std::string place =
       fmt::format("{}: the target {}", table_.path(), Shown(table_.names()[index]));
-  const bool numeric = 2 * profile.numbers > profile.filled && (task || AreAmounts(profile));
+  const bool numeric = 2 * profile.numbers > profile.filled &&
+                       (task || (AreAmounts(profile) && !HasTypeOfLabels(table_, index, profile)));
   const bool whole = profile.whole_numbers == profile.numbers;
   const bool few =
       profile.distinct_numbers <= 2 ||

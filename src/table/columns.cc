@@ -114,6 +114,7 @@ class ColumnReader {
 
  private:
   void ReadChunk(int64_t index) {
+    if (table_.typed(0) != nullptr) return ReadTypedChunk(index);
     Dialect dialect = table_.layout().dialect;
     dialect.trims = false;
     CsvTokenizer tokenizer(dialect);
@@ -127,6 +128,23 @@ class ColumnReader {
       const Cells cells = table_.CellsOf(row, tokenizer);
       for (size_t c = 0; c < requests_.size(); ++c)
         columns_[c].values[row] = ValueOf(cells[requests_[c].index], c, row, chunks_[index]);
+    }
+  }
+
+  // A frame's numbers are taken as they are, unless they need a closer look.
+  void ReadTypedChunk(int64_t index) {
+    std::string room;
+    for (size_t c = 0; c < requests_.size(); ++c) {
+      const FrameColumn& source = *table_.typed(requests_[c].index);
+      const bool numeric =
+          requests_[c].kind == NUMBER && source.type() == FrameColumn::Type::kNumber;
+      for (int64_t row = index * kChunkRows;
+           row < std::min((index + 1) * kChunkRows, table_.size()); ++row) {
+        const double number = numeric ? source.Number(row) : NAN;
+        const bool usual = numeric && !IsOutOfRange(number, 1) && !codes_.Has(number);
+        columns_[c].values[row] =
+            usual ? number : ValueOf(source.Text(row, room), c, row, chunks_[index]);
+      }
     }
   }
 

@@ -51,6 +51,15 @@ bool IsId(const Table& table, int index, const ColumnProfile& profile) {
 
 }  // namespace
 
+bool HasTypeOfLabels(const Table& table, int index, const ColumnProfile& profile) {
+  const FrameColumn* column = table.typed(index);
+  return column != nullptr &&
+         (column->is_categorical() ||
+          (column->type() == FrameColumn::Type::kText && profile.whole_numbers == profile.filled &&
+           profile.with_unit == 0 && profile.style.notation.empty() &&
+           2 * profile.distinct <= profile.filled));
+}
+
 bool ValuesRecur(const Table& table, const ColumnProfile& profile) {
   const int64_t repeats = profile.filled - profile.distinct;
   return repeats >= kEnoughToJudge && 2 * repeats * table.size() >= profile.filled * profile.filled;
@@ -75,6 +84,7 @@ bool AreAmounts(const ColumnProfile& profile) {
 Inference InferKind(const Table& table, int index, const ColumnProfile& profile) {
   const auto most = [&](int64_t count) { return 10 * count >= 8 * profile.filled; };
   if (profile.filled == 0) return {CATEGORY};  // The sample may have missed a few values.
+  if (HasTypeOfLabels(table, index, profile)) return {CATEGORY};
   const bool both = profile.yeses > 0 && profile.noes > 0;
   if (both && profile.yeses + profile.noes == profile.filled && profile.numbers < profile.filled)
     return {BOOLEAN};

@@ -18,6 +18,10 @@ struct Inference {
 };
 Inference InferKind(const Table& table, int index, const ColumnProfile& profile);
 
+// Whether a frame's column has a type that makes its values labels, however they are written: it is
+// categorical, or has texts that are bare numbers and that recur.
+bool HasTypeOfLabels(const Table& table, int index, const ColumnProfile& profile);
+
 // Whether the repeats in its sample suggest that a value usually occurs again in the whole table.
 bool ValuesRecur(const Table& table, const ColumnProfile& profile);
 

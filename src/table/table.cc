@@ -13,6 +13,7 @@
 #include "base/huge_pages.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "table/reading_rules.h"
 
 namespace lamina {
@@ -50,9 +51,18 @@ Table::Table(const std::string& path, const TableProto& conf, int64_t block_byte
     : path_(path == "-" ? "standard input" : path),
       block_bytes_(block_bytes),
       keeps_empty_rows_(keeps_empty_rows),
-      input_(At(path_, [&] {
+      frame_(Frame::Find(path)),
+      input_(frame_ ? TextInput() : At(path_, [&] {
         return TextInput(path, conf.format().encoding(), conf.found().format().encoding());
       })) {
+  if (frame_) {
+    other_format_ = {"in memory", conf, 1};
+    layout_.header = true;
+    for (const Frame::NamedColumn& column : frame_->columns())
+      layout_.first_row.push_back(MendUtf8(column.name));
+    NameColumns(conf);
+    return;
+  }
   other_format_ = OpenAnyFormat(path, path_, conf, input_, text_, [&] { Fetch(); });
   if (other_format_) line_ = other_format_->first_line;
   layout_ =

@@ -7,13 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "table/frame.h"
 #include "table/guess_layout.h"
 #include "table/other_formats.h"
 #include "table/text_input.h"
 
 namespace lamina {
 
-// The rows of a delimited text file, all at once or a block at a time. Errors name the path.
+// The rows of a delimited text file, all at once or a block at a time, or those of a Frame. Errors
+// name the path.
 class Table {
  public:
   static constexpr int64_t kWhole = INT64_MAX;
@@ -32,22 +34,31 @@ class Table {
   int header_rows() const { return header_rows_; }
   // Set if the file is not delimited text, and its rows were converted to that.
   const std::optional<OtherFormat>& other_format() const { return other_format_; }
+  // Null unless the table is a Frame.
+  const FrameColumn* typed(int column) const {
+    return frame_ ? frame_->columns()[column].values.get() : nullptr;
+  }
   // Each is unique and not empty: "column 3" if the file gives none.
   const std::vector<std::string>& names() const { return names_; }
   // By name, exact or else in any case and spacing; or by position from 1.
   std::optional<int> Find(const std::string& column) const;
   int Require(const std::string& column, std::string_view wanted_as) const;
 
-  int64_t size() const { return std::ssize(rows_); }
-  int64_t LineOf(int64_t row) const { return rows_[row].line; }
+  int64_t size() const { return frame_ ? frame_->size() : std::ssize(rows_); }
+  int64_t LineOf(int64_t row) const { return frame_ ? row + 1 : rows_[row].line; }
   // At least as many as there are columns, unless the row has a fault.
   Cells CellsOf(int64_t row, CsvTokenizer& tokenizer) const {
+    if (frame_) {
+      return tokenizer.Gather(names_.size(), [&](size_t c, std::string& room) {
+        return frame_->columns()[c].values->Text(row, room);
+      });
+    }
     return tokenizer.Next(std::string_view(text_).substr(rows_[row].offset)).cells;
   }
 
   // Null, unless the row has no quotes, a cell for each column, and a line feed at its end.
   const char* PlainText(int64_t row) const {
-    return rows_[row].plain ? &text_[rows_[row].offset] : nullptr;
+    return !frame_ && rows_[row].plain ? &text_[rows_[row].offset] : nullptr;
   }
 
   // The rows that cannot be used, and why.
@@ -82,6 +93,7 @@ class Table {
   bool keeps_empty_rows_;
   int header_rows_ = 0;
   std::optional<int64_t> footer_rows_;  // If they were given.
+  std::shared_ptr<const Frame> frame_;
   TextInput input_;
   std::string text_;
   std::optional<OtherFormat> other_format_;

@@ -18,6 +18,7 @@ class TextInput {
   // Text that is not UTF-8 is in the encoding that was named in training, `trained`, or else in
   // Windows-1252.
   TextInput(const std::filesystem::path& path, std::string encoding, std::string trained);
+  TextInput() : ended_(true) {}  // Has no text.
 
   // Adds whole lines to `text`: about `bytes` of them, or what a pipe has for now. A carriage
   // return on its own becomes a line feed.

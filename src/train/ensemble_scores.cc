@@ -29,8 +29,7 @@ class ScoringJob {
   PlannedJob& planned() { return planned_.value(); }
 
  private:
-  LogSink silence_{[](bool, const std::string&) {}};
-  LogRedirect redirect_{&silence_};
+  Silence silence_;
   std::optional<PlannedJob> planned_;
 };
 

@@ -47,6 +47,7 @@ PlannedJob::PlannedJob(const Job& job, const PlanRequest& request)
     : job_(Validated(job)),
       ranks_(request.ranks),
       cache_(request.cache),
+      takes_fingerprints_(request.fingerprints),
       device_(&ChooseDevice(job_, request.device, *ranks_)),
       options_(OptionsFor(job_, *device_)),
       params_(options_.setting.dtype, options_.setting.seed),
@@ -299,7 +300,7 @@ void PlannedJob::CheckData() {
             Derive([&] { return "checked " + feed->ChecksKey(); },
                    [&] {
                      Fingerprinter seen;
-                     const Dataset data = feed->Load(&seen);
+                     const Dataset data = feed->Load(takes_fingerprints_ ? &seen : nullptr);
                      return DataCache::Derived{{data}, seen.Finish(feed->rows())};
                    });
         loaded[feed] = checked.parts[0];

@@ -25,6 +25,7 @@ struct PlanRequest {
   Ranks* ranks = &Ranks::Alone();
   DataCache* cache = nullptr;  // For a job whose files another job has read, or will read.
   int members = 1;             // As in PlanOptions.
+  bool fingerprints = true;    // Only checkpoints, ranks and the cache need them.
 };
 
 // For an error message: what a job needs in order to have a validation or a test net.
@@ -92,6 +93,7 @@ class PlannedJob {
   Job job_;
   Ranks* ranks_;
   DataCache* cache_;
+  bool takes_fingerprints_;
   Device* device_;
   PlanOptions options_;
   ParamStore params_;

@@ -1,6 +1,7 @@
 #include "lamina/trainer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -55,10 +56,12 @@ class Trainer::Impl {
     }
     const LogRedirect redirect = RedirectLog();
     InheritFromWeights(job);
-    planned_.emplace(job, PlanRequest{.device = options.device,
-                                      .data = std::move(setup.data),
-                                      .named_data = options.data,
-                                      .ranks = setup.ranks});
+    planned_.emplace(
+        job, PlanRequest{.device = options.device,
+                         .data = std::move(setup.data),
+                         .named_data = options.data,
+                         .ranks = setup.ranks,
+                         .fingerprints = setup.ranks->several() || !setup.listeners.empty()});
     setup.listeners.push_back(std::make_unique<ProgressListener>(options));
     for (const auto& listener : setup.listeners) listener->OnPlanned(*planned_);
     planned_->ReadData();
@@ -69,6 +72,15 @@ class Trainer::Impl {
   TrainingLoop& loop() { return *loop_; }
   const ParamStore& params() const { return planned_->params(); }
   const ParamUpdater& updater() const { return planned_->updater(); }
+  StateBuffer StateNamed(const std::string& name) const {
+    std::vector<std::string> known;
+    for (const StateBuffer& buffer : updater().states()) {
+      if (buffer.name == name) return buffer;
+      known.push_back(buffer.name);
+    }
+    Fail("{}: the updater has no state \"{}\"{}", planned_->job().Where("updater"), name,
+         Suggest(name, known));
+  }
   LogRedirect RedirectLog() { return LogRedirect(sink_.write ? &sink_ : nullptr); }
 
   void RequireReady(const char* method) const {
@@ -166,13 +178,36 @@ std::vector<std::string> Trainer::state_names() const {
 }
 
 Trainer::Blobs Trainer::state(const std::string& name) const {
-  for (StateBuffer buffer : impl_->updater().states()) {
-    if (buffer.name != name) continue;
-    buffer.blob = buffer.blob.To(Cpu());
-    return buffer.Parts(impl_->params());
+  StateBuffer buffer = impl_->StateNamed(name);
+  buffer.blob = buffer.blob.To(Cpu());
+  return buffer.Parts(impl_->params());
+}
+
+void Trainer::SetState(const std::map<std::string, Blobs>& buffers, int64_t updates) {
+  impl_->RequireReady("SetState");
+  if (updates < 0) Fail("Trainer::SetState was given {} updates, and needs 0 or more", updates);
+  std::vector<std::pair<Blob, Blob>> checked;  // Where to, and what.
+  for (const auto& [name, values] : buffers) {
+    const Blobs parts = impl_->StateNamed(name).Parts(impl_->params());
+    for (const auto& [param_name, blob] : values) {
+      Param param = ParamNamed(impl_->params(), param_name);
+      if (!parts.contains(param_name))
+        Fail("{}: param \"{}\" has no state \"{}\"", param.place, param_name, name);
+      param.dtype = parts.at(param_name).dtype();
+      checked.emplace_back(parts.at(param_name), ValuesFor(param, blob));
+    }
   }
-  Fail("{}: the updater has no state \"{}\"{}", impl_->loop().planned().job().Where("updater"),
-       name, Suggest(name, state_names()));
+  for (const auto& [part, blob] : checked) part.CopyFrom(blob);
+  impl_->loop().worker().set_first_step(step() - updates);
+  impl_->loop().NoteChangedParams();
+}
+
+void Trainer::ScaleLearningRate(double factor) {
+  impl_->RequireReady("ScaleLearningRate");
+  if (!std::isfinite(factor) || factor < 0)
+    Fail("the learning rate's factor is {}, and must be a finite number of 0 or more", factor);
+  impl_->loop().worker().set_rate_factor(factor);
+  impl_->loop().NoteChangedParams();
 }
 
 void Trainer::SaveModel(const std::filesystem::path& path) const {

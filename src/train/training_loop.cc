@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/console.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -247,6 +248,7 @@ void TrainingLoop::CountSteps(int64_t count, double seconds,
                                               static_cast<double>(count));
   step_ += count;
   for (const auto& listener : listeners_) listener->AfterSteps(*this, step_ - count, seconds);
+  PollConsole();
 }
 
 std::optional<Steps> TrainingLoop::BeginIfDue(Phase phase) {

@@ -34,7 +34,7 @@ class TrainingLoop {
   NamedBlobs ModelParams();
   // Scores those params, and records nothing. Throws Error if the job has no such net.
   Scores Evaluate(Phase phase);
-  // Must be called when anything but the loop has changed the params.
+  // Must be called when anything but the loop has changed the params or the worker.
   void NoteChangedParams();
   // Of the current step.
   const Checkpoint& TakeCheckpoint();
@@ -49,6 +49,7 @@ class TrainingLoop {
 
   const PlannedJob& planned() const { return planned_; }
   const Worker& worker() const { return worker_; }
+  Worker& worker() { return worker_; }
   const Job& model_job() const { return model_job_; }
   int64_t step() const { return step_; }
   bool finished() const { return step_ >= planned_.total_steps() || StopsEarly(); }

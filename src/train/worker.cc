@@ -65,7 +65,8 @@ Steps Worker::StepsOf(int64_t begin, int64_t end) {
 
 // Only a benchmark runs past the end, where the rate could be 0 and the update skipped.
 double Worker::RateAt(int64_t step) const {
-  return planned_->learning_rate().At(step % std::max<int64_t>(planned_->total_steps(), 1));
+  return rate_factor_ *
+         planned_->learning_rate().At(step % std::max<int64_t>(planned_->total_steps(), 1));
 }
 
 StepRecord Worker::Describe(int64_t step, int64_t micro_batch) const {

@@ -41,6 +41,8 @@ class Worker {
   // The step from which the updater counts. The default is the job's.
   void set_first_step(int64_t step) { first_step_ = step; }
   int64_t first_step() const { return first_step_; }
+  // Multiplies the rate that the job schedules.
+  void set_rate_factor(double factor) { rate_factor_ = factor; }
 
  private:
   // Runs the steps of one net.
@@ -58,6 +60,7 @@ class Worker {
 
   const PlannedJob* planned_;
   int64_t first_step_;
+  double rate_factor_ = 1;
   Blob accumulated_;  // The gradients of a step's earlier micro-batches.
   Blob reduced_metrics_;
   std::map<const NeuralNet*, Executor> executors_;  // For each length bucket that has run.

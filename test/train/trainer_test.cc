@@ -320,6 +320,50 @@ TEST_P(TrainerApi, SaysWhatIsWrongWithItsData) {
               Mentions("validation_split", "keep one"));
 }
 
+TEST_P(TrainerApi, AnotherTrainerTakesOverItsParamsAndState) {
+  // With all rows in each batch, the position in the data does not matter.
+  const Job job =
+      ToyJob({"layer.data.store_conf.batchsize=50", "layer.data.store_conf.shuffle=false"});
+  Trainer first(job, {GetParam()}), second(job, {GetParam()});
+  first.Step(7);
+  std::map<std::string, Trainer::Blobs> state;
+  for (const std::string& name : first.state_names()) state[name] = first.state(name);
+  second.SetParams(first.params());
+  second.SetState(state, 7);
+  first.Step(5);
+  second.Step(5);
+  EXPECT_TRUE(Near(second.params(), first.params(), 0));
+
+  EXPECT_THAT(ErrorOf([&] {
+                second.SetState({{"first_momnet", {}}}, 1);
+              }),
+              HasSubstr("did you mean \"first_moment\""));
+  EXPECT_THAT(ErrorOf([&] {
+                second.SetState({{"first_moment", {{"fc1.bias", Blob({5})}}}}, 1);
+              }),
+              Mentions("fc1.bias", "[5]"));
+  EXPECT_THAT(ErrorOf([&] { second.SetState({}, -1); }), HasSubstr("0 or more"));
+}
+
+TEST_P(TrainerApi, AScaledLearningRateIsAsOneInTheJob) {
+  Trainer scaled(ToyJob({"updater.learning_rate.base_lr=0.01"}), {GetParam()});
+  Trainer plain(ToyJob({"updater.learning_rate.base_lr=0.0025"}), {GetParam()});
+  scaled.ScaleLearningRate(0.25);
+  scaled.Run();
+  plain.Run();
+  EXPECT_TRUE(Near(scaled.params(), plain.params(), 0));
+  EXPECT_THAT(ErrorOf([&] { scaled.ScaleLearningRate(NAN); }), HasSubstr("finite"));
+}
+
+TEST_P(TrainerApi, NamesTheFirstValueThatIsNotFiniteAmongMillions) {
+  const auto spoil = [](auto&, Dataset& train) {
+    train = {Blob({600'000, 6}), Blob({600'000}, DType::kInt32)};
+    train.features.span<float>()[6 * 400'000] = INFINITY;
+    train.features.span<float>().back() = NAN;
+  };
+  EXPECT_THAT(Refusal(spoil), Mentions("row 400", "001", "inf"));
+}
+
 using TrainerExample = FolderTest;
 
 TEST_F(TrainerExample, FindsItsLine) {
