@@ -8,6 +8,7 @@ set(LAMINA_ABI_VERSION 1)
 set(LAMINA_CUDA AUTO CACHE STRING "Build the CUDA modules: ON, OFF, or AUTO where nvcc is found")
 option(LAMINA_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LAMINA_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
+option(LAMINA_PYTHON "Build the Python package, for Python_EXECUTABLE, which needs nanobind" OFF)
 option(LAMINA_WERROR "Treat the compiler's warnings as errors" OFF)
 set(LAMINA_SANITIZE "" CACHE STRING "With Clang: address (which adds UBSan and the fuzzers) or thread")
 

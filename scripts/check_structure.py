@@ -11,7 +11,7 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 ORDER = [
     "proto", "base", "runtime", "formula", "ops", "job", "interop/singa", "data", "table",
     "formats", "persistent", "layers", "backends", "net", "optim", "dist", "model", "report",
-    "train", "sweep", "interop/huggingface", "fit", "interop/onnx", "capi", "cli",
+    "train", "sweep", "interop/huggingface", "fit", "interop/onnx", "capi", "cli", "python",
 ]  # fmt: skip
 
 # Folders, a pattern that their code may not have, and why.

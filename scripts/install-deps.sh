@@ -13,9 +13,9 @@ libraries=(
 )
 test_libraries=(libgtest-dev libgmock-dev)
 case ${1:-} in
-  "") tools+=(g++ libopenmpi-dev openmpi-bin) ;;
+  "") tools+=(g++ libopenmpi-dev openmpi-bin python3-dev) ;;
   --tests)
-    tools+=(g++ libopenmpi-dev openmpi-bin git dpkg-dev file locales iproute2 procps)
+    tools+=(g++ libopenmpi-dev openmpi-bin git dpkg-dev file locales iproute2 procps python3-dev)
     libraries+=("${test_libraries[@]}")
     ;;
   --arm64) # Without Open MPI, whose package would replace the cross compiler with a native one.

@@ -23,7 +23,9 @@ files "${cpp[@]}" | xargs -0 clang-format --dry-run --Werror
 files '*.sh' '*.bash' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR
 ruff check --quiet
 ruff format --quiet --diff
-files '*.py' ':!test/' | xargs -0 mypy
+files '*.py' ':!test/' ':!python/' | xargs -0 mypy
+make_venv "$CACHE/python" test/python/requirements.txt
+mypy --python-executable "$CACHE/python/bin/python" python/lamina
 
 python scripts/check_structure.py
 

@@ -13,7 +13,9 @@ fi
 scripts/install-deps.sh --tests
 scripts/get-fashion-mnist.sh
 scripts/get-arrow.sh
-configure -DLAMINA_TESTS=ON -DLAMINA_CUDA="${LAMINA_CUDA:-AUTO}" \
+make_venv "$CACHE/python" test/python/requirements.txt
+configure -DLAMINA_PYTHON=ON -DPython_EXECUTABLE="$CACHE/python/bin/python" \
+  -DLAMINA_TESTS=ON -DLAMINA_CUDA="${LAMINA_CUDA:-AUTO}" \
   ${LAMINA_WERROR:+-DLAMINA_WERROR="$LAMINA_WERROR"}
 build --target all
 # test/scheduling.cmake lists the tests that must run alone.

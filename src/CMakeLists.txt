@@ -58,7 +58,10 @@ endforeach()
 file(CONFIGURE OUTPUT ${generated}/block_library.inc CONTENT "@pairs@" @ONLY)
 
 add_library(lamina::lamina ALIAS lamina)
-set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${LAMINA_ABI_VERSION})
+set_target_properties(lamina PROPERTIES SOVERSION ${LAMINA_ABI_VERSION})
+if(NOT SKBUILD)  # A wheel would hold a copy for each link.
+  set_target_properties(lamina PROPERTIES VERSION ${PROJECT_VERSION})
+endif()
 target_compile_features(lamina PUBLIC cxx_std_20)
 target_include_directories(lamina PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(lamina SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>
@@ -94,14 +97,23 @@ file(GLOB commands CONFIGURE_DEPENDS cli/*.cc)
 if(LAMINA_SANITIZE)  # Nothing may run before a sanitizer has started.
   list(FILTER commands EXCLUDE REGEX before_libraries)
 endif()
+# Python's keywords are read by the same code as these flags.
+set(flags cli/fit_flags.cc cli/flags.cc cli/table_flags.cc)
+list(TRANSFORM flags PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(REMOVE_ITEM commands ${flags})
+add_library(lamina_flags OBJECT)
+lamina_add_sources(lamina_flags src/cli_flags ${flags} OPTIONS ${cold_code})
+set_target_properties(lamina_flags PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(lamina_flags PRIVATE lamina lamina_internal)
+
 add_executable(lamina_cli)
 lamina_add_sources(lamina_cli src/cli ${commands} OPTIONS ${cold_code})
 add_executable(lamina::cli ALIAS lamina_cli)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina EXPORT_NAME cli
-                                            INSTALL_RPATH $ORIGIN/${bin_to_lib})
+                                            INSTALL_RPATH "$ORIGIN/${bin_to_lib};$ORIGIN/../lib")
 target_include_directories(lamina_cli SYSTEM PRIVATE ${LAMINA_CLI11_INCLUDE})
-target_link_libraries(lamina_cli PRIVATE lamina lamina_internal)
+target_link_libraries(lamina_cli PRIVATE lamina lamina_internal lamina_flags)
 
 if(LAMINA_ONNX AND LAMINA_ONNX_PROTO AND LAMINA_ONNX_INCLUDE)
   file(GLOB exporter CONFIGURE_DEPENDS interop/onnx/*.cc)
@@ -130,12 +142,20 @@ endfunction()
 file(GLOB templates CONFIGURE_DEPENDS cli/new_layer/*.in)  # What `lamina new-layer` writes.
 lamina_embed_texts(${generated}/new_layer_templates.inc ${templates})
 
+# Where pip puts NVIDIA's libraries, as seen from a module of the Python package.
+set(nvidia_wheels cu13 cublas cuda_nvrtc nvjitlink cudnn nccl)
+list(TRANSFORM nvidia_wheels REPLACE ".+" "$ORIGIN/../../../nvidia/\\0/lib")
+
 # A back end or a set of decoders, which the engine loads when a job needs it.
 function(lamina_add_module name)
   add_library(lamina_${name} MODULE ${ARGN})
   set_target_properties(lamina_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lamina
                         INSTALL_RPATH $ORIGIN/..)
+  set_property(GLOBAL APPEND PROPERTY LAMINA_MODULES lamina_${name})
+  if(SKBUILD)
+    set_property(TARGET lamina_${name} APPEND PROPERTY INSTALL_RPATH ${nvidia_wheels})
+  endif()
   target_link_libraries(lamina_${name} PRIVATE lamina lamina_internal)
   _lamina_refuse_undefined_symbols(lamina_${name})
   if(LAMINA_INSTALL)
@@ -160,4 +180,7 @@ if(LAMINA_HAS_CUDA)
   if(LAMINA_NCCL AND LAMINA_NCCL_INCLUDE)
     add_subdirectory(backends/nccl)
   endif()
+endif()
+if(LAMINA_PYTHON)
+  add_subdirectory(python)
 endif()

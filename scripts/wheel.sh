@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Builds a wheel that holds every library that it needs but NVIDIA's, into dist/. It covers every
+# card, unless ARCH names some architectures.
+#
+#   [ARCH=86] wheel.sh [PYTHON [pip's arguments]]
+set -euo pipefail
+python=$(command -v "${1:-python3}")
+source "$(dirname "$0")/common.sh"
+
+scripts/install-deps.sh
+scripts/get-arrow.sh
+install_packages binutils
+make_venv "$CACHE/wheel" scripts/wheel-requirements.txt
+PATH=$CACHE/wheel/bin:$PATH
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+
+# MPI needs its own launcher and plugins, which a wheel cannot hold.
+CCACHE_BASEDIR=$PWD CMAKE_BUILD_PARALLEL_LEVEL=$(build_jobs) pip --python "$python" wheel . --no-deps -w "$stage" \
+  -C build-dir=build-wheel -C cmake.define.LAMINA_MPI=OFF \
+  -C cmake.define.CMAKE_CUDA_ARCHITECTURES="${ARCH:-release}" "${@:2}"
+auditwheel repair -w dist \
+  --exclude 'libcublas*' --exclude 'libcuda*' --exclude 'libcudnn*' --exclude 'libnv*' --exclude 'libnccl*' "$stage"/*.whl
