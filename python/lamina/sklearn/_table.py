@@ -166,7 +166,9 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     def predict(self, X: Any) -> Array:
         """A value for each row, or a column of them for each target."""
         rows = self._rows(X)
-        return self.model_.predict(rows).reshape(-1, *self._target_shape)
+        values = self.model_.predict(rows).reshape(-1, *self._target_shape)
+        # scikit-learn requires that type of several outputs.
+        return values.astype(np.float64) if self._target_shape else values
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
