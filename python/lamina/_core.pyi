@@ -28,8 +28,6 @@ class ColumnType(enum.Enum):
 
 class Frame:
     path: str
-    rows: int
-    names: list[str]
     names_of_texts: list[str]
 
 class FrameBuilder:

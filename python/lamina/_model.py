@@ -31,7 +31,7 @@ class Model:
 
     Attributes:
         scores: The last scores of training, by phase ("train", "val", "test") and then by name.
-        report: The page that `fit` made, as HTML. It is empty for other models.
+        report: The HTML report of `fit`, a sweep or a run with a workspace. Otherwise it is empty.
     """
 
     __module__ = "lamina"

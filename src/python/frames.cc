@@ -42,10 +42,10 @@ class FrameBuilder {
 struct FrameHandle {
   std::shared_ptr<const Frame> frame;
 
-  std::vector<std::string> Names(bool only_of_text) const {
+  std::vector<std::string> NamesOfTexts() const {
     std::vector<std::string> names;
     for (const auto& [name, values] : frame->columns()) {
-      if (!only_of_text || values->type() == FrameColumn::Type::kText) names.push_back(name);
+      if (values->type() == FrameColumn::Type::kText) names.push_back(name);
     }
     return names;
   }
@@ -60,9 +60,7 @@ void BindFrames(nb::module_& module) {
       .value("OTHER", FrameColumn::Type::kOther);
   nb::class_<FrameHandle>(module, "Frame")
       .def_prop_ro("path", [](const FrameHandle& own) { return own.frame->name(); })
-      .def_prop_ro("rows", [](const FrameHandle& own) { return own.frame->size(); })
-      .def_prop_ro("names", [](const FrameHandle& own) { return own.Names(false); })
-      .def_prop_ro("names_of_texts", [](const FrameHandle& own) { return own.Names(true); });
+      .def_prop_ro("names_of_texts", &FrameHandle::NamesOfTexts);
   nb::class_<FrameBuilder>(module, "FrameBuilder")
       .def(nb::init<>())
       .def("add_stream", &FrameBuilder::AddStream)
