@@ -21,11 +21,6 @@ def set_threads(count: int, /) -> None: ...
 def threads() -> int: ...
 def load_plugin(path: _Path, /) -> None: ...
 
-class ColumnType(enum.Enum):
-    NUMBER = 0
-    TEXT = 1
-    OTHER = 2
-
 class Frame:
     path: str
     names_of_texts: list[str]
@@ -34,7 +29,7 @@ class FrameBuilder:
     def add_stream(self, capsule: object, /) -> None: ...
     def add_numbers(self, names: Sequence[str], numbers: _Array, /) -> None: ...
     def add_texts(
-        self, name: str, texts: Sequence[str], type: ColumnType, categorical: bool, /
+        self, name: str, texts: Sequence[str], is_text: bool, categorical: bool, /
     ) -> None: ...
     def finish(self) -> Frame: ...
 
@@ -54,7 +49,7 @@ class Model:
     outputs: list[Output]
     takes_table: bool
     takes_texts: bool
-    has_words: bool
+    has_text_columns: bool
     @staticmethod
     def load(
         path: _Path, origin: str, device: str, layer: str, overrides: Sequence[str], /
@@ -122,4 +117,4 @@ def fit(
     scratch: Callable[[], str],
     display: Display | None,
     /,
-) -> tuple[Model, str, str]: ...
+) -> tuple[Model, str, _Scores]: ...

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -159,21 +159,14 @@ def _add_column(
     cells = [
         None if isinstance(c, float | np.floating) and math.isnan(c) else c for c in array.tolist()
     ]
-    builder.add_texts(name, [_text_of(cell) for cell in cells], _type_of(cells), categorical)
+    is_text = any(isinstance(cell, str) for cell in cells)
+    builder.add_texts(name, [_text_of(cell) for cell in cells], is_text, categorical)
 
 
 def _text_of(cell: Any) -> str:
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
     return "" if cell is None else str(cell).encode(errors="replace").decode()
-
-
-def _type_of(cells: Iterable[Any]) -> _core.ColumnType:
-    return (
-        _core.ColumnType.TEXT
-        if any(isinstance(cell, str) for cell in cells)
-        else _core.ColumnType.OTHER
-    )
 
 
 def assignments(overrides: Mapping[str, Any] | None) -> list[str]:

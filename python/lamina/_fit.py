@@ -1,5 +1,4 @@
 import contextlib
-import json
 import os
 import tempfile
 from collections.abc import Mapping
@@ -51,7 +50,7 @@ def fit(
             lambda: stack.enter_context(tempfile.TemporaryDirectory(prefix="lamina-")),
             display_for(verbose),
         )
-    return Model(core, json.loads(scores), report, texts)
+    return Model(core, scores, report, texts)
 
 
 def _words(value: Any) -> list[str]:

@@ -186,33 +186,31 @@ class Model:
             return path.read_bytes()
 
     def _run(self, rows: Any) -> list[Array]:
+        if isinstance(rows, str | os.PathLike):
+            return self._run_table(rows)
+        if self._takes_table:
+            if _is_numbers(rows) and not self._core.has_text_columns:
+                return self._core.run_arrays([as_array(rows)])
+            return self._run_table(rows)
+        if type(rows) is np.ndarray and rows.dtype.kind in "fiu":
+            return self._core.run_arrays([as_array(rows)])
+        if self._takes_texts and is_table(rows):
+            return self._run_table(rows)
+        if self._takes_texts and (texts := as_texts(rows, "rows")):
+            return self._core.run_texts(texts)
+        return self._run_inputs(rows)
+
+    def _run_table(self, table: Any) -> list[Array]:
+        with table_path(table) as (path, _):
+            return _joined(self._core.run_files([path]))
+
+    def _run_inputs(self, rows: Any) -> list[Array]:
         core = self._core
-        if type(rows) is np.ndarray and rows.dtype.kind in "fiu" and not self._takes_table:
-            return core.run_arrays([as_array(rows)])
-        is_path = isinstance(rows, str | os.PathLike)
-        is_plain = not is_path and not is_table(rows)
-        if self._takes_texts and is_plain and (texts := as_texts(rows, "rows")):
-            return core.run_texts(texts)
-        if (
-            self._takes_table
-            and isinstance(rows, np.ndarray | list)
-            and is_plain
-            and np.asarray(rows).dtype.kind in "fiu"
-            and not core.has_words
-        ):
-            return core.run_arrays([as_array(rows)])
-        if is_path or self._takes_table or (self._takes_texts and not is_plain):
-            with table_path(rows) as (path, _):
-                return _joined(core.run_files([path]))
         if isinstance(rows, Mapping):
             if set(rows) != set(core.inputs):
                 raise Error(f"the model's inputs are {core.inputs}, and it was given {list(rows)}")
             return core.run_arrays([as_array(rows[name]) for name in core.inputs])
-        if (
-            isinstance(rows, list)
-            and rows
-            and all(isinstance(row, str | os.PathLike) for row in rows)
-        ):
+        if _is_paths(rows):
             return _joined(core.run_files([os.fspath(row) for row in rows]))
         return core.run_arrays([as_array(in_order(rows, self._columns))])
 
@@ -264,6 +262,16 @@ def _opened(model: Model | PathLike, device: str = "cpu") -> Model:
 def _from_bytes(content: bytes, scores: Scores, report: str, device: str) -> Model:
     with memory_file(content) as path:
         return Model(_core.Model.load(path, "the model", device, "", []), scores, report)
+
+
+def _is_numbers(rows: Any) -> bool:
+    is_plain = isinstance(rows, np.ndarray | list) and not is_table(rows)
+    return is_plain and np.asarray(rows).dtype.kind in "fiu"
+
+
+def _is_paths(rows: Any) -> bool:
+    is_list = isinstance(rows, list) and len(rows) > 0
+    return is_list and all(isinstance(row, str | os.PathLike) for row in rows)
 
 
 def _joined(parts: list[list[Array]]) -> list[Array]:

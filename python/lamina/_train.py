@@ -86,9 +86,10 @@ class _JobAndData:
             self.job.read_table_from(phase, frame.path)
             self.text_labels += frame.names_of_texts
             return
-        self.job.include_inputs(phase)
         if phase == _core.Phase.train:
             self.columns = column_names(x)
+        else:
+            self.job.include_inputs(phase)
         features = x if isinstance(x, Mapping) else {"": in_order(x, self.columns)}
         labels = (
             y

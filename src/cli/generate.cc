@@ -39,7 +39,7 @@ class GenerateCommand : public Command {
   int Run() override {
     flags_.Apply();
     constexpr uint64_t kAny = std::numeric_limits<uint64_t>::max();
-    constexpr uint64_t kLongest = uint64_t{1} << 62;
+    constexpr uint64_t kLongest = INT64_MAX;
     const auto count = [](const char* flag, const std::string& text, uint64_t most) {
       return static_cast<int64_t>(WholeNumber(flag, text, 0, most));
     };

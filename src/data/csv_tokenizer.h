@@ -35,7 +35,7 @@ class CsvTokenizer {
 
   // The row that `text` starts with.
   Row Next(std::string_view text);
-  // A row that needs no cutting. `cell(i, room)` gives each cell, for which it may use `room`.
+  // A row that needs no cutting. `cell(i, buffer)` gives each cell, for which it may use `buffer`.
   template <class Cell>
   Cells Gather(size_t count, const Cell& cell) {
     unescaped_.resize(count);

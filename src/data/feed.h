@@ -26,6 +26,10 @@ class Feed {
   // With the rows in the shape that the job gives them.
   const DataSpec& spec() const { return spec_; }
   int64_t rows() const { return spec_.features.shape[0]; }
+  // For messages: the file's path, or the layer's place if the rows are from elsewhere.
+  const std::string& source() const {
+    return features_name_ == conf_.store_conf().path() ? features_name_ : place_;
+  }
   bool streams() const { return streams_; }
   // As in RowReader. The host puts such rows in order, so it is empty unless the feed streams.
   std::span<const int32_t> lengths() const {

@@ -129,7 +129,7 @@ class FineTuningRun {
     if (of_images_) {
       const ProbeLabels labels{TruthsOf(examples_, found_, train_rows_),
                                TruthsOf(examples_, found_, validation_rows_)};
-      if (const auto head = TrainHead(JobFor(imported, data), data, labels, request_.device))
+      if (const auto head = TrainLinearProbe(JobFor(imported, data), data, labels, request_.device))
         WriteSafetensors(data.head = folder_ / "pretrained" / "head.safetensors", {*head, {}});
     }
     return JobFor(imported, data);

@@ -190,7 +190,7 @@ class FitRun {
   FitResult FinishInMemory(const Job& job) {
     Note("training them on all {}", Plural(problem_.all_rows, "row"));
     FitResult result{};
-    Document(result.model.emplace(TrainEnsembleInMemory(job)), "/dev/null", result);
+    Document(result.model.emplace(TrainEnsembleInMemory(job)), {}, result);
     result.report = ToHtml(report_);
     return result;
   }

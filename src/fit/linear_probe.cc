@@ -80,8 +80,8 @@ Job HeadJob(const JobProto& whole, int64_t classes, double weight_decay) {
 
 }  // namespace
 
-std::optional<NamedBlobs> TrainHead(const Job& job, const FineTuningData& data,
-                                    const ProbeLabels& labels, const std::string& device) {
+std::optional<NamedBlobs> TrainLinearProbe(const Job& job, const FineTuningData& data,
+                                           const ProbeLabels& labels, const std::string& device) {
   const Job expanded = Validated(job);
   const NetSpec net = SelectInferenceNet(expanded);
   const auto head = std::ranges::find(net.layers, "logits", &LayerSpec::name);

@@ -16,7 +16,7 @@ struct ProbeLabels {
 // Computes the features that the job's layer "logits" reads, once, with the pretrained weights, and
 // trains that layer alone on them. Returns its params, or nothing if it is no inner product.
 // Fine-tuning that starts from such a head distorts the features less (Kumar et al., 2022).
-std::optional<NamedBlobs> TrainHead(const Job& job, const FineTuningData& data,
-                                    const ProbeLabels& labels, const std::string& device);
+std::optional<NamedBlobs> TrainLinearProbe(const Job& job, const FineTuningData& data,
+                                           const ProbeLabels& labels, const std::string& device);
 
 }  // namespace lamina::fit

@@ -79,10 +79,8 @@ class TestRowWriter {
   }
 
   void Write(const std::filesystem::path& to, const TableProto& conf) {
-    constexpr int64_t kBlockBytes = 4 << 20;
-    std::vector<size_t> order(answers_.rows.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](size_t i) { return answers_.rows[i]; });
+    std::vector<size_t> all(answers_.rows.size());
+    std::iota(all.begin(), all.end(), 0);
     const std::vector<std::string> taken = PredictionsCsv::NamesOf(outputs_);
     std::vector<std::string> names{"line"};
     for (const std::string& name : data_.column_names)
@@ -90,16 +88,16 @@ class TestRowWriter {
                                                                             : name);
     AtomicFile file(to);
     PredictionsCsv csv(outputs_, names, [&](std::string_view text) { file.Write(text); });
-    const Silence silence;  // It has all been said of this file.
-    Table table(data_.path, conf, kBlockBytes);
-    std::span<const size_t> left = order;
-    for (bool more = true; more && !left.empty(); more = table.ReadMore()) {
-      const IdColumns cells = CellsOf(table, left);
-      csv.Add(OutputsOf(outputs_, answers_, left.first(cells[0].size())), cells);
-      left = left.subspan(cells[0].size());
-    }
-    if (!left.empty()) Fail("{}: it has changed since it was read", data_.path);
+    ReadCells(conf, std::move(all), [&](std::span<const size_t> which, const IdColumns& cells) {
+      csv.Add(OutputsOf(outputs_, answers_, which), cells);
+    });
     file.Commit();
+  }
+
+  void ReadMistakes(const TableProto& conf) {
+    std::vector<size_t> worst;
+    for (const auto& [answer, cells] : kept_cells_) worst.push_back(answer);
+    ReadCells(conf, std::move(worst), [](std::span<const size_t>, const IdColumns&) {});
   }
 
   TextTable Mistakes(size_t target) const {
@@ -117,6 +115,22 @@ class TestRowWriter {
 
  private:
   int64_t LineOf(size_t answer) const { return data_.lines[answers_.rows[answer]]; }
+
+  // Gives `take` the cells of those answers in the table's order, a block at a time.
+  void ReadCells(const TableProto& conf, std::vector<size_t> wanted,
+                 const std::function<void(std::span<const size_t>, const IdColumns&)>& take) {
+    constexpr int64_t kBlockBytes = 4 << 20;
+    std::ranges::sort(wanted, {}, [&](size_t i) { return answers_.rows[i]; });
+    const Silence silence;  // It has all been said of this file.
+    Table table(data_.path, conf, kBlockBytes);
+    std::span<const size_t> left = wanted;
+    for (bool more = true; more && !left.empty(); more = table.ReadMore()) {
+      const IdColumns cells = CellsOf(table, left);
+      take(left.first(cells[0].size()), cells);
+      left = left.subspan(cells[0].size());
+    }
+    if (!left.empty()) Fail("{}: it has changed since it was read", data_.path);
+  }
 
   // The lines and the cells of those first answers whose rows are in the table's block.
   IdColumns CellsOf(const Table& table, std::span<const size_t> wanted) {
@@ -151,7 +165,7 @@ std::vector<TextTable> WriteTestRows(const std::filesystem::path& to,
                                      const Answers& answers, const TableData& data,
                                      const TableProto& conf) {
   TestRowWriter writer(outputs, answers, data);
-  writer.Write(to, conf);
+  to.empty() ? writer.ReadMistakes(conf) : writer.Write(to, conf);
   std::vector<TextTable> mistakes;
   for (size_t t = 0; t < answers.targets.size(); ++t) mistakes.push_back(writer.Mistakes(t));
   return mistakes;

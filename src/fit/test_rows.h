@@ -13,7 +13,7 @@ using TextTable = std::vector<std::vector<std::string>>;  // The first line is t
 
 // Writes each row's line, its cells, and what `predict` would write. Returns the worst mistakes for
 // each target, with all their cells. `outputs` are those of the model that gave the answers, and
-// `conf` is how the data was read.
+// `conf` is how the data was read. With an empty path, it writes nothing.
 std::vector<TextTable> WriteTestRows(const std::filesystem::path& to,
                                      std::span<const ModelRunner::Output> outputs,
                                      const Answers& answers, const TableData& data,

@@ -1,5 +1,7 @@
 #include "model/text_sampler.h"
 
+#include <cmath>
+
 #include <algorithm>
 #include <optional>
 
@@ -97,11 +99,27 @@ LayerProto TextInputOf(const Job& job) {
       "tokenizer");
 }
 
+void CheckRanges(const TextRequest& request) {
+  const TokenSampling& sampling = request.sampling;
+  if (request.length < 0) Fail("length is {}, and must be 0 or more", request.length);
+  for (const auto& [name, count] :
+       {std::pair<const char*, int64_t>{"top_k", sampling.top_k}, {"context", request.context}}) {
+    if (count < 0 || count > INT32_MAX)
+      Fail("{} is {}, and must be from 0 to {}", name, count, INT32_MAX);
+  }
+  if (!std::isfinite(sampling.temperature) || sampling.temperature < 0)
+    Fail("temperature is {}, and must be 0 or more", sampling.temperature);
+  if (std::isnan(sampling.top_p) || sampling.top_p <= 0 || sampling.top_p > 1)
+    Fail("top_p is {}, and must be above 0, and at most 1", sampling.top_p);
+}
+
 }  // namespace
 
 SampledText SampleText(const std::filesystem::path& model, const PredictOptions& options,
                        const TextRequest& request,
                        const std::function<void(const std::string&)>& write) {
+  constexpr int64_t kLongest = int64_t{1} << 62;
+  CheckRanges(request);
   LoadedNet loaded(ReadModel(model), options.device, options.overrides);
   const LayerProto input = At(model.string(), [&] { return TextInputOf(loaded.job()); });
   const TextProto& conf = input.text_conf();
@@ -109,7 +127,7 @@ SampledText SampleText(const std::filesystem::path& model, const PredictOptions&
       HasTokenizer(input) ? std::unique_ptr<TextCodec>(std::make_unique<TokenCodec>(conf))
                           : std::make_unique<CharacterCodec>(conf);
   std::vector<int32_t> ids = codec->Encode(request.prompt);
-  const int64_t total = std::ssize(ids) + request.length;
+  const int64_t total = std::ssize(ids) + std::min(request.length, kLongest);
   const std::unique_ptr<Decoder> decoder = At(model.string(), [&] {
     return Decoder::For(loaded, {request.sampling, codec->size(), total, request.context});
   });

@@ -23,7 +23,7 @@ struct SampledText {
 
 // Goes on from a prompt with a model that was trained on a kTextInput, up to one of its end tokens.
 // It gives `write` the prompt, and then each piece of text as soon as it is drawn. Throws Error at
-// a character that the model does not know.
+// a setting out of range, or a character that the model does not know.
 SampledText SampleText(const std::filesystem::path& model, const PredictOptions& options,
                        const TextRequest& request,
                        const std::function<void(const std::string&)>& write);

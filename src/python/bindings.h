@@ -13,6 +13,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "lamina/blob.h"
+#include "lamina/driver.h"
 
 namespace lamina::python {
 
@@ -26,6 +27,9 @@ nb::object ToArray(const Blob& blob);
 
 // What is not UTF-8, as a path may be, is replaced.
 nb::str ToStr(const std::string& text);
+
+// By phase, and then by name.
+nb::dict ScoresOf(const TrainResult& result);
 
 nb::handle WarningClass();
 

@@ -1,8 +1,6 @@
 // `fit`, whose keywords are the command's flags.
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -71,7 +69,7 @@ Imported ImportToFineTune(const std::string& source, const std::filesystem::path
   return huggingface::Import(source, folder, options);
 }
 
-// Returns the model, its report, and its scores as JSON. Without the keyword `workspace`, a model
+// Returns the model, its report, and its scores. Without the keyword `workspace`, a model
 // is fine-tuned in the folder that `scratch` makes, and a search stays in memory.
 nb::tuple Fit(const std::string& path, const Keywords& keywords, nb::handle scratch,
               nb::handle display) {
@@ -99,11 +97,7 @@ nb::tuple Fit(const std::string& path, const Keywords& keywords, nb::handle scra
     if (result.evaluation) Note("\n{}", ToText(*result.evaluation));
     model = std::make_unique<Model>(std::move(*result.model), PredictOptions());
   });
-  auto scores = nlohmann::ordered_json::object();
-  for (const auto& [phase, own] : result.run.scores)
-    scores[std::string(NameOf(phase))] = own.values;
-  return nb::make_tuple(std::move(model), ToStr(result.report),
-                        scores.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  return nb::make_tuple(std::move(model), ToStr(result.report), ScoresOf(result.run));
 }
 
 }  // namespace

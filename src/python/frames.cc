@@ -24,9 +24,9 @@ class FrameBuilder {
       columns_.push_back({names[c], ColumnOfNumbers(numbers, c, std::ssize(names))});
   }
 
-  void AddTexts(const std::string& name, std::vector<std::string> texts, FrameColumn::Type type,
+  void AddTexts(const std::string& name, std::vector<std::string> texts, bool is_text,
                 bool categorical) {
-    columns_.push_back({name, ColumnOfTexts(std::move(texts), type, categorical)});
+    columns_.push_back({name, ColumnOfTexts(std::move(texts), is_text, categorical)});
   }
 
   std::shared_ptr<const Frame> Finish() { return Frame::Make(std::exchange(columns_, {})); }
@@ -54,10 +54,6 @@ struct FrameHandle {
 }  // namespace
 
 void BindFrames(nb::module_& module) {
-  nb::enum_<FrameColumn::Type>(module, "ColumnType")
-      .value("NUMBER", FrameColumn::Type::kNumber)
-      .value("TEXT", FrameColumn::Type::kText)
-      .value("OTHER", FrameColumn::Type::kOther);
   nb::class_<FrameHandle>(module, "Frame")
       .def_prop_ro("path", [](const FrameHandle& own) { return own.frame->name(); })
       .def_prop_ro("names_of_texts", &FrameHandle::NamesOfTexts);

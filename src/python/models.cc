@@ -46,7 +46,7 @@ nb::list RunArrays(Model& model, const std::vector<Array>& arrays) {
 }
 
 // Whether a table's model has a column that an array of numbers cannot stand for.
-bool HasWords(const Model& model) {
+bool HasTextColumns(const Model& model) {
   const TableProto* table = model.runner.table();
   return table != nullptr &&
          std::ranges::any_of(table->found().column(), [](const FoundColumnProto& column) {
@@ -86,12 +86,6 @@ nb::object Decide(const Output& output, const Array& array) {
 nb::str Generate(const std::filesystem::path& path, const std::string& device,
                  const std::string& prompt, int64_t length, double temperature, int64_t top_k,
                  double top_p, int64_t context, uint64_t seed, nb::handle write) {
-  if (length < 0 || top_k < 0 || context < 0 || std::max(top_k, context) > INT32_MAX)
-    Fail("length, top_k and context must be whole numbers of 0 or more");
-  if (!std::isfinite(temperature) || temperature < 0)
-    Fail("temperature is {}, and must be 0 or more", temperature);
-  if (std::isnan(top_p) || top_p <= 0 || top_p > 1)
-    Fail("top_p is {}, and must be above 0, and at most 1", top_p);
   std::string text;
   Call call;
   call.Run(device, [&] {
@@ -134,7 +128,7 @@ void BindModels(nb::module_& module) {
       .def_prop_ro(
           "outputs", [](const Model& own) { return own.runner.outputs(); }, nb::rv_policy::copy)
       .def_prop_ro("takes_table", [](const Model& own) { return own.runner.table() != nullptr; })
-      .def_prop_ro("has_words", HasWords)
+      .def_prop_ro("has_text_columns", HasTextColumns)
       .def_prop_ro("takes_texts", [](const Model& own) { return TakesTexts(own.runner); })
       .def("note",
            [](const Model& own, const std::string& key) {

@@ -96,14 +96,6 @@ nb::dict ToArrays(const Trainer::Blobs& blobs) {
   return arrays;
 }
 
-using ScoresByPhase = std::map<std::string, std::map<std::string, double>>;
-
-ScoresByPhase ScoresOf(const TrainResult& result) {
-  ScoresByPhase scores;
-  for (const auto& [phase, own] : result.scores) scores[std::string(NameOf(phase))] = own.values;
-  return scores;
-}
-
 // A Trainer that any of Python's threads may call, one at a time.
 class SharedTrainer {
  public:
@@ -139,9 +131,11 @@ class SharedTrainer {
 };
 
 // Returns the model's path, and the scores.
-std::pair<std::filesystem::path, ScoresByPhase> TrainInWorkspace(
-    Job job, const std::map<Phase, PhaseData>& data, const std::filesystem::path& workspace,
-    const std::string& device, bool resume, nb::handle display) {
+std::pair<std::filesystem::path, nb::dict> TrainInWorkspace(Job job,
+                                                            const std::map<Phase, PhaseData>& data,
+                                                            const std::filesystem::path& workspace,
+                                                            const std::string& device, bool resume,
+                                                            nb::handle display) {
   std::atomic<bool> stop = false;
   TrainOptions options{.device = device, .resume = resume, .stop = &stop};
   for (const auto& [phase, inputs] : DataOf(job, data)) {
@@ -206,6 +200,16 @@ void BindTrainer(nb::module_& module) {
 }
 
 }  // namespace
+
+nb::dict ScoresOf(const TrainResult& result) {
+  nb::dict phases;
+  for (const auto& [phase, scores] : result.scores) {
+    nb::dict values;
+    for (const auto& [name, value] : scores.values) values[ToStr(name)] = value;
+    phases[ToStr(std::string(NameOf(phase)))] = values;
+  }
+  return phases;
+}
 
 void BindTraining(nb::module_& module) {
   using nb::arg;

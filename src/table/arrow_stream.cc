@@ -8,36 +8,12 @@
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "table/arrow_abi.h"
 #include "table/cells.h"
 #include "table/csv_writer.h"
 
 namespace lamina {
 namespace arrow_abi {
-
-// The interface fixes the layouts of these three.
-struct Schema {
-  const char *format, *name, *metadata;
-  int64_t flags, child_count;
-  Schema **children, *dictionary;
-  void (*release)(Schema*);
-  void* producers_own;
-};
-
-struct Array {
-  int64_t length, null_count, offset, buffer_count, child_count;
-  const void** buffers;
-  Array **children, *dictionary;
-  void (*release)(Array*);
-  void* producers_own;
-};
-
-struct Stream {
-  int (*get_schema)(Stream*, Schema*);
-  int (*get_next)(Stream*, Array*);
-  const char* (*get_last_error)(Stream*);
-  void (*release)(Stream*);
-  void* producers_own;
-};
 
 template <class Struct>
 std::shared_ptr<Struct> Owned(const Struct& taken = {}) {
@@ -204,15 +180,15 @@ struct Value {
                               format.in_utc ? "Z" : ""));
   }
 
-  std::string_view Text(std::string& room) const {
+  std::string_view Text(std::string& buffer) const {
     if (is_null()) return "";
     switch (format.meaning) {
       case Format::kBoolean:
         return Bit(array.buffers[1], at) ? "True" : "False";
       case Format::kSigned:
-        return room = std::to_string(Integer());
+        return buffer = std::to_string(Integer());
       case Format::kUnsigned:
-        return room = std::to_string(static_cast<uint64_t>(Integer()));
+        return buffer = std::to_string(static_cast<uint64_t>(Integer()));
       case Format::kText: {
         const int64_t begin = Integer(), end = Value{format, array, at + 1}.Integer();
         return begin == end ? ""
@@ -222,13 +198,13 @@ struct Value {
       case Format::kTextView:
         return Viewed();
       case Format::kDate:
-        return room = DateText();
+        return buffer = DateText();
       case Format::kDuration:
-        return room = DurationText(static_cast<double>(Integer()) / format.unit);
+        return buffer = DurationText(static_cast<double>(Integer()) / format.unit);
       default:
         return format.meaning == Format::kReal && format.bytes < 8
-                   ? NumberText(static_cast<float>(Number()), room)
-                   : NumberText(Number(), room);
+                   ? NumberText(static_cast<float>(Number()), buffer)
+                   : NumberText(Number(), buffer);
     }
   }
 };
@@ -261,8 +237,8 @@ class Column : public FrameColumn {
   }
   bool is_categorical() const override { return codes_.has_value(); }
   double Number(int64_t row) const override { return At(row).Number(); }
-  std::string_view Text(int64_t row, std::string& room) const override {
-    return At(row).Text(room);
+  std::string_view Text(int64_t row, std::string& buffer) const override {
+    return At(row).Text(buffer);
   }
 
  private:

@@ -133,7 +133,7 @@ class ColumnReader {
 
   // A frame's numbers are taken as they are, unless they need a closer look.
   void ReadTypedChunk(int64_t index) {
-    std::string room;
+    std::string buffer;
     for (size_t c = 0; c < requests_.size(); ++c) {
       const FrameColumn& source = *table_.typed(requests_[c].index);
       const bool numeric =
@@ -143,7 +143,7 @@ class ColumnReader {
         const double number = numeric ? source.Number(row) : NAN;
         const bool usual = numeric && !IsOutOfRange(number, 1) && !codes_.Has(number);
         columns_[c].values[row] =
-            usual ? number : ValueOf(source.Text(row, room), c, row, chunks_[index]);
+            usual ? number : ValueOf(source.Text(row, buffer), c, row, chunks_[index]);
       }
     }
   }

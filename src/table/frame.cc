@@ -7,7 +7,6 @@
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "table/cells.h"
 
 namespace lamina {
 namespace {
@@ -20,8 +19,8 @@ class NumberColumn : public FrameColumn {
   int64_t size() const override { return owner_.size() / stride_; }
   Type type() const override { return Type::kNumber; }
   double Number(int64_t row) const override { return numbers_[row * stride_]; }
-  std::string_view Text(int64_t row, std::string& room) const override {
-    return NumberText(Number(row), room);
+  std::string_view Text(int64_t row, std::string& buffer) const override {
+    return NumberText(Number(row), buffer);
   }
 
  private:
@@ -30,15 +29,14 @@ class NumberColumn : public FrameColumn {
   int64_t stride_;
 };
 
-class WrittenColumn : public FrameColumn {
+class TextColumn : public FrameColumn {
  public:
-  WrittenColumn(std::vector<std::string> texts, Type type, bool categorical)
+  TextColumn(std::vector<std::string> texts, Type type, bool categorical)
       : texts_(std::move(texts)), type_(type), categorical_(categorical) {}
 
   int64_t size() const override { return std::ssize(texts_); }
   Type type() const override { return type_; }
   bool is_categorical() const override { return categorical_; }
-  double Number(int64_t row) const override { return ParseNumber(texts_[row], {}).value_or(NAN); }
   std::string_view Text(int64_t row, std::string&) const override { return texts_[row]; }
 
  private:
@@ -61,10 +59,10 @@ LiveFrames& Frames() {
 }  // namespace
 
 template <class Real>
-std::string_view NumberText(Real number, std::string& room) {
-  room.clear();
-  if (!std::isnan(number)) fmt::format_to(std::back_inserter(room), "{}", number);
-  return room;
+std::string_view NumberText(Real number, std::string& buffer) {
+  buffer.clear();
+  if (!std::isnan(number)) fmt::format_to(std::back_inserter(buffer), "{}", number);
+  return buffer;
 }
 template std::string_view NumberText(float, std::string&);
 template std::string_view NumberText(double, std::string&);
@@ -73,9 +71,10 @@ std::unique_ptr<FrameColumn> ColumnOfNumbers(Blob numbers, int64_t first, int64_
   return std::make_unique<NumberColumn>(std::move(numbers), first, stride);
 }
 
-std::unique_ptr<FrameColumn> ColumnOfTexts(std::vector<std::string> texts, FrameColumn::Type type,
+std::unique_ptr<FrameColumn> ColumnOfTexts(std::vector<std::string> texts, bool is_text,
                                            bool categorical) {
-  return std::make_unique<WrittenColumn>(std::move(texts), type, categorical);
+  using enum FrameColumn::Type;
+  return std::make_unique<TextColumn>(std::move(texts), is_text ? kText : kOther, categorical);
 }
 
 std::shared_ptr<const Frame> Frame::Make(std::vector<NamedColumn> columns) {

@@ -1,8 +1,8 @@
 // A table in memory whose columns have types, as a data frame's have.
 #pragma once
 
+#include <cmath>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,20 +21,21 @@ class FrameColumn {
   // Whether its values are labels, even if they are numbers.
   virtual bool is_categorical() const { return false; }
   // Only for kNumber. A null is NaN.
-  virtual double Number(int64_t row) const = 0;
+  virtual double Number(int64_t /*row*/) const { return NAN; }
   // As a person would write it, with dates by ISO 8601. A null is empty. The result may lie in
-  // `room`.
-  virtual std::string_view Text(int64_t row, std::string& room) const = 0;
+  // `buffer`.
+  virtual std::string_view Text(int64_t row, std::string& buffer) const = 0;
 };
 
 // `numbers` is on the CPU and has fp64. The column is every `stride`-th of them, from `first` on.
 std::unique_ptr<FrameColumn> ColumnOfNumbers(Blob numbers, int64_t first, int64_t stride);
-std::unique_ptr<FrameColumn> ColumnOfTexts(std::vector<std::string> texts, FrameColumn::Type type,
+// Without `is_text`, they only spell the values, as of dates or booleans.
+std::unique_ptr<FrameColumn> ColumnOfTexts(std::vector<std::string> texts, bool is_text,
                                            bool categorical);
 
 // The shortest text that reads back as the number, or an empty one for NaN.
 template <class Real>
-std::string_view NumberText(Real number, std::string& room);
+std::string_view NumberText(Real number, std::string& buffer);
 
 // While it lives, whatever reads a table takes its name() in place of a file's path.
 class Frame {

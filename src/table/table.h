@@ -49,8 +49,8 @@ class Table {
   // At least as many as there are columns, unless the row has a fault.
   Cells CellsOf(int64_t row, CsvTokenizer& tokenizer) const {
     if (frame_) {
-      return tokenizer.Gather(names_.size(), [&](size_t c, std::string& room) {
-        return frame_->columns()[c].values->Text(row, room);
+      return tokenizer.Gather(names_.size(), [&](size_t c, std::string& buffer) {
+        return frame_->columns()[c].values->Text(row, buffer);
       });
     }
     return tokenizer.Next(std::string_view(text_).substr(rows_[row].offset)).cells;

@@ -361,13 +361,11 @@ void PlannedJob::WarnOfCopies() const {
     if (part.feeds == trained.feeds && !split) continue;  // OpenFeeds has warned of that.
     const std::optional<CopiedRows> found = FindCopies(rows_of(trained), rows_of(part));
     if (!found) continue;
-    const LayerSpec& input = *part.net->plan().spec.Inputs()[0];
-    const StoreProto& store = input.conf.store_conf();
     Warn(
         "{}: {} of {} {} rows{} are also training rows, so the {} scores may be too good. If they "
         "are duplicates, and not separate cases that agree, remove them",
-        store.has_path() ? store.path() : input.place, FormatCount(found->copies),
-        FormatCount(found->checked), phase == Phase::kVal ? "validation" : "test",
+        part.feeds[0]->source(), FormatCount(found->copies), FormatCount(found->checked),
+        phase == Phase::kVal ? "validation" : "test",
         found->checked < part.net->batches().rows ? " that were sampled" : "",
         phase == Phase::kVal ? "validation" : "test");
   }

@@ -122,6 +122,7 @@ struct KernelCase {
 std::map<std::string, KernelCase> KernelCases();
 void AddSequenceCases(std::map<std::string, KernelCase>& cases);
 void AddWindowCases(std::map<std::string, KernelCase>& cases);
+void AddUpdateCases(std::map<std::string, KernelCase>& cases);
 void AddVisionCases(std::map<std::string, KernelCase>& cases);
 void AddFormulaCases(std::map<std::string, KernelCase>& cases);
 

@@ -167,6 +167,11 @@ def test_wrong_rows_and_damaged_files(model):
         lamina.load("model")
 
 
+def test_a_warning_of_rows_in_memory_does_not_name_the_jobs_file(job, arrays):
+    with pytest.warns(lamina.LaminaWarning, match=r'"data".* test rows are also training rows'):
+        lamina.train(job, *arrays, test=arrays, overrides={"layer.data.store_conf.path": "x.npy"})
+
+
 def test_warnings_and_progress(job, arrays, capsys):
     with pytest.warns(lamina.LaminaWarning, match="momentum has no effect"):
         lamina.train(job, *arrays, overrides={"updater.momentum": 0.5}, verbose=True)

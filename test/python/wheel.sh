@@ -11,6 +11,7 @@ trap 'rm -rf "$folder"' EXIT
 "$folder/bin/pip" install -q dist/lamina_nn-*.whl
 cd "$folder"
 bin/lamina --version
+ls lib/python*/site-packages/lamina_nn-*.dist-info/licenses/libprotobuf*
 bin/python - <<'END'
 import re
 import sys

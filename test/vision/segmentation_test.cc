@@ -122,6 +122,22 @@ TEST_P(Segmentation, AMaskThatIsWrongIsNamed) {
   EXPECT_THAT(error(), Mentions("images/3.png", "has no mask"));
 }
 
+TEST_P(Segmentation, BlackAndWhiteMasksWithoutTheirValuesGetAWarning) {
+  EXPECT_THAT(TrainUNet("--set epochs=1").err, Not(HasSubstr("mask_value")));
+  for (int i = 0; i < 24; ++i) {
+    Pixels classes = Classes(i, 32, 32);
+    std::ranges::replace(classes, 2, 1);
+    WriteGrey(fmt::format("data/train/masks/{}.png", i), classes, 32, 255);
+  }
+  EXPECT_THAT(TrainUNet("--set epochs=1 --workspace without").err,
+              Mentions("data/train/images", "only the values 0 and 255", "mask_value: [0, 255]"));
+  EXPECT_THAT(
+      TrainUNet(
+          "--set epochs=1 --workspace with --set layer.data@train.image_conf.mask_value=[0,255]")
+          .err,
+      Not(HasSubstr("only the values")));
+}
+
 TEST_P(Segmentation, MasksKeepTheirValuesInEachKindOfPng) {
   WriteGrey("palette.png", {0, 3, 255, 1}, 2, 1, true);
   EXPECT_EQ(MaskIn("palette.png", {2, 2}), (Pixels{0, 3, 255, 1}));

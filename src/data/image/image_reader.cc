@@ -17,6 +17,8 @@
 namespace lamina {
 namespace {
 
+constexpr int32_t kWhite = 255;
+
 class ImageReader : public RowReader {
  public:
   Dataset Read() override {
@@ -92,7 +94,7 @@ class ImageReader : public RowReader {
     return {{std::ssize(images_), fit_.shape[-2], fit_.shape[-1]}, DType::kInt32};
   }
 
-  void DecodeMask(int64_t row, double image_aspect) const {
+  void DecodeMask(int64_t row, double image_aspect) {
     constexpr double kMostDifference = 0.03;
     const Blob classes = labels_.values.empty() ? Blob(SpecOfMasks().shape.Row(), DType::kInt32)
                                                 : labels_.values.Rows(row, 1);
@@ -101,6 +103,10 @@ class ImageReader : public RowReader {
       Fail("{}: it is {:.3} times as wide as high, and its image {} is {:.3} times", masks_[row],
            aspect, images_[row].path, image_aspect);
     }
+    const std::span<const int32_t> values = classes.span<int32_t>();
+    if (std::ranges::find(values, kWhite) != values.end()) has_white_ = true;
+    if (std::ranges::any_of(values, [](int32_t value) { return value != 0 && value != kWhite; }))
+      has_grey_ = true;
   }
 
   Shape FirstShape() const {
@@ -142,6 +148,12 @@ class ImageReader : public RowReader {
     if (too_deep) return false;
     faults.Report(std::ssize(images_), conf.image_conf().skip_bad());
     RemarkOnImages(list_, images_, traits, conf);
+    if (has_white_ && !has_grey_ && mask_values_.empty()) {
+      Warn(
+          "{}: its masks hold only the values 0 and 255, so no pixel has the class 1. If 255 marks "
+          "the objects, add image_conf {{ mask_value: [0, 255] }}",
+          list_);
+    }
     LeaveOut(faults);
     return true;
   }
@@ -167,6 +179,7 @@ class ImageReader : public RowReader {
   ImageLabels labels_;
   std::vector<std::string> masks_;  // One for each image, or none.
   std::vector<int32_t> mask_values_;
+  std::atomic<bool> has_white_ = false, has_grey_ = false;  // In any mask.
   std::string list_;
   ImageFit fit_;
   Blob decoded_;  // Until Read, if all fit in memory.

@@ -72,7 +72,7 @@ std::vector<double> ListedValues(const Stored& tensor, const ElementType& type) 
 
 }  // namespace
 
-bool IsMadeUp(const std::string& name) {
+bool IsGeneratedName(const std::string& name) {
   return name.starts_with("onnx::") || name.starts_with("val_") || name.starts_with('/') ||
          name.find_first_not_of("0123456789") == std::string::npos;
 }
@@ -107,7 +107,7 @@ Constant OnnxFile::Read(const Stored& tensor) const {
                     external ? type.widen(ExternalBytes(tensor, shape.size() * type.bytes))
                     : tensor.has_raw_data() ? type.widen(tensor.raw_data())
                                             : ListedValues(tensor, type),
-                    IsMadeUp(tensor.name()) ? "" : tensor.name());
+                    IsGeneratedName(tensor.name()) ? "" : tensor.name());
   });
 }
 

@@ -28,7 +28,7 @@ class OnnxFile {
 };
 
 // PyTorch's exporters give such names to constants that are no params, or that they have folded.
-bool IsMadeUp(const std::string& name);
+bool IsGeneratedName(const std::string& name);
 // Whether elements of that ONNX type are whole numbers. Throws Error if they are no numbers.
 bool IsIntegerType(int64_t type);
 

@@ -245,7 +245,8 @@ Value MoveBlocks(const Node& node, bool to_space) {
 // PyTorch stores equal params once, and gives the others their names in this way.
 Value ImportIdentity(const Node& node) {
   const Value& x = node.Input(0);
-  if (!x->constant || x->constant->name().empty() || IsMadeUp(node.proto.output(0))) return x;
+  if (!x->constant || x->constant->name().empty() || IsGeneratedName(node.proto.output(0)))
+    return x;
   return ValueOf({x->shape, x->constant->values(), node.proto.output(0)}, x->integer);
 }
 
