@@ -88,7 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("nets", nargs="*", default=list(NETS))
+    parser.add_argument("nets", nargs="*", default=list(NETS), help="these, or timm's names")
     parser.add_argument("--device", choices=list(PEERS), default="cpu")
     parser.add_argument(
         "--peers", type=lambda text: text.split(","), help="eager, compiled or both"

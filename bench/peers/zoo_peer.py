@@ -9,6 +9,7 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from math import prod
 
@@ -59,18 +60,19 @@ NETS: dict[str, Callable[[], nn.Module]] = {
 
 
 def workload(name: str, device: str) -> Workload:
+    build = NETS.get(name, partial(timm.create_model, name))
     masks = name == "unet"
     batch = (16 if masks else 128) if device == "cuda" else (2 if masks else 8)
     shape = (3, 256, 256) if masks else (3, 224, 224)
     return Workload(
-        NETS[name], shape, batch, "adam" if masks else "momentum", "bf16",
+        build, shape, batch, "adam" if masks else "momentum", "bf16",
         rows=4 * batch, outputs=10 if masks else 1000, masks=masks,
     )  # fmt: skip
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("net", choices=list(NETS))
+    parser.add_argument("net", help="one of the zoo, or any name that timm knows")
     parser.add_argument("peer", choices=["eager", "compiled"])
     parser.add_argument("device", choices=["cpu", "cuda"])
     args = parser.parse_args()

@@ -57,12 +57,24 @@ class Scheduler {
     return found;
   }
 
+  // Whether a kernel of that domain can compute the result. On a GPU, a sum over the batch for each
+  // element of a long line gets its own kernel, since each split would be one block's work.
+  bool Suits(const Domain& domain, const Result& result) const {
+    constexpr int64_t kLongestSummedLine = 16384;
+    const Extents& extents = result.value.extents();
+    if (domain.line == extents) return true;
+    const bool is_long =
+        RowOf(domain.whole).size() > kLongestSummedLine * RowOf(domain.line).size();
+    if (is_long && result.summed_to && machine_.threads == 0) return false;
+    return domain.whole == extents;
+  }
+
   Task TaskFor(const Result& result) {
     const Extents& extents = result.value.extents();
     Task task{result, {extents, extents}};
     for (const int id : ReductionsUnder(result.value.id, std::nullopt)) {
       const Domain domain = DomainOf(graph_, graph_[id]);
-      if (domain.whole == extents || domain.line == extents) task.domain = domain;
+      if (Suits(domain, result)) task.domain = domain;
     }
     for (const int id : ReductionsUnder(result.value.id, task.domain))
       task.round = std::max(task.round, Temporary(id).round + 1);
@@ -88,8 +100,7 @@ class Scheduler {
     for (const Task& task : tasks) {
       auto kernel = std::ranges::find_if(kernels, [&](const auto& other) {
         const Domain& loops = other.first;
-        if (task.domain.reduces()) return loops == task.domain;
-        return loops.whole == task.domain.whole || loops.line == task.domain.whole;
+        return task.domain.reduces() ? loops == task.domain : Suits(loops, task.result);
       });
       if (kernel == kernels.end()) kernel = kernels.insert(kernel, {task.domain, {}});
       kernel->second.push_back(task.result);

@@ -19,6 +19,7 @@ struct CopyRunsOp {
   Runs runs;
   const Blob& from;  // If it is empty, the runs become 0.
   const Blob& to;
+  bool adds = false;  // To what `to` holds. Then `from` may not be empty.
 
   const Blob& key() const { return to; }
 };

@@ -106,6 +106,16 @@ TEST_P(Formulas, SoDoThoseOnShapesThatTakeOtherLoops) {
     ExpectRight(RandomFormula(1000 + seed, shapes[seed % shapes.size()]), seed);
 }
 
+// On a GPU, the params' gradients then have a kernel of their own.
+TEST_P(Formulas, NormsOverVeryLongLinesMatchFiniteDifferences) {
+  for (const auto& [text, shape] : std::vector<std::pair<std::string, Shape>>{
+           {"type: kGroupNorm groupnorm_conf { groups: 2 }", {3, 8, 70, 60}},
+           {"type: kRMSNorm", {5, 17000}}}) {
+    const GradientReport report = CheckGradients(text, {{shape}}, device(), 1);
+    EXPECT_TRUE(report) << text << ": " << report.message;
+  }
+}
+
 TEST_P(Formulas, PaddingCountsInNothingWhateverItHolds) {
   const LoneLayer layer(
       ParseLayer("type: kFormula formula_conf { expression: 'log(x) * w' learn { name: 'w' } }"),

@@ -217,6 +217,8 @@ std::vector<GradientCase> VisionCasesFor(uint64_t seed) {
       {"type: kPad pad_conf { pad: 2 mode: REFLECT }", {image}},
       {"type: kPad pad_conf { before: [1, 0, -1] after: [2, 1, 1] value: 3 }", {image}},
       {"type: kSelect select_conf { axis: 1 index: [3, 0, 3] }", {image}},
+      {"type: kSelect select_conf { axis: 1 begin: 1 end: 3 }", {image}},
+      {"type: kSelect select_conf { axis: 2 begin: 1 }", {image}},
       {"type: kMatMul matmul_conf { transpose_a: true }", {image, image}},
       {"type: kMatMul matmul_conf { transpose_b: true }", {line, line}},
       {"type: kIoU", {image, {{2, 4 + n, 6 - n}, DType::kInt32}}}};

@@ -179,6 +179,36 @@ TEST_P(ImageLayers, EachPassAndLibraryGivesThePlainResult) {
             fs::exists(BuildFolder() / "lib/lamina" / (on_gpu ? "cudnn.so" : "onednn.so")));
 }
 
+// A range is copied, and adds its gradient in place. Taken backwards and flipped, it is resampled.
+TEST_P(ImageLayers, RangesTrainAsOtherSelectionsDo) {
+  for (const int axis : {1, 2, 3}) {
+    const auto job = [&](bool as_range) {
+      std::string layers =
+          R"(layer { name: "conv" type: kConvolution convolution_conf { num_filters: 8 pad: 1 } })";
+      for (const auto& [begin, end] : {std::pair(1, 4), std::pair(0, 2), std::pair(3, 5)}) {
+        layers += fmt::format(
+            R"(layer {{ name: "part{0}" type: kSelect srclayers: "conv" select_conf {{ axis: {1} {2} }} }}
+               layer {{ name: "turned{0}" type: kSelect select_conf {{ axis: {1} step: {3} }} }})",
+            begin, axis,
+            as_range
+                ? fmt::format("begin: {} end: {}", begin, end)
+                : fmt::format("begin: {} end: {} step: -1", end - 1, begin > 0 ? begin - 1 : -99),
+            as_range ? 1 : -1);
+      }
+      layers += fmt::format(
+          R"(layer {{ name: "join" type: kConcate srclayers: ["turned0", "turned1", "turned3"] concate_conf {{ concate_dim: {} }} }}
+             layer {{ name: "fc" type: kInnerProduct innerproduct_conf {{ num_output: 3 }} }}
+             layer {{ name: "loss" type: kSoftmaxLoss }})",
+          axis);
+      return ImageJob(layers, {"train_steps=5"});
+    };
+    EXPECT_TRUE(PassesThatAct(job(true), GetParam()).contains(kFuseSumPass));
+    EXPECT_FALSE(PassesThatAct(job(false), GetParam()).contains(kFuseSumPass));
+    const NamedBlobs expected = WeightsOf(TrainHere(job(false)).model);
+    EXPECT_TRUE(Near(WeightsOf(TrainHere(job(true)).model), expected, 1e-6)) << axis;
+  }
+}
+
 // A pooling that changes nothing puts the same numbers in the other layout.
 TEST_P(ImageLayers, JoiningAndCuttingMeanTheSameInEitherLayout) {
   const Blob x = RandomBlob({3, 2, 5, 6}, 3);

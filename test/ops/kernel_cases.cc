@@ -53,6 +53,15 @@ Strides DrawBroadcast(Trial& t, Shape& a, Shape& b, Shape& y) {
   return Strides(axes);
 }
 
+void RunPermutation(Trial& t) {
+  const Shape x{t.Draw(1, 9), t.Draw(1, 5), t.Draw(2, 7), t.Draw(1, 4),
+                t.Draw(1, 3) << t.Draw(0, 3)};
+  std::vector<Strides::Axis> axes;
+  for (int i = 0; i < x.rank(); ++i) axes.push_back({x[i], x.Count(i + 1, x.rank()), 0});
+  for (int i = t.Toss() ? 4 : 3; i > 0; --i) std::swap(axes[i], axes[t.Draw(0, i)]);
+  t.Run(UnaryOp{ops::Unary::kCopy, Strides(axes), t.Values(x), t.Values(x)});
+}
+
 void AddElementwiseCases(Cases& cases) {
   cases[ActivationOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);
@@ -84,6 +93,7 @@ void AddElementwiseCases(Cases& cases) {
     t.Run(AddOp{t.Values(s), t.Values(s), t.Values(s)});
   }};
   cases[UnaryOp::kName] = {[](Trial& t) {
+    if (t.Toss()) return RunPermutation(t);
     Shape a, b, y;
     t.Run(UnaryOp{static_cast<ops::Unary>(t.Draw(0, 8)), DrawBroadcast(t, a, b, y),
                   t.Values(a, 0.1, 3), t.Values(y)});
@@ -149,9 +159,12 @@ void AddMatrixCases(Cases& cases) {
   }};
   cases[CopyRunsOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);
-    t.Run(CopyRunsOp{{s[0], s[1], s[1] + 2, s[1] + 3},
-                     t.Toss() ? t.Values({s[0], s[1] + 2}) : Blob(),
-                     t.Values({s[0], s[1] + 3})});
+    const int64_t from = s[1] + 4 * t.Draw(0, 2), to = s[1] + (t.Toss() ? 8 : t.Draw(0, 3));
+    const bool zeroes = t.Draw(0, 3) == 0;
+    t.Run(CopyRunsOp{{s[0], s[1], from, to},
+                     zeroes ? Blob() : t.Values({s[0], from}),
+                     t.Values({s[0], to}),
+                     !zeroes && t.Toss()});
   }};
   cases[SumRowsOp::kName] = {[](Trial& t) {
     const Shape s = DrawMatrix(t);

@@ -18,8 +18,8 @@ AxisTaps DrawTaps(KernelTrial& t, int64_t in, int64_t out) {
 
 void RunResample(KernelTrial& t) {
   using enum ResampleOp::Mode;
-  const ResampleOp::Mode mode = std::array{kWeightedSum, kMax, kMaxGradient}[t.Draw(0, 2)];
-  const int64_t inner = t.Draw(1, 40);
+  const ResampleOp::Mode mode = t.Toss() ? kWeightedSum : t.Toss() ? kMax : kMaxGradient;
+  const int64_t inner = t.Toss() ? 8 * t.Draw(1, 4) : t.Draw(1, 40);
   const Shape from{2, 4, 5, inner}, to{2, 6, 3, inner};
   t.Run(ResampleOp{mode, DrawTaps(t, 4, 6), DrawTaps(t, 5, 3), inner, 0.5, t.Values(from),
                    mode == kWeightedSum ? Blob() : t.Whole(mode == kMax ? to : from, 18),

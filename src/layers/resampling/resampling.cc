@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "ops/copy.h"
 
 namespace lamina {
 namespace {
@@ -17,11 +18,14 @@ AxisMap TransposedMap(const AxisMap& map, int64_t in) {
   return transposed;
 }
 
-bool KeepsAxis(const AxisMap& map, int64_t in) {
-  return std::ssize(map) == in && std::ranges::all_of(map, [&](const std::vector<Tap>& taps) {
-           return taps.size() == 1 && taps[0].weight == 1 && taps[0].position == &taps - map.data();
-         });
+bool IsRange(const AxisMap& map) {
+  return std::ranges::all_of(map, [&](const std::vector<Tap>& taps) {
+    return taps.size() == 1 && taps[0].weight == 1 &&
+           taps[0].position == map[0][0].position + (&taps - map.data());
+  });
 }
+
+bool KeepsAxis(const AxisMap& map, int64_t in) { return std::ssize(map) == in && IsRange(map); }
 
 // The positions of each output's taps, in rows of equal length. A short row repeats its last.
 Blob TapPositions(const AxisMap& map) {
@@ -90,6 +94,10 @@ void Resampler::Setup(Rules rules, SetupContext& net) {
       Fail("an image may have at most 2^31 - 1 pixels");
     int64_t inner = 1;
     for (auto later = axis + 1; later != order.end(); ++later) inner *= dims[*later];
+    if (rules_.axes.size() == 1 && !rules_.takes_max && IsRange(across)) {
+      range_ = {across[0][0].position * inner, std::ssize(across) * inner, width * inner};
+      break;
+    }
     stages_.push_back({{down, height, master},
                        {across, width, master},
                        {TransposedMap(down, height), std::ssize(down), master},
@@ -102,6 +110,12 @@ void Resampler::Setup(Rules rules, SetupContext& net) {
 
 void Resampler::Forward(const Pass& pass) {
   using enum ResampleOp::Mode;
+  if (range_) {
+    const auto [begin, width, stride] = *range_;
+    return RunOp(CopyRunsOp{{pass.output(0).size() / width, width, stride, width},
+                            ElementsFrom(pass.source(0), begin),
+                            pass.output(0)});
+  }
   Device& device = pass.device();
   const int last = static_cast<int>(stages_.size()) - 1;
   for (int i = 0; i <= last; ++i) {
@@ -113,8 +127,20 @@ void Resampler::Forward(const Pass& pass) {
   }
 }
 
+void Resampler::RangeGradient(const Range& taken, const Blob& dy, const Blob& dx) const {
+  const auto [begin, width, stride] = taken;
+  const int64_t rows = dy.size() / width;
+  RunOp(CopyRunsOp{{rows, width, width, stride}, dy, ElementsFrom(dx, begin), adds_});
+  if (adds_) return;
+  for (const auto& [first, end] : {std::pair{int64_t{0}, begin}, {begin + width, stride}}) {
+    if (first < end)
+      RunOp(CopyRunsOp{{rows, end - first, 0, stride}, NoBlob(), ElementsFrom(dx, first)});
+  }
+}
+
 void Resampler::Backward(const Pass& pass) {
   using enum ResampleOp::Mode;
+  if (range_) return RangeGradient(*range_, pass.output_grad(0), pass.source_grad(0));
   Device& device = pass.device();
   const int last = static_cast<int>(stages_.size()) - 1;
   for (int i = last; i >= 0; --i) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "layers/built_in.h"
 #include "layers/device_constant.h"
+#include "layers/fusion.h"
 #include "ops/resample.h"
 
 namespace lamina {
@@ -28,6 +30,8 @@ class Resampler {
   void Setup(Rules rules, SetupContext& net);
   void Forward(const Pass& pass);
   void Backward(const Pass& pass);
+  // Whether Backward will add to the source's gradient, which only a range can.
+  bool AddInPlace() { return adds_ = range_.has_value(); }
   // It cannot export a position with no taps, or a weighted sum before the last two axes.
   GraphBuilder::Value Export(GraphBuilder& graph, const Exportable::Context& layer) const;
 
@@ -48,12 +52,21 @@ class Resampler {
     int64_t inner;
   };
 
+  // Consecutive positions along one axis are only copied: `width` of every `stride` elements.
+  struct Range {
+    int64_t begin, width, stride;
+  };
+
+  void RangeGradient(const Range& taken, const Blob& dy, const Blob& dx) const;
+
   Rules rules_;
+  std::optional<Range> range_;  // In place of the stages.
+  bool adds_ = false;
   std::vector<Stage> stages_;  // Buffer i lies between stages i and i + 1, or is the argmax.
 };
 
 template <class Base>
-class Resampling : public Floating<Base>, public Exportable {
+class Resampling : public Floating<Base>, public Exportable, public AccumulatingLayer {
  public:
   void Setup(const LayerProto& conf, SetupContext& net) final {
     net.ExpectSources(1);
@@ -61,6 +74,7 @@ class Resampling : public Floating<Base>, public Exportable {
   }
   void ComputeFeature(Phase, const Pass& pass) final { resampler_.Forward(pass); }
   void ComputeGradient(const Pass& pass) final { resampler_.Backward(pass); }
+  bool AddSourceGradient(bool in_place) final { return in_place && resampler_.AddInPlace(); }
   Values Export(GraphBuilder& graph, const Context& layer) const override {
     return {resampler_.Export(graph, layer)};
   }

@@ -10,8 +10,12 @@ void Plain(const CopyRunsOp& op) {
   const Runs runs = op.runs;
   const T* from = DataOrNull<T>(op.from);
   T* to = op.to.data<T>();
+  const bool adds = op.adds;
   Loop::Run(op.to.device(), runs.rows, runs.width, [=] LAMINA_HOST_DEVICE(int64_t row, int64_t i) {
-    to[row * runs.to_stride + i] = from != nullptr ? from[row * runs.from_stride + i] : T{};
+    const T value = from != nullptr ? from[row * runs.from_stride + i] : T{};
+    T* place = to + row * runs.to_stride + i;
+    if (adds) return Loop::Store(place, Loop::Load(place) + Loop::Load(&value));
+    *place = value;
   });
 }
 

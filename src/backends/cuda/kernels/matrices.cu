@@ -1,4 +1,4 @@
-// Transposes, strided copies, and sums of rows.
+// Transposes, and sums of rows.
 #include "backends/cuda/cuda_device.h"
 #include "backends/cuda/kernels/columns.cuh"
 #include "backends/cuda/kernels/kernels.h"
@@ -49,21 +49,6 @@ __global__ void __launch_bounds__(kBlock)
                        [&](int i, From value) { to[i] = Narrow<To>(Widen(value)); });
 }
 
-constexpr int kCopiesEach = 4;
-
-template <class Word>
-__global__ void __launch_bounds__(kBlock)
-    CopyRunsKernel(DependentLaunch dependency, const Word* from, int64_t from_stride, Divisor width,
-                   unsigned count, Word* to, int64_t to_stride) {
-  dependency.Await();
-  const unsigned first = blockIdx.x * kBlock * kCopiesEach + threadIdx.x;
-  const auto at = [&](unsigned i, int64_t stride) { return i / width * stride + i % width; };
-  ForLoaded<kCopiesEach>(
-      first, min(first + kCopiesEach * kBlock, count), kBlock,
-      [&](int i) { return from != nullptr ? from[at(i, from_stride)] : Word{}; },
-      [&](int i, Word word) { to[at(i, to_stride)] = word; });
-}
-
 template <class T, int kSize>
 __global__ void __launch_bounds__(kBlock)
     PartSumsKernel(DependentLaunch dependency, Columns columns, int64_t lines, const T* x,
@@ -99,26 +84,6 @@ void Transpose(const TransposeOp& op) {
   });
 }
 
-bool SuitsCopyRuns(const CopyRunsOp& op) {
-  const int64_t count = op.runs.rows * op.runs.width;
-  return IsFloating(op.to.dtype()) && count > 0 && count < INT32_MAX / 2;
-}
-
-void CopyRuns(const CopyRunsOp& op) {
-  const int64_t element = SizeOf(op.to.dtype());
-  const void* from = op.from.empty() ? nullptr : op.from.raw();
-  const int64_t bytes = (op.runs.width | op.runs.from_stride | op.runs.to_stride) * element |
-                        Misalignment(from) | Misalignment(op.to.raw());
-  DispatchWord(bytes, [&]<class Word>() {
-    const auto words = [&](int64_t elements) { return elements * element / int64_t{sizeof(Word)}; };
-    const int64_t count = op.runs.rows * words(op.runs.width);
-    Launch(CopyRunsKernel<Word>, op.to.device(), {CeilDiv(count, kCopiesEach * kBlock)},
-           static_cast<const Word*>(from), words(op.runs.from_stride),
-           Divisor(words(op.runs.width)), count, static_cast<Word*>(op.to.raw()),
-           words(op.runs.to_stride));
-  });
-}
-
 void SumRows(const SumRowsOp& op) {
   const int64_t lines = op.x.size() / op.sums.size();
   if (!IsTall(lines, op.sums.size())) return RunOp(BiasGradientOp{{}, op.x, op.x, op.x, op.sums});
@@ -137,7 +102,6 @@ void SumRows(const SumRowsOp& op) {
 
 LAMINA_REGISTER_KERNELS() {
   AddKernel(kCudaKernel, Transpose);
-  AddKernel(kCudaKernel, CopyRuns, SuitsCopyRuns);
   AddKernel(kCudaKernel, SumRows);
 }
 
