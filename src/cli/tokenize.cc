@@ -3,11 +3,13 @@
 #include "base/fail.h"
 #include "base/unicode.h"
 #include "cli/command.h"
+#include "data/sniff.h"
 #include "data/tokenizer/of_job.h"
 #include "data/vocabulary.h"
 #include "job/net_spec.h"
 #include "job/text_inputs.h"
 #include "model/model_file.h"
+#include "table/text_column.h"
 #include "table/text_lines.h"
 
 namespace lamina::cli {
@@ -34,11 +36,16 @@ LineEncoder ByTokens(const TextProto& conf, int64_t most) {
   };
 }
 
-LineEncoder LineEncoderOf(const std::string& path) {
+struct TextEncoding {
+  LineEncoder encode;
+  std::string column = "text";  // Of a table.
+};
+
+TextEncoding TextEncodingOf(const std::string& path) {
   if (path.ends_with(".json")) {
     TextProto conf;
     conf.set_tokenizer(path);
-    return ByTokens(conf, INT64_MAX);
+    return {ByTokens(conf, INT64_MAX)};
   }
   const Job job = ReadModel(path).job;
   const LayerProto* input = nullptr;  // The test net's, if it has one.
@@ -47,8 +54,21 @@ LineEncoder LineEncoderOf(const std::string& path) {
     if (reads_text && (input == nullptr || InNet(layer, Phase::kTest))) input = &layer;
   }
   if (input == nullptr) Fail("{}: it is not a text model: it has no tokenizer", path);
-  return HasTokenizer(*input) ? ByTokens(input->text_conf(), LengthOf(*input))
-                              : ByCharacters(input->text_conf());
+  const TextProto& conf = input->text_conf();
+  TextEncoding encoding{HasTokenizer(*input) ? ByTokens(conf, LengthOf(*input))
+                                             : ByCharacters(conf)};
+  if (conf.has_column()) encoding.column = conf.column();
+  return encoding;
+}
+
+void PrintIds(const LineEncoder& encode, const std::vector<std::string>& texts,
+              const std::string& path, const std::function<int64_t(int64_t)>& line_of) {
+  std::string ids;
+  for (int64_t i = 0; i < std::ssize(texts); ++i) {
+    At(fmt::format("{}:{}", path, line_of(i)),
+       [&] { ids += fmt::format("{}\n", fmt::join(encode(texts[i]), " ")); });
+  }
+  Print(ids);
 }
 
 class TokenizeCommand : public Command {
@@ -60,22 +80,27 @@ class TokenizeCommand : public Command {
 
   void Declare(Arguments& arguments) override {
     arguments.Required("MODEL", model_, "A text model or its checkpoint, or a tokenizer.json");
-    arguments.Required("FILE", file_, "A text on each line; - is standard input");
+    arguments.Required("FILE", file_, "A table, or a text on each line; - is standard input");
   }
 
   int Run() override {
     constexpr int64_t kBlockBytes = 1 << 20;
-    const LineEncoder encode = LineEncoderOf(model_);
-    TextLines file(file_);
-    int64_t number = 0;
-    for (std::vector<std::string> lines; !(lines = file.Next(kBlockBytes)).empty();) {
-      std::string text;
-      for (const std::string& line : lines) {
-        At(fmt::format("{}:{}", file.path(), ++number),
-           [&] { text += fmt::format("{}\n", fmt::join(encode(line), " ")); });
+    const auto [encode, column] = TextEncodingOf(model_);
+    if (IsTableName(file_)) {
+      Table table(file_, ExpectingTexts({}, column), kBlockBytes, true);
+      const int index = table.Require(column, "the texts");
+      for (bool more = true; more; more = table.ReadMore()) {
+        table.ReportFaults(false, "left out");
+        PrintIds(encode, TextsOf(table, index), table.path(),
+                 std::bind_front(&Table::LineOf, &table));
       }
-      Print(text);
+      return 0;
     }
+    TextLines file(file_);
+    int64_t done = 0;
+    for (std::vector<std::string> lines; !(lines = file.Next(kBlockBytes)).empty();
+         done += std::ssize(lines))
+      PrintIds(encode, lines, file.path(), [&](int64_t i) { return done + i + 1; });
     return 0;
   }
 

@@ -334,7 +334,8 @@ void Feed::CheckIds(const Blob& features, const RowNumbers& row) const {
           Fail("{}: {} has the id {}, and layer \"{}\" takes whole numbers in [0, {}]{}",
                features_name_, cell(), id, allowed.layer, allowed.end - 1,
                id == kPaddingId && conf_.text_conf().has_column()
-                   ? "; that id is a text's padding, which kEmbedding and kLengths take"
+                   ? "; that id is a text's padding, which kEmbedding takes, and kLengths without "
+                     "a padding_id"
                : allowed.end < INT32_MAX ? "; see its vocab_size"
                                          : "");
         }

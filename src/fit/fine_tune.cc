@@ -139,6 +139,12 @@ class FineTuningRun {
     report_.job = FineTuningJobText(imported.job, problem_, data);
     Job job = Job::FromText(report_.job, "fit");
     for (const std::string& assignment : request_.overrides) job.Set(assignment);
+    for (const LayerProto& layer : job.proto().neuralnet().layer()) {
+      if (const int64_t length = layer.text_conf().length();
+          imported.longest && layer.text_conf().has_length() && length > *imported.longest)
+        Fail("text_conf.length is {}, and {} takes at most {}", length, request_.from,
+             Plural(*imported.longest, "token"));
+    }
     if (!request_.overrides.empty()) report_.job = PrintText(job.proto(), ListLayout::kOnOneLine);
     return job;
   }

@@ -1,11 +1,13 @@
 #include "model/text_rows.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/parallel.h"
+#include "base/text.h"
 #include "data/sniff.h"
 #include "data/tokenizer/of_job.h"
 #include "job/text_inputs.h"
@@ -104,8 +106,15 @@ std::vector<Blob> PredictTexts(ModelRunner& model, const std::vector<std::string
   const TextProto& conf = model.token_input()->text_conf();
   const std::shared_ptr<const Tokenizer> tokenizer = TokenizerOf(conf);
   std::vector<std::vector<int32_t>> rows(texts.size());
-  ParallelEach(std::ssize(texts), 1 << 10,
-               [&](int64_t i) { rows[i] = tokenizer->Encode(texts[i], true, conf.length()); });
+  std::atomic<bool> cuts = false;
+  ParallelEach(std::ssize(texts), 1 << 10, [&](int64_t i) {
+    rows[i] = tokenizer->Encode(texts[i], true, int64_t{conf.length()} + 1);
+    if (std::ssize(rows[i]) <= conf.length()) return;
+    rows[i] = tokenizer->Encode(texts[i], true, conf.length());
+    cuts = true;
+  });
+  if (cuts)
+    NoteOnce("some texts are cut to {}, the model's length", Plural(conf.length(), "token"));
   int64_t steps = 1;
   for (const std::vector<int32_t>& row : rows) steps = std::max(steps, std::ssize(row));
   const Blob ids({std::ssize(rows), steps}, DType::kInt32);

@@ -117,8 +117,14 @@ class TextColumnReader : public RowReader {
       texts_[i].label = labels.values[rows[i]];
     });
     // A lone token has no next one to learn.
-    if (!conf_.has_label_column())
-      std::erase_if(texts_, [](const Text& text) { return text.ids.size() < 2; });
+    if (conf_.has_label_column()) return;
+    const auto is_lone = [](const Text& text) { return text.ids.size() < 2; };
+    std::vector<int64_t> lone;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (is_lone(texts_[i])) lone.push_back(table.LineOf(rows[i]));
+    }
+    WarnOfRowsLeftOut(table, lone, "no second token to learn");
+    std::erase_if(texts_, is_lone);
   }
 
   Text Tokenize(const Tokenizer& tokenizer, std::string_view cell) const {

@@ -57,6 +57,55 @@ TEST_F(ImportGuards, AnExportDoesNotMixWithAnotherModelsFiles) {
   EXPECT_THAT(Shell(command).err, Mentions("modules.json", "another folder"));
 }
 
+TEST_F(ImportGuards, AnExportNeverReplacesAModelFromElsewhere) {
+  ImportTiny("bert");
+  fs::copy(TinyModel("gpt2"), "theirs");
+  const std::string command =
+      "lamina export imported/model.safetensors --format huggingface -o theirs";
+  EXPECT_THAT(Shell(command).err, Mentions("theirs/model.safetensors", "another folder"));
+  EXPECT_EQ(ReadBytes("theirs/model.safetensors"),
+            ReadBytes(TinyModel("gpt2") / "model.safetensors"));
+  fs::rename("theirs/model.safetensors", "theirs/pytorch_model.bin");
+  EXPECT_THAT(Shell(command).err, Mentions("theirs/config.json", "another folder"));
+}
+
+TEST_F(ImportGuards, FitRefusesALengthThatThePositionsDoNotCover) {
+  std::string rows = "text,label\n";
+  for (int i = 0; i < 40; ++i) rows += i % 2 == 0 ? "a b c,no\n" : "c b a b,yes\n";
+  WriteBytes("t.csv", rows);
+  EXPECT_THAT(Shell("lamina fit t.csv --target label --device cpu --set "
+                    "layer.data.text_conf.length=256 --from " +
+                    TinyModel("bert").string())
+                  .err,
+              Mentions("text_conf.length is 256", "takes at most 12 tokens"));
+}
+
+TEST_F(ImportGuards, TextsThatAreCutOrLeftOutAreReported) {
+  ImportTiny("gpt2");
+  WriteBytes("t.csv", "text\na b c a b c\na\nc b a\n");
+  EXPECT_THAT(TrainGpt2("--set layer.data.store_conf.path=t.csv --set "
+                        "layer.data.text_conf.column=text --set layer.data.text_conf.end_id=")
+                  .err,
+              Mentions("t.csv: left out 1 row with no second token", "line 3"));
+  ImportTiny("bert");
+  const auto messages = [](const std::string& text) {
+    WriteBytes("new.txt", text);
+    return Shell("lamina predict imported/model.safetensors new.txt --device cpu").err;
+  };
+  EXPECT_THAT(messages(ReadBytes("text.txt")),
+              HasSubstr("cut to " + std::to_string(kTinyLength) + " tokens"));
+  EXPECT_THAT(messages("a b c"), Not(HasSubstr("cut to")));
+}
+
+TEST_F(ImportGuards, TokenizeReadsATablesColumnOfTexts) {
+  ImportTiny("bert");
+  WriteBytes("t.csv", "id,text\n1,\"a, b\"\n2,c a\n");
+  WriteBytes("t.txt", "a, b\nc a\n");
+  const Outcome lines = Shell("lamina tokenize imported/model.safetensors t.txt");
+  EXPECT_EQ(std::ranges::count(lines.out, '\n'), 2);
+  EXPECT_EQ(Shell("lamina tokenize imported/model.safetensors t.csv").out, lines.out);
+}
+
 TEST_F(ImportGuards, PaddingBeforeAnIdGetsAWarning) {
   ImportTiny("bert");
   const auto messages = [](const std::vector<int32_t>& ids) {

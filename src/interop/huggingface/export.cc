@@ -17,6 +17,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
+constexpr const char* kExportedKey = "lamina.exported";
+
 const LayerProto* LayerNamed(const NetSpec& net, const std::string& name) {
   const auto found = std::ranges::find(net.layers, name, &LayerSpec::name);
   return found == net.layers.end() ? nullptr : &found->conf;
@@ -118,6 +120,21 @@ std::map<std::string, std::string> FilesOf(Settings& settings, const Pretrained&
   return files;
 }
 
+// Only an earlier export may be replaced, since the folder may hold the only copy of a model.
+void RequireNoOtherModel(const fs::path& folder, const std::map<std::string, std::string>& files) {
+  std::error_code missing;
+  const fs::path weights = folder / kImportedModel;
+  const bool exported =
+      fs::exists(weights, missing) && OpenSafetensors(weights).metadata.contains(kExportedKey);
+  // Readers would take either of the last two for a part of this model.
+  for (const std::string name :
+       {kImportedModel, "config.json", "modules.json", "model.safetensors.index.json"}) {
+    const bool replaces = exported && (name == kImportedModel || files.contains(name));
+    if (fs::exists(folder / name, missing) && !replaces)
+      Fail("{} belongs to another model; choose another folder", (folder / name).string());
+  }
+}
+
 }  // namespace
 
 int64_t Export(ModelFile model, const fs::path& folder) {
@@ -142,15 +159,11 @@ int64_t Export(ModelFile model, const fs::path& folder) {
       weights.push_back(weight);
   }
   const LazyTensorFile tensors{TensorsOf(model.tensors, weights, bare ? architecture.prefix : ""),
-                               {{"format", "pt"}}};
+                               {{"format", "pt"}, {kExportedKey, "true"}}};
   std::map<std::string, std::string> files = FilesOf(settings, pretrained, head);
   if (const TextProto& text = net.Inputs()[0]->conf.text_conf(); text.has_tokenizer_json())
     files[kTokenizerFile] = text.tokenizer_json();
-  // Readers would take either for a part of this model.
-  for (const char* other : {"modules.json", "model.safetensors.index.json"}) {
-    if (std::error_code missing; fs::exists(folder / other, missing) && !files.contains(other))
-      Fail("{} belongs to another model; choose another folder", (folder / other).string());
-  }
+  RequireNoOtherModel(folder, files);
   WriteInto(folder, [&] {
     StreamSafetensors(folder / kImportedModel, tensors);
     for (const auto& file : files) {

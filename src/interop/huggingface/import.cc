@@ -48,6 +48,7 @@ class Importer {
     TakeWeights(stored);
     const LazyTensors params = stored.params();
     Imported imported{folder / kImportedModel, folder / kImportedJob, model_.ClassOf(model_.head)};
+    if (!takes_images()) imported.longest = model_.architecture.longest;
     for (const auto& [name, spec] : params.specs) imported.params += spec.shape.size();
     WriteInto(folder, [&] {
       StreamModel(imported.model, file, params);

@@ -71,7 +71,11 @@ std::vector<int64_t> ReadEndIds(Settings& settings, int64_t vocabulary) {
 }  // namespace
 
 Pretrained Describe(Settings& settings) {
-  if (!settings.Has("config.json")) Fail("it has no config.json, so it is no Hugging Face model");
+  if (!settings.Has("config.json")) {
+    Fail(
+        "it has no config.json, so it is no Hugging Face model. For a Lamina model, train its "
+        "job.conf, or run `lamina export --format huggingface` first");
+  }
   Config config = settings.Open("config.json");
   if (IsTimmModel(config)) return DescribeTimmModel(config);
   Pretrained model{ReadArchitecture(config)};
