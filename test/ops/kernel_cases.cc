@@ -242,7 +242,7 @@ BatchNormTask DrawBatchNorm(Trial& t) {
 
 LayerNormTask DrawLayerNorm(Trial& t) {
   const Shape x = t.Draw(0, 2) == 0 ? Shape{t.Draw(1, 5), 8 * t.Draw(30, 2100)}
-                  : t.Toss()        ? Shape{t.Draw(1, 90), 8 * t.Draw(1, 130)}
+                  : t.Toss()        ? Shape{t.Draw(1, 90), 8 * t.Draw(1, t.Toss() ? 16 : 130)}
                                     : Shape{t.Draw(1, 30), t.Draw(4, 300)};
   return {1e-3,
           t.Values(x),

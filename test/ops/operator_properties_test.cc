@@ -209,8 +209,9 @@ TEST_P(OperatorProperties, SoftmaxOnRandomShapes) {
 TEST_P(OperatorProperties, SoftmaxOnShapesOfEachKernel) {
   for (const Shape& shape :
        {Shape{3001, 10, 1}, Shape{700, 31, 1}, Shape{301, 21, 5}, Shape{2, 21, 1031},
-        Shape{70, 128, 1}, Shape{9, 1000, 1}, Shape{3, 4099, 1}, Shape{2, 20000, 1},
-        Shape{3, 50257, 1}, Shape{1, 270001, 1}, Shape{2, 150, 300}, Shape{1, 30000, 3}}) {
+        Shape{501, 49, 1}, Shape{35, 127, 1}, Shape{70, 128, 1}, Shape{9, 1000, 1},
+        Shape{3, 4099, 1}, Shape{2, 20000, 1}, Shape{3, 50257, 1}, Shape{1, 270001, 1},
+        Shape{2, 150, 300}, Shape{1, 30000, 3}}) {
     for (const DType dtype : kFloating) {
       for (const bool log : {false, true}) CheckSoftmax(shape, 1, dtype, log, 0, 0);
     }

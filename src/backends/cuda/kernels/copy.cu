@@ -10,38 +10,50 @@ namespace {
 
 constexpr int kCopiesEach = 4;
 
+// ForLoaded, over this thread's share of `count` words.
+template <class Load, class Use>
+__device__ inline void ForOwnWords(unsigned count, const Load& load, const Use& use) {
+  const unsigned first = blockIdx.x * kBlock * kCopiesEach + threadIdx.x;
+  ForLoaded<kCopiesEach>(first, min(first + kCopiesEach * kBlock, count), kBlock, load, use);
+}
+
+// One side of Runs, in words.
+template <class Word>
+struct WordRuns {
+  __device__ Word& operator[](unsigned i) const { return first[i / width * stride + i % width]; }
+
+  Word* first;
+  Divisor width;
+  int64_t stride;
+};
+
 template <class Word>
 __global__ void __launch_bounds__(kBlock)
-    CopyRunsKernel(DependentLaunch dependency, const Word* from, int64_t from_stride, Divisor width,
-                   unsigned count, Word* to, int64_t to_stride) {
+    CopyRunsKernel(DependentLaunch dependency, WordRuns<const Word> from, unsigned count,
+                   WordRuns<Word> to) {
   dependency.Await();
-  const unsigned first = blockIdx.x * kBlock * kCopiesEach + threadIdx.x;
-  const auto at = [&](unsigned i, int64_t stride) { return i / width * stride + i % width; };
-  ForLoaded<kCopiesEach>(
-      first, min(first + kCopiesEach * kBlock, count), kBlock,
-      [&](int i) { return from != nullptr ? from[at(i, from_stride)] : Word{}; },
-      [&](int i, Word word) { to[at(i, to_stride)] = word; });
+  ForOwnWords(
+      count, [&](int i) { return from.first != nullptr ? from[i] : Word{}; },
+      [&](int i, Word word) { to[i] = word; });
 }
 
 template <class T, class Word>
 __global__ void __launch_bounds__(kBlock)
-    AddRunsKernel(DependentLaunch dependency, const Word* from, int64_t from_stride, Divisor width,
-                  unsigned count, Word* to, int64_t to_stride) {
+    AddRunsKernel(DependentLaunch dependency, WordRuns<const Word> from, unsigned count,
+                  WordRuns<Word> to) {
   dependency.Await();
   constexpr int kSize = sizeof(Word) / sizeof(T);
   using Terms = Words<T, kSize>;
-  const unsigned first = blockIdx.x * kBlock * kCopiesEach + threadIdx.x;
-  const auto at = [&](unsigned i, int64_t stride) { return i / width * stride + i % width; };
-  ForLoaded<kCopiesEach>(
-      first, min(first + kCopiesEach * kBlock, count), kBlock,
+  ForOwnWords(
+      count,
       [&](int i) {
-        return ::cuda::std::pair{Terms{to[at(i, to_stride)]}, Terms{from[at(i, from_stride)]}};
+        return ::cuda::std::pair{Terms{to[i]}, Terms{from[i]}};
       },
       [&](int i, const auto& terms) {
         Wide<T> sums[kSize];
 #pragma unroll
         for (int e = 0; e < kSize; ++e) sums[e] = terms.first[e] + terms.second[e];
-        StoreNarrowed<T>(sums, reinterpret_cast<T*>(to + at(i, to_stride)));
+        StoreNarrowed<T>(sums, reinterpret_cast<T*>(&to[i]));
       });
 }
 
@@ -68,10 +80,8 @@ __global__ void __launch_bounds__(kBlock)
     CopyStridedKernel(DependentLaunch dependency, const Word* from, WordStrides strides,
                       unsigned count, Word* to) {
   dependency.Await();
-  const unsigned first = blockIdx.x * kBlock * kCopiesEach + threadIdx.x;
-  ForLoaded<kCopiesEach>(
-      first, min(first + kCopiesEach * kBlock, count), kBlock,
-      [&](int i) { return from[strides.At(i)]; }, [&](int i, Word word) { to[i] = word; });
+  ForOwnWords(
+      count, [&](int i) { return from[strides.At(i)]; }, [&](int i, Word word) { to[i] = word; });
 }
 
 bool SuitsCopy(const Blob& to, int64_t count) {
@@ -85,12 +95,13 @@ void CopyRuns(const CopyRunsOp& op) {
                         Misalignment(from) | Misalignment(op.to.raw());
   DispatchWord(bytes, [&]<class Word>() {
     const auto words = [&](int64_t elements) { return elements * element / int64_t{sizeof(Word)}; };
-    const int64_t count = op.runs.rows * words(op.runs.width);
+    const Divisor width(words(op.runs.width));
+    const int64_t count = op.runs.rows * width.value();
     const auto launch = [&](auto kernel) {
-      Launch(kernel, op.to.device(), {CeilDiv(count, kCopiesEach * kBlock)},
-             static_cast<const Word*>(from), words(op.runs.from_stride),
-             Divisor(words(op.runs.width)), count, static_cast<Word*>(op.to.raw()),
-             words(op.runs.to_stride));
+      Launch(
+          kernel, op.to.device(), {CeilDiv(count, kCopiesEach * kBlock)},
+          WordRuns<const Word>{static_cast<const Word*>(from), width, words(op.runs.from_stride)},
+          count, WordRuns<Word>{static_cast<Word*>(op.to.raw()), width, words(op.runs.to_stride)});
     };
     if (!op.adds) return launch(CopyRunsKernel<Word>);
     DispatchFloating(op.to.dtype(), [&]<class T>() {
@@ -122,7 +133,7 @@ void CopyStrided(const UnaryOp& op) {
 bool SuitsCopyRuns(const CopyRunsOp& op) { return SuitsCopy(op.to, op.runs.rows * op.runs.width); }
 
 bool SuitsCopyStrided(const UnaryOp& op) {
-  return op.function == ops::Unary::kCopy && op.strides.rank > 0 && op.x.size() < INT32_MAX &&
+  return op.function == ops::Unary::kCopy && op.x.size() < INT32_MAX &&
          SuitsCopy(op.y, op.strides.count);
 }
 

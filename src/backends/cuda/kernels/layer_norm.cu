@@ -1,6 +1,7 @@
-// A warp takes a row, or a block if the row is wide. A row of whole packs is read once, into
-// registers. The params' gradients are a sum down the columns, in kernels of their own.
+// A row is taken by part of a warp, a warp or a block, by its width. A row of whole packs is read
+// once, into registers. The params' gradients are a sum down the columns, in kernels of their own.
 #include <array>
+#include <bit>
 
 #include "backends/cuda/kernels/columns.cuh"
 #include "ops/layer_norm.h"
@@ -94,7 +95,8 @@ struct ParamPack {
 
 template <class W>
 __device__ W RowMean(W sum, int64_t width) {
-  return (blockDim.x == kWarp ? WarpAll(sum, Plus()) : BlockAll(sum, Plus(), W{0})) / width;
+  return (blockDim.x <= kWarp ? WarpAll(sum, Plus(), blockDim.x) : BlockAll(sum, Plus(), W{0})) /
+         width;
 }
 
 template <class T, int kPacks>
@@ -205,7 +207,7 @@ void LaunchRows(Device& device, const Arguments<T>& a, int64_t threads, int64_t 
   if constexpr (kPacks > 0) {
     if (packs < kPacks) return LaunchRows<kGradient, T, kPacks - 1>(device, a, threads, packs);
   }
-  const unsigned rows = threads == kWarp ? 4 : 1;
+  const unsigned rows = threads <= kWarp ? 4 * kWarp / threads : 1;
   Launch(kGradient ? LayerNormGradientKernel<T, kPacks> : LayerNormKernel<T, kPacks>, device,
          {CeilDiv(a.rows, rows), {static_cast<unsigned>(threads), rows}}, a);
 }
@@ -216,8 +218,11 @@ void NormalizeRows(const Op& op) {
     const Arguments<T> a(op.task);
     const int64_t packs = a.width / Pack<T>::kSize;
     const bool held = a.IsPacked() && packs <= kMostPacks * kMostRowThreads;
-    const int64_t threads = std::min<int64_t>(
-        RoundUp(CeilDiv(held ? packs : a.width, kMostPacks), kWarp), kMostRowThreads);
+    const int64_t threads =
+        held && packs < kWarp
+            ? std::max<int64_t>(std::bit_ceil<uint64_t>(packs) / 2, 2)
+            : std::min<int64_t>(RoundUp(CeilDiv(held ? packs : a.width, kMostPacks), kWarp),
+                                kMostRowThreads);
     LaunchRows<std::is_same_v<Op, LayerNormGradientOp>>(op.key().device(), a, threads,
                                                         held ? CeilDiv(packs, threads) : 0);
   });

@@ -13,23 +13,25 @@ namespace {
 template <class From, class To>
 __global__ void __launch_bounds__(kBlock)
     TiledTransposeKernel(DependentLaunch dependency, const From* from, int64_t rows,
-                         int64_t columns, To* to) {
+                         int64_t columns, Divisor down, Divisor across, To* to) {
+  constexpr int kStep = kBlock / kWarp;
+  constexpr int kEach = kWarp / kStep;
   dependency.Await();
   __shared__ Wide<From> tile[kWarp][kWarp + 1];
-  const int64_t across = CeilDiv(columns, kWarp);
-  const int64_t down = CeilDiv(rows, kWarp);
-  const int64_t matrix = blockIdx.x / (across * down) * rows * columns;
-  const int64_t top = blockIdx.x / across % down * kWarp;
-  const int64_t left = blockIdx.x % across * kWarp;
-  for (int r = threadIdx.y; r < kWarp && top + r < rows && left + threadIdx.x < columns;
-       r += blockDim.y) {
-    tile[r][threadIdx.x] = Widen(from[matrix + (top + r) * columns + left + threadIdx.x]);
-  }
+  const int64_t matrix = blockIdx.x / across / down * rows * columns;
+  const int64_t top = int64_t{blockIdx.x / across % down} * kWarp;
+  const int64_t left = int64_t{blockIdx.x % across} * kWarp;
+  const int height = min(rows - top, int64_t{kWarp}), width = min(columns - left, int64_t{kWarp});
+  const int lane = threadIdx.x;
+  from += matrix + top * columns + left + lane;
+  to += matrix + left * rows + top + lane;
+  ForLoaded<kEach>(
+      threadIdx.y, lane < width ? height : 0, kStep, [&](int r) { return from[r * columns]; },
+      [&](int r, From value) { tile[r][lane] = Widen(value); });
   __syncthreads();
-  for (int c = threadIdx.y; c < kWarp && left + c < columns && top + threadIdx.x < rows;
-       c += blockDim.y) {
-    to[matrix + (left + c) * rows + top + threadIdx.x] = Narrow<To>(tile[threadIdx.x][c]);
-  }
+  ForLoaded<kEach>(
+      threadIdx.y, lane < height ? width : 0, kStep, [&](int c) { return tile[lane][c]; },
+      [&](int c, Wide<From> value) { to[c * rows] = Narrow<To>(value); });
 }
 
 // For skinny matrices, where a warp's scattered reads soon come back to the same cache lines.
@@ -76,10 +78,10 @@ void Transpose(const TransposeOp& op) {
                       Divisor(op.rows), op.columns, Divisor(op.rows * op.columns), op.from.size(),
                       op.to.data<To>());
       }
-      const int64_t tiles = op.from.size() / (op.rows * op.columns) * CeilDiv(op.rows, kWarp) *
-                            CeilDiv(op.columns, kWarp);
+      const Divisor down(CeilDiv(op.rows, kWarp)), across(CeilDiv(op.columns, kWarp));
+      const int64_t tiles = op.from.size() / (op.rows * op.columns) * down.value() * across.value();
       Launch(TiledTransposeKernel<From, To>, op.to.device(), {tiles, {kWarp, kBlock / kWarp}},
-             op.from.data<From>(), op.rows, op.columns, op.to.data<To>());
+             op.from.data<From>(), op.rows, op.columns, down, across, op.to.data<To>());
     });
   });
 }

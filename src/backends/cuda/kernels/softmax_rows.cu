@@ -122,7 +122,54 @@ struct HeldRow {
   int team;
 };
 
-template <class T, bool kGradient, Span kSpan>
+constexpr int kElementsEach = 8;
+
+// For a row with fewer packs than the threads that its loose ends need. Threads hold elements.
+template <class T, bool kGradient>
+struct UnpackedRow {
+  static constexpr bool kLong = false;
+  static constexpr bool kSplit = false;
+  using W = Wide<T>;
+
+  __device__ UnpackedRow(const SoftmaxBlobs<T>& blobs, int64_t start, int length, int member,
+                         int threads)
+      : out(blobs.out + start + member), left(length - member), team(threads) {
+#pragma unroll
+    for (int i = 0; i < kElementsEach; ++i) {
+      if (Has(i)) a[i] = blobs.a[start + member + i * team];
+      if (Has(i) && kGradient) b[i] = blobs.b[start + member + i * team];
+    }
+  }
+
+  __device__ bool Has(int i) const { return i * team < left; }
+
+  template <class Visit>
+  __device__ void Each(const Visit& visit) const {
+#pragma unroll
+    for (int i = 0; i < kElementsEach; ++i) {
+      if (Has(i)) visit(Widen(a[i]), Widen(b[i]));
+    }
+  }
+  template <class Make>
+  __device__ void Write(const Make& make) const {
+#pragma unroll
+    for (int i = 0; i < kElementsEach; ++i) {
+      if (Has(i)) out[i * team] = Narrow<T>(make(Widen(a[i]), Widen(b[i])));
+    }
+  }
+  template <class Combine>
+  __device__ W All(W value, Combine combine, W) const {
+    return WarpAll(value, combine, team);
+  }
+
+  T a[kElementsEach]{};
+  T b[kElementsEach]{};
+  T* out;
+  int left;  // The elements from this thread's first to the end of the row.
+  int team;
+};
+
+template <class T, bool kGradient, Span kSpan, class Row = HeldRow<T, kGradient, kSpan>>
 __global__ void __launch_bounds__(kSpan == Span::kWarp ? kBlock : 1024)
     RowsKernel(SoftmaxBlobs<T> blobs, int team, int blocks_per_row) {
 #if __CUDA_ARCH__ >= 900
@@ -134,8 +181,7 @@ __global__ void __launch_bounds__(kSpan == Span::kWarp ? kBlock : 1024)
   const int member = shared_warps ? threadIdx.x & (team - 1)
                                   : blockIdx.x % blocks_per_row * blockDim.x + threadIdx.x;
   const SoftmaxTask& task = blobs.task;
-  HeldRow<T, kGradient, kSpan> line(blobs, row * task.length, row < task.outer ? task.length : 0,
-                                    member, team);
+  Row line(blobs, row * task.length, row < task.outer ? task.length : 0, member, team);
   SoftmaxLine<T, kGradient>(line, task.log);
 }
 
@@ -149,6 +195,14 @@ bool SoftmaxOfRows(Device& device, const SoftmaxBlobs<T>& blobs) {
   if (task.inner != 1 || Misalignment(blobs.out) != offset) return false;
   if (kGradient && Misalignment(blobs.b) != offset) return false;
   const bool has_loose = offset != 0 || task.length % kSize != 0;
+  if constexpr (sizeof(T) == 2) {
+    if (has_loose && task.length < 2 * kSize * kSize) {
+      const int team = std::bit_ceil(static_cast<unsigned>(CeilDiv(task.length, kElementsEach)));
+      Launch(RowsKernel<T, kGradient, Span::kWarp, UnpackedRow<T, kGradient>>, device,
+             {CeilDiv(task.outer * team, kBlock)}, blobs, team, 1);
+      return true;
+    }
+  }
   const auto threads_in = [&](Span span) {
     return std::max<int64_t>(CeilDiv(task.length / kSize, PacksOf(kGradient, span)),
                              has_loose ? 2 * kSize : 1);
