@@ -32,7 +32,7 @@ LineEncoder ByCharacters(const TextProto& conf) {
 
 LineEncoder ByTokens(const TextProto& conf, int64_t most) {
   return [tokenizer = TokenizerOf(conf), most](std::string_view line) {
-    return tokenizer->Encode(line, true, most);
+    return tokenizer->EncodeAtMost(line, most).ids;
   };
 }
 

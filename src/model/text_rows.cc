@@ -108,10 +108,9 @@ std::vector<Blob> PredictTexts(ModelRunner& model, const std::vector<std::string
   std::vector<std::vector<int32_t>> rows(texts.size());
   std::atomic<bool> cuts = false;
   ParallelEach(std::ssize(texts), 1 << 10, [&](int64_t i) {
-    rows[i] = tokenizer->Encode(texts[i], true, int64_t{conf.length()} + 1);
-    if (std::ssize(rows[i]) <= conf.length()) return;
-    rows[i] = tokenizer->Encode(texts[i], true, conf.length());
-    cuts = true;
+    auto [ids, is_cut] = tokenizer->EncodeAtMost(texts[i], conf.length());
+    rows[i] = std::move(ids);
+    if (is_cut) cuts = true;
   });
   if (cuts)
     NoteOnce("some texts are cut to {}, the model's length", Plural(conf.length(), "token"));

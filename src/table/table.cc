@@ -337,4 +337,11 @@ void Table::ReportFaults(bool skip, std::string_view fate) const {
        fmt::join(lines, "\n  "), count);
 }
 
+std::string ListOfLines(std::span<const int64_t> lines) {
+  constexpr size_t kMostListed = 8;
+  return fmt::format("{} {}{}", lines.size() > 1 ? "lines" : "line",
+                     fmt::join(lines.first(std::min(lines.size(), kMostListed)), ", "),
+                     lines.size() > kMostListed ? ", ..." : "");
+}
+
 }  // namespace lamina

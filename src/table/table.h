@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -106,5 +107,8 @@ class Table {
   std::vector<Row> rows_;
   std::map<int64_t, std::string> faults_;
 };
+
+// "line 3", or "lines 3, 5, ..." with the first few.
+std::string ListOfLines(std::span<const int64_t> lines);
 
 }  // namespace lamina

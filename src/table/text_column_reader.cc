@@ -1,6 +1,4 @@
 // kTextInput with a `column`: a row for each text of a table, cut to `length` tokens and padded.
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -19,12 +17,9 @@ namespace lamina {
 namespace {
 
 void WarnOfRowsLeftOut(const Table& table, const std::vector<int64_t>& lines, const char* lack) {
-  constexpr size_t kMostListed = 8;
   if (lines.empty()) return;
-  Warn("{}: left out {} with {}: {} {}{}", table.path(), Plural(std::ssize(lines), "row"), lack,
-       lines.size() > 1 ? "lines" : "line",
-       fmt::join(std::span(lines).first(std::min(lines.size(), kMostListed)), ", "),
-       lines.size() > kMostListed ? ", ..." : "");
+  Warn("{}: left out {} with {}: {}", table.path(), Plural(std::ssize(lines), "row"), lack,
+       ListOfLines(lines));
 }
 
 class TextColumnReader : public RowReader {
@@ -129,15 +124,13 @@ class TextColumnReader : public RowReader {
 
   Text Tokenize(const Tokenizer& tokenizer, std::string_view cell) const {
     const int64_t length = conf_.length();
-    Text text{tokenizer.Encode(cell, true, length + 1)};
-    text.is_cut = std::ssize(text.ids) > length;
-    if (conf_.has_label_column()) {
-      if (text.is_cut) text.ids = tokenizer.Encode(cell, true, length);
-    } else if (!text.is_cut && !text.ids.empty() && !conf_.end_id().empty() &&
-               std::ranges::count(conf_.end_id(), text.ids.back()) == 0) {
-      text.ids.push_back(conf_.end_id(0));
-    }
-    return text;
+    const bool labelled = conf_.has_label_column();
+    auto [ids, is_cut] = tokenizer.EncodeAtMost(cell, labelled ? length : length + 1);
+    is_cut = is_cut || std::ssize(ids) > length;
+    if (!labelled && !is_cut && !ids.empty() && !conf_.end_id().empty() &&
+        std::ranges::count(conf_.end_id(), ids.back()) == 0)
+      ids.push_back(conf_.end_id(0));
+    return {.ids = std::move(ids), .is_cut = is_cut};
   }
 
   void Summarize(const Table& table) const {

@@ -22,7 +22,9 @@ TEST_P(AsTheLibrary, Encodes) {
   for (size_t i = 0; i < texts_.size(); ++i) {
     SCOPED_TRACE(texts_[i]);
     EXPECT_EQ(tokenizer_.Encode(texts_[i]), expected_.at("ids").at(i).get<Ids>());
-    EXPECT_EQ(tokenizer_.Encode(texts_[i], true, 5), expected_.at("cut_to_5").at(i).get<Ids>());
+    const auto [ids, is_cut] = tokenizer_.EncodeAtMost(texts_[i], 5);
+    EXPECT_EQ(ids, expected_.at("cut_to_5").at(i).get<Ids>());
+    EXPECT_EQ(is_cut, expected_.at("ids").at(i).size() > 5);
   }
 }
 
@@ -66,7 +68,7 @@ TEST(Tokenizers, FindTokens) {
 TEST(Tokenizers, RefuseWhatTheyCannotEncode) {
   const Tokenizer tokenizer = SampleTokenizer("bert");
   EXPECT_THAT(ErrorOf([&] { tokenizer.Encode("caf\xE9"); }), HasSubstr("not UTF-8"));
-  EXPECT_THAT(ErrorOf([&] { tokenizer.Encode("a", true, 1); }), HasSubstr("2 special tokens"));
+  EXPECT_THAT(ErrorOf([&] { tokenizer.EncodeAtMost("a", 1); }), HasSubstr("2 special tokens"));
 }
 
 TEST(Tokenizers, RefuseOtherKindsAndDamageByName) {

@@ -109,11 +109,11 @@ struct Pipeline {
     size = std::max(size, id + 1);
   }
 
-  // It may stop once there are `enough` ids.
-  void Encode(std::string_view text, int64_t enough, std::vector<int32_t>& ids) const {
+  // It may stop once there are more than `most` ids.
+  void Encode(std::string_view text, int64_t most, std::vector<int32_t>& ids) const {
     const auto on_token = [&](int32_t id) { ids.push_back(id); };
     const auto on_word = [&](std::string_view word) {
-      if (std::ssize(ids) < enough) model->Encode(word, ids);
+      if (std::ssize(ids) <= most) model->Encode(word, ids);
     };
     const auto on_normalized = [&](std::string_view part) { pre_tokenizer.Split(part, on_word); };
     const auto on_raw = [&](std::string_view part) {
@@ -133,8 +133,8 @@ Tokenizer Tokenizer::FromJson(std::string_view json) {
   return Tokenizer(parts);
 }
 
-std::vector<int32_t> Tokenizer::Encode(std::string_view text, bool special_tokens,
-                                       int64_t most) const {
+Tokenizer::Truncated Tokenizer::EncodeAtMost(std::string_view text, int64_t most,
+                                             bool special_tokens) const {
   if (!IsUtf8(text)) Fail("the text is not UTF-8");
   const auto [before, after] = special_tokens ? parts_->around : tokenizing::Template();
   if (most < std::ssize(before) + std::ssize(after)) {
@@ -144,9 +144,10 @@ std::vector<int32_t> Tokenizer::Encode(std::string_view text, bool special_token
   const int64_t room = most - std::ssize(after);
   std::vector<int32_t> ids = before;
   parts_->Encode(text, room, ids);
-  ids.resize(std::min(std::ssize(ids), room));
+  const bool is_cut = std::ssize(ids) > room;
+  if (is_cut) ids.resize(room);
   ids.insert(ids.end(), after.begin(), after.end());
-  return ids;
+  return {std::move(ids), is_cut};
 }
 
 std::string Tokenizer::Decode(std::span<const int32_t> ids, bool special_tokens) const {

@@ -19,10 +19,18 @@ class Tokenizer {
   // to choose. Throws Error, naming the part, if it is damaged or of another kind.
   static Tokenizer FromJson(std::string_view json);
 
-  // `special_tokens` adds those that go around a text, such as [CLS] and [SEP]. The text is cut so
-  // that there are at most `most` ids with them. Throws Error unless it is UTF-8.
-  std::vector<int32_t> Encode(std::string_view text, bool special_tokens = true,
-                              int64_t most = INT64_MAX) const;
+  struct Truncated {
+    std::vector<int32_t> ids;
+    bool is_cut = false;
+  };
+
+  // `special_tokens` adds those that go around a text, such as [CLS] and [SEP]. Throws Error unless
+  // the text is UTF-8.
+  std::vector<int32_t> Encode(std::string_view text, bool special_tokens = true) const {
+    return EncodeAtMost(text, INT64_MAX, special_tokens).ids;
+  }
+  // The text is cut so that there are at most `most` ids, with the special tokens.
+  Truncated EncodeAtMost(std::string_view text, int64_t most, bool special_tokens = true) const;
   // An id that has no token gives no text, and bytes that are not UTF-8 give U+FFFD.
   std::string Decode(std::span<const int32_t> ids, bool special_tokens = true) const;
 
