@@ -70,7 +70,7 @@ Answers Answer(ModelRunner& model, const TableData& data, std::vector<int64_t> r
   const TableLabels labels(data, found, model.table()->exact_labels());
   Answers answers{std::move(rows)};
   if (data.weight) {
-    const std::vector<double>& all = data.weight->values;
+    const std::vector<double> all = data.weight->values.ToVector();
     const double mean = std::reduce(all.begin(), all.end()) / static_cast<double>(all.size());
     for (const int64_t row : answers.rows) answers.weights.push_back(all[row] / mean);
   }

@@ -41,7 +41,7 @@ WeightedRows StratifiedSample(const Answers& answers, int64_t count) {
 Column Gathered(const Column& column, const std::vector<int64_t>& rows) {
   Column gathered{column.name, column.kind};
   for (const int64_t row : rows) {
-    double& value = gathered.values.emplace_back(column.values[row]);
+    double& value = gathered.values.Mutable().emplace_back(column.values[row]);
     if (!HasSpellings(column.kind) || std::isnan(value)) continue;
     gathered.spellings.push_back(column.spellings[static_cast<size_t>(value)]);
     value = static_cast<double>(gathered.spellings.size() - 1);
@@ -95,7 +95,8 @@ std::vector<std::map<std::string, double>> PermutationImportance(ModelRunner& mo
   std::vector<std::map<std::string, double>> importance(unshuffled.size());
   for (const int c : ranked) {
     Column& own = columns[c];
-    const auto swap_halves = [&] { std::ranges::rotate(own.values, own.values.begin() + count); };
+    std::vector<double>& values = own.values.Mutable();
+    const auto swap_halves = [&] { std::ranges::rotate(values, values.begin() + count); };
     swap_halves();
     SetPredictions(model, PredictEncoded(model, encoder, count, std::identity()), shuffled);
     swap_halves();

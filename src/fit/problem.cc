@@ -43,10 +43,9 @@ void DescribeNumbers(const std::vector<double>& values, Target& target) {
 // Kish's effective sample size.
 void WarnOfUnevenWeights(const TableData& data, const Column& weight) {
   constexpr double kLeastShare = 0.05;
-  const double sum = std::reduce(weight.values.begin(), weight.values.end());
-  const double rows =
-      sum * sum /
-      std::inner_product(weight.values.begin(), weight.values.end(), weight.values.begin(), 0.0);
+  const std::vector<double> all = weight.values.ToVector();
+  const double sum = std::reduce(all.begin(), all.end());
+  const double rows = sum * sum / std::inner_product(all.begin(), all.end(), all.begin(), 0.0);
   if (rows >= kLeastShare * static_cast<double>(data.size())) return;
   Warn("{}: the weights in {} are so uneven that its {} are worth about {}", data.path,
        Shown(weight.name), Plural(data.size(), "row"), FormatCount(std::llround(rows)));

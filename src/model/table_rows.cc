@@ -138,7 +138,7 @@ std::vector<Blob> PredictNumbers(ModelRunner& model, const Blob& given, const st
         has_all ? std::ranges::find(names, own.name()) - names.begin() : columns.size();
     Column& column = columns.emplace_back();
     for (size_t i = first; i < numbers.size(); i += rows.shape()[1])
-      column.values.push_back(codes.Has(numbers[i]) ? NAN : numbers[i]);
+      column.values.Mutable().push_back(codes.Has(numbers[i]) ? NAN : numbers[i]);
   }
   if (path.empty()) return PredictColumns(model, std::move(columns), nullptr);
   DriftCheck drift(found);
@@ -174,7 +174,7 @@ std::vector<Blob> PredictCells(ModelRunner& model, const std::vector<std::string
       if (!value || IsOutOfRange(*value, found.rules()))
         Fail("row {}: column {} is {}, which the model cannot read", number, Shown(own.name()),
              Shown(cell));
-      column.values.push_back(*value);
+      column.values.Mutable().push_back(*value);
     }
   }
   return PredictColumns(model, std::move(columns), nullptr);

@@ -237,11 +237,31 @@ class Column : public FrameColumn {
   }
   bool is_categorical() const override { return codes_.has_value(); }
   double Number(int64_t row) const override { return At(row).Number(); }
+  std::optional<ColumnValues> Borrow() const override {
+    if (codes_ || batches_->arrays.size() != 1 || size() == 0) return std::nullopt;
+    const bool real = values_.meaning == Format::kReal;
+    if (!real && values_.meaning != Format::kSigned) return std::nullopt;
+    if (values_.bytes == 8) return real ? BorrowAs<double>() : BorrowAs<int64_t>();
+    if (values_.bytes == 4) return real ? BorrowAs<float>() : BorrowAs<int32_t>();
+    return std::nullopt;
+  }
   std::string_view Text(int64_t row, std::string& buffer) const override {
     return At(row).Text(buffer);
   }
 
  private:
+  // Arrow lets a null's slot hold anything. One that came from pandas holds NaN.
+  template <class T>
+  std::optional<ColumnValues> BorrowAs() const {
+    const auto [format, array, first] = At(0);
+    if (reinterpret_cast<uintptr_t>(array.buffers[1]) % alignof(T) != 0) return std::nullopt;
+    const std::span numbers(static_cast<const T*>(array.buffers[1]) + first, size());
+    for (int64_t row = 0; array.buffers[0] != nullptr && row < size(); ++row) {
+      if (!Bit(array.buffers[0], first + row) && !std::isnan(numbers[row])) return std::nullopt;
+    }
+    return ColumnValues(numbers, batches_);
+  }
+
   Value At(int64_t row) const {
     static constexpr Format kNothing;
     const auto start = std::ranges::upper_bound(batches_->starts, row) - 1;

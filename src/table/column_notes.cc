@@ -100,10 +100,10 @@ struct Spread {
   double high = 0;
 };
 
-Spread SpreadOf(const std::vector<double>& values) {
+Spread SpreadOf(const ColumnValues& values) {
   constexpr size_t kMostSorted = 500;
   Spread spread;
-  for (const double value : values) {
+  for (const double value : values.All()) {
     spread.least = value < spread.least ? value : spread.least;
     spread.most = value > spread.most ? value : spread.most;
   }

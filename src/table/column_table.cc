@@ -48,7 +48,7 @@ std::string ValuesOf(const FoundColumnProto& found, const Column& column) {
   if (found.kind() == BOOLEAN) return fmt::format("{:.0f}% yes", 100 * found.mean());
   double least = INFINITY;
   double most = -least;
-  for (const double value : column.values)
+  for (const double value : column.values.All())
     std::tie(least, most) = std::pair(std::fmin(least, value), std::fmax(most, value));
   if (found.kind() == DATE) return DayText(least) + " to " + DayText(most);
   const int digits = most - least < 1e-5 * std::abs(most) ? 15 : 7;
@@ -78,7 +78,7 @@ std::vector<std::vector<std::string>> DescribeColumns(const TableData& data,
   std::map<std::string, std::vector<std::string>> facts;
   const auto add = [&](const FoundColumnProto& own, const Column& column, const char* kind) {
     const auto missing =
-        std::ranges::count_if(column.values, [](double value) { return std::isnan(value); });
+        std::ranges::count_if(column.values.All(), [](double value) { return std::isnan(value); });
     facts[own.name()] = {kind, missing > 0 ? FormatCount(missing) : "", ValuesOf(own, column)};
   };
   auto column = data.features.begin();

@@ -86,6 +86,7 @@ class ColumnReader {
         codes_(codes),
         chunks_((table.size() + kChunkRows - 1) / kChunkRows),
         columns_(requests.size()),
+        cells_(requests.size()),
         request_of_(table.names().size(), -1) {
     bool quick = true;
     for (int c = 0; c < std::ssize(requests); ++c) {
@@ -100,8 +101,11 @@ class ColumnReader {
   std::vector<Column> Run() && {
     ParallelEach(std::ssize(columns_), table_.size(), [&](int64_t c) {
       columns_[c] = {table_.names()[requests_[c].index], requests_[c].kind, requests_[c].style};
-      ReserveHuge(columns_[c].values, table_.size());
-      columns_[c].values.resize(table_.size(), NAN);
+      if (Borrow(c)) return;
+      std::vector<double>& values = columns_[c].values.Mutable();
+      ReserveHuge(values, table_.size());
+      values.resize(table_.size(), NAN);
+      cells_[c] = values.data();
     });
     ParallelEach(std::ssize(chunks_), kChunkRows, [&](int64_t i) { ReadChunk(i); });
     for (size_t c = 0; c < columns_.size(); ++c)
@@ -113,6 +117,19 @@ class ColumnReader {
   }
 
  private:
+  bool IsUsual(double number) const { return !IsOutOfRange(number, 1) && !codes_.Has(number); }
+
+  // Leaves a frame's numbers where they are, unless one of them needs a closer look.
+  bool Borrow(size_t c) {
+    const FrameColumn* source = table_.typed(requests_[c].index);
+    if (source == nullptr || requests_[c].kind != NUMBER) return false;
+    std::optional<ColumnValues> numbers = source->Borrow();
+    if (!numbers || !std::ranges::all_of(numbers->All(), [&](double x) { return IsUsual(x); }))
+      return false;
+    columns_[c].values = *std::move(numbers);
+    return true;
+  }
+
   void ReadChunk(int64_t index) {
     if (table_.typed(0) != nullptr) return ReadTypedChunk(index);
     Dialect dialect = table_.layout().dialect;
@@ -127,7 +144,7 @@ class ColumnReader {
       if (table_.faults().contains(row)) continue;
       const Cells cells = table_.CellsOf(row, tokenizer);
       for (size_t c = 0; c < requests_.size(); ++c)
-        columns_[c].values[row] = ValueOf(cells[requests_[c].index], c, row, chunks_[index]);
+        cells_[c][row] = ValueOf(cells[requests_[c].index], c, row, chunks_[index]);
     }
   }
 
@@ -135,15 +152,15 @@ class ColumnReader {
   void ReadTypedChunk(int64_t index) {
     std::string buffer;
     for (size_t c = 0; c < requests_.size(); ++c) {
+      if (cells_[c] == nullptr) continue;
       const FrameColumn& source = *table_.typed(requests_[c].index);
       const bool numeric =
           requests_[c].kind == NUMBER && source.type() == FrameColumn::Type::kNumber;
       for (int64_t row = index * kChunkRows;
            row < std::min((index + 1) * kChunkRows, table_.size()); ++row) {
         const double number = numeric ? source.Number(row) : NAN;
-        const bool usual = numeric && !IsOutOfRange(number, 1) && !codes_.Has(number);
-        columns_[c].values[row] =
-            usual ? number : ValueOf(source.Text(row, buffer), c, row, chunks_[index]);
+        const bool usual = numeric && IsUsual(number);
+        cells_[c][row] = usual ? number : ValueOf(source.Text(row, buffer), c, row, chunks_[index]);
       }
     }
   }
@@ -161,7 +178,7 @@ class ColumnReader {
                          (at == after_number || (at == after_number + 1 && *after_number == '\r'));
       if (c >= 0) {
         const char* end = at > begin && at[-1] == '\r' ? at - 1 : at;
-        columns_[c].values[row] = whole ? number : ValueOf({begin, end}, c, row, chunk);
+        cells_[c][row] = whole ? number : ValueOf({begin, end}, c, row, chunk);
       }
       ++at;
     }
@@ -228,7 +245,7 @@ class ColumnReader {
       chunks_[i].spellings.erase(c);
       for (int64_t row = i * kChunkRows; row < std::min((i + 1) * kChunkRows, table_.size());
            ++row) {
-        double& value = column.values[row];
+        double& value = cells_[c][row];
         if (std::isnan(value)) continue;
         const int64_t index = indices[static_cast<size_t>(value)];
         WrittenForm& form = column.written[index];
@@ -265,6 +282,7 @@ class ColumnReader {
   const MissingCodes& codes_;
   std::vector<Chunk> chunks_;
   std::vector<Column> columns_;
+  std::vector<double*> cells_;  // Each column's values, or null if they are borrowed.
   std::vector<int>
       request_of_;  // For each of the table's columns, or -1. Empty if ReadPlainRow cannot serve.
 };

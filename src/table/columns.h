@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "table/column_values.h"
 #include "table/profile.h"
 
 namespace lamina {
@@ -28,7 +29,7 @@ struct Column {
   CellStyle style{};
   // For each row: a number, 0 or 1, a date in days, or an index into `spellings`. NaN if it is
   // missing.
-  std::vector<double> values{};
+  ColumnValues values{};
   std::vector<std::string> spellings{};
   std::vector<WrittenForm> written{};
 };

@@ -46,7 +46,7 @@ void DriftCheck::Add(std::span<const Column> columns) {
     const bool categories = own.kind() == CATEGORY;
     const double mean = own.mean();
     const double per_std = 1 / own.std();
-    for (const double value : column->values) {
+    for (const double value : column->values.All()) {
       if (std::isnan(value)) {
         ++counts.missing;
       } else if (categories) {

@@ -259,7 +259,7 @@ std::vector<std::pair<std::string, std::string>> DroppedColumns(const TableData&
   for (const Column& column : data.features) {
     if (used.contains(column.name)) continue;
     const bool empty =
-        std::ranges::all_of(column.values, [](double value) { return std::isnan(value); });
+        std::ranges::all_of(column.values.All(), [](double value) { return std::isnan(value); });
     reasons[column.name] = empty                                           ? "empty"
                            : column.kind == TEXT                           ? kFreeText
                            : std::ssize(column.spellings) > kFewCategories ? "no value recurs"

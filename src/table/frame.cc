@@ -19,6 +19,10 @@ class NumberColumn : public FrameColumn {
   int64_t size() const override { return owner_.size() / stride_; }
   Type type() const override { return Type::kNumber; }
   double Number(int64_t row) const override { return numbers_[row * stride_]; }
+  std::optional<ColumnValues> Borrow() const override {
+    if (stride_ > 1) return std::nullopt;
+    return ColumnValues(std::span(numbers_, size()), std::make_shared<Blob>(owner_));
+  }
   std::string_view Text(int64_t row, std::string& buffer) const override {
     return NumberText(Number(row), buffer);
   }

@@ -3,10 +3,12 @@
 
 #include <cmath>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "lamina/blob.h"
+#include "table/column_values.h"
 
 namespace lamina {
 
@@ -22,6 +24,8 @@ class FrameColumn {
   virtual bool is_categorical() const { return false; }
   // Only for kNumber. A null is NaN.
   virtual double Number(int64_t /*row*/) const { return NAN; }
+  // All that Number gives, without a copy, if it lies side by side in a type that allows that.
+  virtual std::optional<ColumnValues> Borrow() const { return std::nullopt; }
   // As a person would write it, with dates by ISO 8601. A null is empty. The result may lie in
   // `buffer`.
   virtual std::string_view Text(int64_t row, std::string& buffer) const = 0;

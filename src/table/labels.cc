@@ -34,11 +34,11 @@ std::vector<int32_t> MatchLabels(const TableData& data, const Column& column,
       NoteOnce("{}: the label {} counts as {}", data.path, Shown(label), Shown(names[match]));
     classes.push_back(match);
     if (match >= 0) continue;
-    const std::vector<double>& values = column.values;
+    const auto values = column.values.All();
     const auto row = std::ranges::find(values, static_cast<double>(classes.size() - 1));
     if (row == values.end()) continue;  // Only a bad row had it.
     Fail("{}:{}: the label {} is none that the model was trained on{}", data.path,
-         data.lines[row - values.begin()], Shown(label), Suggest(label, names));
+         data.lines[*row.base()], Shown(label), Suggest(label, names));
   }
   return classes;
 }

@@ -20,7 +20,7 @@ constexpr const char* kOneHotAdvice =
 // The columns of zeros and ones that are never 1 where the target has the value `on`. Empty, unless
 // exactly one of them is 1 in each other row.
 std::vector<std::string> OneHotSiblings(const TableData& data, double on) {
-  const std::vector<double>& target = data.target()->values;
+  const auto target = data.target()->values.All();
   std::vector<double> ones(target.size());
   std::vector<std::string> names;
   for (const Column& column : data.features) {
@@ -28,8 +28,8 @@ std::vector<std::string> OneHotSiblings(const TableData& data, double on) {
     const auto suits = [&](double value, double label) {
       return value == 0 || (value == 1 && label != on);
     };
-    if (!std::ranges::equal(column.values, target, suits)) continue;
-    std::ranges::transform(ones, column.values, ones.begin(), std::plus<>());
+    if (!std::ranges::equal(column.values.All(), target, suits)) continue;
+    std::ranges::transform(ones, column.values.All(), ones.begin(), std::plus<>());
     names.push_back(Shown(column.name));
   }
   const auto is_one_hot = [&](double count, double label) { return label == on || count == 1; };

@@ -73,14 +73,15 @@ std::optional<int64_t> FindTotalRow(const std::vector<double>& values) {
 // model.
 void WarnOfOutlyingValues(const TableData& data, const Column& target) {
   if (target.kind != NUMBER) return;
-  const std::optional<int64_t> total = FindTotalRow(target.values);
+  const std::vector<double> values = target.values.ToVector();
+  const std::optional<int64_t> total = FindTotalRow(values);
   if (total) {
     Warn(
         "{}:{}: the target {} is {}, the sum of all the other rows. If this row is a total, remove "
         "it",
         data.path, data.lines[*total], Shown(target.name), target.values[*total]);
   }
-  const auto [rows, least, most] = FindOutliers(target.values);
+  const auto [rows, least, most] = FindOutliers(values);
   for (const int64_t row : rows) {
     if (row == total) continue;
     Warn(

@@ -106,7 +106,7 @@ class Splitter {
 
   // Rows of one time stay together.
   std::vector<bool> Latest(const Rows& rows, double fraction) const {
-    const std::vector<double>& time = data_.split_key->values;
+    const ColumnValues& time = data_.split_key->values;
     Rows order = rows;
     const auto cut = order.end() - CountOf(rows.size(), fraction);
     std::ranges::nth_element(order, cut, {}, [&](int64_t row) { return time[row]; });

@@ -117,7 +117,7 @@ std::vector<std::string> FindLikelyCodes(const TableData& data, std::span<const 
   const auto is_whole = [](double value) { return !(value > std::floor(value)); };
   std::vector<std::string> names;
   for (const Column& column : data.features) {
-    if (column.kind != NUMBER || !std::ranges::all_of(column.values, is_whole)) continue;
+    if (column.kind != NUMBER || !std::ranges::all_of(column.values.All(), is_whole)) continue;
     if (association.Explained(association.ByValue(column)) >
         2 * association.Explained(association.ByRank(column, kBins)) + least_gain)
       names.push_back(column.name);

@@ -1,7 +1,5 @@
 #include "table/table_data.h"
 
-#include <fmt/ranges.h>
-
 #include <cmath>
 #include <mutex>
 
@@ -125,14 +123,11 @@ class Loader {
   }
 
   void WarnOfUnlabelled(const std::vector<int64_t>& lines, const Column& target) const {
-    constexpr size_t kMostListed = 8;
     const auto word = std::ranges::find_if(target.written, [&](const WrittenForm& form) {
       return form.missing && !Trimmed(form.text).empty() && !MissingCodes(conf_).Has(form.text);
     });
-    Warn("{}: left out {} with no value of the target {}: {} {}{}{}", data_.path,
-         Plural(std::ssize(lines), "row"), Shown(target.name), lines.size() > 1 ? "lines" : "line",
-         fmt::join(std::span(lines).first(std::min(lines.size(), kMostListed)), ", "),
-         lines.size() > kMostListed ? ", ..." : "",
+    Warn("{}: left out {} with no value of the target {}: {}{}", data_.path,
+         Plural(std::ssize(lines), "row"), Shown(target.name), ListOfLines(lines),
          word == target.written.end() || conf_.has_found()
              ? ""
              : fmt::format(". {} counts as missing; with --exact-labels it is a class",
@@ -169,11 +164,12 @@ class Loader {
     if (data_.lines.empty()) Fail("{}: no row is left", data_.path);
     if (data_.size() == table_.size()) return;
     const auto shorten = [&](Column& column) {
+      std::vector<double>& values = column.values.Mutable();
       size_t kept = 0;
       for (int64_t row = 0; row < table_.size(); ++row) {
-        if (!left_out[row]) column.values[kept++] = column.values[row];
+        if (!left_out[row]) values[kept++] = values[row];
       }
-      column.values.resize(kept);
+      values.resize(kept);
     };
     std::ranges::for_each(data_.features, shorten);
     std::ranges::for_each(data_.targets, shorten);

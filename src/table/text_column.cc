@@ -89,10 +89,10 @@ TextLabels ReadTextLabels(Table& table, const LayerProto& layer) {
   request.required = true;
   request.style.only_empty_is_missing = settings.exact_labels();
   Column column = std::move(ReadColumns(table, {request}, MissingCodes(settings))[0]);
-  if (targets) return {std::move(column.values)};
+  if (targets) return {std::move(column.values.Mutable())};
 
   const auto& given = layer.store_conf().class_name();
-  TextLabels labels{std::move(column.values), {given.begin(), given.end()}};
+  TextLabels labels{std::move(column.values.Mutable()), {given.begin(), given.end()}};
   if (given.empty()) labels.class_names = ClassesAmong(column, settings.exact_labels());
   const ClassFinder finder(labels.class_names, settings.exact_labels());
   std::vector<std::optional<int32_t>> classes;

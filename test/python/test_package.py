@@ -75,13 +75,15 @@ def test_arrays_are_not_copied(job):
     growth = python(
         training(job)
         + """
-import resource
+import re
+# Unlike getrusage, this leaves out the peak of the parent process.
+peak = lambda: int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 train()
 x = np.ones((1_000_000, 64), np.float32)
 x[:, 0] = np.arange(len(x))
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak()
 train(overrides={"train_steps": 10})
-print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / x.nbytes)
+print((peak() - before) * 1024 / x.nbytes)
 """
     )
     assert float(growth) < 0.5

@@ -152,6 +152,51 @@ def test_each_arrow_type_is_read_as_its_text_is(values, kind):
     )
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "int32"])
+@pytest.mark.parametrize("unlabelled", [False, True])
+def test_numbers_read_in_place_train_as_copies_do_and_are_not_changed(dtype, unlabelled):
+    x = np.random.default_rng(0).normal(0, 50, ROWS).astype(dtype)
+    y = np.where((np.arange(ROWS) == 5) & unlabelled, np.nan, x / 7)
+    frame = pd.DataFrame({"x": x, "coded": np.where(x > 60, -999, x), "y": y})
+    before = frame.copy()
+    # A column in several batches must be copied.
+    batches = pa.Table.from_batches(pa.Table.from_pandas(before).to_batches(64))
+    overrides = {"layer.data.table_conf.missing": "-999"}
+    assert_array_equal(
+        lamina.train(TABLE_JOB, frame, overrides=overrides).predict(frame),
+        lamina.train(TABLE_JOB, batches, overrides=overrides).predict(batches),
+    )
+    assert frame.equals(before)
+
+
+def test_a_trainer_keeps_the_frame_that_it_streams():
+    def trainer(stream):
+        x = np.random.default_rng(0).normal(size=100_000)
+        overrides = {"layer.data.store_conf.stream": stream}
+        return lamina.Trainer(TABLE_JOB, pd.DataFrame({"x": x, "y": 2 * x}), overrides=overrides)
+
+    streamed, loaded = trainer(True), trainer(False)
+    streamed.step(50)
+    loaded.step(50)
+    assert_allclose(streamed.params()["fc.weight"], loaded.params()["fc.weight"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("stream, most", [(False, 0.8), (True, 0.5)])
+def test_the_numbers_of_a_large_frame_are_not_copied(stream, most):
+    program = f"""
+import re, lamina, numpy as np, pandas as pd
+random = np.random.default_rng(0)
+frame = pd.DataFrame({{c: random.normal(size=300_000) for c in [*range(59), "y"]}}, copy=False)
+def peak_after(rows):
+    overrides = {{"epochs": 1, "layer.data.store_conf.stream": {stream}}}
+    lamina.train({TABLE_JOB!r}, rows, overrides=overrides)
+    return int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) * 1024
+before = peak_after(frame[:1000])
+print((peak_after(frame) - before) / (8 * frame.size))
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", program])) < most
+
+
 def test_types_decide_what_the_text_would_not():
     codes = np.tile([5, 1, 3, 9], 25)
     y = np.where(codes == 3, 10.5, 0.25)  # No line through the codes fits it.

@@ -151,8 +151,8 @@ TEST_F(Tables, ReadPlainRowsAsTheyDoQuotedOnes) {
                         return "\"" + cell(row) + "\"," + cell(row + 1);
                       }))->features;
   for (const int c : {0, 1})
-    EXPECT_THAT(plain.at(c).values,
-                testing::Pointwise(NanSensitiveDoubleEq(), quoted.at(c).values));
+    EXPECT_THAT(plain.at(c).values.ToVector(),
+                testing::Pointwise(NanSensitiveDoubleEq(), quoted.at(c).values.ToVector()));
 }
 
 TEST_F(Tables, InferTheirColumns) {

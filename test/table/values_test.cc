@@ -43,7 +43,7 @@ TEST_F(Tables, KeepSpellingsThatPlainlyMeanSomething) {
   const TableProto trained = Trained(regions);
   EXPECT_THAT(trained.found().column(0).category(), ElementsAre("AS", "EU", "NA"));
   EXPECT_THAT(Said(), HasSubstr("--missing \"NA\""));
-  EXPECT_THAT(LoadFor(trained, "c,x\nNA,1\n,2\n")->features[0].values,
+  EXPECT_THAT(LoadFor(trained, "c,x\nNA,1\n,2\n")->features[0].values.ToVector(),
               ElementsAre(0, testing::IsNan()));
   EXPECT_THAT(Trained(regions, "missing: 'NA'").found().column(0).category(),
               ElementsAre("AS", "EU"));
@@ -144,7 +144,7 @@ TEST_F(Tables, ShowTheirColumnsWhenTheyAreRefused) {
 }
 
 TEST_F(Tables, LeaveOutRowsWithNoTarget) {
-  EXPECT_THAT(Load("x,y\n1,a\n2,\n3,NA\n4,b\n", "target: 'y'")->features[0].values,
+  EXPECT_THAT(Load("x,y\n1,a\n2,\n3,NA\n4,b\n", "target: 'y'")->features[0].values.ToVector(),
               ElementsAre(1, 4));
   EXPECT_THAT(Said(), Mentions("warning", "2 rows", "lines 3, 4", "--exact-labels"));
   EXPECT_THAT(Load("x,y\n1,1.5\n2,?\n3,2.5\n4,-9\n5,3.5\n", "target: 'y' missing: '-9'")->lines,
@@ -170,8 +170,8 @@ TEST_F(Tables, ReadNumbersWithAUnit) {
   const auto data =
       LoadFor(trained, names + "83.6 bhp,\"195,000 km\",1 year,-7,2WD,Store 1,78 kg\n");
   for (size_t c = 0; const double value : {83.6, 195e3, 1.0, -7.0})
-    EXPECT_THAT(data->features[c++].values, ElementsAre(value));
-  EXPECT_THAT(data->target()->values, ElementsAre(78));
+    EXPECT_THAT(data->features[c++].values.ToVector(), ElementsAre(value));
+  EXPECT_THAT(data->target()->values.ToVector(), ElementsAre(78));
   EXPECT_THAT(ErrorOf([&] { LoadFor(trained, names + "61 kW,1 km,1,1,2WD,Store 1,78\n"); }),
               Mentions("\"kW\"", "\"bhp\""));
   EXPECT_EQ(Load(text, "column { name: 'store' kind: NUMBER }")->features[5].values[14], 14);
@@ -203,17 +203,17 @@ TEST_F(Tables, PutYearsOfTwoDigitsInOneRun) {
   for (const auto& [first, last] :
        std::map<int, int>{{1925, 2005}, {1930, 1965}, {1940, 1999}, {1995, 2024}, {2020, 2055}}) {
     const auto data = Load(years(first, last));
-    EXPECT_EQ(data->features[0].values.front(), day(first));
-    EXPECT_EQ(data->features[0].values.back(), day(last));
+    EXPECT_EQ(data->features[0].values.ToVector().front(), day(first));
+    EXPECT_EQ(data->features[0].values.ToVector().back(), day(last));
   }
   EXPECT_THAT(Said(), Mentions("two digits", "--first-year"));
   EXPECT_EQ(Load(years(1940, 1999), "format { first_year: 1800 }")->features[0].values[0],
             day(1840));
-  EXPECT_THAT(LoadFor(Trained(years(1940, 1999)), years(1938, 1938))->features[0].values,
+  EXPECT_THAT(LoadFor(Trained(years(1940, 1999)), years(1938, 1938))->features[0].values.ToVector(),
               ElementsAre(day(1938)));
   EXPECT_THAT(LoadFor(Trained("born,x\n1901-12-30,1\n1930-12-30,2\n"), years(1912, 1912))
                   ->features[0]
-                  .values,
+                  .values.ToVector(),
               ElementsAre(day(1912)));
 }
 
@@ -252,11 +252,11 @@ TEST_F(Tables, ConvertTimesToOneOffset) {
                "2020-02-29 12:00 PM -05", "2020-03-01 18:00+01:00"},
               5);
   const double day = ParseDate("2020-02-29 18:00", {}).value();
-  EXPECT_THAT(Load(text)->features[0].values, ElementsAre(day, day, day, day, day + 1));
+  EXPECT_THAT(Load(text)->features[0].values.ToVector(), ElementsAre(day, day, day, day, day + 1));
   EXPECT_THAT(Said(), Mentions("UTC+01:00", "--ignore-offsets"));
   EXPECT_THAT(LoadFor(Trained(text), "c,x\n2020-02-29 17:00 UTC,1\n2020-02-29 18:00,1\n")
                   ->features[0]
-                  .values,
+                  .values.ToVector(),
               ElementsAre(day, day));
   EXPECT_EQ(Load(text, "format { ignore_offsets: true }")->features[0].values[3], day - 0.25);
   Said();
