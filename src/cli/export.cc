@@ -60,10 +60,6 @@ class ExportCommand : public Command {
     if (output_.empty()) Fail("export needs -o DIR, the folder to write");
     if (outputs_.all || !outputs_.layer.empty())
       Fail("a Hugging Face folder holds the whole model, so its outputs cannot be chosen");
-    const std::filesystem::path weights = std::filesystem::path(output_) / "model.safetensors";
-    if (std::error_code missing; std::filesystem::exists(weights, missing) &&
-                                 OpenSafetensors(weights).metadata.contains("lamina.format"))
-      Fail("-o would overwrite the Lamina model {}", weights.string());
     ModelFile model = ReadModel(model_);
     for (const std::string& assignment : flags_.overrides) model.job.Set(assignment);
     return At(model_, [&] { return huggingface::Export(std::move(model), output_); });

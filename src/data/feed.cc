@@ -15,6 +15,7 @@
 #include "data/axis_order.h"
 #include "data/integers.h"
 #include "data/outliers.h"
+#include "data/tokenizer/of_job.h"
 #include "job/schema.h"
 #include "job/text_inputs.h"
 #include "runtime/finite.h"
@@ -336,8 +337,11 @@ void Feed::CheckIds(const Blob& features, const RowNumbers& row) const {
                id == kPaddingId && conf_.text_conf().has_column()
                    ? "; that id is a text's padding, which kEmbedding takes, and kLengths without "
                      "a padding_id"
-               : allowed.end < INT32_MAX ? "; see its vocab_size"
-                                         : "");
+               : allowed.end >= INT32_MAX ? ""
+               : HasTokenizer(conf_)
+                   ? fmt::format("; its vocab_size must be at least the tokenizer's, {}",
+                                 TokenizerOf(conf_.text_conf())->size())
+                   : "; see its vocab_size");
         }
         if (std::is_same_v<T, float> && id >= kFirstInexactFloat) {
           Fail(

@@ -79,12 +79,25 @@ Examples ReadExamples(const std::string& path, TableProto conf) {
   conf.set_text_features(1);  // Without any, the table's reader leaves text out.
   Examples examples{conf, LoadTable(path, conf), name};
   CsvTokenizer tokenizer(table.layout().dialect);
+  std::vector<int64_t> empty;
   for (int64_t row = 0; const int64_t line : examples.data->lines) {
     while (row < table.size() && table.LineOf(row) != line) ++row;
     if (row == table.size()) Fail("{}: it has changed while it was read", path);
     examples.cells.emplace_back(table.CellsOf(row++, tokenizer)[column]);
+    if (Trimmed(examples.cells.back()).empty()) empty.push_back(line);
+  }
+  if (!empty.empty()) {
+    Warn("{}: {} with no text will not be trained on: {}", table.path(),
+         Plural(std::ssize(empty), "row"), ListOfLines(empty));
   }
   return examples;
+}
+
+void LeaveOutEmptyTexts(const Examples& examples, std::vector<int64_t>& rows) {
+  std::erase_if(rows, [&](int64_t row) { return Trimmed(examples.cells[row]).empty(); });
+  if (rows.empty())
+    Fail("{}: too few of its rows have a text in the column {}", examples.data->path,
+         Shown(examples.column));
 }
 
 void ListImages(const std::string& folder, const std::string& target,

@@ -22,6 +22,9 @@ struct Examples {
 // The column is the one that `conf` calls text, or else the one whose cells are the longest.
 Examples ReadExamples(const std::string& path, TableProto conf);
 
+// Throws Error if no row is left.
+void LeaveOutEmptyTexts(const Examples& examples, std::vector<int64_t>& rows);
+
 // Lists a folder's images as a table with the columns "file" and `target`. Each image's class is
 // the name of its subfolder.
 void ListImages(const std::string& folder, const std::string& target,

@@ -83,6 +83,8 @@ class FineTuningRun {
     train_rows_ = RowsFor(Phase::kTrain, data, conf.split());
     validation_rows_ = RowsFor(Phase::kVal, data, conf.split());
     if (conf.split().test() > 0) test_rows_ = RowsFor(Phase::kTest, data, conf.split());
+    LeaveOutEmptyTexts(examples_, train_rows_);
+    LeaveOutEmptyTexts(examples_, validation_rows_);
     found_ = FindEncodings(data, train_rows_, examples_.conf);
     problem_ = ProblemOf(request_, data, train_rows_, found_);
     if (test_path.empty()) return;
@@ -141,9 +143,9 @@ class FineTuningRun {
     for (const std::string& assignment : request_.overrides) job.Set(assignment);
     for (const LayerProto& layer : job.proto().neuralnet().layer()) {
       if (const int64_t length = layer.text_conf().length();
-          imported.longest && layer.text_conf().has_length() && length > *imported.longest)
+          imported.max_length && layer.text_conf().has_length() && length > *imported.max_length)
         Fail("text_conf.length is {}, and {} takes at most {}", length, request_.from,
-             Plural(*imported.longest, "token"));
+             Plural(*imported.max_length, "token"));
     }
     if (!request_.overrides.empty()) report_.job = PrintText(job.proto(), ListLayout::kOnOneLine);
     return job;
@@ -154,6 +156,7 @@ class FineTuningRun {
     for (const double truth : TruthsOf(test_, found_, test_rows_))
       own.classifies() ? own.labels.push_back(static_cast<int32_t>(truth))
                        : own.truths.push_back(truth);
+    const Silence silence;  // It would cite the lines of a copy.
     PredictFiles(model, {{DataFile("test.csv")}},
                  [&](const std::vector<Blob>& outputs, const IdColumns&) {
                    std::ranges::copy(outputs[0].span<float>(), std::back_inserter(own.values));

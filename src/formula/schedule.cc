@@ -57,9 +57,9 @@ class Scheduler {
     return found;
   }
 
-  // Whether a kernel of that domain can compute the result. On a GPU, a sum over the batch for each
-  // element of a long line gets its own kernel, since each split would be one block's work.
-  bool Suits(const Domain& domain, const Result& result) const {
+  // On a GPU, a sum over the batch for each element of a long line gets its own kernel, since each
+  // split would be one block's work.
+  bool CanCompute(const Domain& domain, const Result& result) const {
     constexpr int64_t kLongestSummedLine = 16384;
     const Extents& extents = result.value.extents();
     if (domain.line == extents) return true;
@@ -74,7 +74,7 @@ class Scheduler {
     Task task{result, {extents, extents}};
     for (const int id : ReductionsUnder(result.value.id, std::nullopt)) {
       const Domain domain = DomainOf(graph_, graph_[id]);
-      if (Suits(domain, result)) task.domain = domain;
+      if (CanCompute(domain, result)) task.domain = domain;
     }
     for (const int id : ReductionsUnder(result.value.id, task.domain))
       task.round = std::max(task.round, Temporary(id).round + 1);
@@ -100,7 +100,7 @@ class Scheduler {
     for (const Task& task : tasks) {
       auto kernel = std::ranges::find_if(kernels, [&](const auto& other) {
         const Domain& loops = other.first;
-        return task.domain.reduces() ? loops == task.domain : Suits(loops, task.result);
+        return task.domain.reduces() ? loops == task.domain : CanCompute(loops, task.result);
       });
       if (kernel == kernels.end()) kernel = kernels.insert(kernel, {task.domain, {}});
       kernel->second.push_back(task.result);

@@ -136,8 +136,9 @@ class PaddingTracer {
     if (LooksAhead(conf) && !HasLengths(layer)) {
       if (!text().has_column()) return StepUse::kUnknown;
       Fail(
-          "{}: the texts are padded, and it would take the padding for text. Add layer {{ name: "
-          "\"lengths\"  type: kLengths  srclayers: \"{}\" }}, and name that as its last source",
+          "{}: the texts are padded, and it would take the padding for text. Its last source "
+          "must be their lengths, from layer {{ name: \"lengths\"  type: kLengths  srclayers: "
+          "\"{}\" }}",
           layer.place, net_.layers[input_].name());
     }
     if (IsRecurrent(conf.type()))

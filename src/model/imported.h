@@ -32,7 +32,7 @@ struct Imported {
   std::filesystem::path model, job;
   std::string architecture;  // Such as "BertModel".
   int64_t params = 0;
-  std::optional<int64_t> longest{};  // The most tokens in a row, if it takes texts.
+  std::optional<int64_t> max_length{};  // The most tokens in a row, if it takes texts.
 };
 
 using ImportFunction = Imported(const std::string& source, const std::filesystem::path& folder,

@@ -1,8 +1,7 @@
 #include "model/text_sampler.h"
 
-#include <cmath>
-
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "base/fail.h"

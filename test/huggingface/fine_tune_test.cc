@@ -95,6 +95,19 @@ TEST_P(TuningImportedModels, FitClassifiesImages) {
               ElementsAre("dark", "light, or white"));
 }
 
+TEST_P(TuningImportedModels, FitCitesTheUsersOwnLinesForEmptyTexts) {
+  std::string table = "text,label\n";
+  for (int row = 0; row < 60; ++row)
+    table += fmt::format("{},{}\n", row % 7 == 3 ? "" : fmt::format("the cat {}", row), row % 2);
+  WriteBytes("gaps.csv", table);
+  const Outcome outcome =
+      Lamina("fit gaps.csv --target label --from " + TinyModel("bert").string());
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, Mentions("gaps.csv: 9 rows with no text", "lines 5, 12, 19"));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("left out")));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("test.csv:")));
+}
+
 TEST_P(TuningImportedModels, FitRefusesWhatDoesNotApply) {
   WriteReviews();
   WriteImages("photos", 10);

@@ -19,7 +19,7 @@ struct Architecture {
   std::string prefix{};
   int64_t width = 0;
   int64_t vocabulary = 0;  // These two are for text,
-  int64_t longest = 0;
+  int64_t max_length = 0;
   Shape image{};  // and this is for images.
 
   NetPart body{};    // It reads the layer "data", and gives a vector for each token.

@@ -38,7 +38,7 @@ void AddEncoderBody(Architecture& model, const EncoderEmbeddings& embeddings,
                     const BlockSettings& block, const EncoderNames& names) {
   const int64_t width = model.width = block.width;
   model.vocabulary = embeddings.vocabulary;
-  model.longest = embeddings.positions - embeddings.first_position;
+  model.max_length = embeddings.positions - embeddings.first_position;
   model.spare.insert(model.spare.end(), {".position_ids", ".token_type_ids"});
   NetPart& net = model.body;
   const std::string tables = model.prefix + "embeddings.";

@@ -66,7 +66,7 @@ std::vector<LayerProto> ComputationOf(const Job& job, const std::string& result)
 
 void RequireImportedNet(const Job& job, const Pretrained& model, const Head& head) {
   const std::string result = head.kind == Head::Kind::kEmbedding ? "" : "logits";
-  const Job imported = Validated(PredictingJob(model, {"imported", head, model.longest, false}));
+  const Job imported = Validated(PredictingJob(model, {"imported", head, model.max_length, false}));
   const std::vector<LayerProto> expected = ComputationOf(imported, result);
   const std::vector<LayerProto> actual = ComputationOf(job, result);
   const auto [ours, theirs] =
@@ -124,8 +124,11 @@ std::map<std::string, std::string> FilesOf(Settings& settings, const Pretrained&
 void RequireNoOtherModel(const fs::path& folder, const std::map<std::string, std::string>& files) {
   std::error_code missing;
   const fs::path weights = folder / kImportedModel;
-  const bool exported =
-      fs::exists(weights, missing) && OpenSafetensors(weights).metadata.contains(kExportedKey);
+  std::map<std::string, std::string> metadata;
+  if (fs::exists(weights, missing)) metadata = OpenSafetensors(weights).metadata;
+  if (metadata.contains("lamina.format"))
+    Fail("the export would overwrite the Lamina model {}", weights.string());
+  const bool exported = metadata.contains(kExportedKey);
   // Readers would take either of the last two for a part of this model.
   for (const std::string name :
        {kImportedModel, "config.json", "modules.json", "model.safetensors.index.json"}) {

@@ -35,7 +35,7 @@ Architecture ReadGpt2(Config& config) {
                      .prefix = "transformer.",
                      .width = width,
                      .vocabulary = config.Integer("vocab_size", 50257),
-                     .longest = config.Integer("n_positions", 1024, 2),
+                     .max_length = config.Integer("n_positions", 1024, 2),
                      .classifier = "score",
                      .language_model = "GPT2LMHeadModel",
                      .tied = config.Flag("tie_word_embeddings", true),
@@ -43,8 +43,8 @@ Architecture ReadGpt2(Config& config) {
   NetPart& net = model.body;
   net.AddEmbedding("transformer.wte", model.vocabulary, width);
   net.AddLayer("positions",
-               fmt::format("type: kPositions  positions_conf {{ size: {} }}", model.longest));
-  net.Map("positions.weight", "transformer.wpe.weight", {model.longest, width});
+               fmt::format("type: kPositions  positions_conf {{ size: {} }}", model.max_length));
+  net.Map("positions.weight", "transformer.wpe.weight", {model.max_length, width});
   net.AddDropout("embed_drop", config.Dropout("embd_pdrop", 0.1));
   net.AddLayer("blocks", fmt::format("block: \"gpt2_block\"  repeat: {}", block.depth),
                block.Arguments());

@@ -48,7 +48,7 @@ class Importer {
     TakeWeights(stored);
     const LazyTensors params = stored.params();
     Imported imported{folder / kImportedModel, folder / kImportedJob, model_.ClassOf(model_.head)};
-    if (!takes_images()) imported.longest = model_.architecture.longest;
+    if (!takes_images()) imported.max_length = model_.architecture.max_length;
     for (const auto& [name, spec] : params.specs) imported.params += spec.shape.size();
     WriteInto(folder, [&] {
       StreamModel(imported.model, file, params);
@@ -71,9 +71,9 @@ class Importer {
            takes_images() ? "a folder of images, and no table" : "texts, and no images");
     if (!options_.shapes.empty()) Fail("--shape is for ONNX files");
     if (options_.length && takes_images()) Fail("it takes images, and --length is for texts");
-    if (options_.length > model_.architecture.longest) {
+    if (options_.length > model_.architecture.max_length) {
       Fail("--length is {}, and the model takes at most {}", *options_.length,
-           Plural(model_.architecture.longest, "token"));
+           Plural(model_.architecture.max_length, "token"));
     }
     if (takes_images() && model_.images.mean.empty())
       Warn("it has no preprocessor_config.json, so the model takes pixel values as they are");
@@ -100,7 +100,7 @@ class Importer {
   }
 
   JobChoices ChoicesFor(const Head& head, int64_t usual_length) const {
-    return {name_, head, options_.length.value_or(std::min(model_.longest, usual_length)),
+    return {name_, head, options_.length.value_or(std::min(model_.max_length, usual_length)),
             tokenizer_.has_value()};
   }
 

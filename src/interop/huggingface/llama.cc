@@ -16,7 +16,7 @@ struct Rotary {
 
 // Linear scaling slows every pair of features by a factor. Llama 3 slows those that made few turns
 // in the context that it was first trained on, keeps those that made many, and blends in between.
-Rotary ReadRotary(Config& config, int64_t head_width, int64_t longest) {
+Rotary ReadRotary(Config& config, int64_t head_width, int64_t max_length) {
   config.Require("partial_rotary_factor", 1);
   config.Require("rope_interleaved", false);
   // Version 5 of `transformers` renamed the section, and moved rope_theta into it.
@@ -27,7 +27,7 @@ Rotary ReadRotary(Config& config, int64_t head_width, int64_t longest) {
   if (type == "linear" || type == "llama3") {
     const double factor = rope.Positive("factor", 1);
     const auto context =
-        static_cast<double>(rope.Integer("original_max_position_embeddings", longest));
+        static_cast<double>(rope.Integer("original_max_position_embeddings", max_length));
     const double few = rope.Positive("low_freq_factor", 1);
     const double many = rope.Positive("high_freq_factor", 4);
     if (many <= few) rope.Refuse("high_freq_factor", "must be above low_freq_factor");
@@ -66,12 +66,12 @@ Architecture ReadLlama(Config& config) {
                      .prefix = "model.",
                      .width = width,
                      .vocabulary = config.Integer("vocab_size", 32000),
-                     .longest = config.Integer("max_position_embeddings", 2048, 2),
+                     .max_length = config.Integer("max_position_embeddings", 2048, 2),
                      .classifier = "score",
                      .language_model = "LlamaForCausalLM",
                      .tied = config.Flag("tie_word_embeddings", false),
                      .spare = {".rotary_emb.inv_freq"}};
-  const Rotary rotary = ReadRotary(config, head_width, model.longest);
+  const Rotary rotary = ReadRotary(config, head_width, model.max_length);
   std::vector<std::string> settings{
       fmt::format(
           R"(arg: ["width = {}", "heads = {}", "kv_heads = {}", "head_width = {}", "hidden = {}"])",

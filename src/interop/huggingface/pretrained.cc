@@ -82,7 +82,7 @@ Pretrained Describe(Settings& settings) {
   const Architecture& architecture = model.architecture;
   model.head = ReadHead(config, architecture);
   config.RefuseUnknown();
-  model.longest = architecture.longest;
+  model.max_length = architecture.max_length;
   if (architecture.kind == Architecture::Kind::kImageEncoder) {
     model.embedding = architecture.Pooling("FIRST");
     model.images = ReadImageSettings(settings, architecture.image);

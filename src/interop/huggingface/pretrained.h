@@ -28,8 +28,8 @@ struct ImageSettings {
 struct Pretrained {
   Architecture architecture;
   Head head{};
-  NetPart embedding{};  // The layers after the body that make one vector of a text or an image.
-  int64_t longest = 0;  // Tokens in a text.
+  NetPart embedding{};     // The layers after the body that make one vector of a text or an image.
+  int64_t max_length = 0;  // Tokens in a text.
   bool lowers_case = false;  // Before its tokenizer.
   std::vector<int64_t> end_ids{};
   ImageSettings images{};

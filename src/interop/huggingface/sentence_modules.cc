@@ -38,9 +38,9 @@ void ReadTextSettings(Settings& settings, Pretrained& model) {
   Config own = settings.Open("sentence_bert_config.json");
   const Json fallback = settings.Open("tokenizer_config.json").Get("model_max_length");
   if (!own.Has("max_seq_length") && fallback.is_number_integer() && fallback > 1 &&
-      fallback < model.longest)
-    model.longest = fallback.get<int64_t>();
-  model.longest = std::min(model.longest, own.Integer("max_seq_length", model.longest, 2));
+      fallback < model.max_length)
+    model.max_length = fallback.get<int64_t>();
+  model.max_length = std::min(model.max_length, own.Integer("max_seq_length", model.max_length, 2));
   model.lowers_case = own.Flag("do_lower_case", false);
   own.Require("transformer_task", "feature-extraction");
   own.Require("module_output_name", "token_embeddings");
