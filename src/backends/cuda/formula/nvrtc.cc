@@ -15,9 +15,20 @@
 namespace lamina::cuda {
 namespace {
 
+// NVRTC 13.0 opens its builtins by name, and does not look beside itself, where its pip package has
+// them. So this module opens them first, through its own run path.
+void* OpenNvrtc() {
+  void* library = dlopen(fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000).c_str(), RTLD_LAZY);
+  if (library == nullptr) return nullptr;
+  int major = 0;
+  int minor = 0;
+  reinterpret_cast<decltype(&nvrtcVersion)>(dlsym(library, "nvrtcVersion"))(&major, &minor);
+  dlopen(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor).c_str(), RTLD_LAZY);
+  return library;
+}
+
 void* NvrtcLibrary() {
-  static void* const kLibrary =
-      dlopen(fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000).c_str(), RTLD_LAZY);
+  static void* const kLibrary = OpenNvrtc();
   return kLibrary;
 }
 
