@@ -129,11 +129,11 @@ class FitRun {
     return all;
   }
 
-  ModelFile TrainEnsembleInMemory(const Job& job) const {
+  ModelFile TrainEnsembleInMemory(const Job& job, Curves* curves = nullptr) const {
     DataCache cache;
     std::map<int, ModelFile> members;
     for (int number = 0; std::optional<ModelFile> & member :
-                         TrainInMemory(MemberJobs(job), request().device, cache)) {
+                         TrainInMemory(MemberJobs(job), request().device, cache, curves)) {
       if (member) members.emplace(number, std::move(*member));
       ++number;
     }
@@ -190,7 +190,7 @@ class FitRun {
   FitResult FinishInMemory(const Job& job) {
     Note("training them on all {}", Plural(problem_.all_rows, "row"));
     FitResult result{};
-    Document(result.model.emplace(TrainEnsembleInMemory(job)), {}, result);
+    Document(result.model.emplace(TrainEnsembleInMemory(job, &report_.curves)), {}, result);
     result.report = ToHtml(report_);
     return result;
   }

@@ -59,6 +59,7 @@ def test_fit_learns_and_writes_nothing(frame, capfd):
         model.classes[model.predict_proba(frame).argmax(axis=1)], model.predict(frame)
     )
     assert os.listdir() == [] and capfd.readouterr() == ("", "")
+    assert "the mean over its nets" in model.report  # The caption of the curves.
     assert "joined" in model.report and "<iframe" in pickle.loads(pickle.dumps(model))._repr_html_()
 
 
