@@ -55,7 +55,7 @@ struct ScorePosition {
 // `pixels` were scaled to `scaled`, of which the net saw the middle `seen`, and gave `scores`.
 std::vector<ScorePosition> PositionsOf(int64_t pixels, int64_t scaled, int64_t seen,
                                        int64_t scores) {
-  const double margin = std::nearbyint(static_cast<double>(scaled - seen) / 2);
+  const auto margin = static_cast<double>(CropMargin(scaled, seen));
   const auto ratio = [](int64_t a, int64_t b) {
     return static_cast<double>(a) / static_cast<double>(b);
   };

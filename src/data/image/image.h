@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
@@ -94,6 +95,11 @@ Image ReadImage(const std::filesystem::path& path, const ImageFit& fit = {},
 // Scaled, cut and stored as planes of uint8, fp32 or fp64. Only a deep image has fractions.
 ImageTraits ReadImage(const std::filesystem::path& path, const ImageFit& fit, DType dtype,
                       void* planes);
+
+// How many of `side` pixels lie before the middle `kept`, rounded as torchvision's CenterCrop does.
+inline int64_t CropMargin(int64_t side, int64_t kept) {
+  return std::llrint(static_cast<double>(side - kept) / 2);
+}
 
 // `image` scaled to [height, width], of which the middle is returned as planes.
 std::vector<float> ScaleAndCut(const Image& image, int64_t height, int64_t width,

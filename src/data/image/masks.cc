@@ -62,8 +62,7 @@ int32_t ClassAt(const Image& mask, int64_t y, int64_t x, std::span<const int32_t
 
 // The source of pixel i, when `from` pixels become `to`, of which the middle `count` are kept.
 int64_t NearestSource(int64_t i, int64_t from, int64_t to, int64_t count) {
-  const auto margin = static_cast<int64_t>(std::nearbyint(static_cast<double>(to - count) / 2));
-  return (2 * (margin + i) + 1) * from / (2 * to);
+  return (2 * (CropMargin(to, count) + i) + 1) * from / (2 * to);
 }
 
 }  // namespace

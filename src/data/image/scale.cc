@@ -19,7 +19,7 @@ struct Taps {
 std::vector<Taps> TapsFor(int64_t from, const Image::Extent& filled, int64_t to, int64_t count) {
   const double step = filled.size / static_cast<double>(to);
   const double radius = std::max(step, 1.0);
-  const double margin = std::nearbyint(static_cast<double>(to - count) / 2);
+  const auto margin = static_cast<double>(CropMargin(to, count));
   std::vector<Taps> all;
   for (int64_t i = 0; i < count; ++i) {
     const double centre = filled.begin + (margin + static_cast<double>(i) + 0.5) * step - 0.5;
