@@ -156,7 +156,8 @@ class FineTuningRun {
     for (const double truth : TruthsOf(test_, found_, test_rows_))
       own.classifies() ? own.labels.push_back(static_cast<int32_t>(truth))
                        : own.truths.push_back(truth);
-    const Silence silence;  // It would cite the lines of a copy.
+    // Warnings would cite lines of test.csv, and ReadExamples has cited those of the user's file.
+    const Silence silence;
     PredictFiles(model, {{DataFile("test.csv")}},
                  [&](const std::vector<Blob>& outputs, const IdColumns&) {
                    std::ranges::copy(outputs[0].span<float>(), std::back_inserter(own.values));

@@ -9,7 +9,7 @@
 
 namespace lamina {
 
-// A number for each row. They are its own, or lie in a data frame's memory in the frame's type.
+// A column's numbers, read as doubles. It either owns them, or is a view of a data frame's memory.
 class ColumnValues {
  public:
   ColumnValues() = default;

@@ -119,7 +119,7 @@ class ColumnReader {
  private:
   bool IsUsual(double number) const { return !IsOutOfRange(number, 1) && !codes_.Has(number); }
 
-  // Leaves a frame's numbers where they are, unless one of them needs a closer look.
+  // Uses a frame's column without a copy, unless a number is out of range or a missing-value code.
   bool Borrow(size_t c) {
     const FrameColumn* source = table_.typed(requests_[c].index);
     if (source == nullptr || requests_[c].kind != NUMBER) return false;

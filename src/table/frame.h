@@ -24,7 +24,7 @@ class FrameColumn {
   virtual bool is_categorical() const { return false; }
   // Only for kNumber. A null is NaN.
   virtual double Number(int64_t /*row*/) const { return NAN; }
-  // All that Number gives, without a copy, if it lies side by side in a type that allows that.
+  // A zero-copy view of the numbers, if they are contiguous and of a type that ColumnValues holds.
   virtual std::optional<ColumnValues> Borrow() const { return std::nullopt; }
   // As a person would write it, with dates by ISO 8601. A null is empty. The result may lie in
   // `buffer`.

@@ -129,7 +129,7 @@ void RequireNoOtherModel(const fs::path& folder, const std::map<std::string, std
   if (metadata.contains("lamina.format"))
     Fail("the export would overwrite the Lamina model {}", weights.string());
   const bool exported = metadata.contains(kExportedKey);
-  // Readers would take either of the last two for a part of this model.
+  // Hugging Face loaders would read a stale module list or shard index as part of this model.
   for (const std::string name :
        {kImportedModel, "config.json", "modules.json", "model.safetensors.index.json"}) {
     const bool replaces = exported && (name == kImportedModel || files.contains(name));
